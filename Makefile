@@ -1,0 +1,91 @@
+# Honours CC, CFLAGS, CPPFLAGS, LDFLAGS, PREFIX, DESTDIR and V=1. WERROR=1 makes warnings errors.
+VERSION := 0.1.0
+PREFIX ?= /usr/local
+BUILD ?= build
+CFLAGS ?= -O2 -g
+CLANG ?= clang
+PKG_CONFIG ?= pkg-config
+PROTOC_C ?= protoc-c
+BPFTOOL ?= $(firstword $(shell command -v bpftool) $(wildcard /usr/sbin/bpftool) bpftool)
+
+MODULES := agent base capture config discovery heap objfile process profile report runtimes \
+	   store symbolizer unwind uploader
+PACKAGES := libbpf libelf libdw libprotobuf-c zlib libxxhash inih libseccomp
+EXTRA_LIBS := -lm -pthread
+
+SOURCES := $(wildcard $(MODULES:%=%/*.c))
+PROTOS := $(wildcard $(MODULES:%=%/*.proto))
+BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+PROTO_SOURCES := $(PROTOS:%.proto=$(BUILD)/gen/%.pb-c.c)
+SKELETONS := $(BPF_SOURCES:%.bpf.c=$(BUILD)/gen/%.skel.h)
+GENERATED := $(PROTO_SOURCES) $(SKELETONS)
+OBJECTS := $(SOURCES:.c=.o) $(PROTOS:%.proto=gen/%.pb-c.o)
+LIB_OBJECTS := $(filter-out agent/main.o,$(OBJECTS))
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wvla -Wundef \
+	    -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+ALL_CPPFLAGS := -I. -isystem $(BUILD)/gen -D_GNU_SOURCE -DSMOLDER_VERSION='"$(VERSION)"' \
+		$(shell $(PKG_CONFIG) --cflags $(PACKAGES) libcurl) $(CPPFLAGS)
+ALL_CFLAGS := -std=gnu11 -pthread $(WARNINGS) -Wmissing-prototypes -MD -MP
+HARDEN_CFLAGS := -fPIE -fstack-protector-strong -ffunction-sections -fdata-sections
+HARDEN_LDFLAGS := -pie -Wl,-z,relro,-z,now,--as-needed,--gc-sections
+LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(EXTRA_LIBS)
+BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_x86 -I. $(WARNINGS) \
+	      -fdebug-prefix-map=$(CURDIR)=. -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+
+Q := $(if $(V),,@)
+say = $(if $(V),,@printf '  %-8s %s\n' $(1) $(2))
+
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all install uninstall clean
+
+all: $(BUILD)/smolder
+
+$(BUILD)/smolder: $(OBJECTS:%=$(BUILD)/obj/%)
+	$(call say,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+# $(1): the folder under $(BUILD); $(2): the compiler and the flags for that flavour of object.
+define object_rules
+$(BUILD)/$(1)/%.o: %.c | $(GENERATED)
+	$$(call say,CC,$$@)
+	@mkdir -p $$(@D)
+	$(Q)$(2) $$(ALL_CPPFLAGS) $$(ALL_CFLAGS) -c $$< -o $$@
+
+$(BUILD)/$(1)/gen/%.o: $(BUILD)/gen/%.c | $(GENERATED)
+	$$(call say,CC,$$@)
+	@mkdir -p $$(@D)
+	$(Q)$(2) $$(ALL_CPPFLAGS) -c $$< -o $$@
+endef
+$(eval $(call object_rules,obj,$$(CC) $$(HARDEN_CFLAGS) $$(CFLAGS)))
+
+$(BUILD)/gen/%.pb-c.c: %.proto
+	$(call say,PROTOC,$@)
+	@mkdir -p $(@D)
+	$(Q)$(PROTOC_C) --c_out=$(BUILD)/gen $<
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	$(call say,BPF,$@)
+	@mkdir -p $(@D)
+	$(Q)$(CLANG) $(BPF_CFLAGS) -MMD -MP -c $< -o $@
+
+# Linking leaves the DWARF behind and keeps the BTF.
+$(BUILD)/gen/bpf/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	$(call say,SKEL,$@)
+	@mkdir -p $(@D)
+	$(Q)$(BPFTOOL) gen object $(<:.bpf.o=.linked.o) $<
+	$(Q)$(BPFTOOL) gen skeleton $(<:.bpf.o=.linked.o) name $*_bpf > $@
+
+install: all
+	install -D -m 755 $(BUILD)/smolder $(DESTDIR)$(PREFIX)/bin/smolder
+
+uninstall:
+	rm -f $(DESTDIR)$(PREFIX)/bin/smolder
+
+clean:
+	rm -rf $(BUILD)
+
+include tests/tests.mk
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
