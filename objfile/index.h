@@ -1,0 +1,47 @@
+/*
+ * What the profiler needs from one ELF file, keyed by file offset: its unwind rows and its
+ * function names. An index is a read-only mapping. It is immutable, so threads may share it, and
+ * every pointer that it hands out lives as long as it does. No bytes in it can make a lookup
+ * read out of bounds.
+ */
+#pragma once
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "bpf/rows.h"
+
+struct index;
+
+struct index_frame {
+	const char *name; /* as the file spells it: mangled, and maybe not UTF-8 */
+	const char *file; /* "" if unknown */
+	uint32_t line;	  /* 0 if unknown */
+};
+
+/* Maps the index in @fd, which is borrowed for the call. Checks its layout in constant time. */
+MUST_CHECK int index_open(int fd, struct index **out, struct error *err);
+/* Checks the layout and the checksum of the index in @fd. Reads all of it. */
+MUST_CHECK int index_verify(int fd, struct error *err);
+void index_free(struct index *index); /* accepts NULL */
+DEFINE_AUTO(index)
+
+/* Lower-case hex, or "". */
+const char *index_build_id(const struct index *index);
+
+/* The granules from *@first up to, but not including, *@end hold all of the file's code. */
+void index_granules(const struct index *index, uint32_t *first, uint32_t *end);
+/*
+ * The table for the code at file offset @granule << GRANULE_SHIFT, or NULL if it has none. It is
+ * aligned to ROWS_ALIGN, and its counts agree with *@size, which includes the padding. Whoever
+ * reads it must still bound each ROW_RULE() by nr_rules, and the fields of each rule.
+ */
+const struct rows_header *index_rows(const struct index *index, uint32_t granule, size_t *size);
+
+/* Writes at most @max frames, innermost first, and returns how many: 0 if no symbol covers it. */
+size_t index_frames(const struct index *index, uint64_t file_off, struct index_frame *out,
+		    size_t max);
+/*
+ * Finds a function that the file defines, by the exact name of any global or weak alias, or of a
+ * local allocator entry point. IFUNC resolvers and PLT stubs are never found.
+ */
+bool index_find_function(const struct index *index, const char *name, uint64_t *file_off);

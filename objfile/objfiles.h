@@ -1,0 +1,54 @@
+/*
+ * The indexes of the files that processes map. Other processes open and parse the files, so no
+ * call here blocks on a target's file system. One thread owns all of it.
+ */
+#pragma once
+
+#include "objfile/file_ref.h"
+#include "objfile/index.h"
+
+struct objfiles;
+struct objfile;
+
+struct objfiles_options {
+	const char *cache_dir;	 /* created if need be; with NULL, indexes are kept in memory */
+	uint64_t cache_bytes;	 /* 0 for 512 MiB */
+	uint32_t parse_limit_ms; /* for one file; 0 for 30 s */
+};
+
+enum objfile_state {
+	OBJFILE_PENDING,
+	OBJFILE_READY,	/* final */
+	OBJFILE_FAILED, /* objfiles_get() for another process may make it pending again */
+};
+
+/* Forks the helper. Call it before the process has threads, from the thread that lives longest. */
+MUST_CHECK int objfiles_start(const struct objfiles_options *options, struct objfiles **out,
+			      struct error *err);
+/* Frees every objfile, referenced or not, and waits for no stuck child. Accepts NULL. */
+void objfiles_stop(struct objfiles *files);
+
+/* A counted reference, never NULL. The first call for a file starts indexing it. */
+MUST_CHECK struct objfile *objfiles_get(struct objfiles *files, const struct file_ref *ref);
+/* The same for the vDSO of 64-bit processes; offsets count from the start of its mapping. */
+MUST_CHECK struct objfile *objfiles_get_vdso(struct objfiles *files);
+
+/* Readable when objfiles_collect() has work. */
+int objfiles_fd(const struct objfiles *files);
+/* Takes in the finished requests. True if the state of any file changed. */
+bool objfiles_collect(struct objfiles *files);
+/* How many files are pending. */
+size_t objfiles_pending(const struct objfiles *files);
+/* Drops the files that have had no reference for a while. @now_ns is CLOCK_MONOTONIC. */
+void objfiles_trim(struct objfiles *files, uint64_t now_ns);
+
+struct objfile *objfile_ref(struct objfile *file); /* returns @file; accepts NULL */
+void objfile_unref(struct objfile *file);	   /* accepts NULL */
+enum objfile_state objfile_state(const struct objfile *file);
+/* NULL unless ready. Lives as long as the reference. */
+const struct index *objfile_index(const struct objfile *file);
+/*
+ * Never 0, and never given to other contents in this run. It can change once, when the file
+ * becomes ready: from then on, all files with the same contents share it.
+ */
+uint32_t objfile_serial(const struct objfile *file);
