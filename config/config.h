@@ -1,0 +1,112 @@
+/*
+ * The settings of one run, from flags, then SMOLDER_* variables, then an INI file, then the
+ * defaults. config/settings.c lists them. Loading checks their form and that they agree; whether a
+ * pid, a cgroup or a path exists is for whoever uses it.
+ */
+#pragma once
+
+#include <stdio.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "profile/format.h"
+#include "profile/labels.h"
+
+#define CONFIG_DEFAULT_FILE "/etc/smolder/smolder.conf"
+#define CONFIG_MAX_SETTINGS 64
+
+enum config_action {
+	CONFIG_RUN,
+	CONFIG_SHOW_HELP,
+	CONFIG_SHOW_VERSION,
+};
+
+enum config_unwinder {
+	CONFIG_UNWINDER_AUTO,
+	CONFIG_UNWINDER_COPY,
+	CONFIG_UNWINDER_FP,
+};
+
+enum config_protocol {
+	CONFIG_PROTOCOL_PYROSCOPE,
+};
+
+enum config_source {
+	CONFIG_FROM_DEFAULT,
+	CONFIG_FROM_FILE,
+	CONFIG_FROM_ENV,
+	CONFIG_FROM_FLAG,
+};
+
+struct config_origin {
+	enum config_source source;
+	int line; /* in the file */
+};
+
+struct config_pids {
+	pid_t *items;
+	size_t len, cap;
+};
+
+struct config_paths {
+	char **items;
+	size_t len, cap;
+};
+
+/* A string that is unset or empty is NULL. */
+struct config {
+	enum config_action action; /* unless it is CONFIG_RUN, nothing else is filled in */
+	char **command;		   /* NULL, or what follows "--" in argv, with its NULL */
+	char *file;		   /* the INI file that was read */
+
+	bool oneshot;
+	unsigned int kinds; /* of PROFILE_KIND_BIT(); never empty */
+	uint64_t frequency_hz;
+	struct config_pids pids; /* without duplicates */
+	struct config_paths cgroups;
+
+	uint64_t duration_ns; /* 0: until the command exits or, in the daemon, a signal comes */
+	char *output;	      /* "-" is stdout */
+	enum profile_format format; /* as given, else by the name of the output, else pprof */
+	char *sample_type;
+	bool as_root;
+
+	char *url;
+	enum config_protocol protocol;
+	uint64_t interval_ns;
+	struct labels labels;
+	char *state_dir;
+	uint64_t store_bytes, store_age_ns;
+
+	char *cache_dir;
+	uint64_t cache_bytes;
+	enum config_unwinder unwinder;
+	uint64_t unwind_table_bytes;
+	uint64_t heap_sample_bytes; /* 1: every call */
+	uint64_t heap_live_samples; /* 0: automatic */
+	char *stats_path;
+	enum log_level log_level;
+
+	struct config_origin origins[CONFIG_MAX_SETTINGS]; /* by row of the table */
+};
+
+/*
+ * @argv is as main() gets it, and must outlive @config; @envp is `environ`. Call config_fini()
+ * whether or not this succeeds.
+ */
+MUST_CHECK int config_load(struct config *config, char **argv, char **envp, struct error *err);
+void config_fini(struct config *config);
+
+/*
+ * `smolder check-config [FILE] [flags]`, with @argv starting at "check-config". Prints the
+ * effective settings to @out as an INI file, each with its source.
+ */
+MUST_CHECK int config_check(char **argv, char **envp, FILE *out, struct error *err);
+void config_print_help(FILE *out);
+void config_print_version(FILE *out);
+
+static inline void cleanup_config(struct config *config)
+{
+	config_fini(config);
+}

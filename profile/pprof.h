@@ -1,0 +1,13 @@
+/* The pprof file format. */
+#pragma once
+
+#include "base/error.h"
+#include "profile/profile.h"
+
+/* The most that pprof_decode() reads, after decompression. */
+#define PPROF_MAX_BYTES ((size_t)256 << 20)
+
+/* Appends @profile to @out, normalized and gzipped. */
+void pprof_encode(const struct profile *profile, struct bytes *out);
+/* Reads a profile from any producer, gzipped or not. The caller frees *@out. */
+MUST_CHECK int pprof_decode(const void *data, size_t len, struct profile **out, struct error *err);

@@ -1,0 +1,134 @@
+/*
+ * A profile in memory, shaped like pprof's. Everything is interned: adding what is already there
+ * returns the same id, and adding a sample that is already there adds to its values. String ids
+ * count from 0, which is ""; mapping, function and location ids count from 1. A profile belongs to
+ * one thread at a time.
+ */
+#pragma once
+
+#include "base/cleanup.h"
+#include "base/interner.h"
+#include "profile/kind.h"
+
+/* Kernel frames have address 0, and a mapping named "[kernel]" or "[kernel:MODULE]". */
+#define PROFILE_KERNEL_MAPPING "[kernel]"
+
+#define PROFILE_LABEL_PID "pid"
+#define PROFILE_LABEL_COMM "comm"
+#define PROFILE_LABEL_THREAD "thread_name"
+#define PROFILE_LABEL_SERVICE "service_name"
+
+enum profile_mapping_flag {
+	PROFILE_HAS_FUNCTIONS = 1 << 0,
+	PROFILE_HAS_FILENAMES = 1 << 1,
+	PROFILE_HAS_LINE_NUMBERS = 1 << 2,
+	PROFILE_HAS_INLINE_FRAMES = 1 << 3,
+};
+
+/* These structs are interned as bytes, so none has padding. Names are string ids. */
+
+struct profile_type {
+	uint32_t type, unit;
+};
+
+struct profile_mapping {
+	uint64_t start, limit, file_off;
+	uint32_t filename, build_id; /* the build-id is in hex */
+};
+
+struct profile_function {
+	uint32_t name, system_name, filename, start_line;
+};
+
+struct profile_line {
+	uint32_t function, line;
+};
+
+struct profile_location {
+	uint64_t address;
+	uint32_t mapping; /* 0 for none */
+	uint32_t nr_lines;
+	struct profile_line lines[]; /* the innermost inlined function first */
+};
+
+/* A string label if @str is not 0, else a numeric one. */
+struct profile_label {
+	uint32_t key, str;
+	int64_t num;
+	uint32_t unit, reserved;
+};
+
+struct profile_sample {
+	const uint32_t *locations; /* leaf first */
+	size_t nr_locations;
+	const struct profile_label *labels;
+	size_t nr_labels;
+	const int64_t *values; /* one for each of the profile's types */
+};
+
+struct profile {
+	enum profile_kind kind;
+	uint64_t time_ns, duration_ns; /* time_ns is the start, in Unix time */
+	int64_t period;		       /* nanoseconds for cpu, bytes for memory */
+	struct profile_type period_type;
+	VEC(struct profile_type) types;
+	uint32_t default_type;	/* a type's name, or 0 for the last type */
+	VEC(uint32_t) comments; /* string ids */
+
+	/* Read these through the functions below. */
+	struct interner strings, mappings, functions, locations, stacks, label_sets, samples;
+	VEC(uint8_t) mapping_flags;
+	VEC(int64_t) values;
+};
+
+/* An empty profile with the sample types of @kind. The caller sets its times and its period. */
+MUST_CHECK struct profile *profile_new(enum profile_kind kind);
+/* The same without the snapshot types: a memory profile with no in-use figures. */
+MUST_CHECK struct profile *profile_new_flow_only(enum profile_kind kind);
+void profile_free(struct profile *profile); /* accepts NULL */
+DEFINE_AUTO(profile)
+
+/* Ill-formed UTF-8 is repaired. NULL is taken for "". */
+uint32_t profile_add_string(struct profile *profile, const char *text);
+uint32_t profile_add_string_len(struct profile *profile, const char *text, size_t len);
+/* Add the main executable's first. @flags join those that the mapping already has. */
+uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping,
+			     unsigned int flags);
+uint32_t profile_add_function(struct profile *profile, const struct profile_function *function);
+/* Give every location a line, since servers drop frames that have none. */
+uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address,
+			      const struct profile_line *lines, size_t nr_lines);
+/* The order of labels does not matter. Those with an empty string are left out. */
+void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+void profile_add_comment(struct profile *profile, const char *text);
+
+struct profile_label profile_label_str(struct profile *profile, const char *key, const char *value);
+struct profile_label profile_label_num(struct profile *profile, const char *key, int64_t value);
+
+/* What these return lives as long as the profile, except that adding a sample moves values. */
+const char *profile_string(const struct profile *profile, uint32_t id);
+const struct profile_mapping *profile_mapping(const struct profile *profile, uint32_t id);
+unsigned int profile_mapping_flags(const struct profile *profile, uint32_t id);
+const struct profile_function *profile_function(const struct profile *profile, uint32_t id);
+const struct profile_location *profile_location(const struct profile *profile, uint32_t id);
+size_t profile_nr_samples(const struct profile *profile);
+struct profile_sample profile_sample(const struct profile *profile, size_t index);
+
+/* The value of the string label @key on @sample, or NULL. */
+const char *profile_sample_label(const struct profile *profile, const struct profile_sample *sample,
+				 const char *key);
+bool profile_location_in_kernel(const struct profile *profile,
+				const struct profile_location *location);
+/* The index of the sample type named @type, or of the default one for NULL; -1 if there is none. */
+int profile_find_type(const struct profile *profile, const char *type);
+int64_t profile_total(const struct profile *profile, size_t type_index);
+
+/* Values come from files too, so sums saturate. */
+static inline int64_t profile_value_add(int64_t a, int64_t b)
+{
+	int64_t sum;
+
+	if (__builtin_add_overflow(a, b, &sum))
+		return b < 0 ? INT64_MIN : INT64_MAX;
+	return sum;
+}

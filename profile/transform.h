@@ -1,0 +1,42 @@
+/*
+ * Profiles made from other profiles. Every new profile here is normal: it has no sample whose
+ * values are all zero and no entry that nothing uses, and its mappings keep their order. The
+ * caller frees it.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "profile/profile.h"
+
+MUST_CHECK struct profile *profile_normalize(const struct profile *profile);
+/* Without the labels in the NULL-terminated list @keys. Samples that become equal are merged. */
+MUST_CHECK struct profile *profile_drop_labels(const struct profile *profile,
+					       const char *const *keys);
+/*
+ * Adds every value of @from to @into, whose time span grows to cover both. That suits snapshot
+ * types only if the two describe different processes. Fails if their sample types differ.
+ */
+MUST_CHECK int profile_merge(struct profile *into, const struct profile *from, struct error *err);
+
+struct profile_part {
+	const char *value; /* of the label; "" for samples without it. Borrowed from the source. */
+	struct profile *profile;
+};
+
+struct profile_parts {
+	struct profile_part *items;
+	size_t len, cap;
+};
+
+/*
+ * Appends to @out one profile for each value of the string label @key, without the labels in
+ * @drop_keys, which is NULL or a NULL-terminated list.
+ */
+void profile_split(const struct profile *profile, const char *key, const char *const *drop_keys,
+		   struct profile_parts *out);
+void profile_parts_fini(struct profile_parts *parts);
+
+static inline void cleanup_profile_parts(struct profile_parts *parts)
+{
+	profile_parts_fini(parts);
+}
