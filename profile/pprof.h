@@ -9,5 +9,7 @@
 
 /* Appends @profile to @out, normalized and gzipped. */
 void pprof_encode(const struct profile *profile, struct bytes *out);
+/* Appends @profile to @out as it is, uncompressed: for one that is normal already. */
+void pprof_serialize(const struct profile *profile, struct bytes *out);
 /* Reads a profile from any producer, gzipped or not. The caller frees *@out. */
 MUST_CHECK int pprof_decode(const void *data, size_t len, struct profile **out, struct error *err);

@@ -18,6 +18,8 @@
 #define PROFILE_LABEL_THREAD "thread_name"
 #define PROFILE_LABEL_SERVICE "service_name"
 
+#define PROFILE_MAX_COMMENTS 256
+
 enum profile_mapping_flag {
 	PROFILE_HAS_FUNCTIONS = 1 << 0,
 	PROFILE_HAS_FILENAMES = 1 << 1,
@@ -79,6 +81,7 @@ struct profile {
 	struct interner strings, mappings, functions, locations, stacks, label_sets, samples;
 	VEC(uint8_t) mapping_flags;
 	VEC(int64_t) values;
+	struct bytes scratch;
 };
 
 /* An empty profile with the sample types of @kind. The caller sets its times and its period. */
@@ -98,8 +101,9 @@ uint32_t profile_add_function(struct profile *profile, const struct profile_func
 /* Give every location a line, since servers drop frames that have none. */
 uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address,
 			      const struct profile_line *lines, size_t nr_lines);
-/* The order of labels does not matter. Those with an empty string are left out. */
+/* The order of labels does not matter. Those with an empty string or a bare 0 are left out. */
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+/* Repeats, and those past PROFILE_MAX_COMMENTS, are left out. */
 void profile_add_comment(struct profile *profile, const char *text);
 
 struct profile_label profile_label_str(struct profile *profile, const char *key, const char *value);
@@ -119,9 +123,14 @@ const char *profile_sample_label(const struct profile *profile, const struct pro
 				 const char *key);
 bool profile_location_in_kernel(const struct profile *profile,
 				const struct profile_location *location);
+/* The function at @line of @location, or "[unknown]". A location without lines is one frame. */
+const char *profile_frame_name(const struct profile *profile,
+			       const struct profile_location *location, size_t line);
 /* The index of the sample type named @type, or of the default one for NULL; -1 if there is none. */
 int profile_find_type(const struct profile *profile, const char *type);
 int64_t profile_total(const struct profile *profile, size_t type_index);
+/* "samples, cpu", for messages. The caller frees it. */
+MUST_CHECK char *profile_describe_types(const struct profile *profile);
 
 /* Values come from files too, so sums saturate. */
 static inline int64_t profile_value_add(int64_t a, int64_t b)

@@ -1,0 +1,299 @@
+#include "profile/profile.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+/* What makes two samples the same one. */
+struct sample_key {
+	uint32_t stack, label_set;
+};
+
+static struct profile_type add_type(struct profile *profile, const struct profile_type_name *name)
+{
+	uint32_t type = profile_add_string(profile, name->type);
+
+	return (struct profile_type){ type, profile_add_string(profile, name->unit) };
+}
+
+static struct profile *create(enum profile_kind kind, bool with_snapshots)
+{
+	struct profile *profile = xcalloc(1, sizeof(*profile));
+
+	profile->kind = kind;
+	interner_add_str(&profile->strings, "");
+	if (kind == PROFILE_OTHER)
+		return profile;
+
+	const struct profile_kind_info *info = &profile_kinds[kind];
+
+	for (size_t i = 0; i < (with_snapshots ? info->nr_types : info->nr_flow_types); i++)
+		vec_push(&profile->types, add_type(profile, &info->types[i]));
+	profile->period_type = add_type(profile, &info->period_type);
+	profile->default_type = profile_add_string(profile, info->types[info->default_type].type);
+	return profile;
+}
+
+struct profile *profile_new(enum profile_kind kind)
+{
+	return create(kind, true);
+}
+
+struct profile *profile_new_flow_only(enum profile_kind kind)
+{
+	return create(kind, false);
+}
+
+void profile_free(struct profile *profile)
+{
+	if (!profile)
+		return;
+	vec_fini(&profile->types);
+	vec_fini(&profile->comments);
+	interner_fini(&profile->strings);
+	interner_fini(&profile->mappings);
+	interner_fini(&profile->functions);
+	interner_fini(&profile->locations);
+	interner_fini(&profile->stacks);
+	interner_fini(&profile->label_sets);
+	interner_fini(&profile->samples);
+	vec_fini(&profile->mapping_flags);
+	vec_fini(&profile->values);
+	vec_fini(&profile->scratch);
+	free(profile);
+}
+
+uint32_t profile_add_string(struct profile *profile, const char *text)
+{
+	return text ? profile_add_string_len(profile, text, strlen(text)) : 0;
+}
+
+uint32_t profile_add_string_len(struct profile *profile, const char *text, size_t len)
+{
+	uint32_t id = 0;
+
+	/* Only valid strings are in the table, so a hit needs no check. */
+	if (!len || interner_find(&profile->strings, text, len, &id))
+		return id;
+	if (utf8_valid(text, len) && !memchr(text, '\0', len))
+		return interner_add(&profile->strings, text, len);
+
+	AUTO(free) char *repaired = utf8_repair(text, len);
+
+	return interner_add_str(&profile->strings, repaired);
+}
+
+uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping,
+			     unsigned int flags)
+{
+	uint32_t index = interner_add(&profile->mappings, mapping, sizeof(*mapping));
+
+	if (index == profile->mapping_flags.len)
+		vec_push(&profile->mapping_flags, 0);
+	profile->mapping_flags.items[index] |= flags;
+	return index + 1;
+}
+
+uint32_t profile_add_function(struct profile *profile, const struct profile_function *function)
+{
+	return interner_add(&profile->functions, function, sizeof(*function)) + 1;
+}
+
+uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address,
+			      const struct profile_line *lines, size_t nr_lines)
+{
+	const struct profile_location head = { address, mapping, (uint32_t)nr_lines };
+	struct bytes *key = &profile->scratch;
+
+	key->len = 0;
+	vec_append(key, &head, sizeof(head));
+	vec_append(key, lines, nr_lines * sizeof(*lines));
+	return interner_add(&profile->locations, key->items, key->len) + 1;
+}
+
+static int compare_labels(const void *a, const void *b)
+{
+	const struct profile_label *x = a, *y = b;
+
+	return COMPARE(x->key, y->key) ?: COMPARE(x->str, y->str) ?: COMPARE(x->num, y->num);
+}
+
+static uint32_t add_label_set(struct profile *profile, const struct profile_sample *sample)
+{
+	struct bytes *key = &profile->scratch;
+
+	key->len = 0;
+	vec_reserve(key, sample->nr_labels * sizeof(*sample->labels));
+	for (size_t i = 0; i < sample->nr_labels; i++) {
+		const struct profile_label *label = &sample->labels[i];
+
+		/* The file format cannot tell such a label from no label. */
+		if (label->key && (label->str || label->num || label->unit))
+			vec_append(key, label, sizeof(*label));
+	}
+	qsort(key->items, key->len / sizeof(*sample->labels), sizeof(*sample->labels),
+	      compare_labels);
+	return interner_add(&profile->label_sets, key->items, key->len);
+}
+
+void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
+{
+	const struct sample_key key = {
+		.stack = interner_add(&profile->stacks,
+				      sample->locations ? (const void *)sample->locations : "",
+				      sample->nr_locations * sizeof(*sample->locations)),
+		.label_set = add_label_set(profile, sample),
+	};
+	size_t first = interner_add(&profile->samples, &key, sizeof(key)) * profile->types.len;
+
+	if (first == profile->values.len) {
+		vec_append(&profile->values, sample->values, profile->types.len);
+		return;
+	}
+	for (size_t i = 0; i < profile->types.len; i++) {
+		int64_t *value = &profile->values.items[first + i];
+
+		*value = profile_value_add(*value, sample->values[i]);
+	}
+}
+
+void profile_add_comment(struct profile *profile, const char *text)
+{
+	uint32_t id = profile_add_string(profile, text);
+
+	vec_for_each(comment, &profile->comments)
+		if (*comment == id)
+			return;
+	if (profile->comments.len < PROFILE_MAX_COMMENTS)
+		vec_push(&profile->comments, id);
+}
+
+struct profile_label profile_label_str(struct profile *profile, const char *key, const char *value)
+{
+	uint32_t key_id = profile_add_string(profile, key);
+
+	return (struct profile_label){ .key = key_id, .str = profile_add_string(profile, value) };
+}
+
+struct profile_label profile_label_num(struct profile *profile, const char *key, int64_t value)
+{
+	return (struct profile_label){ .key = profile_add_string(profile, key), .num = value };
+}
+
+const char *profile_string(const struct profile *profile, uint32_t id)
+{
+	return interner_get(&profile->strings, id);
+}
+
+const struct profile_mapping *profile_mapping(const struct profile *profile, uint32_t id)
+{
+	return interner_get(&profile->mappings, id - 1);
+}
+
+unsigned int profile_mapping_flags(const struct profile *profile, uint32_t id)
+{
+	return profile->mapping_flags.items[id - 1];
+}
+
+const struct profile_function *profile_function(const struct profile *profile, uint32_t id)
+{
+	return interner_get(&profile->functions, id - 1);
+}
+
+const struct profile_location *profile_location(const struct profile *profile, uint32_t id)
+{
+	return interner_get(&profile->locations, id - 1);
+}
+
+size_t profile_nr_samples(const struct profile *profile)
+{
+	return interner_count(&profile->samples);
+}
+
+struct profile_sample profile_sample(const struct profile *profile, size_t index)
+{
+	const struct sample_key *key = interner_get(&profile->samples, (uint32_t)index);
+
+	return (struct profile_sample){
+		.locations = interner_get(&profile->stacks, key->stack),
+		.nr_locations = interner_len(&profile->stacks, key->stack) / sizeof(uint32_t),
+		.labels = interner_get(&profile->label_sets, key->label_set),
+		.nr_labels = interner_len(&profile->label_sets, key->label_set) /
+			     sizeof(struct profile_label),
+		.values = profile->values.items + index * profile->types.len,
+	};
+}
+
+const char *profile_sample_label(const struct profile *profile, const struct profile_sample *sample,
+				 const char *key)
+{
+	for (size_t i = 0; i < sample->nr_labels; i++) {
+		const struct profile_label *label = &sample->labels[i];
+
+		if (label->str && strcmp(profile_string(profile, label->key), key) == 0)
+			return profile_string(profile, label->str);
+	}
+	return NULL;
+}
+
+static const char *mapping_name(const struct profile *profile,
+				const struct profile_location *location)
+{
+	if (!location->mapping)
+		return "";
+	return profile_string(profile, profile_mapping(profile, location->mapping)->filename);
+}
+
+bool profile_location_in_kernel(const struct profile *profile,
+				const struct profile_location *location)
+{
+	const char *name = mapping_name(profile, location);
+
+	return strcmp(name, PROFILE_KERNEL_MAPPING) == 0 || text_starts_with(name, "[kernel:");
+}
+
+const char *profile_frame_name(const struct profile *profile,
+			       const struct profile_location *location, size_t line)
+{
+	if (line >= location->nr_lines)
+		return "[unknown]";
+
+	const struct profile_function *function =
+		profile_function(profile, location->lines[line].function);
+	uint32_t name = function->name ?: function->system_name;
+
+	return name ? profile_string(profile, name) : "[unknown]";
+}
+
+int profile_find_type(const struct profile *profile, const char *type)
+{
+	const char *name = type ?: profile_string(profile, profile->default_type);
+
+	for (size_t i = 0; i < profile->types.len; i++)
+		if (strcmp(profile_string(profile, profile->types.items[i].type), name) == 0)
+			return (int)i;
+	return type ? -1 : (int)profile->types.len - 1;
+}
+
+int64_t profile_total(const struct profile *profile, size_t type_index)
+{
+	int64_t total = 0;
+
+	for (size_t at = type_index; at < profile->values.len; at += profile->types.len)
+		total = profile_value_add(total, profile->values.items[at]);
+	return total;
+}
+
+char *profile_describe_types(const struct profile *profile)
+{
+	struct bytes text = { 0 };
+
+	vec_for_each(type, &profile->types) {
+		const char *name = profile_string(profile, type->type);
+
+		if (text.len)
+			vec_append(&text, ", ", 2);
+		vec_append(&text, name, strlen(name));
+	}
+	vec_push(&text, '\0');
+	return (char *)text.items;
+}
