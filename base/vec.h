@@ -54,7 +54,7 @@ void *vec_grow(void *items, size_t *cap, size_t len, size_t more, size_t item_si
 
 /* Declares @it as a pointer to each item in turn. */
 #define vec_for_each(it, v) \
-	for (typeof((v)->items) it = (v)->items; it && it < (v)->items + (v)->len; it++)
+	for (typeof(&*(v)->items) it = (v)->items; it && it < (v)->items + (v)->len; it++)
 
 /* For comparison functions: -1, 0 or 1. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

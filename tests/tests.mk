@@ -17,3 +17,7 @@ unit-test: $(BUILD)/unit-tests
 
 format:
 	$(Q)clang-format -i $(C_FILES)
+
+.PHONY: settings-page
+settings-page: $(BUILD)/unit-tests
+	UPDATE_DOCS=1 $(BUILD)/unit-tests settings_page_matches_the_table

@@ -1,0 +1,157 @@
+#include "config/settings.h"
+
+#include <ctype.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "config/spelling.h"
+
+#define KIB (UINT64_C(1) << 10)
+#define MIB (UINT64_C(1) << 20)
+#define GIB (UINT64_C(1) << 30)
+#define TIB (UINT64_C(1) << 40)
+#define MINUTE (60 * NS_PER_SEC)
+#define DAY (1440 * MINUTE)
+
+/* A member of the wrong C type does not compile. */
+#define FIELD(kind, c_type, member)                                             \
+	.type = (kind), .offset = _Generic(((struct config *)0)->member, c_type \
+					   : offsetof(struct config, member))
+#define RANGE(kind, member, low, high) FIELD(kind, uint64_t, member), .min = (low), .max = (high)
+
+#define SWITCH(member) FIELD(SETTING_SWITCH, bool, member)
+#define TEXT(member, what) FIELD(SETTING_TEXT, char *, member), .placeholder = (what)
+#define CHOICE(member, names) \
+	FIELD(SETTING_CHOICE, unsigned int, member), .choices = (names), .placeholder = "NAME"
+#define NUMBER(member, low, high) RANGE(SETTING_NUMBER, member, low, high), .placeholder = "N"
+#define SIZE(member, low, high) RANGE(SETTING_SIZE, member, low, high), .placeholder = "SIZE"
+#define DURATION(member, low, high) \
+	RANGE(SETTING_DURATION, member, low, high), .placeholder = "TIME"
+
+static const char *const protocols[] = { [CONFIG_PROTOCOL_PYROSCOPE] = "pyroscope", NULL };
+static const char *const unwinders[] = { [CONFIG_UNWINDER_AUTO] = "auto",
+					 [CONFIG_UNWINDER_COPY] = "copy",
+					 [CONFIG_UNWINDER_FP] = "fp",
+					 NULL };
+static const char *const log_levels[] = { [LOG_LEVEL_ERROR] = "error",
+					  [LOG_LEVEL_WARN] = "warn",
+					  [LOG_LEVEL_INFO] = "info",
+					  [LOG_LEVEL_DEBUG] = "debug",
+					  NULL };
+
+/* clang-format off */
+const struct setting settings[] = {
+	{ .heading = "What to profile",
+	  .name = "profile", FIELD(SETTING_KINDS, unsigned int, kinds), .placeholder = "KIND,...",
+	  .preset = "cpu",
+	  .help = "Kinds of profile to take" },
+	{ .name = "frequency", NUMBER(frequency_hz, 1, 10000),
+	  .preset = "19", .oneshot_preset = "99",
+	  .help = "CPU samples a second on each CPU" },
+	{ .name = "pid", FIELD(SETTING_PIDS, struct config_pids, pids), .placeholder = "PID",
+	  .help = "Profile this process, rather than all" },
+	{ .name = "cgroup", FIELD(SETTING_PATHS, struct config_paths, cgroups),
+	  .placeholder = "PATH",
+	  .help = "Profile the processes in this cgroup, rather than all" },
+
+	{ .heading = "One profile",
+	  .name = "oneshot", SWITCH(oneshot), .preset = "false",
+	  .help = "Take one profile and exit, rather than run as a daemon" },
+	{ .name = "duration", DURATION(duration_ns, NS_PER_MS, 365 * DAY),
+	  .scope = SETTING_ONESHOT_ONLY, .preset = "30s",
+	  .help = "How long to profile. With a command, the default is until it exits" },
+	{ .name = "output", .letter = 'o', TEXT(output, "FILE"), .scope = SETTING_ONESHOT_ONLY,
+	  .help = "Where to write: x.pb.gz for pprof, x.folded for folded stacks, - for stdout" },
+	{ .name = "format", CHOICE(format, profile_format_names), .scope = SETTING_ONESHOT_ONLY,
+	  .preset = "pprof",
+	  .help = "The output's format, where its name does not tell" },
+	{ .name = "sample-type", TEXT(sample_type, "NAME"), .scope = SETTING_ONESHOT_ONLY,
+	  .help = "What folded stacks count, in place of samples or alloc_space" },
+	{ .name = "as-root", SWITCH(as_root), .scope = SETTING_ONESHOT_ONLY, .preset = "false",
+	  .help = "Under sudo, run the command as root rather than as the user who asked" },
+
+	{ .heading = "Sending and keeping",
+	  .name = "url", FIELD(SETTING_URL, char *, url), .placeholder = "URL",
+	  .help = "The server to push profiles to, such as http://localhost:4040" },
+	{ .name = "protocol", CHOICE(protocol, protocols), .preset = "pyroscope",
+	  .help = "What the server speaks" },
+	{ .name = "label", FIELD(SETTING_LABELS, struct labels, labels), .placeholder = "KEY=VALUE",
+	  .help = "A label for everything sent or kept. service_name replaces the default name" },
+	{ .name = "interval", DURATION(interval_ns, NS_PER_SEC, 30 * MINUTE),
+	  .scope = SETTING_DAEMON_ONLY, .preset = "10s",
+	  .help = "The time that each of the daemon's profiles covers" },
+	{ .name = "state-dir", TEXT(state_dir, "DIR"), .preset = "/var/lib/smolder",
+	  .help = "Where the daemon keeps its profiles" },
+	{ .name = "store-size", SIZE(store_bytes, 4 * KIB, 16 * TIB),
+	  .scope = SETTING_DAEMON_ONLY, .preset = "512MiB",
+	  .help = "Disk space for kept profiles. The oldest go first" },
+	{ .name = "store-age", DURATION(store_age_ns, NS_PER_SEC, 3650 * DAY),
+	  .scope = SETTING_DAEMON_ONLY, .preset = "1d",
+	  .help = "How long profiles are kept" },
+
+	{ .heading = "Tuning",
+	  .name = "unwinder", CHOICE(unwinder, unwinders), .preset = "auto",
+	  .help = "Walk stacks in the kernel where possible, from copies, or by frame pointers" },
+	{ .name = "unwind-table-size", SIZE(unwind_table_bytes, 64 * KIB, GIB), .preset = "4MiB",
+	  .help = "Kernel memory for unwind tables" },
+	{ .name = "heap-sample-bytes", SIZE(heap_sample_bytes, 1, GIB), .preset = "512KiB",
+	  .help = "Mean bytes allocated between heap samples. 1 records every call" },
+	{ .name = "heap-live-samples", NUMBER(heap_live_samples, 0, 100000000), .preset = "0",
+	  .help = "Sampled allocations that can be followed until freed. 0 is automatic" },
+	{ .name = "cache-dir", TEXT(cache_dir, "DIR"),
+	  .help = "Where symbol indexes are cached. Chosen automatically if unset" },
+	{ .name = "cache-size", SIZE(cache_bytes, MIB, 16 * TIB), .preset = "512MiB",
+	  .help = "Disk space for symbol indexes" },
+
+	{ .heading = "General",
+	  .name = "config", TEXT(file, "FILE"),
+	  .help = "The settings file, in place of " CONFIG_DEFAULT_FILE ". Empty for none" },
+	{ .name = "stats", TEXT(stats_path, "FILE"),
+	  .help = "Write the run's counters here at exit, as JSON" },
+	{ .name = "log-level", CHOICE(log_level, log_levels), .preset = "info",
+	  .help = "The least severe messages to print" },
+};
+/* clang-format on */
+
+const size_t nr_settings = ARRAY_SIZE(settings);
+_Static_assert(ARRAY_SIZE(settings) <= CONFIG_MAX_SETTINGS, "raise CONFIG_MAX_SETTINGS");
+
+const struct setting *settings_find(const char *name)
+{
+	settings_for_each(setting)
+		if (spelling_equal(name, setting->name))
+			return setting;
+	return NULL;
+}
+
+const struct setting *settings_nearest(const char *name, bool strict)
+{
+	const char *names[ARRAY_SIZE(settings) + 1] = { 0 };
+
+	for (size_t i = 0; i < nr_settings; i++)
+		names[i] = settings[i].name;
+
+	int index = spelling_nearest(name, names, strict);
+
+	return index < 0 ? NULL : &settings[index];
+}
+
+char *setting_variable(const struct setting *setting)
+{
+	char *name = xasprintf("SMOLDER_%s", setting->name);
+
+	for (char *at = name; *at; at++)
+		*at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
+	return name;
+}
+
+bool setting_is_list(const struct setting *setting)
+{
+	return setting->type == SETTING_KINDS || setting->type == SETTING_PIDS ||
+	       setting->type == SETTING_PATHS || setting->type == SETTING_LABELS;
+}
+
+bool setting_applies(const struct setting *setting, bool oneshot)
+{
+	return setting->scope != (oneshot ? SETTING_DAEMON_ONLY : SETTING_ONESHOT_ONLY);
+}

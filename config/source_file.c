@@ -1,0 +1,151 @@
+/*
+ * inih tells comments, sections and keys apart. We hand it the lines, and read each value from our
+ * own copy, because its line length is fixed when it is built and it knows nothing of quotes.
+ */
+#include "config/sources.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <ini.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "config/spelling.h"
+
+#define MAX_FILE_BYTES ((size_t)1 << 20)
+#define BOM "\xef\xbb\xbf"
+
+struct parser {
+	char *rest; /* of the file */
+	char *line; /* the whole of the line that inih has the start of */
+	int line_number;
+	int failed_line; /* where err was set, or 0 */
+	struct assignments *out;
+	struct error *err;
+};
+
+static char *trim_end(char *start, char *end)
+{
+	while (end > start && isspace((unsigned char)end[-1]))
+		end--;
+	*end = '\0';
+	return start;
+}
+
+static char *next_line(char *buffer, int size, void *ctx)
+{
+	struct parser *p = ctx;
+
+	if (!*p->rest || p->failed_line)
+		return NULL;
+
+	/* Without its indent, or inih would take it for the rest of the line before. */
+	char *start = p->rest + strspn(p->rest, " \t");
+	char *end = start + strcspn(start, "\r\n");
+
+	p->rest = end + (text_starts_with(end, "\r\n") ? 2 : *end != '\0');
+	p->line = trim_end(start, end);
+	p->line_number++;
+	snprintf(buffer, (size_t)size, "%.*s\n", size - 3, p->line);
+	return buffer;
+}
+
+static bool starts_comment(const char *text)
+{
+	return *text == '#' || *text == ';';
+}
+
+/* Cuts the value out of @text, which follows the '=' of a line. NULL if its quotes are wrong. */
+static char *extract_value(char *text)
+{
+	char *start = text + strspn(text, " \t");
+	char *end = start;
+
+	if (*start == '"' || *start == '\'') {
+		end = strchr(start + 1, *start);
+		if (!end)
+			return NULL;
+
+		const char *after = end + 1 + strspn(end + 1, " \t");
+
+		*end = '\0';
+		return !*after || starts_comment(after) ? start + 1 : NULL;
+	}
+	while (*end && !(starts_comment(end) && isblank((unsigned char)end[-1])))
+		end++;
+	return trim_end(start, end);
+}
+
+static int read_pair(struct parser *p, const char *section, const char *name, struct error *err)
+{
+	const struct setting *setting = settings_find(name);
+	const struct setting *nearest = setting ?: settings_nearest(name, false);
+
+	if (*section && !spelling_equal(section, "smolder"))
+		return error_msg(
+			err, -EINVAL,
+			"'%.80s' is under the unknown section [%s]; use [smolder], or no section",
+			name, section);
+	if (!nearest)
+		return error_msg(err, -EINVAL, "unknown setting '%.80s'; see smolder --help", name);
+	if (!setting)
+		return error_msg(err, -EINVAL, "unknown setting '%.80s'; did you mean %s?", name,
+				 nearest->name);
+	if (setting == settings_find("config"))
+		return error_msg(err, -EINVAL,
+				 "one settings file cannot name another; use --config");
+
+	const char *value = extract_value(p->line + strcspn(p->line, "=:") + 1);
+
+	if (!value)
+		return error_msg(err, -EINVAL,
+				 "%s: the quotes do not enclose the value; put one at each end",
+				 setting->name);
+	vec_for_each(earlier, p->out)
+		if (earlier->setting == setting && !setting_is_list(setting) &&
+		    strcmp(earlier->value, value) != 0)
+			return error_msg(err, -EINVAL,
+					 "%s has another value on line %d; remove one of the two",
+					 setting->name, earlier->origin.line);
+	vec_push(p->out, (struct assignment){
+				 setting, xstrdup(value), { CONFIG_FROM_FILE, p->line_number } });
+	return 0;
+}
+
+static int on_pair(void *ctx, const char *section, const char *name, const char *cut_value)
+{
+	struct parser *p = ctx;
+
+	if (cut_value && read_pair(p, section, name, p->err) == 0)
+		return 1;
+	p->failed_line = cut_value ? p->line_number : 0;
+	return 0;
+}
+
+int sources_read_file(const char *path, struct assignments *out, struct error *err)
+{
+	AUTO(bytes) struct bytes text = { 0 };
+
+	if (file_read(AT_FDCWD, path, MAX_FILE_BYTES, &text, err) < 0)
+		return error_remedy(
+			err, "name a readable settings file with --config, or none with --config=");
+	if (memchr(text.items, '\0', text.len))
+		return error_msg(err, -EINVAL, "%s is UTF-16, or not text; save it as UTF-8", path);
+
+	struct parser p = { .rest = (char *)text.items, .out = out, .err = err };
+
+	if (text_starts_with(p.rest, BOM))
+		p.rest += strlen(BOM);
+
+	int bad_line = ini_parse_stream(next_line, &p, on_pair, &p);
+
+	if (!bad_line)
+		return 0;
+	if (bad_line == p.failed_line)
+		return error_wrap(err, "%s:%d", path, bad_line);
+	return error_msg(
+		err, -EINVAL,
+		"%s:%d: this line is not a setting; write NAME = VALUE, or start a comment with #",
+		path, bad_line);
+}

@@ -1,0 +1,28 @@
+/* Where settings come from. Each source gives assignments, whose values are not yet parsed. */
+#pragma once
+
+#include "config/settings.h"
+
+struct assignment {
+	const struct setting *setting;
+	char *value;
+	struct config_origin origin;
+};
+
+struct assignments {
+	struct assignment *items;
+	size_t len, cap;
+};
+
+/* Also sets the action and the command of @config. */
+MUST_CHECK int sources_read_flags(char **argv, struct config *config, struct assignments *out,
+				  struct error *err);
+MUST_CHECK int sources_read_env(char **envp, struct assignments *out, struct error *err);
+MUST_CHECK int sources_read_file(const char *path, struct assignments *out, struct error *err);
+
+static inline void cleanup_assignments(struct assignments *assignments)
+{
+	vec_for_each(assignment, assignments)
+		free(assignment->value);
+	vec_fini(assignments);
+}

@@ -1,0 +1,382 @@
+#include "config/value.h"
+
+#include <ctype.h>
+#include <limits.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "base/url.h"
+#include "config/quantity.h"
+#include "config/spelling.h"
+
+/* Pyroscope's limits. Of its 30 labels, __name__ and __delta__ take two and service_name one. */
+#define MAX_LABELS 27
+#define MAX_LABEL_KEY_BYTES 1024
+#define MAX_LABEL_VALUE_BYTES 2048
+#define LABEL_KEY_CHARS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+#define BLANKS " \t"
+
+static void *member(const struct setting *setting, const struct config *config)
+{
+	return (char *)config + setting->offset;
+}
+
+static enum quantity quantity_of(const struct setting *setting)
+{
+	if (setting->type == SETTING_NUMBER)
+		return QUANTITY_NUMBER;
+	return setting->type == SETTING_SIZE ? QUANTITY_SIZE : QUANTITY_DURATION;
+}
+
+static char *trimmed_copy(const char *text, size_t len)
+{
+	for (; len && isblank((unsigned char)*text); len--)
+		text++;
+	while (len && isblank((unsigned char)text[len - 1]))
+		len--;
+	return xstrndup(text, len);
+}
+
+static char *join(const char *const *names, const char *separator)
+{
+	struct bytes text = { 0 };
+
+	for (size_t i = 0; names[i]; i++) {
+		vec_append(&text, separator, i ? strlen(separator) : 0);
+		vec_append(&text, names[i], strlen(names[i]));
+	}
+	vec_push(&text, '\0');
+	return (char *)text.items;
+}
+
+static void list_kinds(unsigned int kinds, const char *names[NR_PROFILE_KINDS + 1])
+{
+	for (enum profile_kind kind = 0; kind < NR_PROFILE_KINDS; kind++)
+		if (kinds & PROFILE_KIND_BIT(kind))
+			*names++ = profile_kinds[kind].name;
+	*names = NULL;
+}
+
+static int parse_choice(const char *const *names, const char *text, unsigned int *index,
+			struct error *err)
+{
+	for (unsigned int i = 0; names[i]; i++) {
+		if (spelling_equal(text, names[i])) {
+			*index = i;
+			return 0;
+		}
+	}
+
+	AUTO(free) char *all = join(names, ", ");
+	int nearest = spelling_nearest(text, names, false);
+
+	if (nearest >= 0)
+		return error_msg(err, -EINVAL, "'%.80s' is not one of %s; did you mean %s?", text,
+				 all, names[nearest]);
+	return error_msg(err, -EINVAL, "'%.80s' is unknown; choose from %s", text, all);
+}
+
+static int parse_switch(const char *text, bool *value, struct error *err)
+{
+	static const char *const words[] = { "false", "true", "no", "yes", "off", "on", "0", "1" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		if (spelling_equal(text, words[i])) {
+			*value = i % 2;
+			return 0;
+		}
+	}
+	return error_msg(err, -EINVAL, "'%.80s' is neither on nor off; write true or false", text);
+}
+
+static int parse_quantity(const struct setting *setting, const char *text, uint64_t *value,
+			  struct error *err)
+{
+	static const char *const advice[] = {
+		[QUANTITY_NUMBER] = "a whole number; write digits only",
+		[QUANTITY_SIZE] = "a size; write bytes or add a unit, as in 4096, 512KiB or 1.5GiB",
+		[QUANTITY_DURATION] =
+			"a duration; write a number and a unit, as in 500ms, 30s or 1h30m",
+	};
+	AUTO(free) char *range = value_describe(setting);
+
+	if (!quantity_parse(quantity_of(setting), text, value))
+		return error_msg(err, -EINVAL, "'%.80s' is not %s", text,
+				 advice[quantity_of(setting)]);
+	if (*value < setting->min || *value > setting->max)
+		return error_msg(err, -ERANGE, "'%.80s' is out of range; choose from %s", text,
+				 range);
+	return 0;
+}
+
+static int parse_text(const struct setting *setting, const char *text, char **value,
+		      struct error *err)
+{
+	if (!*text && setting->preset)
+		return error_msg(err, -EINVAL,
+				 "the value is empty; leave the setting out to get %s",
+				 setting->preset);
+	if (*text && setting->type == SETTING_URL && url_check(text, err) < 0) {
+		AUTO(free) char *shown = url_redact(text);
+
+		error_prepend(err, "'%.200s' is not a server's URL", shown);
+		return error_remedy(err, "write one like http://localhost:4040");
+	}
+	free(*value);
+	*value = *text ? xstrdup(text) : NULL;
+	return 0;
+}
+
+static int add_kind(const char *text, unsigned int *kinds, struct error *err)
+{
+	const char *names[NR_PROFILE_KINDS + 1];
+	unsigned int kind = 0;
+
+	list_kinds(UINT_MAX, names);
+	if (parse_choice(names, text, &kind, err) < 0)
+		return error_code(err);
+	*kinds |= PROFILE_KIND_BIT(kind);
+	return 0;
+}
+
+static int add_pid(const char *text, struct config_pids *pids, struct error *err)
+{
+	uint64_t pid = 0;
+
+	if (!quantity_parse(QUANTITY_NUMBER, text, &pid) || !pid || pid > INT_MAX)
+		return error_msg(
+			err, -EINVAL,
+			"'%.80s' is not a process id; give a positive number, as pgrep prints",
+			text);
+	vec_for_each(known, pids)
+		if (*known == (pid_t)pid)
+			return 0;
+	vec_push(pids, (pid_t)pid);
+	return 0;
+}
+
+static int add_path(const char *text, struct config_paths *paths, struct error *err)
+{
+	if (!*text)
+		return error_msg(err, -EINVAL,
+				 "the path is empty; give one, or leave the setting out");
+	vec_push(paths, xstrdup(text));
+	return 0;
+}
+
+static int check_label(const char *key, const char *value, struct error *err)
+{
+	size_t key_len = strspn(key, LABEL_KEY_CHARS);
+
+	if (!key_len || key[key_len] || isdigit((unsigned char)*key) ||
+	    key_len > MAX_LABEL_KEY_BYTES)
+		return error_msg(
+			err, -EINVAL,
+			"'%.80s' cannot name a label; use up to %d letters, digits and _, with no digit first",
+			key, MAX_LABEL_KEY_BYTES);
+	if (text_starts_with(key, "__") || strcmp(key, PROFILE_LABEL_PID) == 0 ||
+	    strcmp(key, PROFILE_LABEL_COMM) == 0 || strcmp(key, PROFILE_LABEL_THREAD) == 0)
+		return error_msg(err, -EINVAL, "the label name '%.80s' is reserved; choose another",
+				 key);
+	if (!*value)
+		return error_msg(err, -EINVAL,
+				 "label %.80s has no value; give one, or leave it out", key);
+	if (strlen(value) > MAX_LABEL_VALUE_BYTES || !utf8_valid(value, strlen(value)))
+		return error_msg(
+			err, -EINVAL,
+			"servers would refuse the value of label %.80s; use up to %d bytes of UTF-8",
+			key, MAX_LABEL_VALUE_BYTES);
+	return 0;
+}
+
+static int add_label(const char *text, struct labels *labels, struct error *err)
+{
+	const char *equals = strchr(text, '=');
+
+	if (!equals)
+		return error_msg(err, -EINVAL,
+				 "'%.80s' has no '='; write KEY=VALUE, as in env=prod", text);
+
+	AUTO(free) char *key = trimmed_copy(text, (size_t)(equals - text));
+	AUTO(free) char *value = trimmed_copy(equals + 1, strlen(equals + 1));
+	size_t len = strlen(value);
+
+	/* env="prod", as a selector would have it. */
+	if (len >= 2 && *value == '"' && value[len - 1] == '"') {
+		memmove(value, value + 1, len - 2);
+		value[len - 2] = '\0';
+	}
+	if (check_label(key, value, err) < 0)
+		return error_code(err);
+	labels_set(labels, key, value);
+	if (labels->len - (labels_get(labels, PROFILE_LABEL_SERVICE) ? 1 : 0) > MAX_LABELS)
+		return error_msg(err, -EINVAL,
+				 "servers would refuse so many labels; give at most %d",
+				 MAX_LABELS);
+	return 0;
+}
+
+/* Paths and label values may hold commas, so there one separates only before another item. */
+static bool starts_item(const struct setting *setting, const char *text)
+{
+	text += strspn(text, BLANKS);
+	if (setting->type == SETTING_PATHS)
+		return *text == '/';
+	text += strspn(text, LABEL_KEY_CHARS ".-");
+	return text[strspn(text, BLANKS)] == '=';
+}
+
+static size_t item_len(const struct setting *setting, const char *text)
+{
+	if (setting->type == SETTING_KINDS || setting->type == SETTING_PIDS)
+		return strcspn(text, ",\n" BLANKS);
+
+	const char *end = strchrnul(text, ',');
+
+	while (*end && !starts_item(setting, end + 1))
+		end = strchrnul(end + 1, ',');
+	return (size_t)(end - text);
+}
+
+static int parse_list(const struct setting *setting, void *list, const char *text,
+		      struct error *err)
+{
+	int code;
+
+	do {
+		size_t len = item_len(setting, text);
+		AUTO(free) char *item = trimmed_copy(text, len);
+
+		if (setting->type == SETTING_KINDS)
+			code = add_kind(item, list, err);
+		else if (setting->type == SETTING_PIDS)
+			code = add_pid(item, list, err);
+		else if (setting->type == SETTING_PATHS)
+			code = add_path(item, list, err);
+		else
+			code = add_label(item, list, err);
+		text += len + strspn(text + len, ",\n" BLANKS);
+	} while (!code && *text);
+	return code;
+}
+
+int value_parse(const struct setting *setting, struct config *config, const char *text,
+		struct error *err)
+{
+	AUTO(free) char *trimmed = trimmed_copy(text, strlen(text));
+	void *at = member(setting, config);
+
+	switch (setting->type) {
+	case SETTING_SWITCH:
+		return parse_switch(trimmed, at, err);
+	case SETTING_NUMBER:
+	case SETTING_SIZE:
+	case SETTING_DURATION:
+		return parse_quantity(setting, trimmed, at, err);
+	case SETTING_CHOICE:
+		return parse_choice(setting->choices, trimmed, at, err);
+	case SETTING_TEXT:
+		return parse_text(setting, text, at, err);
+	case SETTING_URL:
+		return parse_text(setting, trimmed, at, err);
+	default:
+		return parse_list(setting, at, trimmed, err);
+	}
+}
+
+void value_clear(const struct setting *setting, struct config *config)
+{
+	void *at = member(setting, config);
+
+	switch (setting->type) {
+	case SETTING_SWITCH:
+		*(bool *)at = false;
+		break;
+	case SETTING_NUMBER:
+	case SETTING_SIZE:
+	case SETTING_DURATION:
+		*(uint64_t *)at = 0;
+		break;
+	case SETTING_CHOICE:
+	case SETTING_KINDS:
+		*(unsigned int *)at = 0;
+		break;
+	case SETTING_TEXT:
+	case SETTING_URL:
+		free(TAKE(*(char **)at));
+		break;
+	case SETTING_PIDS:
+		vec_fini((struct config_pids *)at);
+		break;
+	case SETTING_PATHS:
+		vec_for_each(path, (struct config_paths *)at)
+			free(*path);
+		vec_fini((struct config_paths *)at);
+		break;
+	case SETTING_LABELS:
+		labels_fini(at);
+		break;
+	}
+}
+
+static char *format_single(const struct setting *setting, const void *at)
+{
+	const char *names[NR_PROFILE_KINDS + 1];
+	char text[QUANTITY_TEXT_SIZE];
+
+	switch (setting->type) {
+	case SETTING_SWITCH:
+		return xstrdup(*(const bool *)at ? "true" : "false");
+	case SETTING_CHOICE:
+		return xstrdup(setting->choices[*(const unsigned int *)at]);
+	case SETTING_KINDS:
+		list_kinds(*(const unsigned int *)at, names);
+		return join(names, ",");
+	case SETTING_TEXT:
+		return *(char *const *)at ? xstrdup(*(char *const *)at) : NULL;
+	case SETTING_URL:
+		return *(char *const *)at ? url_redact(*(char *const *)at) : NULL;
+	default:
+		if (*(const uint64_t *)at < setting->min)
+			return NULL;
+		return xstrdup(quantity_format(quantity_of(setting), *(const uint64_t *)at, text));
+	}
+}
+
+char *value_format(const struct setting *setting, const struct config *config, size_t index)
+{
+	const void *at = member(setting, config);
+	const struct config_pids *pids = at;
+	const struct config_paths *paths = at;
+	const struct labels *labels = at;
+
+	switch (setting->type) {
+	case SETTING_PIDS:
+		return index < pids->len ? xasprintf("%d", pids->items[index]) : NULL;
+	case SETTING_PATHS:
+		return index < paths->len ? xstrdup(paths->items[index]) : NULL;
+	case SETTING_LABELS:
+		if (index >= labels->len)
+			return NULL;
+		return xasprintf("%s=%s", labels->items[index].key, labels->items[index].value);
+	default:
+		return index ? NULL : format_single(setting, at);
+	}
+}
+
+char *value_describe(const struct setting *setting)
+{
+	const char *names[NR_PROFILE_KINDS + 1];
+	char min[QUANTITY_TEXT_SIZE], max[QUANTITY_TEXT_SIZE];
+
+	if (setting->type == SETTING_KINDS) {
+		list_kinds(UINT_MAX, names);
+		return join(names, ", ");
+	}
+	if (setting->choices)
+		return join(setting->choices, ", ");
+	if (!setting->max)
+		return NULL;
+	return xasprintf("%s to %s", quantity_format(quantity_of(setting), setting->min, min),
+			 quantity_format(quantity_of(setting), setting->max, max));
+}

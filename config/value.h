@@ -1,0 +1,15 @@
+/* One setting's member of struct config, to and from text. */
+#pragma once
+
+#include "config/settings.h"
+
+/* Sets the member, or adds to it if it is a list. The message does not name the setting. */
+MUST_CHECK int value_parse(const struct setting *setting, struct config *config, const char *text,
+			   struct error *err);
+/* Frees the member and makes it zero. */
+void value_clear(const struct setting *setting, struct config *config);
+/* The value, or item @index of a list, without secrets; NULL past the end. The caller frees it. */
+MUST_CHECK char *value_format(const struct setting *setting, const struct config *config,
+			      size_t index);
+/* "auto, copy, fp" or "1 to 10000"; NULL if any text will do. The caller frees it. */
+MUST_CHECK char *value_describe(const struct setting *setting);
