@@ -1,0 +1,199 @@
+#include "objfile/index.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "objfile/format.h"
+
+struct index {
+	struct index_header header; /* a copy, checked once */
+	const uint8_t *data;
+};
+
+static int read_header(int fd, struct index_header *header, struct error *err)
+{
+	struct stat st;
+
+	if (fstat(fd, &st) < 0)
+		return error_set(err, -errno, "stat index");
+	if (pread(fd, header, sizeof(*header), 0) != sizeof(*header) ||
+	    header->magic != INDEX_MAGIC)
+		return error_msg(err, -EBADMSG, "not an index");
+	if (header->version != INDEX_VERSION)
+		return error_msg(err, -EBADMSG, "index has version %u, not %u", header->version,
+				 INDEX_VERSION);
+	if (header->size != st.st_size || header->size > INDEX_MAX_BYTES)
+		return error_msg(err, -EBADMSG, "index has %lld bytes, not %u",
+				 (long long)st.st_size, header->size);
+	for (int i = 0; i < NR_INDEX_SECTIONS; i++) {
+		struct index_extent at = header->sections[i];
+
+		if (at.offset % ROWS_ALIGN || (uint64_t)at.offset + at.size > header->size)
+			return error_msg(err, -EBADMSG, "index section %d is out of bounds", i);
+	}
+
+	uint64_t nr_granules = header->sections[INDEX_GRANULES].size / sizeof(struct index_extent);
+
+	if (header->first_granule + nr_granules > (UINT64_C(1) << (32 - GRANULE_SHIFT)))
+		return error_msg(err, -EBADMSG, "index has too many granules");
+	if (header->build_id[sizeof(header->build_id) - 1] ||
+	    header->build_id[strspn(header->build_id, "0123456789abcdef")])
+		return error_msg(err, -EBADMSG, "index has a malformed build-id");
+
+	struct index_extent strings = header->sections[INDEX_STRINGS];
+	char last;
+
+	if (!strings.size || pread(fd, &last, 1, (off_t)strings.offset + strings.size - 1) != 1 ||
+	    last)
+		return error_msg(err, -EBADMSG, "index has unterminated strings");
+	return 0;
+}
+
+int index_verify(int fd, struct error *err)
+{
+	struct index_header header;
+
+	if (read_header(fd, &header, err) < 0)
+		return error_code(err);
+
+	AUTO(free) void *block = xmalloc(INDEX_BLOCK);
+	uint64_t sum = 0;
+
+	for (size_t at = sizeof(header); at < header.size; at += INDEX_BLOCK) {
+		size_t len = MIN(INDEX_BLOCK, header.size - at);
+
+		if (pread(fd, block, len, (off_t)at) != (ssize_t)len)
+			return error_msg(err, -EIO, "index is unreadable at byte %zu", at);
+		sum = hash_bytes(block, len, sum);
+	}
+	if (index_final_checksum(header, sum) != header.checksum)
+		return error_msg(err, -EBADMSG, "index has a wrong checksum");
+	return 0;
+}
+
+int index_open(int fd, struct index **out, struct error *err)
+{
+	struct index index;
+
+	if (read_header(fd, &index.header, err) < 0)
+		return error_code(err);
+
+	void *data = mmap(NULL, index.header.size, PROT_READ, MAP_PRIVATE, fd, 0);
+
+	if (data == MAP_FAILED)
+		return error_set(err, -errno, "map index");
+	index.data = data;
+	*out = xmemdup(&index, sizeof(index));
+	return 0;
+}
+
+void index_free(struct index *index)
+{
+	if (index)
+		munmap((void *)index->data, index->header.size);
+	free(index);
+}
+
+static const void *section(const struct index *index, enum index_section which, size_t item_size,
+			   size_t *count)
+{
+	*count = index->header.sections[which].size / item_size;
+	return index->data + index->header.sections[which].offset;
+}
+
+static const char *string_at(const struct index *index, uint32_t offset)
+{
+	size_t size;
+	const char *strings = section(index, INDEX_STRINGS, 1, &size);
+
+	return offset < size ? strings + offset : "";
+}
+
+const char *index_build_id(const struct index *index)
+{
+	return index->header.build_id;
+}
+
+void index_granules(const struct index *index, uint32_t *first, uint32_t *end)
+{
+	size_t count;
+
+	section(index, INDEX_GRANULES, sizeof(struct index_extent), &count);
+	*first = index->header.first_granule;
+	*end = *first + (uint32_t)count;
+}
+
+const struct rows_header *index_rows(const struct index *index, uint32_t granule, size_t *size)
+{
+	size_t count, rows_size;
+	const struct index_extent *granules =
+		section(index, INDEX_GRANULES, sizeof(*granules), &count);
+	const uint8_t *rows = section(index, INDEX_ROWS, 1, &rows_size);
+
+	*size = 0;
+	if (granule < index->header.first_granule || granule - index->header.first_granule >= count)
+		return NULL;
+
+	struct index_extent at = granules[granule - index->header.first_granule];
+
+	if (at.size < sizeof(struct rows_header) || at.offset % ROWS_ALIGN ||
+	    (uint64_t)at.offset + at.size > rows_size)
+		return NULL;
+
+	const struct rows_header *table = (const void *)(rows + at.offset);
+	uint64_t used = sizeof(*table) + table->nr_rules * sizeof(struct unwind_rule) +
+			table->nr_rows * sizeof(uint32_t);
+
+	if (table->nr_rules - 1 > GRANULE_MASK || table->nr_rows - 1 > GRANULE_MASK ||
+	    align_up(used, ROWS_ALIGN) != at.size)
+		return NULL;
+	*size = at.size;
+	return table;
+}
+
+size_t index_frames(const struct index *index, uint64_t file_off, struct index_frame *out,
+		    size_t max)
+{
+	size_t low = 0, high;
+	const struct index_symbol *symbols = section(index, INDEX_SYMBOLS, sizeof(*symbols), &high);
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (symbols[middle].file_off <= file_off)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (!max || !low || file_off - symbols[low - 1].file_off >= symbols[low - 1].size)
+		return 0;
+	*out = (struct index_frame){ .name = string_at(index, symbols[low - 1].name), .file = "" };
+	return out->name[0] != '\0';
+}
+
+bool index_find_function(const struct index *index, const char *name, uint64_t *file_off)
+{
+	size_t count;
+	const struct index_export *exports =
+		section(index, INDEX_EXPORTS, sizeof(*exports), &count);
+	uint32_t hash = index_name_hash(name, strlen(name));
+	size_t low = 0;
+
+	for (size_t high = count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+
+		if (exports[middle].hash < hash)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	for (; low < count && exports[low].hash == hash; low++) {
+		if (strcmp(string_at(index, exports[low].name), name) == 0) {
+			*file_off = exports[low].file_off;
+			return true;
+		}
+	}
+	return false;
+}

@@ -1,0 +1,39 @@
+/* A file's unwind rows while they are gathered from their several sources. All zeroes is empty. */
+#pragma once
+
+#include "base/interner.h"
+#include "objfile/elf_file.h"
+#include "objfile/index_writer.h"
+
+/* Where layers overlap, the earlier one wins. */
+enum row_layer {
+	LAYER_SIGRETURN, /* musl's generated CFI takes the trampoline for a plain function */
+	LAYER_EH_FRAME,
+	LAYER_ENTRY,
+	LAYER_DEBUG_FRAME,
+	LAYER_PLT,
+	NR_ROW_LAYERS,
+};
+
+struct layer_row {
+	uint32_t file_off;
+	uint32_t rule; /* its id in `rules` plus one, or 0 for a gap */
+};
+
+struct row_table {
+	struct interner rules;
+	VEC(struct layer_row) layers[NR_ROW_LAYERS]; /* each ascends, and ends in a gap */
+};
+
+/* Add in ascending order: the part of a range below the layer's end so far is dropped. */
+void row_table_add(struct row_table *table, enum row_layer layer, uint32_t file_off, uint32_t size,
+		   const struct unwind_rule *rule);
+/* Merges the layers into INDEX_ROWS and INDEX_GRANULES. */
+void row_table_write(const struct row_table *table, const struct elf_file *elf,
+		     struct index_writer *writer);
+void row_table_fini(struct row_table *table);
+
+static inline void cleanup_row_table(struct row_table *table)
+{
+	row_table_fini(table);
+}
