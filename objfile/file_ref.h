@@ -12,7 +12,7 @@ struct file_ref {
 	uint32_t dev_major, dev_minor;
 	uint64_t ino;
 	uint64_t ino_generation; /* 0 if unknown */
-	const char *path;	 /* may end in " (deleted)" */
+	const char *path;	 /* never NULL; may end in " (deleted)" */
 
 	pid_t pid;			     /* as our /proc numbers it */
 	pid_t ancestors[FILE_REF_ANCESTORS]; /* nearest first; unused ones are 0 */

@@ -19,7 +19,7 @@ struct objfiles_options {
 enum objfile_state {
 	OBJFILE_PENDING,
 	OBJFILE_READY,	/* final */
-	OBJFILE_FAILED, /* objfiles_get() for another process may make it pending again */
+	OBJFILE_FAILED, /* final, but objfiles_get() for another process may give a new file */
 };
 
 /* Forks the helper. Call it before the process has threads, from the thread that lives longest. */

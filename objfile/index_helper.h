@@ -1,0 +1,22 @@
+/*
+ * The small process that forks a worker for each request, and answers for workers that crash or
+ * get stuck. It touches no target's file itself, so it can always be stopped.
+ */
+#pragma once
+
+#include "objfile/index_cache.h"
+
+/* How many requests may be unanswered: in all, and for one device, which may be dead. */
+#define INDEX_HELPER_MAX_REQUESTS 128
+#define INDEX_HELPER_MAX_PER_DEVICE 64
+
+struct index_helper {
+	int socket; /* carries messages.h */
+	int pidfd;
+};
+
+/* Borrows the descriptors for the call. @inotify_fd may be -1. */
+MUST_CHECK int index_helper_start(struct index_helper *helper, struct index_cache cache,
+				  int inotify_fd, uint32_t parse_limit_ms, struct error *err);
+/* Its workers die with it, and nobody waits for them. Accepts descriptors of -1. */
+void index_helper_stop(struct index_helper *helper);

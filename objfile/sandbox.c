@@ -1,0 +1,225 @@
+#include "objfile/sandbox.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <poll.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/file.h"
+
+#define NOBODY 65534
+#define STALL_MS 200
+#define MAX_ERRNO 4095
+
+static void close_span(unsigned int first, unsigned int last)
+{
+	if (first > last || syscall(SYS_close_range, first, last, 0) == 0)
+		return;
+	/* A container's own seccomp policy may predate that call. */
+	for (long fd = first, limit = sysconf(_SC_OPEN_MAX); fd <= last && fd < limit; fd++)
+		close((int)fd);
+}
+
+void sandbox_close_others(const int *keep, size_t count)
+{
+	for (int from = 0;;) {
+		int next = INT_MAX;
+
+		for (size_t i = 0; i < count; i++) {
+			if (keep[i] >= from)
+				next = MIN(next, keep[i]);
+		}
+		if (next > from)
+			close_span((unsigned int)from, (unsigned int)next - 1);
+		if (next == INT_MAX)
+			break;
+		from = next + 1;
+	}
+
+	int fd;
+
+	do {
+		fd = open("/dev/null", O_RDWR);
+	} while (fd >= 0 && fd <= STDERR_FILENO);
+	cleanup_fd(&fd);
+}
+
+void sandbox_die_with(pid_t parent)
+{
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+		_exit(1);
+}
+
+static int set_limits(const struct sandbox_job *job, struct error *err)
+{
+	AUTO(bytes) struct bytes statm = { 0 };
+
+	if (file_read(AT_FDCWD, "/proc/self/statm", 4096, &statm, err) < 0)
+		return error_code(err);
+
+	uint64_t mapped = strtoull((char *)statm.items, NULL, 10) * (uint64_t)getpagesize();
+	const struct {
+		int resource;
+		rlim_t value;
+	} limits[] = {
+		{ RLIMIT_AS, mapped + job->memory_bytes },
+		{ RLIMIT_FSIZE, job->output_bytes },
+		{ RLIMIT_CPU, job->limit_ms / 1000 + 2 },
+		{ RLIMIT_CORE, 0 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+		struct rlimit limit;
+
+		if (getrlimit(limits[i].resource, &limit) < 0)
+			return error_set(err, -errno, "read resource limit");
+		limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, limits[i].value);
+		if (setrlimit(limits[i].resource, &limit) < 0)
+			return error_set(err, -errno, "set resource limit");
+	}
+	return 0;
+}
+
+static int drop_privileges(struct error *err)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	/* A service may lack CAP_SETUID. Its uid gives nothing that the filter lets through. */
+	if (setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 &&
+	    setresuid(NOBODY, NOBODY, NOBODY) < 0 && errno != EPERM && errno != EINVAL)
+		return error_set(err, -errno, "change user");
+	if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
+		return error_set(err, -errno, "drop capabilities");
+	return 0;
+}
+
+/* Other calls fail rather than kill, so that a new libc's harmless probing costs nothing. */
+static int filter_calls(struct error *err)
+{
+	static const int allowed[] = {
+		SCMP_SYS(read),		 SCMP_SYS(pread64), SCMP_SYS(write),  SCMP_SYS(lseek),
+		SCMP_SYS(brk),		 SCMP_SYS(mremap),  SCMP_SYS(munmap), SCMP_SYS(madvise),
+		SCMP_SYS(exit_group),	 SCMP_SYS(sysinfo), /* for qsort() */
+		SCMP_SYS(clock_gettime),
+	};
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+
+	if (!filter)
+		return error_set(err, -ENOMEM, "create seccomp filter");
+
+	int code = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1,
+				    SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
+
+	for (size_t i = 0; i < ARRAY_SIZE(allowed) && !code; i++)
+		code = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
+	if (!code)
+		code = seccomp_load(filter); /* sets no_new_privs first */
+	seccomp_release(filter);
+	return code ? error_set(err, code, "load seccomp filter") : 0;
+}
+
+static int confine(const struct sandbox_job *job, pid_t parent, struct error *err)
+{
+	/* A sanitizer's handlers could not run here. */
+	signal(SIGBUS, SIG_DFL);
+	signal(SIGSEGV, SIG_DFL);
+	signal(SIGXFSZ, SIG_IGN);
+	if (set_limits(job, err) < 0 || drop_privileges(err) < 0)
+		return error_code(err);
+	sandbox_die_with(parent); /* a change of user clears it */
+	return filter_calls(err);
+}
+
+/* Writes a struct error to @report_fd, whose code is 0 for success. */
+__attribute__((noreturn)) static void run_child(const struct sandbox_job *job, pid_t parent,
+						int report_fd)
+{
+	const int keep[] = { job->in_fd, job->out_fd, report_fd };
+	struct error report = { 0 };
+
+	sandbox_close_others(keep, ARRAY_SIZE(keep));
+	if (confine(job, parent, &report) < 0)
+		error_prepend(&report, "enter the sandbox");
+	else
+		report.code = job->run(job->in_fd, job->out_fd, &report);
+	/* Not _exit(), before which sanitizers make calls that the filter refuses. */
+	syscall(SYS_exit_group, file_write_all(report_fd, &report, sizeof(report)) < 0);
+	__builtin_trap();
+}
+
+/* True once the child has closed its end of the pipe, which it can do only by ending. */
+static bool await_end(const struct sandbox_job *job, pid_t child, int report_fd)
+{
+	uint64_t deadline_ns = clock_mono_ns() + job->limit_ms * NS_PER_MS, last_cpu_ns = 0;
+	struct pollfd hangup = { .fd = report_fd };
+	clockid_t cpu_clock;
+	bool can_watch = job->stalled && clock_getcpuclockid(child, &cpu_clock) == 0;
+
+	while (poll(&hangup, 1, (int)MIN(job->limit_ms, STALL_MS)) <= 0) {
+		if (clock_mono_ns() >= deadline_ns)
+			return false;
+		if (!can_watch)
+			continue;
+
+		uint64_t cpu_ns = clock_read_ns(cpu_clock);
+
+		if (cpu_ns == last_cpu_ns)
+			job->stalled(job->ctx);
+		last_cpu_ns = cpu_ns;
+	}
+	return true;
+}
+
+static int read_outcome(pid_t child, int report_fd, struct error *err)
+{
+	int status = 0;
+
+	if (waitpid(child, &status, 0) < 0)
+		return error_set(err, -errno, "wait for the parser");
+	if (WIFSIGNALED(status) && WTERMSIG(status) == SIGBUS)
+		return error_msg(err, -ESTALE, "the file shrank while it was read");
+	if (WIFSIGNALED(status))
+		return error_msg(err, -ECANCELED, "the parser crashed or ran out of memory (%s)",
+				 strsignal(WTERMSIG(status)));
+	if (read(report_fd, err, sizeof(*err)) != sizeof(*err) || err->code > 0 ||
+	    err->code < -MAX_ERRNO)
+		return error_msg(err, -ECANCELED, "the parser ended without a result");
+	err->text[sizeof(err->text) - 1] = '\0';
+	return err->code;
+}
+
+int sandbox_run(const struct sandbox_job *job, struct error *err)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return error_set(err, -errno, "create pipe");
+
+	AUTO(fd) int report_fd = ends[0];
+	pid_t parent = getpid(), child = fork();
+
+	if (child == 0)
+		run_child(job, parent, ends[1]);
+	cleanup_fd(&ends[1]);
+	if (child < 0)
+		return error_set(err, -errno, "start the parser");
+	if (await_end(job, child, report_fd))
+		return read_outcome(child, report_fd, err);
+
+	struct pollfd hangup = { .fd = report_fd };
+
+	kill(child, SIGKILL);
+	if (poll(&hangup, 1, STALL_MS) > 0)
+		waitpid(child, NULL, 0);
+	return error_msg(err, -ETIME, "the parser took more than %u ms", job->limit_ms);
+}

@@ -1,0 +1,31 @@
+/*
+ * Runs a function on hostile input, in a child with no privileges that can only compute and use
+ * two descriptors. The caller must have one thread.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct sandbox_job {
+	int (*run)(int in_fd, int out_fd, struct error *err);
+	int in_fd, out_fd;
+	uint32_t limit_ms;
+	uint64_t memory_bytes; /* of new address space */
+	uint64_t output_bytes;
+	/* Optional. Called, maybe often, while the child waits for input and uses no CPU. */
+	void (*stalled)(void *ctx);
+	void *ctx;
+};
+
+/*
+ * Returns what the job did; or -ETIME, -ESTALE if its input shrank, or -ECANCELED if it crashed.
+ * Does not wait for a child that will not die.
+ */
+MUST_CHECK int sandbox_run(const struct sandbox_job *job, struct error *err);
+
+/* For a new child: closes every descriptor but @keep, and opens /dev/null as 0, 1 and 2. */
+void sandbox_close_others(const int *keep, size_t count);
+/* For a new child: be killed when @parent ends, even if it already has. */
+void sandbox_die_with(pid_t parent);
