@@ -20,7 +20,7 @@ struct delivery_options {
 
 struct delivery_stats {
 	uint64_t windows_stored;
-	uint64_t windows_dropped;  /* the queue was full, or the store could not take them */
+	uint64_t windows_dropped;  /* the queue was full, or the disk refused them */
 	uint64_t windows_sent;	   /* every profile in them got a final answer */
 	uint64_t windows_unsent;   /* waiting in the store now */
 	uint64_t windows_given_up; /* too old, evicted or damaged before they were sent */

@@ -74,12 +74,15 @@ uint32_t profile_add_string_len(struct profile *profile, const char *text, size_
 	/* Only valid strings are in the table, so a hit needs no check. */
 	if (!len || interner_find(&profile->strings, text, len, &id))
 		return id;
-	if (utf8_valid(text, len) && !memchr(text, '\0', len))
+	if (len <= PROFILE_MAX_STRING_BYTES && utf8_valid(text, len) && !memchr(text, '\0', len))
 		return interner_add(&profile->strings, text, len);
 
 	AUTO(free) char *repaired = utf8_repair(text, len);
 
-	return interner_add_str(&profile->strings, repaired);
+	len = strnlen(repaired, PROFILE_MAX_STRING_BYTES);
+	while ((repaired[len] & 0xc0) == 0x80)
+		len--;
+	return interner_add(&profile->strings, repaired, len);
 }
 
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping,

@@ -19,6 +19,8 @@
 #define PROFILE_LABEL_SERVICE "service_name"
 
 #define PROFILE_MAX_COMMENTS 256
+/* Pyroscope cuts longer ones, and refuses the profile if that splits a character. */
+#define PROFILE_MAX_STRING_BYTES 65535
 
 enum profile_mapping_flag {
 	PROFILE_HAS_FUNCTIONS = 1 << 0,
@@ -91,7 +93,7 @@ MUST_CHECK struct profile *profile_new_flow_only(enum profile_kind kind);
 void profile_free(struct profile *profile); /* accepts NULL */
 DEFINE_AUTO(profile)
 
-/* Ill-formed UTF-8 is repaired. NULL is taken for "". */
+/* Ill-formed UTF-8 is repaired, and overlong text is cut. NULL is taken for "". */
 uint32_t profile_add_string(struct profile *profile, const char *text);
 uint32_t profile_add_string_len(struct profile *profile, const char *text, size_t len);
 /* Add the main executable's first. @flags join those that the mapping already has. */

@@ -185,11 +185,11 @@ static struct profile *extract(const struct profile *from, const struct selectio
 	return to;
 }
 
-static struct selection select_nonzero(const struct profile *profile)
+static struct selection select_nonzero(const struct profile *profile, size_t first, size_t end)
 {
 	struct selection selection = { 0 };
 
-	for (size_t index = 0; index < profile_nr_samples(profile); index++) {
+	for (size_t index = first; index < MIN(end, profile_nr_samples(profile)); index++) {
 		const int64_t *values = profile_sample(profile, index).values;
 		bool any = false;
 
@@ -203,7 +203,7 @@ static struct selection select_nonzero(const struct profile *profile)
 
 struct profile *profile_drop_labels(const struct profile *profile, const char *const *keys)
 {
-	AUTO(selection) struct selection all = select_nonzero(profile);
+	AUTO(selection) struct selection all = select_nonzero(profile, 0, SIZE_MAX);
 
 	return extract(profile, &all, keys);
 }
@@ -211,6 +211,13 @@ struct profile *profile_drop_labels(const struct profile *profile, const char *c
 struct profile *profile_normalize(const struct profile *profile)
 {
 	return profile_drop_labels(profile, NULL);
+}
+
+struct profile *profile_slice(const struct profile *profile, size_t first, size_t count)
+{
+	AUTO(selection) struct selection some = select_nonzero(profile, first, first + count);
+
+	return extract(profile, &some, NULL);
 }
 
 static bool same_type(const struct profile *a, struct profile_type x, const struct profile *b,
@@ -257,7 +264,7 @@ int profile_merge(struct profile *into, const struct profile *from, struct error
 		return error_code(err);
 
 	AUTO(copier) struct copier c = { .from = from, .to = into };
-	AUTO(selection) struct selection all = select_nonzero(from);
+	AUTO(selection) struct selection all = select_nonzero(from, 0, SIZE_MAX);
 
 	copy_contents(&c, &all);
 	extend_span(into, from);
@@ -268,7 +275,7 @@ int profile_merge(struct profile *into, const struct profile *from, struct error
 void profile_split(const struct profile *profile, const char *key, const char *const *drop_keys,
 		   struct profile_parts *out)
 {
-	AUTO(selection) struct selection all = select_nonzero(profile);
+	AUTO(selection) struct selection all = select_nonzero(profile, 0, SIZE_MAX);
 	AUTO(map) struct map group_of_value = { 0 };
 	VEC(struct group) groups = { 0 };
 

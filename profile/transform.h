@@ -12,6 +12,8 @@ MUST_CHECK struct profile *profile_normalize(const struct profile *profile);
 /* Without the labels in the NULL-terminated list @keys. Samples that become equal are merged. */
 MUST_CHECK struct profile *profile_drop_labels(const struct profile *profile,
 					       const char *const *keys);
+/* Only the @count samples from index @first. */
+MUST_CHECK struct profile *profile_slice(const struct profile *profile, size_t first, size_t count);
 /*
  * Adds every value of @from to @into, whose time span grows to cover both. That suits snapshot
  * types only if the two describe different processes. Fails if their sample types differ.

@@ -1,0 +1,51 @@
+/*
+ * The windows under a state directory, for the one daemon that writes them: history and the queue
+ * of what is still to be sent. Its calls block on the disk, and belong to one thread at a time.
+ */
+#pragma once
+
+#include "store/window.h"
+
+/* Unsent windows that the disk refuses wait in memory, up to this much. */
+#define STORE_MAX_MEMORY_BYTES ((size_t)8 << 20)
+
+struct store;
+
+/* Past either, the oldest windows go, sent or not. The newest is never removed for its size. */
+struct store_limits {
+	uint64_t bytes, age_ns;
+};
+
+struct store_entry {
+	uint64_t id; /* grows with each window, whatever the clock does */
+	uint64_t time_ns, duration_ns;
+	bool unsent;
+};
+
+struct store_stats {
+	uint64_t bytes;		 /* on disk, in whole blocks */
+	uint64_t unsent;	 /* windows */
+	uint64_t evicted_unsent; /* windows, since opening */
+};
+
+/* Creates @state_dir if need be, and locks it. -EBUSY if another process has it. */
+MUST_CHECK int store_open(const char *state_dir, struct store_limits limits, struct store **out,
+			  struct error *err);
+void store_free(struct store *store); /* accepts NULL */
+DEFINE_AUTO(store)
+
+/*
+ * Adds @window, then applies the limits as of its end. If the disk refuses it this fails, but an
+ * @unsent one is still listed, from memory.
+ */
+MUST_CHECK int store_append(struct store *store, const struct window *window, bool unsent,
+			    struct error *err);
+/* Entries are in order of id. */
+size_t store_count(const struct store *store);
+struct store_entry store_entry(const struct store *store, size_t index);
+/* As window_decode(). -ENOENT if the window has gone. */
+MUST_CHECK int store_load(struct store *store, uint64_t id, struct window *window,
+			  struct error *err);
+/* The window is no longer to be sent. A failure means that a restart would send it again. */
+MUST_CHECK int store_settle(struct store *store, uint64_t id, struct error *err);
+struct store_stats store_get_stats(const struct store *store);

@@ -1,0 +1,131 @@
+#include "store/window.h"
+
+#include <zlib.h>
+
+#include "base/alloc.h"
+#include "base/reader.h"
+#include "profile/pprof.h"
+
+#define MAGIC "SMOLDWIN"
+#define MAGIC_LEN 8
+#define CHECKSUM_LEN 4
+
+enum record_type {
+	RECORD_LABEL = 1,
+	RECORD_PROFILE = 2,
+};
+
+void window_add_profiles(struct window *window, struct profile *const *profiles, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (!profiles[i])
+			continue;
+		window->time_ns = profiles[i]->time_ns;
+		window->duration_ns = profiles[i]->duration_ns;
+		vec_push(&window->profiles, profiles[i]);
+	}
+}
+
+static void put_uint(struct bytes *out, uint64_t value, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		vec_push(out, (uint8_t)(value >> (8 * i)));
+}
+
+static void put_record(struct bytes *out, enum record_type type, const char *name, const void *data,
+		       size_t len)
+{
+	put_uint(out, type, 4);
+	put_uint(out, strlen(name) + 1 + len, 4);
+	vec_append(out, name, strlen(name) + 1);
+	vec_append(out, data, len);
+}
+
+void window_encode(const struct window *window, struct bytes *out)
+{
+	size_t start = out->len;
+
+	vec_append(out, MAGIC, MAGIC_LEN);
+	put_uint(out, WINDOW_FORMAT_VERSION, 4);
+	put_uint(out, window->time_ns, 8);
+	put_uint(out, window->duration_ns, 8);
+	vec_for_each(label, &window->labels)
+		put_record(out, RECORD_LABEL, label->key, label->value, strlen(label->value));
+	vec_for_each(profile, &window->profiles) {
+		enum profile_kind kind = (*profile)->kind;
+		AUTO(bytes) struct bytes pprof = { 0 };
+
+		pprof_encode(*profile, &pprof);
+		put_record(out, RECORD_PROFILE,
+			   kind == PROFILE_OTHER ? "" : profile_kinds[kind].name, pprof.items,
+			   pprof.len);
+	}
+	put_uint(out, crc32_z(0, out->items + start, out->len - start), CHECKSUM_LEN);
+}
+
+static int read_record(struct reader *file, struct window *window, struct error *err)
+{
+	uint32_t type = reader_u32(file);
+	struct reader record = reader_sub(file, reader_u32(file));
+
+	if (!file->failed && type != RECORD_LABEL && type != RECORD_PROFILE)
+		return 0;
+
+	const char *name = reader_str(&record);
+	size_t len = reader_left(&record);
+	const uint8_t *data = reader_take(&record, len);
+
+	if (!name || !data)
+		return error_msg(err, -EBADMSG, "the record is cut off");
+	if (type == RECORD_LABEL) {
+		AUTO(free) char *value = xstrndup((const char *)data, len);
+
+		labels_set(&window->labels, name, value);
+		return 0;
+	}
+
+	struct profile *profile = NULL;
+
+	if (pprof_decode(data, len, &profile, err) < 0)
+		return error_code(err);
+	vec_push(&window->profiles, profile);
+	return 0;
+}
+
+int window_decode(const void *data, size_t len, struct window *window, struct error *err)
+{
+	struct reader whole = reader_of(data, len);
+	struct reader file = reader_sub(&whole, len - MIN(len, CHECKSUM_LEN));
+	const uint8_t *magic = reader_take(&file, MAGIC_LEN);
+	uint32_t version = reader_u32(&file);
+
+	if (file.failed || memcmp(magic, MAGIC, MAGIC_LEN) != 0)
+		return error_msg(err, -EBADMSG, "not a window file, or one that is cut off");
+	if (reader_u32(&whole) != crc32_z(0, file.data, file.len))
+		return error_msg(err, -EBADMSG,
+				 "the checksum is wrong: the file is damaged or cut off");
+	if (version != WINDOW_FORMAT_VERSION)
+		return error_msg(
+			err, -ENOTSUP,
+			"it is in format %u, and this smolder reads format %d; upgrade smolder",
+			version, WINDOW_FORMAT_VERSION);
+	window->time_ns = reader_u64(&file);
+	window->duration_ns = reader_u64(&file);
+	if (file.failed)
+		return error_msg(err, -EBADMSG, "the header is cut off");
+	while (reader_left(&file)) {
+		size_t offset = file.pos;
+
+		if (read_record(&file, window, err) < 0)
+			return error_wrap(err, "record at offset %zu", offset);
+	}
+	return 0;
+}
+
+void window_fini(struct window *window)
+{
+	vec_for_each(profile, &window->profiles)
+		profile_free(*profile);
+	vec_fini(&window->profiles);
+	labels_fini(&window->labels);
+}

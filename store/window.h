@@ -1,0 +1,32 @@
+/* One window's profiles, and their form on disk, which docs/store.md describes. */
+#pragma once
+
+#include "base/error.h"
+#include "profile/labels.h"
+#include "profile/profile.h"
+
+#define WINDOW_FORMAT_VERSION 1
+
+/* All zeroes is an empty one. It owns its profiles. */
+struct window {
+	uint64_t time_ns, duration_ns;
+	struct labels labels; /* as configured when it was taken */
+	VEC(struct profile *) profiles;
+};
+
+/* Takes over those of @profiles that are not NULL, and their times. */
+void window_add_profiles(struct window *window, struct profile *const *profiles, size_t count);
+/* Appends the file's bytes to @out. */
+void window_encode(const struct window *window, struct bytes *out);
+/*
+ * Fills the empty @window, which needs window_fini() even on failure. -EBADMSG for damage, and
+ * -ENOTSUP for a later version's file.
+ */
+MUST_CHECK int window_decode(const void *data, size_t len, struct window *window,
+			     struct error *err);
+void window_fini(struct window *window);
+
+static inline void cleanup_window(struct window *window)
+{
+	window_fini(window);
+}
