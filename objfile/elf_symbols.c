@@ -22,26 +22,6 @@ struct flattener {
 	uint32_t done; /* ranges below this offset are final */
 };
 
-/* Static links and version scripts make these local, and the heap profiler still needs them. */
-static bool is_allocator(const char *name)
-{
-	static const char *const names[] = {
-		"malloc",   "calloc",	     "realloc",	       "reallocarray", "free",
-		"memalign", "aligned_alloc", "posix_memalign", "valloc",       "pvalloc",
-	};
-	static const char *const operators[] = { "_Znw", "_Zna", "_Zdl", "_Zda" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		if (strcmp(name, names[i]) == 0)
-			return true;
-	}
-	for (size_t i = 0; i < ARRAY_SIZE(operators); i++) {
-		if (text_starts_with(name, operators[i]))
-			return true;
-	}
-	return false;
-}
-
 static void add_symbol(struct elf_symbols *symbols, const struct elf_file *elf,
 		       const Elf64_Sym *raw, struct reader names, bool old_version)
 {
@@ -70,8 +50,7 @@ static void add_symbol(struct elf_symbols *symbols, const struct elf_file *elf,
 			 .size = raw->st_size ? code.size : 0,
 			 .local = local,
 			 .old_version = old_version || (name[len] == '@' && name[len + 1] != '@'),
-			 .ifunc = type == STT_GNU_IFUNC,
-			 .findable = type == STT_FUNC && (!local || is_allocator(name)),
+			 .findable = type == STT_FUNC,
 		 });
 }
 

@@ -11,9 +11,8 @@ struct elf_symbol {
 	uint32_t name_at; /* within INDEX_STRINGS, or 0 until it is written */
 	bool local;
 	bool old_version; /* kept only for programs that were linked long ago */
-	bool ifunc;
-	bool plt;      /* a stub that jumps to the function of this name */
-	bool findable; /* by index_find_function() */
+	bool plt;	  /* a stub that jumps to the function of this name */
+	bool findable;	  /* by index_find_function() */
 };
 
 struct elf_symbols {

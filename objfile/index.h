@@ -41,7 +41,7 @@ const struct rows_header *index_rows(const struct index *index, uint32_t granule
 size_t index_frames(const struct index *index, uint64_t file_off, struct index_frame *out,
 		    size_t max);
 /*
- * Finds a function that the file defines, by the exact name of any global or weak alias, or of a
- * local allocator entry point. IFUNC resolvers and PLT stubs are never found.
+ * Finds a function that the file defines, by the exact name of any alias. A global in its current
+ * version wins over others of that name. IFUNC resolvers and PLT stubs are never found.
  */
 bool index_find_function(const struct index *index, const char *name, uint64_t *file_off);
