@@ -21,3 +21,8 @@ format:
 .PHONY: settings-page
 settings-page: $(BUILD)/unit-tests
 	UPDATE_DOCS=1 $(BUILD)/unit-tests settings_page_matches_the_table
+
+$(BUILD)/index-cost: $(addprefix $(BUILD)/obj/,bench/index_cost.o \
+		     $(filter base/% objfile/%,$(OBJECTS)))
+	$(call say,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
