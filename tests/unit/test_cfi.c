@@ -87,7 +87,9 @@ static struct unwind_rule rule_after(const char *directives)
 
 	snprintf(source, sizeof(source), FUNCTION("f", "nop; %s; nop"), directives);
 
-	AUTO(index) struct index *index = fixture_index(fixture_build("lib", ASSEMBLE, source));
+	/* The linker complains about the cases that are wrong on purpose. */
+	const char *path = fixture_build("lib", ASSEMBLE " 2>/dev/null", source);
+	AUTO(index) struct index *index = fixture_index(path);
 
 	return fixture_rule(index, fixture_offset(index, "f") + 1);
 }
