@@ -61,8 +61,10 @@ int config_check(char **argv, char **envp, FILE *out, struct error *err)
 	AUTO(free) char *file_flag = NULL;
 	AUTO(config) struct config config = { 0 };
 
-	if (count > 1 && argv[1][0] != '-')
-		args[1] = file_flag = xasprintf("--config=%s", argv[1]);
+	if (count > 1 && argv[1][0] != '-') {
+		file_flag = xasprintf("--config=%s", argv[1]);
+		args[1] = file_flag;
+	}
 	if (config_load(&config, args, envp, err) < 0)
 		return error_code(err);
 	if (config.action == CONFIG_SHOW_HELP)

@@ -67,11 +67,10 @@ void config_print_help(FILE *out)
 		AUTO(free) char *preset = describe_default(setting);
 		AUTO(free) char *choices = setting->max ? NULL : value_describe(setting);
 		AUTO(free)
-		char *text =
-			xasprintf("%s%s%s%s%s%s%s", setting->help, choices ? ": " : "",
-				  choices ?: "",
-				  setting_is_list(setting) && !choices ? ". Repeatable" : "",
-				  preset ? " (default: " : "", preset ?: "", preset ? ")" : "");
+		char *text = xasprintf(
+			"%s%s%s%s%s%s%s", setting->help, choices ? ": " : "", choices ?: "",
+			setting_is_list(setting) && !choices ? ". Repeatable" : "",
+			preset ? " (default: " : "", preset ?: "", preset ? ")" : "");
 
 		if (setting->heading)
 			fprintf(out, "\n%s:\n", setting->heading);

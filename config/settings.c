@@ -14,8 +14,8 @@
 #define DAY (1440 * MINUTE)
 
 /* A member of the wrong C type does not compile. */
-#define FIELD(kind, c_type, member)                                             \
-	.type = (kind), .offset = _Generic(((struct config *)0)->member, c_type \
+#define FIELD(kind, c_type, member)                                                     \
+	.type = (kind), .offset = _Generic(((struct config *)0)->member, typeof(c_type) \
 					   : offsetof(struct config, member))
 #define RANGE(kind, member, low, high) FIELD(kind, uint64_t, member), .min = (low), .max = (high)
 

@@ -15,6 +15,7 @@
 
 #define MAX_FILE_BYTES ((size_t)1 << 20)
 #define BOM "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct parser {
 	char *rest; /* of the file */
@@ -33,12 +34,31 @@ static char *trim_end(char *start, char *end)
 	return start;
 }
 
+/* Text pasted from a web page has them for spaces. Those inside quotes are meant. */
+static void blank_no_break_spaces(char *line)
+{
+	char *to = line;
+	const char *from = line;
+	size_t len = strcspn(line, "\"'\r\n");
+
+	while (from < line + len) {
+		bool found = text_starts_with(from, NO_BREAK_SPACE);
+
+		*to++ = (char)(found ? ' ' : *from);
+		from += found ? strlen(NO_BREAK_SPACE) : 1;
+	}
+	/* The slack goes to the front, where it is only more indent. */
+	memmove(line + (from - to), line, (size_t)(to - line));
+	memset(line, ' ', (size_t)(from - to));
+}
+
 static char *next_line(char *buffer, int size, void *ctx)
 {
 	struct parser *p = ctx;
 
 	if (!*p->rest || p->failed_line)
 		return NULL;
+	blank_no_break_spaces(p->rest);
 
 	/* Without its indent, or inih would take it for the rest of the line before. */
 	char *start = p->rest + strspn(p->rest, " \t");

@@ -6,11 +6,11 @@
 
 /* The message tree lives in one arena, and borrows its strings and values from the profile. */
 
-#define NEW_MESSAGE(arena, type, init)                            \
-	({                                                        \
-		type *message = arena_alloc(arena, sizeof(type)); \
-		init(message);                                    \
-		message;                                          \
+#define NEW_MESSAGE(arena, type, init)                                    \
+	({                                                                \
+		typeof(type) *message = arena_alloc(arena, sizeof(type)); \
+		init(message);                                            \
+		message;                                                  \
 	})
 
 static void *new_pointers(struct arena *arena, size_t count)

@@ -97,7 +97,8 @@ TEST(config_reads_files_as_people_write_them)
 	char *text = xasprintf("\xef\xbb\xbf# %0999d\r\n\r\n[Smolder]\r\n"
 			       "Store_Size = 1.5 GiB ; roomy\r\n"
 			       "\t  STATE-DIR: \"/srv/a ;b\" # quoted\r\n"
-			       "unwinder = FP\rlabel = long=%01500d\n"
+			       "unwinder\xc2\xa0=\xc2\xa0"
+			       "FP\rlabel = long=%01500d\n"
 			       "url = 'http://u:p@[::1]:80/x'",
 			       0, 0);
 
