@@ -15,3 +15,11 @@
 #define ARCH_ELF_MACHINE 62 /* EM_X86_64 */
 /* Bytes below the stack pointer that still belong to the running function. */
 #define ARCH_RED_ZONE 128
+
+/* A signal's ucontext: where the interrupted registers are, from the trampoline's stack pointer. */
+#define ARCH_UCONTEXT_PC 168
+static inline unsigned int arch_ucontext_offset(unsigned int dwarf_reg)
+{
+	/* One nibble for each DWARF register: its place in struct sigcontext. */
+	return 40 + 8 * (unsigned int)((0x76543210fa89becdULL >> (dwarf_reg * 4)) & 0xf);
+}

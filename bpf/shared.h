@@ -1,0 +1,217 @@
+/* The layout of everything that BPF and user space exchange, apart from unwind rows. */
+#pragma once
+
+#include <linux/types.h>
+
+#include "bpf/arch.h"
+#include "bpf/rows.h"
+
+#define MAX_USER_FRAMES 512
+#define MAX_KERNEL_FRAMES 127
+#define NAME_SIZE 16 /* TASK_COMM_LEN */
+
+/* Counts are in fixed point, because a sampled allocation stands for a fraction of objects. */
+#define COUNT_SHIFT 16
+#define COUNT_ONE (1ULL << COUNT_SHIFT)
+
+enum sample_kind {
+	SAMPLE_CPU,
+	SAMPLE_ALLOC,
+	NR_SAMPLE_KINDS,
+};
+
+/* One program image in one process. A pid alone is reused, and survives exec. */
+struct process_key {
+	__u64 start_ns;
+	__u32 pid; /* in the agent's PID namespace */
+	__u32 exec_id;
+};
+
+/* Walking */
+
+#define MAX_HIJACKED 4
+
+/* The registers of one frame. */
+struct cursor {
+	__u64 pc;		  /* inside the instruction: a return address is stored less one */
+	__u64 regs[ARCH_NR_REGS]; /* by DWARF number */
+	__u32 known;		  /* a bit for each of regs */
+	__u32 guessed;		  /* reached by a frame pointer, so it may not be a frame at all */
+	/* A return probe replaces a return address with its trampoline's. These undo that. */
+	__u64 trampoline;
+	struct {
+		__u64 slot, ra;
+	} hijacked[MAX_HIJACKED];
+};
+
+enum stack_end {
+	STACK_WHOLE, /* it reaches the thread's root, or the thread has no user stack */
+	STACK_STUCK, /* no rule, or no readable memory, leads further */
+	STACK_TOO_DEEP,
+	STACK_NO_ROOM,	/* a copy was needed and there was no room for it */
+	STACK_COPIED,	/* not an end yet: user space goes on from the cursor */
+	STACK_NO_INDEX, /* user space only: a file's index did not come in time */
+	STACK_REMAPPED, /* user space only: other code was mapped where a frame was */
+	NR_STACK_ENDS,
+};
+
+/* Records on the ring buffer */
+
+enum record_type {
+	RECORD_TRACE,
+	RECORD_PAGE,
+};
+
+#define TRACE_KERNEL_THREAD 1
+#define TRACE_NO_PAGES 2 /* a copy of a stack that could not be read */
+
+/* A stack, and the first sample that had it. Later ones go to the count table under its hash. */
+struct trace_head {
+	__u16 type;
+	__u16 scratch; /* which writer: ties a copied stack to its pages */
+	__u32 epoch;   /* of the window */
+	__u64 hash;
+	__u64 time_ns;	  /* CLOCK_MONOTONIC, as everywhere here */
+	__u64 generation; /* of the mappings that the walk used; 0 for none */
+	__u64 count, bytes;
+	struct process_key process;
+	char comm[NAME_SIZE], thread_name[NAME_SIZE];
+	__u16 nr_kernel, nr_user;
+	__u8 kind; /* enum sample_kind */
+	__u8 end;  /* enum stack_end */
+	__u16 flags;
+	/* Then the kernel's frames and the user's, each leaf first. For STACK_COPIED, a cursor. */
+};
+
+#define COPY_PAGE_SIZE 4096
+#define COPY_MAX_PAGES 64
+
+/* Part of a copied stack. Its pages come in rising order, ahead of its trace. */
+struct page_record {
+	__u16 type;
+	__u16 scratch;
+	__u32 nth; /* 0 starts a new copy */
+	__u64 addr;
+	__u8 data[COPY_PAGE_SIZE];
+};
+
+/* Counting */
+
+#define COUNT_PROBES 8
+
+/* Each CPU has two open-addressed tables of these. The epoch's lowest bit picks the live one. */
+struct count_slot {
+	__u64 hash; /* 0 while free */
+	__u64 count, bytes;
+	__u64 last_ns;
+};
+
+enum bpf_counter {
+	BPF_CPU_SAMPLES,
+	BPF_ALLOC_SAMPLES,
+	BPF_LOST_RING_FULL,
+	BPF_LOST_NO_SCRATCH,
+	BPF_LOST_CALLS_FULL,
+	BPF_LOST_LIVE_FULL,
+	BPF_WALKED_SAMPLES, /* CPU samples that needed no copy, and what they cost */
+	BPF_WALKED_FRAMES,
+	BPF_WALKED_NS,
+	BPF_COPIED_NS,
+	NR_BPF_COUNTERS,
+};
+
+struct cpu_state {
+	__u64 writers[2];   /* programs now using each count table */
+	__u64 counters[14]; /* by enum bpf_counter */
+};
+
+/* Tables for the walk, which user space writes in place */
+
+#define TABLE_WAYS 4
+#define MAX_TABLE_MAPPINGS 64
+#define FILE_NO_TABLE 0		/* anonymous code, or a file that could not be indexed */
+#define FILE_UNKNOWN 0xffffffff /* not indexed yet */
+
+struct table_mapping {
+	__u64 start, file_off;
+	__u32 size;
+	__u32 file; /* its serial number */
+};
+
+/* A process's executable mappings, in one of the TABLE_WAYS slots that its pid picks. */
+struct process_table {
+	__u32 seq; /* odd while it is being written */
+	__u16 nr_mappings;
+	__u16 complete; /* the process has no other code */
+	struct process_key key;
+	/* When the addresses last took on a new meaning. No two tables ever share a value. */
+	__u64 generation;
+	struct table_mapping mappings[MAX_TABLE_MAPPINGS]; /* sorted */
+};
+
+#define GRANULE_KEY(file, granule) ((__u64)(file) << 32 | (granule))
+#define GRANULE_NO_TABLE 0xffffffff
+
+/* Where a granule's rows are in the pool, in units of ROWS_ALIGN bytes. */
+struct granule_set {
+	struct {
+		__u64 key; /* 0 while free */
+		__u32 pos;
+		__u32 reserved;
+	} ways[TABLE_WAYS];
+};
+
+static inline __u64 mix(__u64 hash, __u64 value)
+{
+	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ (hash >> 29);
+}
+
+/* @nr_sets is a power of two. */
+static inline __u32 set_of(__u64 key, __u32 nr_sets)
+{
+	return (__u32)(mix(0, key) >> 32) & (nr_sets - 1);
+}
+
+/* Heap */
+
+/* How a probed function takes its arguments: the probe's cookie. */
+enum heap_call {
+	HEAP_MALLOC,	     /* (size) */
+	HEAP_CALLOC,	     /* (count, size) */
+	HEAP_REALLOC,	     /* (old, size) */
+	HEAP_REALLOCARRAY,   /* (old, count, size) */
+	HEAP_MEMALIGN,	     /* (alignment, size) */
+	HEAP_POSIX_MEMALIGN, /* (out, alignment, size) */
+	HEAP_FREE,	     /* (old) */
+};
+
+struct live_key {
+	struct process_key process;
+	__u64 addr;
+};
+
+/* A sampled allocation that has not been freed. */
+struct live_block {
+	__u64 hash; /* of its trace */
+	__u64 count, bytes;
+	__u64 time_ns;
+};
+
+/* Scope */
+
+#define PID_LIMIT (4 * 1024 * 1024) /* PID_MAX_LIMIT */
+#define MAX_SCOPE_CGROUPS 16
+
+struct scope_cgroup {
+	__u64 id;	 /* its directory's inode number */
+	__u64 hierarchy; /* 0 for cgroup v2 */
+};
+
+#define KERNEL_NAME_SIZE 600 /* KSYM_NAME_LEN, and a module's name */
+
+_Static_assert(sizeof(struct cursor) == 216, "cursor layout changed");
+_Static_assert(sizeof(struct trace_head) == 104, "trace_head layout changed");
+_Static_assert(sizeof(struct cpu_state) == 128 && NR_BPF_COUNTERS <= 14, "cpu_state overflows");
+_Static_assert(sizeof(struct process_table) == 32 + 24 * MAX_TABLE_MAPPINGS, "layout changed");
+_Static_assert(sizeof(struct granule_set) == 64, "a granule_set is one cache line");
