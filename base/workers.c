@@ -1,0 +1,147 @@
+#include "base/workers.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+
+#define STACK_SIZE ((size_t)256 * 1024)
+
+struct queue {
+	struct job *first, *last;
+};
+
+struct workers {
+	pthread_mutex_t lock;
+	struct queue waiting, finished;
+	unsigned int threads, max_threads;
+	bool abandoned; /* the last thread to leave frees this */
+	int event_fd;
+	size_t outstanding; /* the loop's alone */
+};
+
+static void enqueue(struct queue *queue, struct job *job)
+{
+	job->next = NULL;
+	*(queue->first ? &queue->last->next : &queue->first) = job;
+	queue->last = job;
+}
+
+static struct job *dequeue(struct queue *queue)
+{
+	struct job *job = queue->first;
+
+	if (job)
+		queue->first = job->next;
+	return job;
+}
+
+static void unlock_and_maybe_free(struct workers *workers)
+{
+	bool last = workers->abandoned && !workers->threads;
+
+	pthread_mutex_unlock(&workers->lock);
+	if (last) {
+		close(workers->event_fd);
+		free(workers);
+	}
+}
+
+/* A thread ends as soon as it has nothing to do. */
+static void *work(void *arg)
+{
+	struct workers *workers = arg;
+	struct job *job;
+
+	pthread_mutex_lock(&workers->lock);
+	while (!workers->abandoned && (job = dequeue(&workers->waiting))) {
+		pthread_mutex_unlock(&workers->lock);
+		job->run(job);
+		pthread_mutex_lock(&workers->lock);
+		enqueue(&workers->finished, job);
+		eventfd_write(workers->event_fd, 1);
+	}
+	workers->threads--;
+	unlock_and_maybe_free(workers);
+	return NULL;
+}
+
+int workers_new(unsigned int max_threads, struct workers **out, struct error *err)
+{
+	int event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+	if (event_fd < 0)
+		return error_set(err, -errno, "create an eventfd");
+	*out = xmalloc(sizeof(**out));
+	**out = (struct workers){ .lock = PTHREAD_MUTEX_INITIALIZER,
+				  .max_threads = max_threads,
+				  .event_fd = event_fd };
+	return 0;
+}
+
+void workers_free(struct workers *workers)
+{
+	if (!workers)
+		return;
+	pthread_mutex_lock(&workers->lock);
+	workers->abandoned = true;
+	unlock_and_maybe_free(workers);
+}
+
+/* If this fails, the job waits for the thread of a later one. */
+static bool start_thread(struct workers *workers)
+{
+	pthread_attr_t attr;
+	pthread_t thread;
+	sigset_t all;
+
+	sigfillset(&all);
+	pthread_attr_init(&attr);
+	pthread_attr_setdetachstate(&attr, PTHREAD_CREATE_DETACHED);
+	pthread_attr_setstacksize(&attr, STACK_SIZE);
+	pthread_attr_setsigmask_np(&attr, &all);
+
+	int code = pthread_create(&thread, &attr, work, workers);
+
+	pthread_attr_destroy(&attr);
+	return code == 0;
+}
+
+void workers_submit(struct workers *workers, struct job *job)
+{
+	workers->outstanding++;
+	pthread_mutex_lock(&workers->lock);
+	enqueue(&workers->waiting, job);
+	if (workers->threads < workers->max_threads && start_thread(workers))
+		workers->threads++;
+	pthread_mutex_unlock(&workers->lock);
+}
+
+int workers_fd(const struct workers *workers)
+{
+	return workers->event_fd;
+}
+
+void workers_collect(struct workers *workers)
+{
+	eventfd_t ignored;
+
+	eventfd_read(workers->event_fd, &ignored);
+	pthread_mutex_lock(&workers->lock);
+
+	struct queue finished = workers->finished;
+
+	workers->finished = (struct queue){};
+	pthread_mutex_unlock(&workers->lock);
+	for (struct job *job; (job = dequeue(&finished));) {
+		workers->outstanding--;
+		job->done(job);
+	}
+}
+
+size_t workers_outstanding(const struct workers *workers)
+{
+	return workers->outstanding;
+}

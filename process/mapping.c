@@ -1,0 +1,57 @@
+#include "process/mapping.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+#define DELETED " (deleted)"
+
+static enum mapping_kind kind_of(const struct mapping_info *info, const char *path)
+{
+	/* A 32-bit process has another vDSO than ours, at an address that it can reach. */
+	if (strcmp(path, "[vdso]") == 0 && info->start > UINT32_MAX)
+		return MAPPING_VDSO;
+	/* Shared anonymous memory is backed by files that are not worth opening. */
+	if (!info->ino || path[0] != '/' || text_starts_with(path, "/dev/zero") ||
+	    text_starts_with(path, "/SYSV") || text_starts_with(path, "/anon_hugepage"))
+		return MAPPING_ANON;
+	return MAPPING_FILE;
+}
+
+struct mapping *mapping_new(const struct mapping_info *info, const char *path)
+{
+	enum mapping_kind kind = kind_of(info, path);
+
+	if (kind == MAPPING_ANON && path[0] != '[')
+		path = "[anon]";
+
+	size_t size = strlen(path) + 1;
+	struct mapping *mapping = xmalloc(sizeof(*mapping) + size);
+
+	*mapping = (struct mapping){ .info = *info, .refs = 1, .kind = kind };
+	if (kind != MAPPING_FILE)
+		mapping->info.file_off = 0;
+	memcpy(mapping->path, path, size);
+	return mapping;
+}
+
+struct mapping *mapping_ref(struct mapping *mapping)
+{
+	if (mapping)
+		mapping->refs++;
+	return mapping;
+}
+
+void mapping_unref(struct mapping *mapping)
+{
+	if (!mapping || --mapping->refs)
+		return;
+	objfile_unref(mapping->file);
+	free(mapping);
+}
+
+char *mapping_display_path(const char *path)
+{
+	return xstrndup(path, strlen(path) - (text_ends_with(path, DELETED) ? strlen(DELETED) : 0));
+}

@@ -1,0 +1,56 @@
+/* One executable mapping, as it was made. Counted references; a fork shares them. */
+#pragma once
+
+#include "objfile/objfiles.h"
+
+enum mapping_kind {
+	MAPPING_FILE,
+	MAPPING_VDSO,
+	MAPPING_ANON,
+};
+
+/* What perf's mmap records and /proc/PID/maps both say. */
+struct mapping_info {
+	uint64_t start, end, file_off;
+	uint64_t ino, ino_generation;
+	uint32_t dev_major, dev_minor;
+	uint64_t mapped_ns; /* 0 if it was there before we looked */
+};
+
+struct mapping {
+	struct mapping_info info;
+	struct objfile *file; /* NULL until a sample lands here: see processes_bind() */
+	uint64_t bound_ns;
+	pid_t bound_through;
+	uint32_t refs;
+	enum mapping_kind kind;
+	char path[];
+};
+
+MUST_CHECK struct mapping *mapping_new(const struct mapping_info *info, const char *path);
+struct mapping *mapping_ref(struct mapping *mapping); /* returns @mapping; accepts NULL */
+void mapping_unref(struct mapping *mapping);	      /* accepts NULL */
+
+static inline bool mapping_contains(const struct mapping *mapping, uint64_t addr)
+{
+	return addr >= mapping->info.start && addr < mapping->info.end;
+}
+
+static inline uint64_t mapping_file_off(const struct mapping *mapping, uint64_t addr)
+{
+	return addr - mapping->info.start + mapping->info.file_off;
+}
+
+static inline bool mapping_is_pending(const struct mapping *mapping)
+{
+	return mapping->file && objfile_state(mapping->file) == OBJFILE_PENDING;
+}
+
+/* NULL unless the file is bound and indexed. */
+static inline const struct index *mapping_index(const struct mapping *mapping)
+{
+	return mapping->file ? objfile_index(mapping->file) : NULL;
+}
+
+/* The path without the kernel's " (deleted)". The caller frees it. */
+MUST_CHECK char *mapping_display_path(const char *path);

@@ -1,0 +1,81 @@
+/*
+ * Every process that we may sample, kept up to date by events. A `struct process` is one program
+ * image: an exec or a reused pid starts another. Events must come in order of time, and all times
+ * are CLOCK_MONOTONIC. Processes older than the agent are read from /proc when first needed.
+ */
+#pragma once
+
+#include "base/workers.h"
+#include "bpf/shared.h"
+#include "process/space.h"
+
+#define PROCESS_CURRENT UINT64_MAX
+
+struct process {
+	pid_t pid;
+	pid_t ancestors[FILE_REF_ANCESTORS];
+	struct process_key key;	    /* as the kernel knows it; all zeroes until a sample tells us */
+	uint64_t born_ns, ended_ns; /* ended_ns is PROCESS_CURRENT for the pid's latest image */
+	struct space *space;
+	bool gone; /* it has exited or run exec, as opposed to our having lost track */
+	bool leader_exited;
+	bool loading;
+	uint32_t refs;
+	struct process *older; /* what had the pid before */
+};
+
+enum process_change {
+	PROCESS_FORKED,
+	PROCESS_STARTED,  /* by exec, or before we knew of it */
+	PROCESS_MAPPED,	  /* it has more code */
+	PROCESS_REMAPPED, /* some of its addresses mean something else now */
+	PROCESS_ENDED,
+};
+
+struct processes_options {
+	struct objfiles *files;
+	struct workers *workers;
+	bool track_all; /* otherwise only those named to processes_at() */
+	bool track_children;
+	void (*changed)(void *ctx, struct process *process, enum process_change change);
+	/* Must deliver every event up to the present. */
+	void (*catch_up)(void *ctx);
+	void *ctx;
+};
+
+struct processes;
+
+MUST_CHECK struct processes *processes_new(const struct processes_options *options);
+void processes_free(struct processes *processes); /* accepts NULL */
+
+struct process *process_ref(struct process *process); /* returns @process */
+void process_unref(struct process *process);	      /* accepts NULL */
+/* Whether we knew by @time_ns that it had exited or run exec. */
+bool process_was_gone(const struct process *process, uint64_t time_ns);
+
+/* Events */
+void processes_fork(struct processes *processes, pid_t pid, pid_t parent, uint64_t time_ns);
+void processes_exec(struct processes *processes, pid_t pid, uint64_t time_ns);
+void processes_mmap(struct processes *processes, pid_t pid, const struct mapping_info *info,
+		    const char *path);
+void processes_leader_exit(struct processes *processes, pid_t pid);
+/* Events between the two times are missing, so nothing that we knew before can be trusted. */
+void processes_lost_events(struct processes *processes, uint64_t from_ns, uint64_t until_ns);
+
+/* These two never fail. What they return is borrowed until the next processes_reap(). */
+struct process *processes_at(struct processes *processes, pid_t pid, uint64_t time_ns);
+struct process *processes_for_key(struct processes *processes, const struct process_key *key,
+				  uint64_t time_ns);
+
+/* True once the mappings are as well known as they will be. If not, starts reading them. */
+bool processes_load(struct processes *processes, struct process *process);
+/* Starts indexing the file behind @mapping, unless that has been done. */
+void processes_bind(struct processes *processes, const struct process *process,
+		    struct mapping *mapping);
+struct file_ref process_file_ref(const struct process *process, const struct mapping *mapping);
+
+/* Ends the processes that have exited. */
+void processes_notice_exits(struct processes *processes, uint64_t now_ns);
+/* Forgets what no sample from @time_ns on can need. */
+void processes_reap(struct processes *processes, uint64_t time_ns);
+size_t processes_count(const struct processes *processes);

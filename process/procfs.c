@@ -1,0 +1,111 @@
+#include "process/procfs.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+
+#define MAX_MAPS_BYTES ((size_t)64 << 20)
+#define MAX_STATUS_BYTES ((size_t)1 << 20)
+
+/* "start-end perms offset major:minor inode   path" */
+static struct mapping *parse_line(char *at)
+{
+	struct mapping_info info = {};
+
+	info.start = strtoull(at, &at, 16);
+	if (*at != '-')
+		return NULL;
+	info.end = strtoull(at + 1, &at, 16);
+	if (strnlen(at, 6) < 6 || at[3] != 'x' || info.start >= info.end)
+		return NULL;
+	info.file_off = strtoull(at + 5, &at, 16);
+	info.dev_major = (uint32_t)strtoul(at, &at, 16);
+	if (*at != ':')
+		return NULL;
+	info.dev_minor = (uint32_t)strtoul(at + 1, &at, 16);
+	info.ino = strtoull(at, &at, 10);
+	/* [vsyscall] is in the kernel's half, and no kernel address may reach a profile. */
+	return (int64_t)info.end < 0 ? NULL : mapping_new(&info, at + strspn(at, " "));
+}
+
+void procfs_parse_maps(struct procfs_snapshot *snapshot, char *text)
+{
+	for (char *line; (line = strsep(&text, "\n"));) {
+		struct mapping *mapping = parse_line(line);
+
+		if (mapping)
+			vec_push(&snapshot->mappings, mapping);
+	}
+}
+
+static bool read_thread(struct procfs_snapshot *snapshot, int task_dir, const char *tid)
+{
+	AUTO(fd) int dir = openat(task_dir, tid, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO(bytes) struct bytes maps = {};
+	struct error err;
+	char exe[PATH_MAX];
+
+	if (dir < 0 || file_read(dir, "maps", MAX_MAPS_BYTES, &maps, &err) < 0 || !maps.len)
+		return false;
+	procfs_parse_maps(snapshot, (char *)maps.items);
+
+	ssize_t len = readlinkat(dir, "exe", exe, sizeof(exe));
+
+	if (len > 0)
+		snapshot->exe_path = xstrndup(exe, (size_t)len);
+	return true;
+}
+
+bool procfs_snapshot_take(struct procfs_snapshot *snapshot, pid_t pid)
+{
+	AUTO(free) char *path = xasprintf("/proc/%d/task", pid);
+	AUTO(dir) DIR *tasks = opendir(path);
+	bool found = false;
+
+	/* A main thread that has exited shows no mappings, while the others work on. */
+	for (struct dirent *entry; tasks && !found && (entry = readdir(tasks));)
+		found = entry->d_name[0] != '.' &&
+			read_thread(snapshot, dirfd(tasks), entry->d_name);
+	for (size_t i = 0; found && pid > 1 && i < FILE_REF_ANCESTORS; i++) {
+		pid = (pid_t)procfs_status_field(pid, "PPid");
+		snapshot->ancestors[i] = MAX(pid, 0);
+	}
+	return found;
+}
+
+void procfs_snapshot_fini(struct procfs_snapshot *snapshot)
+{
+	vec_for_each(it, &snapshot->mappings)
+		mapping_unref(*it);
+	vec_fini(&snapshot->mappings);
+	free(TAKE(snapshot->exe_path));
+}
+
+long procfs_status_field(pid_t pid, const char *key)
+{
+	AUTO(free) char *path = xasprintf("/proc/%d/status", pid);
+	AUTO(free) char *prefix = xasprintf("\n%s:", key);
+	AUTO(bytes) struct bytes status = {};
+	struct error err;
+
+	if (file_read(AT_FDCWD, path, MAX_STATUS_BYTES, &status, &err) < 0)
+		return -1;
+
+	const char *line = strstr((char *)status.items, prefix);
+
+	return line ? strtol(line + strlen(prefix), NULL, 10) : -1;
+}
+
+int procfs_check(struct error *err)
+{
+	char self[32] = "";
+
+	if (readlink("/proc/self", self, sizeof(self) - 1) > 0 &&
+	    strtol(self, NULL, 10) == getpid())
+		return 0;
+	return error_msg(err, -ENOENT,
+			 "/proc is missing or belongs to another PID namespace; "
+			 "mount this one's with: mount -t proc proc /proc");
+}

@@ -1,0 +1,22 @@
+/* What /proc says about a process. Reading its mappings takes its lock, so that can block. */
+#pragma once
+
+#include "base/vec.h"
+#include "process/mapping.h"
+
+struct procfs_snapshot {
+	VEC(struct mapping *) mappings; /* the executable ones */
+	char *exe_path;
+	pid_t ancestors[FILE_REF_ANCESTORS];
+};
+
+/* False if the process is gone or has no memory of its own. Callable from any thread. */
+bool procfs_snapshot_take(struct procfs_snapshot *snapshot, pid_t pid);
+void procfs_snapshot_fini(struct procfs_snapshot *snapshot);
+/* Adds the executable mappings in the text of a maps file, which it cuts into lines. */
+void procfs_parse_maps(struct procfs_snapshot *snapshot, char *text);
+
+/* The number on the line of /proc/PID/status that starts with @key and a colon, or -1. */
+long procfs_status_field(pid_t pid, const char *key);
+/* Fails unless /proc shows our own PID namespace. */
+MUST_CHECK int procfs_check(struct error *err);

@@ -1,0 +1,49 @@
+/*
+ * A process's executable mappings over time. The kernel reports no unmapping, so a mapping holds
+ * until another takes its addresses. A fork shares its parent's space until either changes it.
+ */
+#pragma once
+
+#include "process/itree.h"
+#include "process/mapping.h"
+
+#define SPAN_LIVE UINT64_MAX
+
+/* The addresses in @node belonged to @mapping from its mapped_ns until @until_ns. */
+struct span {
+	struct itree_node node;
+	uint64_t until_ns;
+	struct mapping *mapping;
+};
+
+struct space {
+	struct itree spans;
+	size_t nr_live, nr_retired;
+	uint64_t remapped_ns; /* when an address last took on a new meaning */
+	char *exe_path;	      /* NULL until known */
+	bool complete;	      /* we saw the exec, or have read /proc */
+	uint32_t refs;
+};
+
+MUST_CHECK struct space *space_new(void);
+struct space *space_ref(struct space *space); /* returns @space */
+void space_unref(struct space *space);	      /* accepts NULL */
+/* Gives the caller a space of its own to change, in place of a shared one. */
+void space_unshare(struct space **space);
+
+/* Adds a new mapping, retiring what was under it. True if that was other than anonymous code. */
+bool space_map(struct space *space, struct mapping *mapping);
+/* Adds a mapping from /proc, unless an event has already told of any of its addresses. */
+void space_fill(struct space *space, struct mapping *mapping);
+/* Forgets the spans that were retired before @time_ns. */
+void space_prune(struct space *space, uint64_t time_ns);
+
+/* The span that held @addr at @time_ns, or NULL. It is valid until the space changes. */
+struct span *space_find(const struct space *space, uint64_t addr, uint64_t time_ns);
+/* When other code first replaced that at @addr, later than @after_ns; SPAN_LIVE if it has not. */
+uint64_t space_remapped_at(const struct space *space, uint64_t addr, uint64_t after_ns);
+/* The first live span that ends above @addr, or NULL. */
+struct span *space_next(const struct space *space, uint64_t addr);
+
+#define space_for_each(it, space) \
+	for (struct span *it = space_next(space, 0); it; it = space_next(space, it->node.end))

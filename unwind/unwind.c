@@ -1,0 +1,55 @@
+#include "unwind/unwind.h"
+
+#include <string.h>
+
+#include "bpf/step.h"
+
+struct step_source {
+	const struct unwind_rows *rows;
+	const struct stack_copy *stack;
+};
+
+STEP_INLINE const void *step_rows_at(const struct step_source *source, __u32 pos)
+{
+	return pos < source->rows->size / ROWS_ALIGN ? source->rows->table + pos : NULL;
+}
+
+STEP_INLINE bool step_read(struct step_source *source, __u64 addr, __u64 *value)
+{
+	const struct stack_copy *stack = source->stack;
+
+	if (addr % 8 || stack->len < 8 || addr - stack->addr > stack->len - 8)
+		return false;
+	memcpy(value, stack->data + (addr - stack->addr), 8);
+	return true;
+}
+
+struct unwind_rule unwind_find_rule(const struct unwind_rows *rows)
+{
+	struct step_source source = { .rows = rows };
+	struct unwind_rule rule = { .kind = UNWIND_NO_TABLE };
+
+	if (rows->table && !step_find_rule(&source, 0, rows->file_off & GRANULE_MASK, &rule))
+		rule.kind = UNWIND_UNSUPPORTED;
+	return rule;
+}
+
+enum stack_end unwind_run(struct unwind_walk *walk)
+{
+	struct step_source source = { .stack = &walk->stack };
+
+	while (walk->nr_frames < MAX_USER_FRAMES) {
+		struct unwind_rows rows = {};
+		enum unwind_code code = walk->find(walk->ctx, walk->cursor.pc, &rows);
+
+		if (code != UNWIND_CODE_FOUND)
+			return code == UNWIND_CODE_LATER ? STACK_NO_INDEX : STACK_STUCK;
+
+		struct unwind_rule rule = unwind_find_rule(&rows);
+
+		walk->frames[walk->nr_frames++] = walk->cursor.pc;
+		if (!step(&source, &walk->cursor, &rule))
+			return rule.kind == UNWIND_ROOT ? STACK_WHOLE : STACK_STUCK;
+	}
+	return STACK_TOO_DEEP;
+}
