@@ -1,0 +1,67 @@
+/*
+ * Samples, from the kernel to closed windows. Nothing here blocks: the loop polls the descriptors
+ * that capture_prepare() gives, and then calls capture_run().
+ */
+#pragma once
+
+#include <poll.h>
+
+#include "capture/probes.h"
+#include "capture/window.h"
+
+#define CAPTURE_NR_FDS 2
+
+struct capture_options {
+	struct probes_options probes;
+	uint64_t period_ns;	 /* between CPU samples */
+	bool copy_only;		 /* give the kernel no tables */
+	uint64_t patience_ns;	 /* how long a window waits for a file's index */
+	uint64_t event_pause_ns; /* the least time between two wake-ups for process events */
+	size_t max_held_bytes;
+	struct objfiles *files;
+	struct workers *workers;
+	/* Optional. */
+	void (*process_changed)(void *ctx, struct process *process, enum process_change change);
+	void *ctx;
+};
+
+struct capture_stats {
+	uint64_t event_overflows, processes, table_loads, table_evictions, live_blocks;
+};
+
+struct capture;
+
+/* Loads the programs and starts following processes. */
+MUST_CHECK int capture_new(const struct capture_options *options, struct capture **out,
+			   struct error *err);
+void capture_free(struct capture *capture); /* accepts NULL */
+
+struct probes *capture_probes(struct capture *capture);
+struct processes *capture_processes(struct capture *capture);
+/* Brings a process into scope. A command is sampled from its exec on. */
+void capture_choose_pid(struct capture *capture, pid_t pid, bool is_command);
+/* Loads a file's rows ahead of need, if there is room. */
+void capture_prefetch(struct capture *capture, const struct mapping *mapping);
+/* Takes in the process events up to the present. */
+void capture_catch_up(struct capture *capture);
+
+MUST_CHECK int capture_start_sampling(struct capture *capture, struct error *err);
+void capture_stop_sampling(struct capture *capture);
+
+/* Fills in what to poll, and returns the time by which capture_run() is due in any case. */
+uint64_t capture_prepare(struct capture *capture, struct pollfd fds[CAPTURE_NR_FDS],
+			 uint64_t now_ns);
+/* @unblocked: an index or a worker's result has arrived. */
+void capture_run(struct capture *capture, const struct pollfd fds[CAPTURE_NR_FDS], bool unblocked);
+
+/* Ends the open window now and opens the next. */
+void capture_close_window(struct capture *capture);
+/* Closed windows are handed over by @deadline_ns, named or not. */
+void capture_hurry(struct capture *capture, uint64_t deadline_ns);
+/* The oldest closed window if it is complete, else NULL. The caller frees it. */
+MUST_CHECK struct window *capture_take_window(struct capture *capture);
+bool capture_has_closed_windows(const struct capture *capture);
+/* Whether the window that closed last has yet to be read out of the kernel. */
+bool capture_is_draining(const struct capture *capture);
+
+struct capture_stats capture_get_stats(const struct capture *capture);

@@ -1,0 +1,18 @@
+/* Cgroups that the user names, in v1, v2 or hybrid hierarchies. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "bpf/shared.h"
+
+struct cgroup_dir {
+	struct scope_cgroup scope;
+	char *path;
+};
+
+/* @name is a directory of a cgroup file system, or a v2 path as /proc/PID/cgroup shows it. */
+MUST_CHECK int cgroup_dir_init(struct cgroup_dir *dir, const char *name, struct error *err);
+void cgroup_dir_fini(struct cgroup_dir *dir);
+/* Calls @visit for each process in the cgroup at @path and in those below it. */
+void cgroup_for_each_pid(const char *path, void (*visit)(void *ctx, pid_t pid), void *ctx);

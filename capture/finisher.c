@@ -1,0 +1,293 @@
+#include "capture/finisher.h"
+
+#include "base/alloc.h"
+#include "unwind/unwind.h"
+
+struct pages {
+	uint64_t addr;
+	struct bytes bytes;
+};
+
+struct sample {
+	struct sample *next;
+	struct finisher *finisher;
+	struct window *window;
+	struct tally *tally;
+	struct process *process;
+	struct trace_head head;
+	struct cursor cursor;
+	struct pages stack;
+	bool copied, pinned;
+	uint64_t waiting_since_ns;
+	uint64_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];
+};
+
+struct finisher {
+	struct finisher_options options;
+	struct pages *arriving;		 /* by scratch slot */
+	struct sample *held, **held_end; /* oldest first */
+	size_t held_bytes;
+};
+
+struct finisher *finisher_new(const struct finisher_options *options)
+{
+	struct finisher *finisher = xcalloc(1, sizeof(*finisher));
+
+	finisher->options = *options;
+	finisher->arriving = xcalloc(options->nr_scratch, sizeof(*finisher->arriving));
+	finisher->held_end = &finisher->held;
+	return finisher;
+}
+
+static void sample_free(struct sample *sample)
+{
+	process_unref(sample->process);
+	vec_fini(&sample->stack.bytes);
+	free(sample);
+}
+
+static size_t sample_size(const struct sample *sample)
+{
+	return sizeof(*sample) + sample->stack.bytes.cap;
+}
+
+static struct sample *unhold(struct finisher *finisher, struct sample **link)
+{
+	struct sample *sample = *link;
+
+	*link = sample->next;
+	if (!*link)
+		finisher->held_end = link;
+	finisher->held_bytes -= sample_size(sample);
+	return sample;
+}
+
+void finisher_free(struct finisher *finisher)
+{
+	if (!finisher)
+		return;
+	while (finisher->held)
+		sample_free(unhold(finisher, &finisher->held));
+	for (size_t i = 0; i < finisher->options.nr_scratch; i++)
+		vec_fini(&finisher->arriving[i].bytes);
+	free(finisher->arriving);
+	free(finisher);
+}
+
+void finisher_take_page(struct finisher *finisher, const struct page_record *page)
+{
+	struct pages *pages = &finisher->arriving[page->scratch % finisher->options.nr_scratch];
+
+	if (page->nth == 0) {
+		pages->addr = page->addr;
+		pages->bytes.len = 0;
+	}
+
+	uint64_t at = page->addr - pages->addr;
+
+	if (at < pages->bytes.len || at >= (uint64_t)COPY_MAX_PAGES * COPY_PAGE_SIZE)
+		return;
+	vec_reserve(&pages->bytes, at - pages->bytes.len + COPY_PAGE_SIZE);
+	memset(pages->bytes.items + pages->bytes.len, 0, at - pages->bytes.len);
+	memcpy(pages->bytes.items + at, page->data, COPY_PAGE_SIZE);
+	pages->bytes.len = at + COPY_PAGE_SIZE;
+}
+
+static enum unwind_code find_rows(void *ctx, uint64_t addr, struct unwind_rows *rows)
+{
+	struct sample *sample = ctx;
+	const struct finisher_options *options = &sample->finisher->options;
+	struct span *span = space_find(sample->process->space, addr, sample->head.time_ns);
+
+	if (!span)
+		return UNWIND_CODE_NONE;
+
+	struct mapping *mapping = span->mapping;
+
+	processes_bind(options->processes, sample->process, mapping);
+	if (mapping_is_pending(mapping)) {
+		sample->waiting_since_ns = mapping->bound_ns;
+		return UNWIND_CODE_LATER;
+	}
+
+	const struct index *index = mapping_index(mapping);
+
+	rows->file_off = mapping_file_off(mapping, addr);
+
+	uint32_t granule = (uint32_t)(rows->file_off >> GRANULE_SHIFT);
+
+	if (index)
+		rows->table = index_rows(index, granule, &rows->size);
+	if (options->tables && index)
+		pool_need(options->pool, objfile_serial(mapping->file), index, granule);
+	if (options->tables)
+		tables_need(options->tables, sample->process, span,
+			    sideband_drained_ns(options->sideband));
+	return UNWIND_CODE_FOUND;
+}
+
+/*
+ * The process may be gone by the time that the walk reaches its next file, and a deleted file goes
+ * with it. So ask now for every file that a word on the stack points into.
+ */
+static void pin_files(struct sample *sample)
+{
+	const struct bytes *stack = &sample->stack.bytes;
+	uint64_t sp_off = sample->cursor.regs[ARCH_REG_SP] - sample->stack.addr;
+
+	sample->pinned = true;
+	for (uint64_t at = sp_off & ~UINT64_C(7); at < stack->len; at += 8) {
+		const struct span *span =
+			space_find(sample->process->space, *(uint64_t *)(stack->items + at),
+				   sample->head.time_ns);
+
+		if (span)
+			processes_bind(sample->finisher->options.processes, sample->process,
+				       span->mapping);
+	}
+}
+
+/* Cuts the kernel's walk after the first frame for which it used the rows of code since replaced.
+ */
+static void cut_at_stale_frame(struct sample *sample)
+{
+	struct trace_head *head = &sample->head;
+
+	for (uint16_t i = 0; head->generation && i < head->nr_user; i++) {
+		if (space_remapped_at(sample->process->space, sample->frames[head->nr_kernel + i],
+				      head->generation) <= head->time_ns) {
+			head->nr_user = i + 1;
+			head->end = STACK_REMAPPED;
+		}
+	}
+}
+
+/* False if it has to wait. */
+static bool advance(struct sample *sample)
+{
+	struct trace_head *head = &sample->head;
+
+	if (!processes_load(sample->finisher->options.processes, sample->process))
+		return !sample->copied && !head->nr_user;
+	if (head->end != STACK_COPIED)
+		return true;
+
+	struct unwind_walk walk = {
+		.cursor = sample->cursor,
+		.stack = { sample->stack.addr, sample->stack.bytes.items, sample->stack.bytes.len },
+		.find = find_rows,
+		.ctx = sample,
+		.frames = sample->frames + head->nr_kernel,
+		.nr_frames = head->nr_user,
+	};
+	enum stack_end end = unwind_run(&walk);
+
+	sample->cursor = walk.cursor;
+	head->nr_user = (uint16_t)walk.nr_frames;
+	if (end != STACK_NO_INDEX)
+		head->end = end;
+	else if (!sample->pinned)
+		pin_files(sample);
+	return end != STACK_NO_INDEX;
+}
+
+static void complete(struct sample *sample)
+{
+	struct trace_head *head = &sample->head;
+
+	if (head->end == STACK_COPIED) {
+		head->end = STACK_NO_INDEX;
+		if (head->nr_user < MAX_USER_FRAMES)
+			sample->frames[head->nr_kernel + head->nr_user++] = sample->cursor.pc;
+	}
+
+	struct trace *trace = trace_new(head, sample->frames, sample->process);
+
+	trace->copied = sample->copied;
+	for (size_t i = 0; i < trace->nr_mappings; i++)
+		processes_bind(sample->finisher->options.processes, sample->process,
+			       trace->mappings[i]);
+	window_set_trace(sample->window, sample->tally, trace);
+	sample_free(sample);
+}
+
+static void hold(struct finisher *finisher, struct sample *sample)
+{
+	sample->next = NULL;
+	*finisher->held_end = sample;
+	finisher->held_end = &sample->next;
+	finisher->held_bytes += sample_size(sample);
+	while (finisher->held && finisher->held_bytes > finisher->options.max_held_bytes)
+		complete(unhold(finisher, &finisher->held));
+}
+
+static struct process *process_of(struct processes *processes, const struct trace_head *head)
+{
+	/* In the middle of an exec, the key and the events change at different moments. */
+	if (!head->nr_user && head->end == STACK_WHOLE)
+		return processes_at(processes, (pid_t)head->process.pid, head->time_ns);
+	return processes_for_key(processes, &head->process, head->time_ns);
+}
+
+void finisher_take_trace(struct finisher *finisher, struct window *window,
+			 const struct trace_head *head, size_t size)
+{
+	bool copied = head->end == STACK_COPIED;
+	size_t frames_size = ((size_t)head->nr_kernel + head->nr_user) * sizeof(uint64_t);
+
+	if (head->nr_kernel > MAX_KERNEL_FRAMES || head->nr_user > MAX_USER_FRAMES ||
+	    size != sizeof(*head) + frames_size + (copied ? sizeof(struct cursor) : 0)) {
+		window->lost++;
+		return;
+	}
+
+	struct tally *tally = window_add(window, head);
+
+	if (!tally)
+		return;
+
+	struct sample *sample = xmalloc(sizeof(*sample));
+	struct pages *pages = &finisher->arriving[head->scratch % finisher->options.nr_scratch];
+
+	memset(sample, 0, offsetof(struct sample, frames));
+	sample->finisher = finisher;
+	sample->window = window;
+	sample->tally = tally;
+	sample->process = process_ref(process_of(finisher->options.processes, head));
+	sample->head = *head;
+	sample->copied = copied;
+	sample->waiting_since_ns = head->time_ns;
+	memcpy(sample->frames, head + 1, frames_size);
+	if (copied)
+		memcpy(&sample->cursor, (const uint8_t *)(head + 1) + frames_size,
+		       sizeof(struct cursor));
+	if (copied && !(head->flags & TRACE_NO_PAGES)) {
+		sample->stack = *pages;
+		*pages = (struct pages){};
+	}
+	cut_at_stale_frame(sample);
+	if (advance(sample))
+		complete(sample);
+	else
+		hold(finisher, sample);
+}
+
+void finisher_retry(struct finisher *finisher, uint64_t give_up_ns)
+{
+	for (struct sample **link = &finisher->held; *link;) {
+		if (advance(*link) || (*link)->waiting_since_ns <= give_up_ns)
+			complete(unhold(finisher, link));
+		else
+			link = &(*link)->next;
+	}
+}
+
+void finisher_flush(struct finisher *finisher, const struct window *window)
+{
+	for (struct sample **link = &finisher->held; *link;) {
+		if ((*link)->window == window)
+			complete(unhold(finisher, link));
+		else
+			link = &(*link)->next;
+	}
+}

@@ -1,0 +1,33 @@
+/*
+ * Turns the kernel's records into traces. It finishes the walk of copied stacks, holding them while
+ * an index is on its way, and gives the kernel what it lacked so that the next one needs no copy.
+ */
+#pragma once
+
+#include "capture/pool.h"
+#include "capture/sideband.h"
+#include "capture/tables.h"
+#include "capture/window.h"
+
+struct finisher_options {
+	struct processes *processes;
+	const struct sideband *sideband;
+	struct tables *tables; /* NULL to give the kernel nothing */
+	struct pool *pool;
+	uint32_t nr_scratch;
+	size_t max_held_bytes; /* past this, the oldest stacks are cut short */
+};
+
+struct finisher;
+
+MUST_CHECK struct finisher *finisher_new(const struct finisher_options *options);
+void finisher_free(struct finisher *finisher); /* accepts NULL */
+
+void finisher_take_page(struct finisher *finisher, const struct page_record *page);
+/* The process events must be up to date as of the sample. @window must outlive its samples. */
+void finisher_take_trace(struct finisher *finisher, struct window *window,
+			 const struct trace_head *head, size_t size);
+/* Tries the held samples again, and cuts short those that have waited since @give_up_ns. */
+void finisher_retry(struct finisher *finisher, uint64_t give_up_ns);
+/* Cuts short the held samples of @window. */
+void finisher_flush(struct finisher *finisher, const struct window *window);

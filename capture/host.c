@@ -1,0 +1,91 @@
+#include "capture/host.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+
+static unsigned int parse_dotted(const char *text)
+{
+	unsigned long parts[3] = {};
+	char *at = (char *)text;
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		parts[i] = strtoul(at, &at, 10);
+		if (*at++ != '.')
+			break;
+	}
+	return HOST_VERSION(parts[0] & 0xff, parts[1] & 0xff, parts[2] & 0xffff);
+}
+
+unsigned int host_parse_version(const char *release, const char *version, const char *signature)
+{
+	/* Both distributions keep the patch level in the release at 0. */
+	const char *debian = strstr(version, "Debian "), *ubuntu = strrchr(signature, ' ');
+
+	if (debian)
+		return parse_dotted(debian + strlen("Debian "));
+	return parse_dotted(ubuntu ? ubuntu + 1 : release);
+}
+
+unsigned int host_version(void)
+{
+	AUTO(bytes) struct bytes signature = {};
+	struct utsname name = {};
+	struct error err;
+	bool is_ubuntu =
+		file_read(AT_FDCWD, "/proc/version_signature", 4096, &signature, &err) == 0;
+
+	uname(&name);
+	return host_parse_version(name.release, name.version,
+				  is_ubuntu ? (char *)signature.items : "");
+}
+
+/*
+ * From 5.19, hardened usercopy takes the vmalloc lock, which the interrupted code may hold. Fixed
+ * by "mm: Fix copy_from_user_nofault()".
+ */
+bool host_can_freeze(unsigned int version)
+{
+	return (version >= HOST_VERSION(5, 19, 0) && version < HOST_VERSION(6, 1, 36)) ||
+	       (version >= HOST_VERSION(6, 2, 0) && version < HOST_VERSION(6, 3, 10));
+}
+
+static bool has_capability(unsigned int capability)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = {};
+
+	return syscall(SYS_capget, &header, data) == 0 &&
+	       (data[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
+}
+
+int host_check(struct error *err)
+{
+	unsigned int version = host_version();
+	unsigned int major = version >> 24, minor = (version >> 16) & 0xff;
+
+	if (!has_capability(CAP_SYS_ADMIN) &&
+	    !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
+		return error_msg(
+			err, -EPERM,
+			"missing privileges: profiling needs root, or CAP_BPF and CAP_PERFMON; "
+			"run it with sudo");
+	if (version < HOST_VERSION(5, 17, 0))
+		return error_msg(err, -EOPNOTSUPP,
+				 "Linux %u.%u cannot walk stacks in BPF; use Linux 6.1.36 or later",
+				 major, minor);
+	if (host_can_freeze(version))
+		return error_msg(err, -EOPNOTSUPP,
+				 "Linux %u.%u.%u can freeze when BPF reads a stack; "
+				 "upgrade to 6.1.36, 6.3.10 or later",
+				 major, minor, version & 0xffff);
+	if (access("/sys/kernel/btf/vmlinux", R_OK) < 0)
+		return error_msg(err, -ENOENT,
+				 "/sys/kernel/btf/vmlinux is missing; mount /sys, and use a kernel "
+				 "built with CONFIG_DEBUG_INFO_BTF");
+	return 0;
+}

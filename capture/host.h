@@ -1,0 +1,14 @@
+/* What this kernel and these privileges allow. */
+#pragma once
+
+#include "base/error.h"
+
+#define HOST_VERSION(major, minor, patch) ((unsigned int)(major) << 24 | (minor) << 16 | (patch))
+
+/* The upstream version of a kernel, from its uname fields and, on Ubuntu, its signature. */
+unsigned int host_parse_version(const char *release, const char *version, const char *signature);
+unsigned int host_version(void);
+/* Whether reading user memory from a sampling interrupt can deadlock a kernel of @version. */
+bool host_can_freeze(unsigned int version);
+/* Fails, with the remedy, if we cannot or must not profile here. */
+MUST_CHECK int host_check(struct error *err);

@@ -1,0 +1,30 @@
+#include "capture/perf.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu)
+{
+	attr->size = sizeof(*attr);
+
+	long fd = syscall(SYS_perf_event_open, attr, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+
+	return fd < 0 ? -errno : (int)fd;
+}
+
+int perf_open_on_cpu(struct perf_event_attr *attr, int cpu, int *fd, struct error *err)
+{
+	int result = perf_open(attr, -1, cpu);
+
+	*fd = MAX(result, -1);
+	if (result >= 0 || result == -ENODEV)
+		return 0;
+	(void)error_set(err, result, "open a perf event on CPU %d", cpu);
+	if (result == -EACCES || result == -EPERM)
+		return error_remedy(err,
+				    "run as root: above 2, kernel.perf_event_paranoid asks for "
+				    "CAP_SYS_ADMIN");
+	return error_remedy(err, "use a kernel with CONFIG_PERF_EVENTS, and let seccomp allow "
+				 "perf_event_open");
+}

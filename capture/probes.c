@@ -1,0 +1,240 @@
+#include "capture/probes.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <malloc.h>
+#include <sys/mman.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "bpf/probes.skel.h"
+#include "capture/uprobe.h"
+
+/* Probes that were preempted in mid-walk hold these. */
+#define SPARE_PROBE_SCRATCH 64
+#define MAX_OPEN_CALLS 4096
+
+DEFINE_AUTO(probes)
+
+static PRINTF_LIKE(2, 0) int log_libbpf(enum libbpf_print_level level, const char *fmt,
+					va_list args)
+{
+	AUTO(free) char *text = NULL;
+
+	if (level == LIBBPF_DEBUG || vasprintf(&text, fmt, args) < 0) {
+		text = NULL;
+		return 0;
+	}
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+		if (*line)
+			log_debug("%s", line);
+	return 0;
+}
+
+static uint32_t pow2_between(uint64_t value, uint32_t low, uint32_t high)
+{
+	return (uint32_t)round_up_pow2(MIN(MAX(value, low), high));
+}
+
+static void size_maps(struct probes *probes, const struct probes_options *options)
+{
+	struct probes_bpf *bpf = probes->bpf;
+	uint32_t cpus = probes->nr_cpus;
+	uint32_t probe_scratch = options->heap ? 2 * cpus + SPARE_PROBE_SCRATCH : 1;
+
+	probes->nr_scratch = cpus + probe_scratch;
+	probes->ring_bytes = round_up_pow2(options->ring_bytes);
+	probes->nr_count_slots =
+		pow2_between(options->heap ? UINT32_MAX : options->samples_per_window, 256, 4096);
+	probes->nr_process_sets = pow2_between((uint64_t)cpus * 8, 64, 1024);
+	probes->nr_pool_units = (uint32_t)(options->pool_bytes / ROWS_ALIGN);
+	probes->nr_granule_sets = pow2_between(options->pool_bytes / 4096, 64, 1 << 16);
+
+	bpf->rodata->nr_cpus = cpus;
+	bpf->rodata->nr_probe_scratch = probe_scratch;
+	bpf->rodata->ring_size = probes->ring_bytes;
+	bpf->rodata->nr_count_slots = probes->nr_count_slots;
+	bpf->rodata->nr_process_sets = probes->nr_process_sets;
+	bpf->rodata->nr_granule_sets = probes->nr_granule_sets;
+	bpf->rodata->nr_cached_rules = pow2_between((uint64_t)cpus * 512, 4096, 1 << 16);
+
+	const struct {
+		struct bpf_map *map;
+		uint64_t entries;
+	} sizes[] = {
+		{ bpf->maps.scratch_space, probes->nr_scratch },
+		{ bpf->maps.cpu_states, cpus },
+		{ bpf->maps.records, probes->ring_bytes },
+		{ bpf->maps.count_slots, (uint64_t)cpus * 2 * probes->nr_count_slots },
+		{ bpf->maps.process_tables, (uint64_t)probes->nr_process_sets * TABLE_WAYS },
+		{ bpf->maps.granule_sets, probes->nr_granule_sets },
+		{ bpf->maps.row_pool, probes->nr_pool_units },
+		{ bpf->maps.cached_rules, bpf->rodata->nr_cached_rules },
+		{ bpf->maps.scope_pids, options->by_pid ? PID_LIMIT / 64 : 1 },
+		{ bpf->maps.open_calls, options->heap ? MAX_OPEN_CALLS : 1 },
+		{ bpf->maps.live_blocks, options->heap ? options->heap_live_blocks : 1 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
+		bpf_map__set_max_entries(sizes[i].map, (uint32_t)sizes[i].entries);
+}
+
+static void configure(struct probes *probes, const struct probes_options *options)
+{
+	struct probes_bpf *bpf = probes->bpf;
+
+	bpf->rodata->walk_by_frame_pointers = options->frame_pointers_only;
+	bpf->rodata->heap_sample_bytes = options->heap_sample_bytes;
+	bpf->rodata->scope_by_pid = options->by_pid;
+	bpf->rodata->scope_follows_forks = options->follow_forks;
+	bpf->rodata->nr_scope_cgroups = (uint32_t)options->nr_cgroups;
+	for (size_t i = 0; i < options->nr_cgroups; i++)
+		bpf->rodata->scope_cgroups[i] = options->cgroups[i];
+
+	bpf_program__set_autoload(bpf->progs.on_cpu_clock, options->cpu);
+	bpf_program__set_autoload(bpf->progs.on_fork, options->by_pid);
+	bpf_program__set_autoload(bpf->progs.on_heap_call, options->heap);
+	bpf_program__set_autoload(bpf->progs.on_heap_return, options->heap);
+	bpf_program__set_autoload(bpf->progs.on_thread_exit, options->heap);
+	probes->multi_links = options->heap && uprobe_multi_links_work();
+	if (probes->multi_links) {
+		bpf_program__set_expected_attach_type(bpf->progs.on_heap_call, UPROBE_MULTI_ATTACH);
+		bpf_program__set_expected_attach_type(bpf->progs.on_heap_return,
+						      UPROBE_MULTI_ATTACH);
+	}
+}
+
+/* NULL, with *@code set, on failure. */
+static void *view(struct probes *probes, const struct bpf_map *map, int *code)
+{
+	size_t size = (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
+	void *at = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+
+	if (at == MAP_FAILED) {
+		*code = -errno;
+		return NULL;
+	}
+	vec_push(&probes->views, (struct probes_view){ at, size });
+	return at;
+}
+
+static int share_maps(struct probes *probes)
+{
+	struct probes_bpf *bpf = probes->bpf;
+	int code = 0;
+
+	probes->cpu_program = bpf_program__fd(bpf->progs.on_cpu_clock);
+	probes->heap_call_program = bpf_program__fd(bpf->progs.on_heap_call);
+	probes->heap_return_program = bpf_program__fd(bpf->progs.on_heap_return);
+	probes->ring_map = bpf_map__fd(bpf->maps.records);
+	probes->live_map = bpf_map__fd(bpf->maps.live_blocks);
+	probes->epoch = &bpf->bss->epoch;
+	probes->pool_seq = &bpf->bss->pool_seq;
+	probes->cpus = view(probes, bpf->maps.cpu_states, &code);
+	probes->counts = view(probes, bpf->maps.count_slots, &code);
+	probes->process_tables = view(probes, bpf->maps.process_tables, &code);
+	probes->granule_sets = view(probes, bpf->maps.granule_sets, &code);
+	probes->pool = view(probes, bpf->maps.row_pool, &code);
+	probes->scope_pids = view(probes, bpf->maps.scope_pids, &code);
+	return code;
+}
+
+static int run_program(const struct bpf_program *program, uint64_t arg)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, opts, .ctx_in = &arg, .ctx_size_in = sizeof(arg));
+	int code = bpf_prog_test_run_opts(bpf_program__fd(program), &opts);
+
+	return code < 0 ? code : opts.retval ? -EINVAL : 0;
+}
+
+static int load_failed(int code, const char *doing, struct error *err)
+{
+	(void)error_set(err, code, "%s", doing);
+	if (code == -EPERM)
+		return error_remedy(err, "run as root outside any user namespace, with no seccomp "
+					 "filter or kernel lockdown that forbids BPF");
+	if (code == -ENOMEM)
+		return error_remedy(err, "lower --unwind-table-size or --heap-live-samples");
+	return error_remedy(err, "run with --log-level debug for the kernel's reason");
+}
+
+int probes_load(const struct probes_options *options, struct probes **out, struct error *err)
+{
+	int cpus = libbpf_num_possible_cpus();
+
+	if (cpus <= 0)
+		return error_set(err, cpus, "count the CPUs in /sys/devices/system/cpu/possible");
+	if (options->nr_cgroups > MAX_SCOPE_CGROUPS)
+		return error_msg(err, -E2BIG, "more than %d cgroups; name their parent instead",
+				 MAX_SCOPE_CGROUPS);
+	libbpf_set_print(log_libbpf);
+
+	AUTO(probes) struct probes *probes = xcalloc(1, sizeof(*probes));
+
+	probes->nr_cpus = (uint32_t)cpus;
+	probes->bpf = probes_bpf__open();
+	if (!probes->bpf)
+		return load_failed(-errno, "open the BPF programs", err);
+	size_maps(probes, options);
+	configure(probes, options);
+
+	int code = probes_bpf__load(probes->bpf);
+
+	if (code < 0)
+		return load_failed(code, "load the BPF programs", err);
+	code = share_maps(probes);
+	if (code < 0)
+		return load_failed(code, "map the BPF tables", err);
+	code = run_program(probes->bpf->progs.learn_namespace, 0);
+	if (code < 0)
+		return load_failed(code, "find our PID namespace", err);
+	bpf_program__set_autoattach(probes->bpf->progs.learn_namespace, false);
+	bpf_program__set_autoattach(probes->bpf->progs.name_kernel_address, false);
+	code = probes_bpf__attach(probes->bpf);
+	if (code < 0)
+		return load_failed(code, "attach to the scheduler's tracepoints", err);
+	malloc_trim(0); /* libbpf has just freed megabytes of the kernel's BTF */
+	*out = TAKE(probes);
+	return 0;
+}
+
+void probes_free(struct probes *probes)
+{
+	if (!probes)
+		return;
+	vec_for_each(it, &probes->views)
+		munmap(it->at, it->size);
+	vec_fini(&probes->views);
+	probes_bpf__destroy(probes->bpf);
+	free(probes);
+}
+
+void probes_choose_pid(struct probes *probes, pid_t pid, bool is_command)
+{
+	if (is_command)
+		probes->bpf->bss->command_pid = (uint32_t)pid;
+	__atomic_fetch_or(&probes->scope_pids[pid % PID_LIMIT / 64], UINT64_C(1) << (pid % 64),
+			  __ATOMIC_SEQ_CST);
+}
+
+uint64_t probes_counter(const struct probes *probes, enum bpf_counter counter)
+{
+	uint64_t sum = 0;
+
+	for (uint32_t cpu = 0; cpu < probes->nr_cpus; cpu++)
+		sum += __atomic_load_n(&probes->cpus[cpu].counters[counter], __ATOMIC_RELAXED);
+	return sum;
+}
+
+const char *probes_kernel_name(struct probes *probes, uint64_t addr)
+{
+	const char *name = probes->bpf->bss->kernel_name;
+
+	/* With no symbol, the kernel prints the address, which must go no further. */
+	if (run_program(probes->bpf->progs.name_kernel_address, addr) < 0 || !*name ||
+	    text_starts_with(name, "0x"))
+		return NULL;
+	return name;
+}

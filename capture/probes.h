@@ -1,0 +1,60 @@
+/* The loaded BPF programs and their maps. The other files here each use a part of them. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/vec.h"
+#include "bpf/shared.h"
+
+struct probes_options {
+	bool cpu, heap;
+	bool frame_pointers_only;
+	uint64_t samples_per_window; /* on one CPU */
+	uint64_t ring_bytes, pool_bytes;
+	uint64_t heap_sample_bytes, heap_live_blocks;
+
+	bool by_pid, follow_forks; /* with neither pids nor cgroups, everything is in scope */
+	const struct scope_cgroup *cgroups;
+	size_t nr_cgroups;
+};
+
+struct probes_view {
+	void *at;
+	size_t size;
+};
+
+struct probes {
+	struct probes_bpf *bpf;
+	uint32_t nr_cpus; /* possible ones */
+	uint32_t nr_scratch;
+	bool multi_links; /* the heap programs were loaded for these, not for perf events */
+
+	int cpu_program, heap_call_program, heap_return_program;
+	int ring_map, live_map;
+	size_t ring_bytes;
+
+	/* Shared with the kernel. */
+	uint32_t *epoch, *pool_seq;
+	struct cpu_state *cpus;
+	struct count_slot *counts;
+	struct process_table *process_tables;
+	struct granule_set *granule_sets;
+	uint8_t *pool;
+	uint64_t *scope_pids;
+	uint32_t nr_count_slots, nr_process_sets, nr_granule_sets, nr_pool_units;
+
+	VEC(struct probes_view) views;
+};
+
+/* Loads the programs and attaches those on tracepoints. No sample is taken yet. */
+MUST_CHECK int probes_load(const struct probes_options *options, struct probes **out,
+			   struct error *err);
+void probes_free(struct probes *probes); /* accepts NULL */
+
+/* Brings @pid into scope. A command stays out of it until its exec. */
+void probes_choose_pid(struct probes *probes, pid_t pid, bool is_command);
+/* Summed over CPUs, since the start. */
+uint64_t probes_counter(const struct probes *probes, enum bpf_counter counter);
+/* "function" or "function [module]", valid until the next call; NULL if it has no name. */
+const char *probes_kernel_name(struct probes *probes, uint64_t addr);

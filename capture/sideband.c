@@ -1,0 +1,231 @@
+#include "capture/sideband.h"
+
+#include <limits.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/reader.h"
+#include "base/vec.h"
+#include "capture/perf.h"
+
+#define BUFFER_BYTES ((size_t)128 * 1024)
+#define MAX_RECORD (PATH_MAX + 256)
+
+struct buffer {
+	int fd;
+	struct perf_event_mmap_page *control;
+	const uint8_t *data;
+	uint64_t last_ns; /* of its latest record */
+};
+
+/* A record that has been copied out, and waits for its turn. */
+struct queued {
+	uint64_t time_ns;
+	size_t at; /* in sideband.records */
+};
+
+struct sideband {
+	struct processes *processes;
+	VEC(struct buffer) buffers;
+	int epoll_fd;
+	uint64_t drained_ns, overflows;
+	struct bytes records;
+	VEC(struct queued) queue;
+};
+
+DEFINE_AUTO(sideband)
+
+static size_t mapped_size(void)
+{
+	return (size_t)getpagesize() + BUFFER_BYTES;
+}
+
+static int add_buffer(struct sideband *sideband, int cpu, struct error *err)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_DUMMY,
+					.sample_type = PERF_SAMPLE_TIME,
+					.sample_id_all = 1,
+					.use_clockid = 1,
+					.clockid = CLOCK_MONOTONIC,
+					.mmap = 1,
+					.mmap2 = 1,
+					.comm = 1,
+					.comm_exec = 1,
+					.task = 1,
+					.watermark = 1,
+					.wakeup_watermark = 1 };
+	AUTO(fd) int fd = -1;
+
+	if (perf_open_on_cpu(&attr, cpu, &fd, err) < 0)
+		return error_code(err);
+	if (fd < 0)
+		return 0;
+	if (epoll_ctl(sideband->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN }) < 0)
+		return error_set(err, -errno, "watch the process events of CPU %d", cpu);
+
+	uint8_t *at = mmap(NULL, mapped_size(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	if (at == MAP_FAILED) {
+		(void)error_set(err, -errno, "map the process events of CPU %d", cpu);
+		return error_remedy(err, "raise kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK");
+	}
+	vec_push(&sideband->buffers, (struct buffer){ .fd = take_fd(&fd),
+						      .control = (void *)at,
+						      .data = at + getpagesize() });
+	return 0;
+}
+
+int sideband_start(uint32_t nr_cpus, struct processes *processes, struct sideband **out,
+		   struct error *err)
+{
+	AUTO(sideband) struct sideband *sideband = xcalloc(1, sizeof(*sideband));
+
+	sideband->processes = processes;
+	sideband->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (sideband->epoll_fd < 0)
+		return error_set(err, -errno, "create an epoll descriptor");
+	for (int cpu = 0; cpu < (int)nr_cpus; cpu++)
+		if (add_buffer(sideband, cpu, err) < 0)
+			return error_code(err);
+	*out = TAKE(sideband);
+	return 0;
+}
+
+void sideband_free(struct sideband *sideband)
+{
+	if (!sideband)
+		return;
+	vec_for_each(buffer, &sideband->buffers) {
+		munmap(buffer->control, mapped_size());
+		close(buffer->fd);
+	}
+	vec_fini(&sideband->buffers);
+	vec_fini(&sideband->records);
+	vec_fini(&sideband->queue);
+	cleanup_fd(&sideband->epoll_fd);
+	free(sideband);
+}
+
+int sideband_fd(const struct sideband *sideband)
+{
+	return sideband->epoll_fd;
+}
+
+/* Records are aligned to 8 bytes, so one word never wraps. */
+static const void *word_at(const struct buffer *buffer, uint64_t pos)
+{
+	return buffer->data + pos % BUFFER_BYTES;
+}
+
+/*
+ * Queues the records from before @now_ns, and returns how many bytes were waiting. Later ones stay,
+ * since what caused them may not have reached another CPU's buffer when we read that.
+ */
+static size_t take_records(struct sideband *sideband, struct buffer *buffer, uint64_t now_ns,
+			   uint64_t *lost_from_ns)
+{
+	uint64_t head = __atomic_load_n(&buffer->control->data_head, __ATOMIC_ACQUIRE);
+	uint64_t tail = buffer->control->data_tail;
+	size_t waiting = head - tail;
+
+	while (tail < head) {
+		const struct perf_event_header *header = word_at(buffer, tail);
+		uint64_t time_ns = *(const uint64_t *)word_at(buffer, tail + header->size - 8);
+		size_t first = MIN(header->size, BUFFER_BYTES - tail % BUFFER_BYTES);
+
+		if (time_ns >= now_ns)
+			break;
+		if (header->type == PERF_RECORD_LOST)
+			*lost_from_ns = MIN(*lost_from_ns, buffer->last_ns);
+		vec_push(&sideband->queue, (struct queued){ time_ns, sideband->records.len });
+		vec_append(&sideband->records, header, first);
+		vec_append(&sideband->records, buffer->data, header->size - first);
+		buffer->last_ns = time_ns;
+		tail += header->size;
+	}
+	/* The kernel tells of a loss only with its next record, which may be long in coming. */
+	if (waiting > BUFFER_BYTES - MAX_RECORD)
+		*lost_from_ns = MIN(*lost_from_ns, buffer->last_ns);
+	__atomic_store_n(&buffer->control->data_tail, tail, __ATOMIC_RELEASE);
+	return waiting;
+}
+
+static void deliver_mmap(struct processes *processes, pid_t pid, struct reader *r, uint64_t time_ns)
+{
+	struct mapping_info info = { .mapped_ns = time_ns };
+
+	info.start = reader_u64(r);
+	info.end = info.start + reader_u64(r);
+	info.file_off = reader_u64(r);
+	info.dev_major = reader_u32(r);
+	info.dev_minor = reader_u32(r);
+	info.ino = reader_u64(r);
+	info.ino_generation = reader_u64(r);
+	reader_take(r, 8); /* protection and flags */
+
+	const char *path = reader_str(r);
+
+	if (path && (int64_t)info.end > 0)
+		processes_mmap(processes, pid, &info, path);
+}
+
+/* The layouts are in perf_event_open(2). */
+static void deliver(struct processes *processes, const struct perf_event_header *header,
+		    uint64_t time_ns)
+{
+	struct reader r = reader_of(header + 1, header->size - sizeof(*header));
+	pid_t pid = (pid_t)reader_u32(&r), second = (pid_t)reader_u32(&r);
+
+	if (header->type == PERF_RECORD_MMAP2)
+		deliver_mmap(processes, pid, &r, time_ns);
+	else if (header->type == PERF_RECORD_COMM && (header->misc & PERF_RECORD_MISC_COMM_EXEC))
+		processes_exec(processes, pid, time_ns);
+	else if (header->type == PERF_RECORD_FORK && (pid_t)reader_u32(&r) == pid)
+		processes_fork(processes, pid, second, time_ns);
+	else if (header->type == PERF_RECORD_EXIT && (pid_t)reader_u32(&r) == pid)
+		processes_leader_exit(processes, pid);
+}
+
+static int by_time(const void *left, const void *right)
+{
+	const struct queued *a = left, *b = right;
+
+	return a->time_ns != b->time_ns ? COMPARE(a->time_ns, b->time_ns) : COMPARE(a->at, b->at);
+}
+
+unsigned int sideband_drain(struct sideband *sideband)
+{
+	uint64_t now_ns = clock_mono_ns(), lost_from_ns = UINT64_MAX;
+	size_t fullest = 0;
+
+	sideband->records.len = sideband->queue.len = 0;
+	vec_for_each(buffer, &sideband->buffers) {
+		size_t waiting = take_records(sideband, buffer, now_ns, &lost_from_ns);
+
+		fullest = MAX(fullest, waiting);
+	}
+	vec_sort(&sideband->queue, by_time);
+	vec_for_each(it, &sideband->queue)
+		if (it->time_ns <= lost_from_ns)
+			deliver(sideband->processes, (void *)(sideband->records.items + it->at),
+				it->time_ns);
+	if (lost_from_ns != UINT64_MAX) {
+		sideband->overflows++;
+		processes_lost_events(sideband->processes, lost_from_ns, now_ns);
+	}
+	sideband->drained_ns = now_ns;
+	return (unsigned int)(fullest * 100 / BUFFER_BYTES);
+}
+
+uint64_t sideband_drained_ns(const struct sideband *sideband)
+{
+	return sideband->drained_ns;
+}
+
+uint64_t sideband_overflows(const struct sideband *sideband)
+{
+	return sideband->overflows;
+}

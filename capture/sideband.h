@@ -1,0 +1,21 @@
+/* Forks, execs, mappings and exits, from perf's side-band records, which need no tracefs. */
+#pragma once
+
+#include "process/processes.h"
+
+struct sideband;
+
+MUST_CHECK int sideband_start(uint32_t nr_cpus, struct processes *processes, struct sideband **out,
+			      struct error *err);
+void sideband_free(struct sideband *sideband); /* accepts NULL */
+
+/* Polls as readable once for each batch of new records. */
+int sideband_fd(const struct sideband *sideband);
+/*
+ * Delivers every event up to the present, in order of time. Returns the share of the fullest CPU's
+ * buffer that they took, in percent.
+ */
+unsigned int sideband_drain(struct sideband *sideband);
+/* Every event before this time has been delivered. */
+uint64_t sideband_drained_ns(const struct sideband *sideband);
+uint64_t sideband_overflows(const struct sideband *sideband);

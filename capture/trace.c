@@ -1,0 +1,105 @@
+#include "capture/trace.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/hash.h"
+
+static struct mapping *containing(struct mapping *const *mappings, size_t count, uint64_t addr)
+{
+	struct mapping *found = NULL;
+
+	/* Where one was laid over part of another, the later one counts. */
+	for (size_t i = 0; i < count; i++)
+		if (mapping_contains(mappings[i], addr) &&
+		    (!found || mappings[i]->info.mapped_ns > found->info.mapped_ns))
+			found = mappings[i];
+	return found;
+}
+
+struct trace *trace_new(const struct trace_head *head, const uint64_t *frames,
+			struct process *process)
+{
+	struct mapping *mappings[MAX_USER_FRAMES];
+	const struct span *span = NULL;
+	uint16_t nr_user = 0, nr_mappings = 0;
+
+	for (; nr_user < head->nr_user; nr_user++) {
+		uint64_t addr = frames[head->nr_kernel + nr_user];
+
+		if (span && addr >= span->node.start && addr < span->node.end)
+			continue;
+		span = space_find(process->space, addr, head->time_ns);
+		if (!span)
+			break;
+		if (containing(mappings, nr_mappings, addr) != span->mapping)
+			mappings[nr_mappings++] = mapping_ref(span->mapping);
+	}
+
+	size_t nr_frames = (size_t)head->nr_kernel + nr_user;
+	struct trace *trace =
+		xmalloc(sizeof(*trace) + (nr_frames + nr_mappings) * sizeof(uint64_t));
+
+	*trace = (struct trace){ .head = *head,
+				 .process = process_ref(process),
+				 .refs = 1,
+				 .doubt_ns = SPAN_LIVE,
+				 .nr_mappings = nr_mappings,
+				 .mappings = (struct mapping **)(trace->frames + nr_frames) };
+	if (nr_user < head->nr_user)
+		trace->head.end = STACK_STUCK;
+	trace->head.nr_user = trace->frames_beyond_doubt = nr_user;
+	memcpy(trace->frames, frames, nr_frames * sizeof(uint64_t));
+	for (size_t i = 0; i < nr_mappings; i++)
+		trace->mappings[i] = mappings[i];
+	return trace;
+}
+
+struct trace *trace_ref(struct trace *trace)
+{
+	trace->refs++;
+	return trace;
+}
+
+void trace_unref(struct trace *trace)
+{
+	if (!trace || --trace->refs)
+		return;
+	for (size_t i = 0; i < trace->nr_mappings; i++)
+		mapping_unref(trace->mappings[i]);
+	process_unref(trace->process);
+	free(trace);
+}
+
+struct mapping *trace_mapping(const struct trace *trace, uint64_t addr)
+{
+	return containing(trace->mappings, trace->nr_mappings, addr);
+}
+
+uint64_t trace_content_hash(const struct trace *trace)
+{
+	const struct trace_head *head = &trace->head;
+	size_t words = (size_t)head->nr_kernel + head->nr_user + trace->nr_mappings;
+	uint64_t hash = hash_combine((uintptr_t)trace->process, head->kind << 8 | head->end);
+
+	hash = hash_bytes(head->comm, NAME_SIZE, hash);
+	hash = hash_bytes(head->thread_name, NAME_SIZE, hash);
+	return hash_bytes(trace->frames, words * sizeof(uint64_t), hash);
+}
+
+void trace_check_remaps(struct trace *trace)
+{
+	const struct space *space = trace->process->space;
+
+	if (space->remapped_ns <= trace->head.time_ns)
+		return;
+	for (uint16_t i = 0; i < trace->head.nr_user; i++) {
+		uint64_t at =
+			space_remapped_at(space, trace_user_frames(trace)[i], trace->head.time_ns);
+
+		if (at != SPAN_LIVE) {
+			trace->doubt_ns = MIN(trace->doubt_ns, at);
+			trace->frames_beyond_doubt = MIN(trace->frames_beyond_doubt, i);
+		}
+	}
+}

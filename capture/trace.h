@@ -1,0 +1,35 @@
+/* A finished stack, with all that is needed to name it later. Counted references. */
+#pragma once
+
+#include "process/processes.h"
+
+struct trace {
+	struct trace_head head; /* of its first sample */
+	struct process *process;
+	bool copied; /* user space walked some of it */
+	uint32_t refs;
+	/* From this time on, samples with this stack's addresses may be of other code. */
+	uint64_t doubt_ns;
+	uint16_t frames_beyond_doubt;
+	uint16_t nr_mappings;
+	struct mapping **mappings; /* those that the user frames lay in */
+	uint64_t frames[];	   /* the kernel's, then the user's, each leaf first */
+};
+
+/* Ends the stack ahead of the first user frame that was in no mapping. */
+MUST_CHECK struct trace *trace_new(const struct trace_head *head, const uint64_t *frames,
+				   struct process *process);
+struct trace *trace_ref(struct trace *trace); /* returns @trace */
+void trace_unref(struct trace *trace);	      /* accepts NULL */
+
+static inline const uint64_t *trace_user_frames(const struct trace *trace)
+{
+	return trace->frames + trace->head.nr_kernel;
+}
+
+/* @addr is one of the trace's user frames. */
+struct mapping *trace_mapping(const struct trace *trace, uint64_t addr);
+/* Equal for traces that a profile would not tell apart. */
+uint64_t trace_content_hash(const struct trace *trace);
+/* Brings doubt_ns up to date with the process's mappings. */
+void trace_check_remaps(struct trace *trace);

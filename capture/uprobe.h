@@ -1,0 +1,37 @@
+/* Attaching uprobes for one process. These calls can block, so the loop leaves them to workers. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/vec.h"
+
+/* BPF_TRACE_UPROBE_MULTI, which headers older than Linux 6.6 lack. */
+#define UPROBE_MULTI_ATTACH ((enum bpf_attach_type)48)
+#define UPROBE_MAX_SITES 64
+
+struct uprobe_sites {
+	uint64_t file_offs[UPROBE_MAX_SITES], cookies[UPROBE_MAX_SITES];
+	uint32_t count;
+};
+
+/* Closing one takes as long as an RCU grace period, or several. */
+struct uprobe_links {
+	int *items;
+	size_t len, cap;
+};
+
+struct uprobe_request {
+	int program;
+	bool multi_link; /* as the program was loaded */
+	bool on_return;
+	pid_t pid;
+	int file_fd;
+	const struct uprobe_sites *sites;
+};
+
+/* Whether one link can hold many probes, and covers all threads of its process. */
+bool uprobe_multi_links_work(void);
+/* Adds to @links what it attached, even if it then fails. */
+MUST_CHECK int uprobe_attach(const struct uprobe_request *request, struct uprobe_links *links,
+			     struct error *err);

@@ -1,0 +1,112 @@
+#include "capture/window.h"
+
+#include "base/alloc.h"
+
+struct window *window_new(uint32_t epoch, uint64_t start_ns)
+{
+	struct window *window = xcalloc(1, sizeof(*window));
+
+	window->epoch = epoch;
+	window->start_ns = start_ns;
+	return window;
+}
+
+void window_free(struct window *window)
+{
+	if (!window)
+		return;
+	map_for_each(slot, &window->tallies)
+		trace_unref(((struct tally *)slot->ptr)->trace);
+	vec_for_each(row, &window->rows)
+		trace_unref(row->trace);
+	vec_fini(&window->rows);
+	map_fini(&window->tallies);
+	map_fini(&window->copies);
+	arena_fini(&window->arena);
+	free(window);
+}
+
+static void repeat(struct tally *tally, uint64_t count, uint64_t bytes, uint64_t time_ns)
+{
+	tally->repeats.count += count;
+	tally->repeats.bytes += bytes;
+	tally->last_ns = MAX(tally->last_ns, time_ns);
+}
+
+struct tally *window_add(struct window *window, const struct trace_head *head)
+{
+	struct tally *tally = map_get(&window->tallies, head->hash);
+
+	if (tally) {
+		repeat(tally, head->count, head->bytes, head->time_ns);
+		return NULL;
+	}
+	if (window->tallies.len >= WINDOW_MAX_TALLIES) {
+		window->lost++;
+		return NULL;
+	}
+	tally = arena_alloc(&window->arena, sizeof(*tally));
+	*tally = (struct tally){ .first = { head->count, head->bytes } };
+	map_put(&window->tallies, head->hash, tally);
+	window->nr_unfinished++;
+	return tally;
+}
+
+void window_set_trace(struct window *window, struct tally *tally, struct trace *trace)
+{
+	if (trace->copied) {
+		uint64_t content = trace_content_hash(trace);
+		struct trace *same = map_get(&window->copies, content);
+
+		if (same) {
+			trace_unref(trace);
+			trace = trace_ref(same);
+		} else {
+			map_put(&window->copies, content, trace);
+		}
+	}
+	tally->trace = trace;
+	window->nr_unfinished--;
+}
+
+void window_drain_counts(struct window *window, struct count_slot *slots, size_t nr_slots)
+{
+	for (struct count_slot *slot = slots; slot < slots + nr_slots; slot++) {
+		if (!slot->hash)
+			continue;
+
+		struct tally *tally = map_get(&window->tallies, slot->hash);
+
+		if (tally)
+			repeat(tally, slot->count, slot->bytes, slot->last_ns);
+		else
+			window->lost += slot->count / COUNT_ONE;
+		*slot = (struct count_slot){};
+	}
+}
+
+void window_add_row(struct window *window, struct window_row row)
+{
+	trace_ref(row.trace);
+	vec_push(&window->rows, row);
+}
+
+void window_make_rows(struct window *window)
+{
+	map_for_each(slot, &window->tallies) {
+		const struct tally *tally = slot->ptr;
+		struct window_row row = { .trace = tally->trace, .taken = tally->first };
+
+		/* A copy has no repeats, and was walked with the mappings of its own moment. */
+		if (!row.trace->copied)
+			trace_check_remaps(row.trace);
+		if (tally->last_ns >= row.trace->doubt_ns) {
+			window_add_row(window,
+				       (struct window_row){ row.trace, true, tally->repeats });
+		} else {
+			row.taken.count += tally->repeats.count;
+			row.taken.bytes += tally->repeats.bytes;
+		}
+		window_add_row(window, row);
+	}
+}

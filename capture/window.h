@@ -1,0 +1,56 @@
+/* The samples of one span of time, by stack. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/map.h"
+#include "base/vec.h"
+#include "capture/trace.h"
+
+/* Samples under more hashes than this in one window are counted as lost. */
+#define WINDOW_MAX_TALLIES (1 << 20)
+
+struct amount {
+	uint64_t count; /* in units of COUNT_ONE */
+	uint64_t bytes;
+};
+
+/* What the kernel knows under one hash. */
+struct tally {
+	struct trace *trace; /* NULL while it is being finished */
+	struct amount first, repeats;
+	uint64_t last_ns;
+};
+
+/* One line of the result. Several may have the same trace. */
+struct window_row {
+	struct trace *trace;
+	bool in_doubt;	      /* only the trace's frames_beyond_doubt are true of these samples */
+	struct amount taken;  /* during the window */
+	struct amount in_use; /* at its end */
+	bool last_in_use;     /* the process is gone, and no later window will have these blocks */
+};
+
+struct window {
+	uint32_t epoch;
+	uint64_t start_ns, end_ns;
+	struct map tallies; /* by hash */
+	struct map copies;  /* finished copies by content, so that equal ones share a trace */
+	struct arena arena;
+	size_t nr_unfinished;
+	uint64_t lost;		     /* samples that had no room here */
+	VEC(struct window_row) rows; /* each holds a reference */
+};
+
+MUST_CHECK struct window *window_new(uint32_t epoch, uint64_t start_ns);
+void window_free(struct window *window); /* accepts NULL */
+DEFINE_AUTO(window)
+
+/* Counts a record. Returns its tally if that is new, for window_set_trace(). */
+struct tally *window_add(struct window *window, const struct trace_head *head);
+/* Takes over the reference. */
+void window_set_trace(struct window *window, struct tally *tally, struct trace *trace);
+/* Adds the repeats in one of the kernel's count tables, and empties it. */
+void window_drain_counts(struct window *window, struct count_slot *slots, size_t nr_slots);
+/* Turns the tallies, which must all have their traces, into rows. */
+void window_make_rows(struct window *window);
+void window_add_row(struct window *window, struct window_row row);

@@ -1,0 +1,47 @@
+/*
+ * Addresses to the named locations of one profile. A location's address is its offset in its file,
+ * so processes that share a file share its locations, and no profile gives away where anything was
+ * loaded. Code with no name is "[its file]".
+ */
+#pragma once
+
+#include "base/map.h"
+#include "process/mapping.h"
+#include "profile/profile.h"
+
+#define SYMBOLIZER_TRUNCATED "[truncated]"
+
+struct symbolizer_options {
+	/* "function" or "function [module]"; NULL for an address with no name. */
+	const char *(*kernel_name)(void *ctx, uint64_t addr);
+	void *ctx;
+};
+
+/* Remembers mappings by address, so it must not outlive any that it was given. */
+struct symbolizer {
+	struct symbolizer_options options;
+	struct profile *profile;
+	struct map mappings, locations, kernel_locations;
+};
+
+struct symbolized {
+	uint32_t location;
+	bool named;
+};
+
+void symbolizer_init(struct symbolizer *symbolizer, const struct symbolizer_options *options,
+		     struct profile *profile);
+void symbolizer_fini(struct symbolizer *symbolizer);
+
+/* The profile's id for @mapping. The first one asked for is taken as the main program. */
+uint32_t symbolizer_mapping(struct symbolizer *symbolizer, const struct mapping *mapping);
+struct symbolized symbolizer_user(struct symbolizer *symbolizer, const struct mapping *mapping,
+				  uint64_t addr);
+struct symbolized symbolizer_kernel(struct symbolizer *symbolizer, uint64_t addr);
+/* A location that stands for no code, such as SYMBOLIZER_TRUNCATED. */
+uint32_t symbolizer_marker(struct symbolizer *symbolizer, const char *name);
+
+static inline void cleanup_symbolizer(struct symbolizer *symbolizer)
+{
+	symbolizer_fini(symbolizer);
+}
