@@ -1,0 +1,172 @@
+#include "agent/convert.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "unwind/unwind.h"
+
+static const enum profile_kind profile_kind_of[NR_SAMPLE_KINDS] = {
+	[SAMPLE_CPU] = PROFILE_CPU,
+	[SAMPLE_ALLOC] = PROFILE_MEMORY,
+};
+
+struct stack {
+	uint32_t locations[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + 1];
+	size_t len;
+	bool named;
+	enum stack_end end;
+};
+
+static void push(struct stack *stack, struct symbolized frame)
+{
+	stack->locations[stack->len++] = frame.location;
+	stack->named &= frame.named;
+}
+
+/* A walk by frame pointers alone cannot tell that it has reached a root. */
+static bool ends_at_root(const struct trace *trace)
+{
+	if (!trace->head.nr_user)
+		return false;
+
+	uint64_t addr = trace_user_frames(trace)[trace->head.nr_user - 1];
+	const struct mapping *mapping = trace_mapping(trace, addr);
+	const struct index *index = mapping_index(mapping);
+	struct unwind_rows rows = { .file_off = mapping_file_off(mapping, addr) };
+
+	if (index)
+		rows.table =
+			index_rows(index, (uint32_t)(rows.file_off >> GRANULE_SHIFT), &rows.size);
+	return unwind_find_rule(&rows).kind == UNWIND_ROOT;
+}
+
+static void name_stack(struct symbolizer *symbolizer, const struct window_row *row,
+		       struct stack *stack)
+{
+	const struct trace *trace = row->trace;
+	const uint64_t *user = trace_user_frames(trace);
+	size_t nr_user = row->in_doubt ? trace->frames_beyond_doubt : trace->head.nr_user;
+
+	stack->len = 0;
+	stack->named = true;
+	stack->end = row->in_doubt ? STACK_REMAPPED : trace->head.end;
+	if (stack->end == STACK_STUCK && ends_at_root(trace))
+		stack->end = STACK_WHOLE;
+	/* Every kernel frame but the first is a return address. */
+	for (size_t i = 0; i < trace->head.nr_kernel; i++)
+		push(stack, symbolizer_kernel(symbolizer, trace->frames[i] - (i > 0)));
+	for (size_t i = 0; i < nr_user; i++)
+		push(stack, symbolizer_user(symbolizer, trace_mapping(trace, user[i]), user[i]));
+	if (!stack->len && stack->end == STACK_WHOLE)
+		stack->end = STACK_STUCK;
+	if (stack->end != STACK_WHOLE)
+		stack->locations[stack->len++] =
+			symbolizer_marker(symbolizer, SYMBOLIZER_TRUNCATED);
+}
+
+static char *service_of(const struct trace *trace)
+{
+	const char *exe_path = trace->process->space->exe_path;
+
+	if (trace->head.flags & TRACE_KERNEL_THREAD)
+		return xstrdup("kernel");
+	return exe_path ? mapping_display_path(text_basename(exe_path)) :
+			  xstrndup(trace->head.comm, NAME_SIZE);
+}
+
+static size_t make_labels(struct profile *profile, const struct trace *trace, bool with_service,
+			  struct profile_label *labels)
+{
+	char comm[NAME_SIZE + 1] = "", thread_name[NAME_SIZE + 1] = "";
+	size_t count = 0;
+
+	memcpy(comm, trace->head.comm, NAME_SIZE);
+	memcpy(thread_name, trace->head.thread_name, NAME_SIZE);
+	labels[count++] = profile_label_num(profile, PROFILE_LABEL_PID, trace->process->pid);
+	labels[count++] = profile_label_str(profile, PROFILE_LABEL_COMM, comm);
+	labels[count++] = profile_label_str(profile, PROFILE_LABEL_THREAD, thread_name);
+	if (with_service) {
+		AUTO(free) char *service = service_of(trace);
+
+		labels[count++] = profile_label_str(profile, PROFILE_LABEL_SERVICE, service);
+	}
+	return count;
+}
+
+static int64_t whole_count(struct amount amount)
+{
+	return (int64_t)((amount.count + COUNT_ONE / 2) >> COUNT_SHIFT);
+}
+
+static void add_row(struct symbolizer *symbolizer, const struct window_row *row,
+		    const struct convert_options *options, struct kind_stats *stats)
+{
+	struct profile *profile = symbolizer->profile;
+	struct amount in_use =
+		options->more_to_come && !row->last_in_use ? (struct amount){} : row->in_use;
+	int64_t count = whole_count(row->taken);
+	int64_t values[PROFILE_KIND_MAX_TYPES] = { count, (int64_t)row->taken.bytes,
+						   whole_count(in_use), (int64_t)in_use.bytes };
+	struct profile_label labels[4];
+	struct stack stack;
+
+	if (!row->taken.count && !in_use.count)
+		return;
+	if (profile->kind == PROFILE_CPU)
+		values[1] = count * profile->period;
+	name_stack(symbolizer, row, &stack);
+	profile_add_sample(profile, &(struct profile_sample){
+					    .locations = stack.locations,
+					    .nr_locations = stack.len,
+					    .labels = labels,
+					    .nr_labels = make_labels(profile, row->trace,
+								     options->with_service, labels),
+					    .values = values,
+				    });
+	stats->samples += count;
+	stats->by_end[stack.end] += count;
+	stats->named += stack.named ? count : 0;
+	stats->walked_in_kernel += row->trace->copied ? 0 : count;
+}
+
+/* pprof takes the first mapping for the program. Make that the one of the heaviest stack. */
+static void add_main_mapping(struct symbolizer *symbolizer, const struct window *window,
+			     enum sample_kind kind)
+{
+	const struct mapping *best = NULL;
+	uint64_t best_count = 0;
+
+	vec_for_each(row, &window->rows) {
+		const struct trace *trace = row->trace;
+		const char *exe_path = trace->process->space->exe_path;
+
+		if (trace->head.kind != kind || !exe_path || row->taken.count <= best_count)
+			continue;
+		for (size_t i = 0; i < trace->nr_mappings; i++) {
+			if (strcmp(trace->mappings[i]->path, exe_path) == 0) {
+				best = trace->mappings[i];
+				best_count = row->taken.count;
+			}
+		}
+	}
+	if (best)
+		symbolizer_mapping(symbolizer, best);
+}
+
+void convert_window(const struct window *window, const struct convert_options *options,
+		    struct profile *const profiles[NR_PROFILE_KINDS], struct stats *stats)
+{
+	for (enum sample_kind kind = 0; kind < NR_SAMPLE_KINDS; kind++) {
+		AUTO(symbolizer) struct symbolizer symbolizer = {};
+		struct profile *profile = profiles[profile_kind_of[kind]];
+
+		if (!profile)
+			continue;
+		symbolizer_init(&symbolizer, &options->symbolizer, profile);
+		add_main_mapping(&symbolizer, window, kind);
+		vec_for_each(row, &window->rows)
+			if (row->trace->head.kind == kind)
+				add_row(&symbolizer, row, options, &stats->kinds[kind]);
+	}
+	stats->windows++;
+	stats->lost_in_window += window->lost;
+}

@@ -1,0 +1,16 @@
+/* A closed window's rows, as the named and labelled samples of profiles. */
+#pragma once
+
+#include "agent/stats.h"
+#include "symbolizer/symbolizer.h"
+
+struct convert_options {
+	struct symbolizer_options symbolizer;
+	bool with_service; /* label each sample with its service_name */
+	/* A later window will be added to the same profiles, and bring the in-use figures. */
+	bool more_to_come;
+};
+
+/* Adds to @profiles, which are by kind and may be NULL, and counts in @stats. */
+void convert_window(const struct window *window, const struct convert_options *options,
+		    struct profile *const profiles[NR_PROFILE_KINDS], struct stats *stats);

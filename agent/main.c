@@ -1,0 +1,49 @@
+#include "agent/daemon.h"
+#include "agent/oneshot.h"
+#include "agent/output.h"
+#include "capture/host.h"
+
+#define EXIT_USAGE 2
+
+static int fail(const struct error *err, int status)
+{
+	log_error("%s", err->text);
+	return status;
+}
+
+static int profile(const struct config *config)
+{
+	AUTO(targets) struct targets targets = {};
+	AUTO(output) struct output stats_file = {};
+	AUTO(bytes) struct bytes json = {};
+	struct stats stats = {};
+	struct error err;
+
+	log_set_level(config->log_level);
+	if (targets_init(&targets, config, &err) < 0 || host_check(&err) < 0 ||
+	    (config->stats_path && output_init(&stats_file, config->stats_path, &err) < 0))
+		return fail(&err, EXIT_FAILURE);
+
+	int status = (config->oneshot ? oneshot_run : daemon_run)(config, &targets, &stats);
+
+	if (!stats_file.path || !stats.windows)
+		return status;
+	stats_to_json(&stats, &json);
+	return output_write(&stats_file, &json, &err) < 0 ? fail(&err, EXIT_FAILURE) : status;
+}
+
+int main(int argc, char **argv)
+{
+	AUTO(config) struct config config = {};
+	struct error err;
+
+	if (argc > 1 && strcmp(argv[1], "check-config") == 0)
+		return config_check(argv + 1, environ, stdout, &err) < 0 ? fail(&err, EXIT_USAGE) :
+									   0;
+	if (config_load(&config, argv, environ, &err) < 0)
+		return fail(&err, EXIT_USAGE);
+	if (config.action == CONFIG_RUN)
+		return profile(&config);
+	(config.action == CONFIG_SHOW_HELP ? config_print_help : config_print_version)(stdout);
+	return 0;
+}

@@ -1,0 +1,297 @@
+#include "agent/oneshot.h"
+
+#include <time.h>
+
+#include "agent/command.h"
+#include "agent/output.h"
+#include "agent/summary.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+#define PROGRESS_NS (500 * NS_PER_MS)
+/* After Ctrl-C: for a command to go, and for the last names. */
+#define INTERRUPT_GRACE_NS (3 * NS_PER_SEC)
+#define PUSH_LIMIT_MS 15000
+
+struct oneshot {
+	const struct config *config;
+	const struct targets *targets;
+	struct output outputs[NR_PROFILE_KINDS];
+	struct command command;
+	struct recorder *recorder;
+	struct profile_set profiles;
+	uint64_t start_unix_ns, start_ns, end_ns;
+	int interrupts;
+};
+
+static void cleanup_oneshot(struct oneshot *run)
+{
+	command_fini(&run->command);
+	recorder_free(run->recorder);
+	cleanup_profile_set(&run->profiles);
+	for (size_t kind = 0; kind < NR_PROFILE_KINDS; kind++)
+		output_fini(&run->outputs[kind]);
+}
+
+static char *path_for(const struct config *config, const char *path, enum profile_kind kind)
+{
+	return config->kinds == PROFILE_KIND_BIT(kind) ? xstrdup(path) :
+							 profile_format_path_for_kind(path, kind);
+}
+
+static bool is_taken(const struct config *config, const char *path)
+{
+	for (enum profile_kind kind = 0; kind < NR_PROFILE_KINDS; kind++) {
+		AUTO(free) char *own = path_for(config, path, kind);
+
+		if ((config->kinds & PROFILE_KIND_BIT(kind)) && access(own, F_OK) == 0)
+			return true;
+	}
+	return false;
+}
+
+static char *pick_path(const struct config *config)
+{
+	const char *extension = profile_format_extension(config->format);
+	time_t now = time(NULL);
+	struct tm local;
+	char stamp[32];
+
+	strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", localtime_r(&now, &local));
+
+	char *path = xasprintf("smolder-%s%s", stamp, extension);
+
+	for (int n = 2; is_taken(config, path); n++) {
+		free(path);
+		path = xasprintf("smolder-%s-%d%s", stamp, n, extension);
+	}
+	return path;
+}
+
+static int open_outputs(struct oneshot *run, struct error *err)
+{
+	const struct config *config = run->config;
+
+	if (!config->output && config->url)
+		return 0;
+
+	AUTO(free) char *path = config->output ? xstrdup(config->output) : pick_path(config);
+
+	if (strcmp(path, "-") == 0 && config->format == PROFILE_FORMAT_PPROF &&
+	    isatty(STDOUT_FILENO))
+		return error_msg(err, -EINVAL,
+				 "-o - would write binary data to the terminal; "
+				 "redirect it, or add --format folded");
+	for (enum profile_kind kind = 0; kind < NR_PROFILE_KINDS; kind++) {
+		AUTO(free) char *own = path_for(config, path, kind);
+
+		if ((config->kinds & PROFILE_KIND_BIT(kind)) &&
+		    output_init(&run->outputs[kind], own, err) < 0)
+			return error_code(err);
+	}
+	return 0;
+}
+
+static void on_signal(struct oneshot *run, struct recorder_signal signal)
+{
+	if (!signal.number || signal.number == SIGCHLD)
+		return;
+	run->interrupts++;
+	if (run->command.pid && !signal.from_terminal && !command_reap(&run->command))
+		kill(run->command.pid, signal.number);
+}
+
+static int start(struct oneshot *run, struct error *err)
+{
+	const struct config *config = run->config;
+	struct invoker invoker = invoker_find();
+
+	/* The child comes first, so that it inherits nothing of ours. */
+	if (config->command &&
+	    command_fork(&run->command, config->command,
+			 invoker.via_sudo && !config->as_root ? &invoker : NULL, err) < 0)
+		return error_code(err);
+	if (recorder_new(config, run->targets, run->command.pid, &run->recorder, err) < 0 ||
+	    recorder_start(run->recorder, err) < 0)
+		return error_code(err);
+	run->start_unix_ns = clock_unix_ns();
+	run->start_ns = clock_mono_ns();
+	if (config->command &&
+	    command_exec(&run->command, config->kinds & PROFILE_KIND_BIT(PROFILE_MEMORY), err) < 0)
+		return error_code(err);
+	on_signal(run, recorder_settle(run->recorder));
+	command_release(&run->command);
+	return 0;
+}
+
+/* @exit_fd is what targets_next_exit_fd() gave. */
+static bool targets_are_gone(struct oneshot *run, int exit_fd)
+{
+	if (run->command.pid)
+		return command_reap(&run->command);
+	return run->config->pids.len && !run->config->cgroups.len && exit_fd < 0;
+}
+
+static void record(struct oneshot *run)
+{
+	const struct config *config = run->config;
+	uint64_t now_ns = clock_mono_ns(), window_due_ns = now_ns + config->interval_ns;
+	uint64_t end_ns = config->duration_ns ? now_ns + config->duration_ns : UINT64_MAX;
+	bool on_terminal = isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp();
+	uint64_t progress_due_ns = on_terminal ? now_ns + PROGRESS_NS : UINT64_MAX;
+	int exit_fd = targets_next_exit_fd(run->targets);
+
+	while (now_ns < end_ns && !run->interrupts && !targets_are_gone(run, exit_fd)) {
+		on_signal(run,
+			  recorder_wait(run->recorder,
+					MIN(end_ns, MIN(window_due_ns, progress_due_ns)), exit_fd));
+		exit_fd = targets_next_exit_fd(run->targets);
+		now_ns = clock_mono_ns();
+		/* Windows keep the kernel's tables small, however long the capture runs. */
+		if (now_ns >= window_due_ns) {
+			recorder_close_window(run->recorder);
+			window_due_ns = now_ns + config->interval_ns;
+		}
+		while (recorder_take_window(run->recorder, &run->profiles))
+			;
+		if (now_ns >= progress_due_ns) {
+			summary_progress(recorder_stats(run->recorder), now_ns - run->start_ns,
+					 config->duration_ns);
+			progress_due_ns = now_ns + PROGRESS_NS;
+		}
+	}
+	if (on_terminal)
+		summary_clear_progress();
+}
+
+static void finish(struct oneshot *run)
+{
+	recorder_stop(run->recorder);
+	run->end_ns = clock_mono_ns();
+	for (uint64_t until_ns = 0; recorder_has_closed_windows(run->recorder);
+	     until_ns = UINT64_MAX) {
+		if (run->interrupts)
+			recorder_hurry(run->recorder, run->interrupts > 1 ? 0 : INTERRUPT_GRACE_NS);
+		on_signal(run, recorder_wait(run->recorder, until_ns, -1));
+		while (recorder_take_window(run->recorder, &run->profiles))
+			;
+	}
+	for (size_t kind = 0; kind < NR_PROFILE_KINDS; kind++) {
+		if (run->profiles.of[kind]) {
+			run->profiles.of[kind]->time_ns = run->start_unix_ns;
+			run->profiles.of[kind]->duration_ns = run->end_ns - run->start_ns;
+		}
+	}
+}
+
+static void say_how_to_view(const struct config *config, const char *path)
+{
+	if (config->format == PROFILE_FORMAT_PPROF)
+		log_info("wrote %s; view it with: go tool pprof -http=: %s", path, path);
+	else
+		log_info("wrote %s; view it with speedscope or flamegraph.pl", path);
+}
+
+static int save(const struct oneshot *run, const struct output *output,
+		const struct profile *profile, struct error *err)
+{
+	AUTO(bytes) struct bytes content = {};
+
+	if (profile_format_encode(profile, run->config->format, run->config->sample_type, &content,
+				  err) < 0 ||
+	    output_write(output, &content, err) < 0)
+		return error_code(err);
+	if (output->name)
+		say_how_to_view(run->config, output->path);
+	return 0;
+}
+
+/* False if any profile did not get to where it was meant to go. */
+static bool save_all(const struct oneshot *run)
+{
+	bool saved = true;
+	struct error err;
+
+	for (size_t kind = 0; kind < NR_PROFILE_KINDS; kind++) {
+		if (run->outputs[kind].path &&
+		    save(run, &run->outputs[kind], run->profiles.of[kind], &err) < 0) {
+			log_error("%s", err.text);
+			saved = false;
+		}
+	}
+	return saved;
+}
+
+/* What the server would not take is kept in a file, unless it is in one already. */
+static bool push(struct oneshot *run)
+{
+	struct config to_file = *run->config;
+	struct delivery_options options = { .url = to_file.url, .labels = &to_file.labels };
+	struct error err;
+
+	if (delivery_push(&options, run->profiles.of, NR_PROFILE_KINDS, PUSH_LIMIT_MS, &err) == 0) {
+		log_info("pushed to the server");
+		return true;
+	}
+	log_error("%s", err.text);
+	if (to_file.output)
+		return false;
+
+	const struct config *config = run->config;
+
+	to_file.url = NULL;
+	run->config = &to_file;
+	if (open_outputs(run, &err) < 0)
+		log_error("%s", err.text);
+	else
+		save_all(run);
+	run->config = config;
+	return false;
+}
+
+static bool deliver(struct oneshot *run, const struct stats *stats)
+{
+	for (size_t kind = 0; kind < NR_PROFILE_KINDS; kind++)
+		if (run->profiles.of[kind])
+			summary_profile(run->profiles.of[kind], stats);
+	summary_losses(stats);
+
+	bool saved = save_all(run);
+
+	return (!run->config->url || push(run)) && saved;
+}
+
+/* A command that outlives the capture is not ours to end. */
+static void wait_for_command(struct oneshot *run)
+{
+	uint64_t notice_ns = clock_mono_ns() + (run->interrupts ? INTERRUPT_GRACE_NS : 0);
+
+	while (!command_reap(&run->command)) {
+		if (clock_mono_ns() >= notice_ns) {
+			log_info("the capture is over; waiting for %s to exit", run->command.name);
+			notice_ns = UINT64_MAX;
+		}
+		on_signal(run, recorder_wait(run->recorder, notice_ns, -1));
+	}
+}
+
+int oneshot_run(const struct config *config, const struct targets *targets, struct stats *stats)
+{
+	AUTO(oneshot) struct oneshot run = { .config = config, .targets = targets };
+	struct error err;
+
+	if (open_outputs(&run, &err) < 0 || start(&run, &err) < 0) {
+		log_error("%s", err.text);
+		return run.command.status ? run.command.status : EXIT_FAILURE;
+	}
+	record(&run);
+	finish(&run);
+	*stats = *recorder_stats(run.recorder);
+
+	bool delivered = deliver(&run, stats);
+
+	if (run.command.pid)
+		wait_for_command(&run);
+	return run.command.status ? run.command.status : delivered ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,347 @@
+#include "agent/recorder.h"
+
+#include <malloc.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include "agent/convert.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "heap/heap.h"
+#include "process/procfs.h"
+
+#define KIB UINT64_C(1024)
+#define MIB (KIB * KIB)
+#define MAX_WORKERS 16
+#define SETTLE_LIMIT_NS (20 * NS_PER_SEC)
+#define HEAP_SWEEP_NS NS_PER_SEC
+/* With fewer bytes than this between samples, most allocations are sampled. */
+#define DENSE_HEAP_SAMPLING (16 * KIB)
+
+struct recorder {
+	const struct config *config;
+	const struct targets *targets;
+	pid_t command_pid;
+	int signal_fd;
+	struct objfiles *files;
+	struct workers *workers;
+	struct capture *capture;
+	struct heap *heap; /* NULL unless memory is profiled */
+	uint64_t sweep_due_ns;
+	bool stopped;
+	struct stats stats;
+};
+
+static bool wants(const struct config *config, enum profile_kind kind)
+{
+	return config->kinds & PROFILE_KIND_BIT(kind);
+}
+
+static uint64_t period_ns(const struct config *config)
+{
+	return NS_PER_SEC / config->frequency_hz;
+}
+
+static int take_signals(struct recorder *recorder, struct error *err)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGINT);
+	sigaddset(&set, SIGTERM);
+	sigaddset(&set, SIGHUP);
+	if (recorder->command_pid)
+		sigaddset(&set, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	recorder->signal_fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+	return recorder->signal_fd < 0 ? error_set(err, -errno, "create a signalfd") : 0;
+}
+
+/* Each CPU takes two descriptors, and each heap target two or more. */
+static void raise_file_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static int start_indexing(struct recorder *recorder, struct error *err)
+{
+	const struct config *config = recorder->config;
+
+	return objfiles_start(
+		&(struct objfiles_options){
+			.cache_dir = config->cache_dir ? config->cache_dir :
+				     geteuid() == 0    ? "/var/cache/smolder" :
+							 NULL,
+			.cache_bytes = config->cache_bytes,
+		},
+		&recorder->files, err);
+}
+
+static void process_changed(void *ctx, struct process *process, enum process_change change)
+{
+	struct recorder *recorder = ctx;
+
+	if (recorder->heap)
+		heap_process_changed(recorder->heap, process, change);
+}
+
+/* Room for the copied stacks that can arrive while the loop is busy for half a second. */
+static uint64_t ring_bytes(const struct config *config, bool dense_heap)
+{
+	uint64_t samples = config->frequency_hz * (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) / 2;
+	uint64_t least = dense_heap ? 32 * MIB : wants(config, PROFILE_MEMORY) ? 4 * MIB : MIB;
+
+	return MIN(MAX(samples * 32 * KIB, least), MAX(least, 16 * MIB));
+}
+
+static int start_capture(struct recorder *recorder, struct error *err)
+{
+	const struct config *config = recorder->config;
+	bool heap = wants(config, PROFILE_MEMORY);
+	bool dense_heap = heap && config->heap_sample_bytes < DENSE_HEAP_SAMPLING;
+	struct scope_cgroup cgroups[MAX_SCOPE_CGROUPS];
+	struct capture_options options = {
+		.probes = {
+			.cpu = wants(config, PROFILE_CPU),
+			.heap = heap,
+			.frame_pointers_only = config->unwinder == CONFIG_UNWINDER_FP,
+			.samples_per_window = config->interval_ns / period_ns(config),
+			.ring_bytes = ring_bytes(config, dense_heap),
+			.pool_bytes = config->unwind_table_bytes,
+			.heap_sample_bytes = config->heap_sample_bytes,
+			.heap_live_blocks = config->heap_live_samples ? config->heap_live_samples :
+					    dense_heap ? 512 * KIB : 32 * KIB,
+			.by_pid = config->pids.len || recorder->command_pid,
+			.follow_forks = recorder->command_pid,
+			.cgroups = cgroups,
+			.nr_cgroups = recorder->targets->cgroups.len,
+		},
+		.period_ns = period_ns(config),
+		.copy_only = config->unwinder != CONFIG_UNWINDER_AUTO,
+		.patience_ns = (config->oneshot ? 30 : 2) * NS_PER_SEC,
+		/* A new process's allocations go unseen until we have heard of it. */
+		.event_pause_ns = (heap ? 0 : config->oneshot ? 10 : 100) * NS_PER_MS,
+		.max_held_bytes = (config->oneshot ? 64 : 8) * MIB,
+		.files = recorder->files,
+		.workers = recorder->workers,
+		.process_changed = process_changed,
+		.ctx = recorder,
+	};
+
+	for (size_t i = 0; i < MIN(options.probes.nr_cgroups, MAX_SCOPE_CGROUPS); i++)
+		cgroups[i] = recorder->targets->cgroups.items[i].scope;
+	if (capture_new(&options, &recorder->capture, err) < 0)
+		return error_code(err);
+	if (!heap)
+		return 0;
+	return heap_new(recorder->capture, recorder->workers,
+			recorder->command_pid || options.probes.nr_cgroups, &recorder->heap, err);
+}
+
+static void add_heap_target(void *heap, pid_t pid)
+{
+	heap_add_target(heap, pid);
+}
+
+/* No event tells of a process that is moved into a cgroup. */
+static void sweep_heap(struct recorder *recorder)
+{
+	capture_catch_up(recorder->capture);
+	heap_sweep(recorder->heap);
+	vec_for_each(dir, &recorder->targets->cgroups)
+		cgroup_for_each_pid(dir->path, add_heap_target, recorder->heap);
+	recorder->sweep_due_ns = clock_mono_ns() + HEAP_SWEEP_NS;
+}
+
+int recorder_new(const struct config *config, const struct targets *targets, pid_t command_pid,
+		 struct recorder **out, struct error *err)
+{
+	AUTO(recorder) struct recorder *recorder = xmalloc(sizeof(*recorder));
+
+	*recorder = (struct recorder){
+		.config = config, .targets = targets, .command_pid = command_pid, .signal_fd = -1
+	};
+	mallopt(M_ARENA_MAX, 1); /* the other threads seldom allocate */
+	raise_file_limit();
+	if (procfs_check(err) < 0 || start_indexing(recorder, err) < 0 ||
+	    take_signals(recorder, err) < 0 ||
+	    workers_new(MAX_WORKERS, &recorder->workers, err) < 0 ||
+	    start_capture(recorder, err) < 0)
+		return error_code(err);
+	vec_for_each(pid, &config->pids)
+		capture_choose_pid(recorder->capture, *pid, false);
+	if (command_pid)
+		capture_choose_pid(recorder->capture, command_pid, true);
+	*out = TAKE(recorder);
+	return 0;
+}
+
+void recorder_free(struct recorder *recorder)
+{
+	if (!recorder)
+		return;
+	heap_free(TAKE(recorder->heap));
+	workers_free(recorder->workers);
+	capture_free(recorder->capture);
+	objfiles_stop(recorder->files);
+	cleanup_fd(&recorder->signal_fd);
+	free(recorder);
+}
+
+static void notice_unprobed(const struct recorder *recorder, pid_t pid)
+{
+	if (pid && !heap_is_probed(recorder->heap, pid))
+		log_warn("pid %d has no malloc that we can see, so its heap is not profiled; "
+			 "a static program needs its symbol table",
+			 pid);
+}
+
+struct recorder_signal recorder_settle(struct recorder *recorder)
+{
+	uint64_t limit_ns = clock_mono_ns() + SETTLE_LIMIT_NS;
+	struct recorder_signal signal = {};
+
+	if (!recorder->heap)
+		return signal;
+	sweep_heap(recorder);
+	vec_for_each(pid, &recorder->config->pids)
+		heap_add_target(recorder->heap, *pid);
+	if (recorder->command_pid)
+		heap_add_target(recorder->heap, recorder->command_pid);
+	heap_run(recorder->heap);
+	while (!heap_settled(recorder->heap) && clock_mono_ns() < limit_ns) {
+		signal = recorder_wait(recorder, limit_ns, -1);
+		if (signal.number && signal.number != SIGCHLD)
+			return signal;
+	}
+	vec_for_each(pid, &recorder->config->pids)
+		notice_unprobed(recorder, *pid);
+	notice_unprobed(recorder, recorder->command_pid);
+	return signal;
+}
+
+int recorder_start(struct recorder *recorder, struct error *err)
+{
+	return capture_start_sampling(recorder->capture, err);
+}
+
+static struct recorder_signal read_signal(int fd)
+{
+	struct signalfd_siginfo info;
+
+	if (read(fd, &info, sizeof(info)) != sizeof(info))
+		return (struct recorder_signal){};
+	return (struct recorder_signal){ (int)info.ssi_signo, info.ssi_code == SI_KERNEL };
+}
+
+struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_ns, int wake_fd)
+{
+	enum {
+		SIGNALS,
+		FILES,
+		WORKERS,
+		WAKE,
+		CAPTURE,
+		NR_FDS = CAPTURE + CAPTURE_NR_FDS
+	};
+	struct pollfd fds[NR_FDS] = {
+		[SIGNALS] = { recorder->signal_fd, POLLIN },
+		[FILES] = { objfiles_fd(recorder->files), POLLIN },
+		[WORKERS] = { workers_fd(recorder->workers), POLLIN },
+		[WAKE] = { wake_fd, POLLIN },
+	};
+	bool sweeps = recorder->heap && !recorder->stopped;
+	uint64_t now_ns = clock_mono_ns();
+	uint64_t due_ns = capture_prepare(recorder->capture, fds + CAPTURE, now_ns);
+
+	due_ns = MIN(due_ns, MIN(until_ns, sweeps ? recorder->sweep_due_ns : UINT64_MAX));
+
+	struct timespec timeout = timespec_from_ns(due_ns - MIN(due_ns, now_ns));
+
+	ppoll(fds, NR_FDS, &timeout, NULL);
+
+	bool unblocked = fds[FILES].revents && objfiles_collect(recorder->files);
+
+	if (fds[WORKERS].revents)
+		workers_collect(recorder->workers);
+	capture_run(recorder->capture, fds + CAPTURE, unblocked || fds[WORKERS].revents);
+	if (sweeps && clock_mono_ns() >= recorder->sweep_due_ns)
+		sweep_heap(recorder);
+	/* The last in-use snapshot comes first: once the probes start to go, frees are missed. */
+	if (recorder->heap && recorder->stopped && !capture_is_draining(recorder->capture))
+		heap_stop(recorder->heap);
+	if (recorder->heap)
+		heap_run(recorder->heap);
+	return fds[SIGNALS].revents ? read_signal(recorder->signal_fd) : (struct recorder_signal){};
+}
+
+void recorder_close_window(struct recorder *recorder)
+{
+	capture_close_window(recorder->capture);
+}
+
+void recorder_stop(struct recorder *recorder)
+{
+	recorder->stopped = true;
+	capture_stop_sampling(recorder->capture);
+	capture_close_window(recorder->capture);
+}
+
+void recorder_hurry(struct recorder *recorder, uint64_t limit_ns)
+{
+	capture_hurry(recorder->capture, clock_mono_ns() + limit_ns);
+}
+
+bool recorder_has_closed_windows(const struct recorder *recorder)
+{
+	return capture_has_closed_windows(recorder->capture);
+}
+
+static const char *kernel_name(void *probes, uint64_t addr)
+{
+	return probes_kernel_name(probes, addr);
+}
+
+bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
+{
+	const struct config *config = recorder->config;
+	AUTO(window) struct window *window = capture_take_window(recorder->capture);
+
+	if (!window)
+		return false;
+	for (enum profile_kind kind = 0; kind < NR_PROFILE_KINDS; kind++) {
+		if (!wants(config, kind) || set->of[kind])
+			continue;
+		set->of[kind] = profile_new(kind);
+		set->of[kind]->period = (int64_t)(kind == PROFILE_CPU ? period_ns(config) :
+									config->heap_sample_bytes);
+	}
+
+	bool is_last = recorder->stopped && !recorder_has_closed_windows(recorder);
+	struct convert_options options = {
+		.symbolizer = { .kernel_name = kernel_name,
+				.ctx = capture_probes(recorder->capture) },
+		.with_service = !config->oneshot || config->url,
+		.more_to_come = config->oneshot && !is_last,
+	};
+
+	convert_window(window, &options, set->of, &recorder->stats);
+	objfiles_trim(recorder->files, clock_mono_ns());
+	return true;
+}
+
+struct stats *recorder_stats(struct recorder *recorder)
+{
+	for (enum bpf_counter counter = 0; counter < NR_BPF_COUNTERS; counter++)
+		recorder->stats.bpf[counter] =
+			probes_counter(capture_probes(recorder->capture), counter);
+	recorder->stats.capture = capture_get_stats(recorder->capture);
+	return &recorder->stats;
+}

@@ -1,0 +1,90 @@
+#include "agent/stats.h"
+
+#include <inttypes.h>
+
+#include "base/alloc.h"
+
+#define AT(field) offsetof(struct stats, field)
+
+/* clang-format off */
+#define KIND_ROWS(prefix, kind, what)                                                              \
+	{ prefix, AT(kinds[kind].samples), STAT_PLAIN, what " in the profiles" },                  \
+	{ prefix "_whole", AT(kinds[kind].by_end[STACK_WHOLE]), STAT_PLAIN,                        \
+	  what " whose stack reaches its root" },                                                  \
+	{ prefix "_named", AT(kinds[kind].named), STAT_PLAIN, what " with every frame named" },    \
+	{ prefix "_walked_in_kernel", AT(kinds[kind].walked_in_kernel), STAT_PLAIN,                \
+	  what " that needed no copy of the stack" },                                              \
+	{ prefix "_truncated_no_rule", AT(kinds[kind].by_end[STACK_STUCK]), STAT_TRUNCATION,       \
+	  what " cut short in code with no usable unwind table or frame pointer" },                \
+	{ prefix "_truncated_too_deep", AT(kinds[kind].by_end[STACK_TOO_DEEP]), STAT_TRUNCATION,   \
+	  what " cut short at 512 frames" },                                                       \
+	{ prefix "_truncated_no_room", AT(kinds[kind].by_end[STACK_NO_ROOM]), STAT_TRUNCATION,     \
+	  what " cut short because the ring buffer had no room for a copy" },                      \
+	{ prefix "_truncated_no_index", AT(kinds[kind].by_end[STACK_NO_INDEX]), STAT_TRUNCATION,   \
+	  what " cut short because a file was not indexed in time" },                              \
+	{ prefix "_truncated_remapped", AT(kinds[kind].by_end[STACK_REMAPPED]), STAT_TRUNCATION,   \
+	  what " cut short where one library had just replaced another" }
+
+const struct stat_row stat_rows[] = {
+	{ "cpu_samples_taken", AT(bpf[BPF_CPU_SAMPLES]), STAT_PLAIN, "CPU samples in scope" },
+	KIND_ROWS("cpu_samples", SAMPLE_CPU, "CPU samples"),
+	{ "heap_samples_taken", AT(bpf[BPF_ALLOC_SAMPLES]), STAT_PLAIN, "allocations sampled" },
+	KIND_ROWS("heap_objects", SAMPLE_ALLOC, "allocations"),
+	{ "heap_live_samples", AT(capture.live_blocks), STAT_PLAIN, "sampled blocks in use" },
+	{ "lost_ring_full", AT(bpf[BPF_LOST_RING_FULL]), STAT_LOSS,
+	  "samples lost to a full ring buffer" },
+	{ "lost_no_scratch", AT(bpf[BPF_LOST_NO_SCRATCH]), STAT_LOSS,
+	  "samples lost because too many probes were running at once" },
+	{ "lost_too_many_stacks", AT(lost_in_window), STAT_LOSS,
+	  "samples lost because a window had too many stacks" },
+	{ "lost_heap_calls", AT(bpf[BPF_LOST_CALLS_FULL]), STAT_LOSS,
+	  "allocator calls missed because too many threads were in one" },
+	{ "lost_heap_live", AT(bpf[BPF_LOST_LIVE_FULL]), STAT_LOSS,
+	  "sampled blocks left out of the in-use figures; raise --heap-live-samples" },
+	{ "lost_process_events", AT(capture.event_overflows), STAT_LOSS,
+	  "overflows of the process event buffers" },
+	{ "bpf_walked_samples", AT(bpf[BPF_WALKED_SAMPLES]), STAT_PLAIN,
+	  "CPU samples that BPF finished" },
+	{ "bpf_walked_frames", AT(bpf[BPF_WALKED_FRAMES]), STAT_PLAIN, "user frames in those" },
+	{ "bpf_walked_ns", AT(bpf[BPF_WALKED_NS]), STAT_PLAIN, "nanoseconds in BPF for those" },
+	{ "bpf_copied_ns", AT(bpf[BPF_COPIED_NS]), STAT_PLAIN,
+	  "nanoseconds in BPF for the CPU samples that it copied" },
+	{ "processes", AT(capture.processes), STAT_PLAIN, "processes being followed" },
+	{ "unwind_table_loads", AT(capture.table_loads), STAT_PLAIN,
+	  "unwind tables given to the kernel, each for 64 KiB of code" },
+	{ "unwind_table_evictions", AT(capture.table_evictions), STAT_PLAIN,
+	  "of those evicted for room" },
+	{ "windows", AT(windows), STAT_PLAIN, "windows closed" },
+	{ "windows_stored", AT(delivery.windows_stored), STAT_PLAIN, "windows written to the store" },
+	{ "windows_sent", AT(delivery.windows_sent), STAT_PLAIN, "windows sent to the server" },
+	{ "windows_unsent", AT(delivery.windows_unsent), STAT_PLAIN, "windows waiting to be sent" },
+	{ "windows_dropped", AT(delivery.windows_dropped), STAT_LOSS,
+	  "windows that could not be stored" },
+	{ "windows_given_up", AT(delivery.windows_given_up), STAT_LOSS,
+	  "windows too old, evicted or damaged before they were sent" },
+	{ "profiles_accepted", AT(delivery.profiles_accepted), STAT_PLAIN,
+	  "profiles that the server accepted" },
+	{ "profiles_refused", AT(delivery.profiles_refused), STAT_LOSS,
+	  "profiles that the server refused for good" },
+	{ "upload_retries", AT(delivery.retries), STAT_PLAIN, "requests that were sent again" },
+};
+/* clang-format on */
+
+const size_t nr_stat_rows = ARRAY_SIZE(stat_rows);
+
+uint64_t stats_value(const struct stats *stats, const struct stat_row *row)
+{
+	return *(const uint64_t *)((const char *)stats + row->offset);
+}
+
+void stats_to_json(const struct stats *stats, struct bytes *out)
+{
+	for (size_t i = 0; i < nr_stat_rows; i++) {
+		AUTO(free)
+		char *line = xasprintf("%s\n  \"%s\": %" PRIu64, i ? "," : "{", stat_rows[i].name,
+				       stats_value(stats, &stat_rows[i]));
+
+		vec_append(out, line, strlen(line));
+	}
+	vec_append(out, "\n}\n", 3);
+}

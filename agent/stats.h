@@ -1,0 +1,42 @@
+/* The run's counters: what was sampled, how whole it was, and every loss by cause. */
+#pragma once
+
+#include "agent/delivery.h"
+#include "bpf/shared.h"
+#include "capture/capture.h"
+
+/* Of the samples that reached a profile. Allocations count as the objects that they stand for. */
+struct kind_stats {
+	uint64_t samples;
+	uint64_t by_end[NR_STACK_ENDS];
+	uint64_t named; /* every frame has a name */
+	uint64_t walked_in_kernel;
+};
+
+struct stats {
+	struct kind_stats kinds[NR_SAMPLE_KINDS];
+	uint64_t bpf[NR_BPF_COUNTERS];
+	uint64_t windows, lost_in_window;
+	struct capture_stats capture;
+	struct delivery_stats delivery;
+};
+
+enum stat_class {
+	STAT_PLAIN,
+	STAT_TRUNCATION, /* the sample counts, but its stack is cut short */
+	STAT_LOSS,
+};
+
+struct stat_row {
+	const char *name;
+	size_t offset; /* of a uint64_t in struct stats */
+	enum stat_class class;
+	const char *meaning; /* reads on from a number */
+};
+
+extern const struct stat_row stat_rows[];
+extern const size_t nr_stat_rows;
+
+uint64_t stats_value(const struct stats *stats, const struct stat_row *row);
+/* Appends one JSON object. */
+void stats_to_json(const struct stats *stats, struct bytes *out);

@@ -1,0 +1,116 @@
+#include "agent/summary.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "profile/ranking.h"
+
+#define TOP_FUNCTIONS 10
+
+void summary_progress(const struct stats *stats, uint64_t elapsed_ns, uint64_t limit_ns)
+{
+	char limit[32] = "";
+
+	if (limit_ns)
+		snprintf(limit, sizeof(limit), " of %g", (double)limit_ns / NS_PER_SEC);
+	/* The cursor goes back to the margin, so that a command's output starts there. */
+	fprintf(stderr, "\033[Ksmolder: %" PRIu64 "%s s, %" PRIu64 " samples (Ctrl-C to finish)\r",
+		elapsed_ns / NS_PER_SEC, limit,
+		stats->bpf[BPF_CPU_SAMPLES] + stats->bpf[BPF_ALLOC_SAMPLES]);
+}
+
+void summary_clear_progress(void)
+{
+	fputs("\r\033[K", stderr);
+}
+
+static double percent(int64_t part, int64_t whole)
+{
+	return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+/* Rounded down, so that 100% means all. */
+static double share(uint64_t part, const struct kind_stats *stats)
+{
+	return floor(percent((int64_t)part, (int64_t)stats->samples) * 10) / 10;
+}
+
+/* Every allocation ends in the allocator, which says nothing; its caller does. */
+static void print_top(const struct profile *profile, const char *type, const char *title)
+{
+	AUTO(ranking) struct ranking ranking = {};
+	char name[160];
+
+	ranking_init(&ranking, profile, (size_t)profile_find_type(profile, type));
+	if (!ranking.total)
+		return;
+	fprintf(stderr, "    self   total  %s\n", title);
+	for (size_t i = 0; i < MIN(ranking.rows.len, TOP_FUNCTIONS); i++) {
+		const struct ranking_row *row = &ranking.rows.items[i];
+
+		if (row->self)
+			fprintf(stderr, "  %5.1f%%  %5.1f%%  %s%s\n",
+				percent(row->self, ranking.total),
+				percent(row->total, ranking.total),
+				text_escape(name, sizeof(name), row->name),
+				row->in_kernel ? " [kernel]" : "");
+	}
+}
+
+static int64_t total_of(const struct profile *profile, const char *type)
+{
+	return profile_total(profile, (size_t)profile_find_type(profile, type));
+}
+
+void summary_profile(const struct profile *profile, const struct stats *all)
+{
+	bool is_cpu = profile->kind == PROFILE_CPU;
+	const struct kind_stats *stats = &all->kinds[is_cpu ? SAMPLE_CPU : SAMPLE_ALLOC];
+	double seconds = (double)profile->duration_ns / NS_PER_SEC;
+	char allocated[32], in_use[32];
+
+	if (!stats->samples) {
+		fprintf(stderr, "smolder: no %s in %.1f s; %s\n",
+			is_cpu ? "CPU samples" : "sampled allocations", seconds,
+			is_cpu ? "the target was idle, or too brief for --frequency" :
+				 "lower --heap-sample-bytes to see less than that");
+		return;
+	}
+	if (is_cpu)
+		fprintf(stderr, "smolder: %" PRIu64 " samples, %.2f s of CPU in %.1f s\n",
+			stats->samples, (double)total_of(profile, "cpu") / NS_PER_SEC, seconds);
+	else
+		fprintf(stderr,
+			"smolder: %s in %" PRIu64 " allocations in %.1f s, %s still in use\n",
+			text_bytes(allocated, sizeof(allocated),
+				   (double)total_of(profile, "alloc_space")),
+			stats->samples, seconds,
+			text_bytes(in_use, sizeof(in_use),
+				   (double)total_of(profile, "inuse_space")));
+	if (is_cpu) {
+		print_top(profile, "cpu", "function");
+	} else {
+		print_top(profile, "alloc_space", "bytes allocated by");
+		print_top(profile, "inuse_space", "bytes still in use from");
+	}
+	fprintf(stderr,
+		"smolder: stacks: %.1f%% whole, %.1f%% fully named, %.1f%% walked in the kernel\n",
+		share(stats->by_end[STACK_WHOLE], stats), share(stats->named, stats),
+		share(stats->walked_in_kernel, stats));
+}
+
+void summary_losses(const struct stats *stats)
+{
+	bool lost = false;
+
+	for (const struct stat_row *row = stat_rows; row < stat_rows + nr_stat_rows; row++) {
+		if (row->class == STAT_PLAIN || !stats_value(stats, row))
+			continue;
+		fprintf(stderr, "smolder: %" PRIu64 " %s\n", stats_value(stats, row), row->meaning);
+		lost |= row->class == STAT_LOSS;
+	}
+	if (!lost)
+		fputs("smolder: no samples lost\n", stderr);
+}
