@@ -37,7 +37,6 @@ static double share(uint64_t part, const struct kind_stats *stats)
 	return floor(percent((int64_t)part, (int64_t)stats->samples) * 10) / 10;
 }
 
-/* Every allocation ends in the allocator, which says nothing; its caller does. */
 static void print_top(const struct profile *profile, const char *type, const char *title)
 {
 	AUTO(ranking) struct ranking ranking = {};

@@ -12,7 +12,6 @@ const volatile __u64 heap_sample_bytes = 1;
 /* A thread's outermost call to the allocator. */
 struct open_call {
 	__u64 sp; /* at entry, so the address of the return address */
-	__u64 function;
 	__u64 size;
 	__u64 out;	/* where posix_memalign stores its result */
 	__u64 old_addr; /* what realloc was given, if that was a sampled block */
@@ -53,7 +52,7 @@ int on_heap_call(struct pt_regs *regs)
 	if (outer && still_inside(task, outer, regs->sp))
 		return 0;
 
-	struct open_call call = { .sp = regs->sp, .function = regs->ip, .size = arg2 };
+	struct open_call call = { .sp = regs->sp, .size = arg2 };
 
 	/* A product that overflows makes the call fail. It must not look like a size of zero. */
 	if (type == HEAP_MALLOC)
@@ -98,8 +97,7 @@ static __always_inline void sample_allocation(struct task_struct *task, struct p
 	begin_sample(s, task, key->process.pid, SAMPLE_ALLOC, bpf_ktime_get_ns());
 	s->head.count = heap_count(odds);
 	s->head.bytes = heap_bytes(call->size, odds);
-	push_frame(s, call->function);
-	/* The kernel has already put the real return address back in ip. */
+	/* The stack starts at the call site, whose address the kernel has put back in ip. */
 	regs_to_cursor(regs, &s->cursor);
 	s->cursor.pc = regs->ip - 1;
 	walk_user_stack(s);

@@ -62,3 +62,23 @@ static __always_inline void regs_to_cursor(const struct pt_regs *regs, struct cu
 	c->known = (1u << ARCH_NR_REGS) - 1;
 	c->guessed = false;
 }
+
+/*
+ * Moves a cursor that is in the return probes' trampoline to the caller. From Linux 6.11 that is
+ * "push rax; push rcx; push r11; mov; syscall; pop r11; pop rcx; ret", and the system call leaves
+ * the return address where rax was.
+ */
+static __always_inline void leave_trampoline(struct cursor *c)
+{
+	__u64 at = c->pc - c->trampoline, sp = c->regs[ARCH_REG_SP];
+	__u64 slot = c->hijacked[0].slot, ra = c->hijacked[0].ra;
+
+	if (at >= 13) {
+		slot = sp + (at == 13 ? 16 : at == 15 ? 8 : 0);
+		bpf_probe_read_user(&ra, sizeof(ra), (void *)slot);
+	}
+	if (ra && slot + 8 - sp <= 24) {
+		c->pc = ra - 1;
+		c->regs[ARCH_REG_SP] = slot + 8;
+	}
+}

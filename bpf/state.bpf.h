@@ -36,7 +36,6 @@ const volatile __u32 nr_probe_scratch = 1;
 struct scratch {
 	__u64 busy;
 	__u64 block_addr[2];
-	__u64 word; /* what stack_word() read */
 	__u64 copy_addr, copy_end;
 	__u32 copy_pages;
 	__u32 copy_past_holes;

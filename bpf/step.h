@@ -167,3 +167,41 @@ STEP_INLINE bool step(struct step_source *source, struct cursor *c, struct unwin
 	c->guessed = kind == UNWIND_NO_TABLE;
 	return true;
 }
+
+/* Whether the rule is of the sort that compilers give nearly every function. */
+STEP_INLINE bool step_is_plain(const struct unwind_rule *rule)
+{
+	return rule->kind == UNWIND_CFA && rule->ra_saved == SAVED_AT_CFA &&
+	       !(rule->regs_saved & ~RULE_REGS_SAVED(SAVED_AT_CFA, SAVED_AT_CFA));
+}
+
+/* Follows a saved register for step_plain(). Returns its bit if it is known after that. */
+STEP_INLINE __u32 step_plain_reg(struct step_source *source, struct cursor *c, __u32 reg,
+				 __u32 saved, __u64 addr)
+{
+	if (saved == SAVED_SAME)
+		return c->known & (1u << reg);
+	return step_read(source, addr, &c->regs[reg]) ? 1u << reg : 0;
+}
+
+/* What step() does for a plain rule, in a third of the instructions. */
+STEP_INLINE bool step_plain(struct step_source *source, struct cursor *c,
+			    const struct unwind_rule *rule)
+{
+	__u64 cfa = 0, ra = 0;
+
+	if (!step_reg(c, rule->cfa_reg, &cfa))
+		return false;
+	cfa += rule->cfa_off;
+	if (cfa <= c->regs[ARCH_REG_SP] || !step_read(source, cfa + rule->ra_off, &ra))
+		return false;
+	if (ra == c->trampoline)
+		ra = step_unhijack(c, cfa);
+	c->known = 1u << ARCH_REG_SP |
+		   step_plain_reg(source, c, ARCH_REG_FP, RULE_FP_SAVED(rule), cfa + rule->fp_off) |
+		   step_plain_reg(source, c, ARCH_REG_AUX, RULE_AUX_SAVED(rule), cfa + rule->aux_off);
+	c->pc = ra - 1;
+	c->regs[ARCH_REG_SP] = cfa;
+	c->guessed = false;
+	return ra;
+}

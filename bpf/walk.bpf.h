@@ -12,6 +12,12 @@
 
 /* The kernel's first slot for stepping out of line holds the return probes' trampoline. */
 #define XOL_SLOT_SIZE 128
+#define NO_BLOCK 1
+/*
+ * With the kernel's defences against speculation, a return costs more than a whole step. So the
+ * common step makes no call, and one call takes many of them.
+ */
+#define FRAMES_PER_CALL 8
 
 const volatile bool walk_by_frame_pointers;
 const volatile __u32 nr_process_sets = 1;
@@ -46,32 +52,28 @@ enum lookup {
 	LOOKUP_NOT_CODE,
 };
 
-/* Leaves the word at @addr in s->word. */
-__noinline int stack_word(struct scratch *s, __u64 addr)
+/* A block lies within one page, so it is readable whole or not at all. */
+__noinline int load_block(struct scratch *s, __u64 block)
 {
-	if (!s || addr % 8)
+	__u64 way = block / STACK_BLOCK % 2;
+
+	if (!s)
 		return false;
 
-	__u64 block = addr & ~(__u64)(STACK_BLOCK - 1), way = addr / STACK_BLOCK % 2;
+	bool failed = bpf_probe_read_user(s->blocks[way], STACK_BLOCK, (void *)block);
 
-	if (s->block_addr[way] != block) {
-		/* A block lies within one page, so it is readable whole or not at all. */
-		s->block_addr[way] = 1;
-		if (bpf_probe_read_user(s->blocks[way], STACK_BLOCK, (void *)block))
-			return false;
-		s->block_addr[way] = block;
-	}
-	s->word = s->blocks[way][addr % STACK_BLOCK / 8];
-	return true;
+	s->block_addr[way] = failed ? NO_BLOCK : block;
+	return !failed;
 }
 
 STEP_INLINE bool step_read(struct step_source *source, __u64 addr, __u64 *value)
 {
 	struct scratch *s = (struct scratch *)source;
+	__u64 block = addr & ~(__u64)(STACK_BLOCK - 1), way = addr / STACK_BLOCK % 2;
 
-	if (!stack_word(s, addr))
+	if (addr % 8 || (s->block_addr[way] != block && !load_block(s, block)))
 		return false;
-	*value = s->word;
+	*value = s->blocks[way][addr % STACK_BLOCK / 8];
 	return true;
 }
 
@@ -173,11 +175,14 @@ static __always_inline void push_frame(struct scratch *s, __u64 addr)
 	s->head.hash = mix(s->head.hash, addr);
 }
 
-/* Records the cursor's frame and moves to its caller. True, with the end set, when done. */
-__noinline int walk_frame(struct scratch *s)
+__noinline int step_by_any_rule(struct scratch *s)
 {
-	if (!s)
-		return true;
+	return s && step((struct step_source *)s, &s->cursor, &s->rule);
+}
+
+/* Records the cursor's frame and moves to its caller. True, with the end set, when done. */
+static __always_inline bool walk_frame(struct scratch *s)
+{
 	if (s->head.nr_user >= MAX_USER_FRAMES) {
 		s->head.end = STACK_TOO_DEEP;
 		return true;
@@ -190,15 +195,24 @@ __noinline int walk_frame(struct scratch *s)
 		return true;
 	}
 	push_frame(s, s->cursor.pc);
-	if (step((struct step_source *)s, &s->cursor, &s->rule))
+	if (step_is_plain(&s->rule) ? step_plain((struct step_source *)s, &s->cursor, &s->rule) :
+				      step_by_any_rule(s))
 		return false;
 	s->head.end = s->rule.kind == UNWIND_ROOT ? STACK_WHOLE : STACK_STUCK;
 	return true;
 }
 
+__noinline int walk_frames(struct scratch *s)
+{
+	for (int i = 0; i < FRAMES_PER_CALL; i++)
+		if (!s || walk_frame(s))
+			return true;
+	return false;
+}
+
 static long walk_next(__u32 nth, struct scratch **s)
 {
-	return walk_frame(*s) ? 1 : 0;
+	return walk_frames(*s) ? 1 : 0;
 }
 
 /* Undoes what uprobes, ours or anyone's, have done to the thread's registers and stack. */
@@ -220,9 +234,8 @@ static __always_inline void undo_uprobes(struct task_struct *task, struct cursor
 	}
 	if (utask->xol_vaddr && c->pc - utask->xol_vaddr < XOL_SLOT_SIZE) {
 		c->pc += utask->vaddr - utask->xol_vaddr;
-	} else if (c->hijacked[0].ra && c->pc - c->trampoline < XOL_SLOT_SIZE) {
-		c->pc = c->hijacked[0].ra - 1;
-		c->regs[ARCH_REG_SP] = c->hijacked[0].slot + 8;
+	} else if (c->pc - c->trampoline < XOL_SLOT_SIZE) {
+		leave_trampoline(c);
 	}
 }
 
@@ -262,9 +275,9 @@ __noinline int walk_user_stack(struct scratch *s)
 	if (!s)
 		return 0;
 	undo_uprobes(bpf_get_current_task_btf(), &s->cursor);
-	s->block_addr[0] = s->block_addr[1] = 1;
+	s->block_addr[0] = s->block_addr[1] = NO_BLOCK;
 	s->head.end = STACK_COPIED;
 	if (walk_by_frame_pointers || find_process_table(s))
-		bpf_loop(MAX_USER_FRAMES + 1, walk_next, &s, 0);
+		bpf_loop(MAX_USER_FRAMES / FRAMES_PER_CALL + 1, walk_next, &s, 0);
 	return 0;
 }
