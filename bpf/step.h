@@ -197,9 +197,10 @@ STEP_INLINE bool step_plain(struct step_source *source, struct cursor *c,
 		return false;
 	if (ra == c->trampoline)
 		ra = step_unhijack(c, cfa);
-	c->known = 1u << ARCH_REG_SP |
-		   step_plain_reg(source, c, ARCH_REG_FP, RULE_FP_SAVED(rule), cfa + rule->fp_off) |
-		   step_plain_reg(source, c, ARCH_REG_AUX, RULE_AUX_SAVED(rule), cfa + rule->aux_off);
+	c->known =
+		1u << ARCH_REG_SP |
+		step_plain_reg(source, c, ARCH_REG_FP, RULE_FP_SAVED(rule), cfa + rule->fp_off) |
+		step_plain_reg(source, c, ARCH_REG_AUX, RULE_AUX_SAVED(rule), cfa + rule->aux_off);
 	c->pc = ra - 1;
 	c->regs[ARCH_REG_SP] = cfa;
 	c->guessed = false;
