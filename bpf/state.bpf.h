@@ -76,7 +76,11 @@ static __always_inline __u64 *next_frame(struct scratch *s)
 	__u64 nth = (__u64)s->head.nr_kernel + s->head.nr_user;
 
 	barrier_var(nth);
-	return nth <= MAX_KERNEL_FRAMES + MAX_USER_FRAMES ? &s->frames[nth] : s->frames;
+	if (nth > MAX_KERNEL_FRAMES + MAX_USER_FRAMES)
+		nth = 0;
+	/* Or clang computes the address before the check, and the verifier loses the bound. */
+	barrier_var(nth);
+	return &s->frames[nth];
 }
 
 static long try_scratch(__u32 nth, __u32 *claimed)

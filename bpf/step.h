@@ -42,7 +42,8 @@ STEP_INLINE bool step_find_rule(const struct step_source *source, __u32 pos, __u
 	__u32 nr_rules = header->nr_rules, rows_pos = pos + 1 + nr_rules;
 	__u32 first = 0, left = header->nr_rows, row = 0;
 
-	for (int i = 0; i < GRANULE_SHIFT && left > 1; i++) {
+	/* The counter is 64 bits wide, or older verifiers lose track of it when it is spilled. */
+	for (__u64 i = 0; i < GRANULE_SHIFT && left > 1; i++) {
 		__u32 half = left / 2;
 
 		if (!step_row_at(source, rows_pos, first + half, &row))
