@@ -1,0 +1,121 @@
+"""What needs an older kernel, or a whole machine to itself."""
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import guest
+import pprof_file
+import window_file
+
+SECOND_NS = 10**9
+SPIN_STACK = ["inner", "outer", "main"]
+
+
+@pytest.fixture(scope="module", params=["6.1", "6.12"])
+def kernel(request):
+    return guest.Kernel(request.param)
+
+
+@pytest.fixture(scope="module")
+def work(tmp_path_factory):
+    path = tmp_path_factory.mktemp("programs") / "work"
+    subprocess.run(["cc", "-O1", "-fomit-frame-pointer", "-pthread", "-o", path,
+                    Path(__file__).with_name("work.c")], check=True)
+    return path
+
+
+@pytest.fixture(scope="module")
+def out(kernel, work, tmp_path_factory):
+    """One boot serves every test. CPU 1 of three is offline, and the work runs on the last."""
+    script = """
+        echo 0 >/sys/devices/system/cpu/cpu1/online
+        cat /sys/devices/system/cpu/online >online
+
+        smolder --oneshot --profile memory --heap-sample-bytes 1 -o heap.pb.gz -- \
+            sh -c 'cat /proc/$PPID/fdinfo/* >fdinfo 2>/dev/null; exec work allocate'
+
+        taskset -c 2 work spin &
+        spinner=$!
+        smolder --oneshot --duration 2s -o host.pb.gz --stats host.json
+
+        smolder --interval 1s --frequency 99 --state-dir state &
+        until [ "$(ls state/windows | grep -c window)" -ge 4 ]; do kill -0 $!; sleep 0.5; done
+        kill $!
+        wait $!
+        kill $spinner
+
+        smolder --oneshot --frequency 499 -o module.pb.gz -- \
+            sh -c 'for i in 1 2 3 4; do dd if=/dev/zero of=/dev/ram0 bs=1M count=16 oflag=direct
+                   done'
+    """
+    return guest.run(kernel, script, tmp_path_factory.mktemp("guest"), programs=[work],
+                     modules=["brd"], cpus=3)
+
+
+def user_names(sample):
+    return [frame.name for frame in sample.frames if not frame.is_kernel]
+
+
+def spinner_samples(profile):
+    return [sample for sample in profile.samples if sample.labels.get("comm") == "work"]
+
+
+def test_whole_host_has_whole_named_stacks(out):
+    samples = spinner_samples(pprof_file.read(out / "host.pb.gz"))
+    assert samples
+    for names in map(user_names, samples):
+        assert names[:3] == SPIN_STACK
+        assert names[-2:] == ["__libc_start_main", "_start"]
+
+
+def test_stacks_are_walked_in_the_kernel(out):
+    stats = json.loads((out / "host.json").read_text())
+    assert stats["cpu_samples_walked_in_kernel"] > stats["cpu_samples"] / 2
+
+
+def test_idle_time_is_left_out(out):
+    profile = pprof_file.read(out / "host.pb.gz")
+    assert profile.total("samples", within="do_idle") == 0
+    assert profile.total("samples", comm="work") > 0.7 * profile.total("samples")
+
+
+def test_cpu_beyond_an_offline_one_is_sampled(out):
+    assert (out / "online").read_text() == "0,2\n"
+    profile = pprof_file.read(out / "host.pb.gz")
+    # Emulated timers miss ticks when the machine outside is busy.
+    assert 0.25 < profile.total("cpu", comm="work") / profile.duration_nanos < 1.05
+
+
+def test_heap_counts_are_exact(out):
+    profile = pprof_file.read(out / "heap.pb.gz")
+    types = ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")
+    totals = {function: [profile.total(each, within=function) for each in types]
+              for function in ("keep", "churn", "in_thread")}
+    assert totals == {"keep": [100, 100 * 1000, 100, 100 * 1000],
+                      "churn": [200, 200 * 48, 0, 0],
+                      "in_thread": [50, 50 * 256, 50, 50 * 256]}
+
+
+def test_uprobes_are_multi_links_where_the_kernel_has_them(kernel, out):
+    has_multi_links = "uprobe_multi" in (out / "fdinfo").read_text()
+    assert has_multi_links == (kernel.series != "6.1")
+
+
+def test_frame_in_a_module_is_named(out):
+    frames = {(frame.name, frame.mapping.filename)
+              for sample in pprof_file.read(out / "module.pb.gz").samples
+              for frame in sample.frames if frame.is_kernel}
+    assert ("brd_submit_bio", "[kernel:brd]") in frames
+
+
+def test_daemon_windows_meet_on_the_interval(out):
+    windows = window_file.read_all(out / "state")
+    assert len(windows) >= 4
+    for before, after in zip(windows, windows[1:]):
+        assert before.time_nanos + before.duration_nanos == after.time_nanos
+        assert after.time_nanos % SECOND_NS == 0
+    for window in windows[1:-1]:
+        samples = spinner_samples(window.profiles["cpu"])
+        assert {tuple(user_names(sample)[:3]) for sample in samples} == {tuple(SPIN_STACK)}

@@ -1,0 +1,52 @@
+/* Usage: work spin | work allocate. Known stacks and known allocations, for the guest tests. */
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FUNCTION __attribute__((noinline)) static
+
+static volatile unsigned long turns;
+static void *volatile block;
+
+FUNCTION void inner(void)
+{
+	for (;;)
+		turns++;
+}
+
+FUNCTION void outer(void)
+{
+	inner();
+}
+
+FUNCTION void keep(void)
+{
+	for (int i = 0; i < 100; i++)
+		block = malloc(1000);
+}
+
+FUNCTION void churn(void)
+{
+	for (int i = 0; i < 200; i++) {
+		block = calloc(3, 16);
+		free(block);
+	}
+}
+
+FUNCTION void *in_thread(void *unused)
+{
+	for (int i = 0; i < 50; i++)
+		block = aligned_alloc(64, 256);
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	pthread_t thread;
+
+	if (argc == 2 && strcmp(argv[1], "spin") == 0)
+		outer();
+	keep();
+	churn();
+	return pthread_create(&thread, NULL, in_thread, NULL) || pthread_join(thread, NULL);
+}
