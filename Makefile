@@ -6,7 +6,7 @@ CFLAGS ?= -O2 -g
 CLANG ?= clang
 PKG_CONFIG ?= pkg-config
 PROTOC_C ?= protoc-c
-BPFTOOL ?= $(firstword $(shell command -v bpftool) $(wildcard /usr/sbin/bpftool) bpftool)
+BPFTOOL ?= $(or $(shell scripts/kernel-tool bpftool),bpftool)
 
 MODULES := agent base capture config discovery heap objfile process profile report runtimes \
 	   store symbolizer unwind uploader
@@ -86,6 +86,6 @@ uninstall:
 clean:
 	rm -rf $(BUILD)
 
-include tests/tests.mk
+include tests/tests.mk bench/bench.mk
 
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -124,8 +124,12 @@ static bool read_cie(struct reader r, struct cie *cie)
 
 	if (!augmentation || (version != 1 && version != 3 && version != 4))
 		return false;
-	if (version == 4 && (reader_u8(&r) != sizeof(uint64_t) || reader_u8(&r) != 0))
-		return false; /* the sizes of an address and of a segment selector */
+	if (version == 4) {
+		uint8_t address_size = reader_u8(&r), segment_selector_size = reader_u8(&r);
+
+		if (address_size != sizeof(uint64_t) || segment_selector_size != 0)
+			return false;
+	}
 	cie->common.code_align = reader_uleb(&r);
 	cie->common.data_align = reader_sleb(&r);
 	cie->common.ra_register = version == 1 ? reader_u8(&r) : reader_uleb(&r);

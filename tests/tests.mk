@@ -3,8 +3,22 @@ PYTHON ?= /usr/bin/python3
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 UNIT_OBJECTS := $(patsubst %.c,%.o,$(wildcard tests/unit/*.c))
 C_FILES = $(shell find $(wildcard $(MODULES) bpf preload tests bench) -name '*.[ch]')
+SHELL_FILES := .ci/run $(wildcard scripts/*) tests/guest/fetch-kernel tests/guest/init
+GUEST_KERNELS := 6.1 6.12
+TESTS ?= tests
 
-.PHONY: unit-test format
+# Without SUDO_UID, smolder runs commands as root, as it does when root starts it. PATH finds go.
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env -u SUDO_UID -u SUDO_GID PATH="$$PATH" \
+	  PYTHONDONTWRITEBYTECODE=1
+
+.PHONY: test unit-test guest-kernels format
+
+test: all $(BUILD)/unit-tests guest-kernels
+	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
+		$(PYTHON) -m pytest $(PYTEST_FLAGS) $(TESTS)
+
+guest-kernels:
+	$(Q)tests/guest/fetch-kernel $(BUILD)/guest $(GUEST_KERNELS)
 
 $(eval $(call object_rules,san,$$(CC) $$(SANITIZE)))
 
@@ -22,7 +36,28 @@ format:
 settings-page: $(BUILD)/unit-tests
 	UPDATE_DOCS=1 $(BUILD)/unit-tests settings_page_matches_the_table
 
-$(BUILD)/index-cost: $(addprefix $(BUILD)/obj/,bench/index_cost.o \
-		     $(filter base/% objfile/%,$(OBJECTS)))
-	$(call say,LINK,$@)
-	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+.PHONY: lint lint-format lint-tidy lint-python lint-shell
+lint: lint-format lint-tidy lint-python lint-shell
+
+lint-format:
+	$(Q)clang-format --dry-run --Werror $(C_FILES)
+
+lint-python:
+	$(Q)$(PYTHON) -m flake8
+	$(Q)$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy \
+		$(shell find . -name '*.py' -not -path './tests/*' -not -path './$(BUILD)/*')
+
+lint-shell:
+	$(Q)shellcheck $(SHELL_FILES)
+
+# A stamp for each file, so that -j spreads the work and a second run checks only what changed.
+lint-tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+
+TIDY_FLAGS = $(ALL_CPPFLAGS) -std=gnu11
+$(BUILD)/tidy/bpf/%.ok: TIDY_FLAGS = $(BPF_CFLAGS)
+
+$(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)
+	$(call say,TIDY,$<)
+	@mkdir -p $(@D)
+	$(Q)clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
+	@touch $@

@@ -1,0 +1,33 @@
+"""For every tier: ends the run with one plain total, and holds CI to running every test."""
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "may_skip: needs what even a CI machine may not have")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI, a test that did not run has not passed."""
+    report = (yield).get_result()
+    if (report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail")
+            and not item.get_closest_marker("may_skip")):
+        report.outcome = "failed"
+        report.longrepr = f"{report.longrepr[2]}, and CI allows no skips"
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if not reporter or not reporter.stats:
+        return
+
+    def tests(*outcomes):
+        return {report.nodeid for outcome in outcomes for report in reporter.stats.get(outcome, [])}
+
+    failed, skipped = tests("failed", "error"), tests("skipped", "xfailed")
+    total = f"{len(tests('passed') - failed)} passed, {len(failed)} failed"
+    reporter.write_line(total + (f", {len(skipped)} skipped" if skipped else ""))
