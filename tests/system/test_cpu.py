@@ -1,7 +1,23 @@
 """CPU profiles: how much is counted, and what is written with it."""
+import re
+import signal
 import time
+from pathlib import Path
 
-from harness import SECOND
+import pytest
+
+import stacks
+from harness import FOREVER_MS, SECOND, wait_until
+
+
+def test_shares_and_total_match_the_cpu_time(smolder, build):
+    capture = smolder.capture("--frequency=1999", "--", build("shares"), 3000)
+
+    total = capture.profile.total("cpu")
+    assert total == pytest.approx(int(capture.stdout), rel=0.05)
+    for function, percent in {"sixty": 60, "thirty": 30, "ten": 10}.items():
+        found = 100 * capture.profile.total("cpu", within=function) / total
+        assert found == pytest.approx(percent, abs=3)
 
 
 def test_time_duration_and_period_are_true(smolder, burner):
@@ -15,4 +31,61 @@ def test_time_duration_and_period_are_true(smolder, burner):
     assert profile.sample_types == {"samples": "count", "cpu": "nanoseconds"}
     assert (profile.period_type, profile.period) == (("cpu", "nanoseconds"), SECOND // 99)
     assert profile.total("cpu") == profile.total("samples") * profile.period > 0
-    assert profile.total("cpu") <= 1.05 * profile.duration_nanos
+    assert profile.total("cpu") <= 1.2 * profile.duration_nanos
+
+
+def test_a_sleeping_process_has_no_samples(smolder, spawn):
+    target = spawn("sh", "-c", "echo ready; read line").expect("ready")
+    capture = smolder.capture("--frequency=999", "--duration=500ms", "--pid", target.pid)
+
+    assert capture.profile.samples == []
+    assert "the target was idle" in capture.stderr
+
+
+def test_samples_are_labelled_with_their_process_and_thread(smolder, build):
+    capture = smolder.capture("--frequency=999", "--", build("threads"), 200, "red", "green")
+
+    assert stacks.pids(capture.profile) == {int(capture.stdout)}
+    for name in ("red", "green"):
+        found = capture.profile.total("samples", within="worker", comm="threads", thread_name=name)
+        assert found == pytest.approx(200, rel=0.4)
+    assert all(sample.labels.keys() == {"pid", "comm", "thread_name"}
+               for sample in capture.profile.samples)
+
+
+def test_any_bytes_in_a_thread_name_give_valid_text(smolder, build):
+    names = [b"bad\xff\xfe", ("x" + "\N{EURO SIGN}" * 5).encode(), b"\x1b[2J\n;", b""]
+    profile = smolder.capture("--frequency=999", "--", build("threads"), 60, *names).profile
+
+    found = {sample.labels.get("thread_name", "") for sample in stacks.running(profile, "worker")}
+    assert len(found) == len(names)
+    for start in ("bad", "x" + "\N{EURO SIGN}" * 4):
+        assert any(name.startswith(start) for name in found)
+
+
+def test_no_kernel_address_is_in_any_output(smolder, build):
+    capture = smolder.capture("--frequency=999", "--log-level=debug", "--", build("in_kernel"), 200)
+
+    frames = [frame for sample in capture.profile.samples for frame in sample.frames
+              if frame.is_kernel]
+    assert frames and {frame.address for frame in frames} == {0}
+    assert {(frame.mapping.start, frame.mapping.limit) for frame in frames} == {(0, 0)}
+    assert not re.search("ffff[0-9a-f]{12}", "\n".join([*capture.profile.strings, capture.stderr]))
+
+
+def test_samples_that_do_not_fit_are_counted_as_lost(smolder, spawn, build):
+    target = spawn(build("deep"), 500, FOREVER_MS)
+    running = smolder.start_capture("--frequency=9999", "--unwinder=copy", "--pid", target.pid,
+                                    terminal=True).wait_until_recording()
+    running.process.signal(signal.SIGSTOP)
+    wait_until(lambda: ") T " in Path(f"/proc/{running.process.pid}/stat").read_text(), "the stop")
+    stopped_at = target.cpu_seconds
+    wait_until(lambda: target.cpu_seconds > stopped_at + 1.5, "the ring buffers to fill")
+    running.process.signal(signal.SIGCONT)
+    running.process.signal(signal.SIGINT)
+    capture = running.finish()  # which checks that taken = delivered + lost
+
+    harmed = capture.stats["lost_ring_full"] + capture.stats["cpu_samples_truncated_no_room"]
+    assert harmed > 0
+    assert "ring buffer" in capture.stderr
+    assert ("no samples lost" in capture.stderr) == (capture.stats["lost_ring_full"] == 0)

@@ -18,6 +18,7 @@ class Window:
     duration_nanos: int
     labels: dict
     profiles: dict  # kind to pprof_file.Profile
+    raw_profiles: dict  # kind to bytes
 
     @property
     def unsent(self):
@@ -30,7 +31,7 @@ def read(path):
     magic, version, time_nanos, duration_nanos = HEADER.unpack_from(body)
     if (magic, version, checksum) != (b"SMOLDWIN", 1, zlib.crc32(body)):
         raise ValueError(f"{path} is not a sound window file of format 1")
-    window = Window(Path(path), time_nanos, duration_nanos, {}, {})
+    window = Window(Path(path), time_nanos, duration_nanos, {}, {}, {})
     offset = HEADER.size
     while offset < len(body):
         record_type, length = RECORD.unpack_from(body, offset)
@@ -40,6 +41,7 @@ def read(path):
             window.labels[name.decode()] = value.decode()
         elif record_type == PROFILE:
             window.profiles[name.decode()] = pprof_file.parse(value)
+            window.raw_profiles[name.decode()] = value
     return window
 
 

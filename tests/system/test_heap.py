@@ -1,0 +1,120 @@
+"""Heap profiles of programs whose allocations are known to the byte."""
+import signal
+import subprocess
+
+import pytest
+
+import stacks
+
+TYPES = ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")
+EVERY_CALL = "--heap-sample-bytes=1"
+CALLS = 200
+MIB = 1 << 20
+
+
+def capture(smolder, *args):
+    return smolder.capture(*args, kinds=["memory"], stdin=subprocess.DEVNULL)
+
+
+def figures(profile, function):
+    return tuple(profile.total(name, within=function) for name in TYPES)
+
+
+def assert_exact_for_eight_threads(profile):
+    """See programs/heap_threads.c."""
+    expected = {}
+    for n in range(8):
+        calls, size = CALLS * (n + 1), 64 * (n + 1)
+        expected[f"site_{n}"] = calls, calls * size, calls // 10, calls // 10 * size
+    assert {site: figures(profile, site) for site in expected} == expected
+    for sample in profile.samples:
+        if expected.keys() & set(sample.names):
+            assert "worker" in sample.names and stacks.TRUNCATED not in sample.names
+
+
+@pytest.mark.parametrize("cc, flags", [("gcc", ()), ("gcc", ("-static",)), ("musl-gcc", ()),
+                                       ("musl-gcc", ("-static",))],
+                         ids=["glibc", "glibc-static", "musl", "musl-static"])
+def test_eight_threads_are_exact(smolder, build, cc, flags):
+    result = capture(smolder, EVERY_CALL, "--", build("heap_threads", *flags, cc=cc), CALLS)
+
+    assert_exact_for_eight_threads(result.profile)
+    assert result.profile.sample_types == dict(zip(TYPES, ("count", "bytes") * 2))
+    assert result.stats["heap_samples_taken"] == result.profile.total("alloc_objects")
+    assert "no samples lost" in result.stderr
+
+
+def test_attaching_by_pid_is_exact_and_leaves_others_and_the_target_alone(smolder, spawn, build):
+    target, bystander = [spawn(build("heap_threads"), CALLS).expect("ready") for _ in range(2)]
+    running = smolder.start_capture(EVERY_CALL, "--pid", target.pid, kinds=["memory"],
+                                    terminal=True).wait_until_recording()
+    for process in (target, bystander):
+        process.stdin.write(b"x")
+    for process in (target, bystander):
+        process.expect("done")
+    running.process.signal(signal.SIGINT)
+    profile = running.finish().profile
+
+    assert_exact_for_eight_threads(profile)
+    assert stacks.pids(profile) == {target.pid}
+    target.stdin.close()
+    assert target.wait().status == 0
+
+
+def test_the_corners_of_the_interface(smolder, build):
+    profile = capture(smolder, EVERY_CALL, "--", build("heap_edges")).profile
+
+    expected = {
+        "before_main": (1, 11, 1, 11),
+        "before_growing": (1, 100, 0, 0),
+        "grows": (1, MIB, 1, MIB),
+        "before_shrinking": (1, 5000, 0, 0),
+        "shrinks_in_place": (1, 50, 1, 50),
+        "before_failure": (1, 200, 1, 200),
+        "fails": (0, 0, 0, 0),
+        "before_realloc_to_zero": (1, 300, 0, 0),
+        "reallocs_to_zero": (0, 0, 0, 0),
+        "whole_pages": (1, 8192, 1, 8192),
+        "over_four_gibibytes": (1, 2**32 + 5, 0, 0),
+    }
+    assert {function: figures(profile, function) for function in expected} == expected
+
+
+def test_sampled_figures_estimate_the_true_ones(smolder, build):
+    result = capture(smolder, "--heap-sample-bytes=32KiB", "--", build("heap_mix"), 64)
+    profile, total = result.profile, 64 * MIB
+
+    # Each function gets some 2,000 samples, so 12% is over five standard deviations.
+    for function, size, kept in [("small_freed", 2048, 0), ("medium_kept", 16384, 1),
+                                 ("large_freed", MIB, 0)]:
+        expected = total / size, total, kept * total / size, kept * total
+        assert figures(profile, function) == pytest.approx(expected, rel=0.12), function
+    assert result.stats["heap_samples_taken"] < 5000
+    assert (profile.period_type, profile.period) == (("space", "bytes"), 32768)
+
+
+def test_blocks_that_cannot_be_followed_are_counted_and_reported(smolder, build):
+    result = capture(smolder, EVERY_CALL, "--heap-live-samples=100", "--", build("heap_mix"), 8)
+
+    allocated, _, in_use, _ = figures(result.profile, "medium_kept")
+    assert allocated == 512 and in_use < 512
+    assert result.stats["lost_heap_live"] >= 512 - in_use
+    assert "raise --heap-live-samples" in result.stderr
+
+
+def test_cpu_and_memory_at_once_give_a_file_each(smolder, build):
+    result = smolder.capture("--frequency=999", EVERY_CALL, "--", build("heap_threads"), CALLS,
+                             kinds=["cpu", "memory"], stdin=subprocess.DEVNULL)
+
+    assert_exact_for_eight_threads(result.profiles["memory"])
+    assert result.profiles["cpu"].total("samples", within="worker") > 0
+
+
+def test_killing_the_profiler_does_not_harm_its_target(smolder, spawn, build):
+    target = spawn(build("heap_threads"), CALLS).expect("ready")
+    running = smolder.start_capture(EVERY_CALL, "--pid", target.pid, kinds=["memory"],
+                                    terminal=True).wait_until_recording()
+    target.stdin.close()
+    running.process.signal(signal.SIGKILL)
+
+    assert target.expect("done").wait().status == 0

@@ -1,0 +1,83 @@
+"""Only the chosen processes are sampled. Each test keeps a busy bystander beside them."""
+import signal
+
+import pytest
+
+import stacks
+from harness import FOREVER_MS, wait_until
+
+BRIEFLY = ("--frequency=999", "--duration=500ms")
+both_versions = pytest.mark.parametrize("version", [2, pytest.param(1, marks=pytest.mark.may_skip)])
+
+
+@pytest.fixture(autouse=True)
+def bystander(root, burner):
+    return burner()
+
+
+def test_pids(smolder, burner):
+    first, second = burner(), burner()
+    profile = smolder.capture(*BRIEFLY, "--pid", first.pid, "--pid", second.pid).profile
+
+    assert stacks.pids(profile) == {first.pid, second.pid}
+
+
+def test_a_pid_covers_all_its_threads(smolder, spawn, build):
+    target = spawn(build("threads"), FOREVER_MS, "red", "green")
+    profile = smolder.capture(*BRIEFLY, "--pid", target.pid).profile
+
+    assert {"red", "green"} <= {sample.labels["thread_name"] for sample in profile.samples}
+
+
+def test_a_command_covers_its_descendants_even_when_orphaned(smolder, build, bystander):
+    script = """"$0" 100 a; sh -c '"$0" 100 b; true' "$0"; (setsid "$0" 100 c &) | cat"""
+    capture = smolder.capture("--frequency=999", "--", "sh", "-c", script, build("threads"))
+
+    workers = {sample.labels["pid"] for sample in stacks.running(capture.profile, "worker")}
+    assert workers == set(map(int, capture.stdout.split())) and len(workers) == 3
+    assert bystander.pid not in stacks.pids(capture.profile)
+
+
+@both_versions
+def test_a_cgroup_covers_those_below_it_and_not_its_sibling(smolder, spawn, build, cgroups,
+                                                            version):
+    chosen, sibling = cgroups.new(version), cgroups.new(version)
+    inside, below, _ = [spawn(*cgroups.command(path, build("chain"), FOREVER_MS)).expect("ready")
+                        for path in (chosen, cgroups.new(version, chosen), sibling)]
+    profile = smolder.capture(*BRIEFLY, "--cgroup", chosen).profile
+
+    assert stacks.pids(profile) == {inside.pid, below.pid}
+    assert stacks.share(profile, lambda sample: "outer" in sample.names) > 0.95
+
+
+@both_versions
+def test_a_cgroup_covers_processes_that_join_later(smolder, spawn, build, burner, cgroups, version):
+    chosen, moved = cgroups.new(version), burner()
+    running = smolder.start_capture("--frequency=999", "--cgroup", chosen, terminal=True)
+    running.wait_until_recording()
+    (chosen / "cgroup.procs").write_text(str(moved.pid))
+    moved_at = moved.cpu_seconds
+    born = spawn(*cgroups.command(chosen, build("chain"), 150)).wait()
+    wait_until(lambda: moved.cpu_seconds > moved_at + 0.15, "the moved process to run")
+    running.process.signal(signal.SIGINT)
+    profile = running.finish().profile
+
+    assert stacks.pids(profile) == {moved.pid, born.pid}
+    for target in (moved, born):
+        assert profile.total("samples", within="outer", pid=target.pid) > 70
+
+
+def test_a_capture_of_pids_ends_when_the_last_one_exits(smolder, burner):
+    first, last = burner(), burner()
+    running = smolder.start_capture("--frequency=999", "--duration=1h", "--pid", first.pid,
+                                    "--pid", last.pid, terminal=True).wait_until_recording()
+    first.signal(signal.SIGKILL)
+    first.wait()
+    alone_from = last.cpu_seconds
+    wait_until(lambda: last.cpu_seconds > alone_from + 0.2, "the other process to run")
+    assert running.process.status is None
+    last.signal(signal.SIGKILL)
+    profile = running.finish().profile
+
+    for target in (first, last):
+        assert profile.total("samples", within="outer", pid=target.pid) > 20
