@@ -2,7 +2,7 @@
 .PHONY: bench
 
 bench: $(BUILD)/smolder $(BUILD)/deep-stack
-	$(AS_ROOT) $(PYTHON) bench/overhead.py --build $(BUILD) \
+	$(Q)$(AS_ROOT) $(PYTHON) bench/overhead.py --build $(BUILD) \
 		--perf "$$(scripts/kernel-tool perf)" $(BENCH_FLAGS)
 
 $(BUILD)/deep-stack: bench/deep_stack.c
