@@ -7,5 +7,5 @@
 void summary_progress(const struct stats *stats, uint64_t elapsed_ns, uint64_t limit_ns);
 void summary_clear_progress(void);
 /* The totals, the share of whole stacks and the hottest functions. */
-void summary_profile(const struct profile *profile, const struct stats *stats);
+void summary_profile(const struct profile *profile, const struct stats *all);
 void summary_losses(const struct stats *stats);

@@ -1,5 +1,6 @@
 """What needs an older kernel, or a whole machine to itself."""
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def out(kernel, work, tmp_path_factory):
         cat /sys/devices/system/cpu/online >online
 
         smolder --oneshot --profile memory --heap-sample-bytes 1 -o heap.pb.gz -- \
-            sh -c 'cat /proc/$PPID/fdinfo/* >fdinfo 2>/dev/null; exec work allocate'
+            work allocate 'cat /proc/$(cut -d" " -f4 /proc/$PPID/stat)/fdinfo/* >fdinfo || true'
 
         taskset -c 2 work spin &
         spinner=$!
@@ -99,8 +100,9 @@ def test_heap_counts_are_exact(out):
 
 
 def test_uprobes_are_multi_links_where_the_kernel_has_them(kernel, out):
-    has_multi_links = "uprobe_multi" in (out / "fdinfo").read_text()
-    assert has_multi_links == (kernel.series != "6.1")
+    link_types = set(re.findall(r"link_type:\s+(\S+)", (out / "fdinfo").read_text()))
+    assert link_types & {"perf", "uprobe_multi"}
+    assert ("uprobe_multi" in link_types) == (kernel.series != "6.1")
 
 
 def test_frame_in_a_module_is_named(out):

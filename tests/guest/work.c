@@ -1,4 +1,7 @@
-/* Usage: work spin | work allocate. Known stacks and known allocations, for the guest tests. */
+/*
+ * Known stacks and known allocations, for the guest tests.
+ * Usage: work spin | work allocate SHELL-COMMAND-TO-RUN-AFTERWARDS
+ */
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,5 +51,6 @@ int main(int argc, char **argv)
 		outer();
 	keep();
 	churn();
-	return pthread_create(&thread, NULL, in_thread, NULL) || pthread_join(thread, NULL);
+	return argc != 3 || pthread_create(&thread, NULL, in_thread, NULL) ||
+	       pthread_join(thread, NULL) || system(argv[2]);
 }

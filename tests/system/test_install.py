@@ -1,0 +1,44 @@
+"""make install and make uninstall, as a packager runs them."""
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import harness
+
+CHECKOUT = harness.HERE.parents[1]
+
+
+def make(target, destdir):
+    """Takes the binary as it is, so that root builds nothing in someone's checkout."""
+    subprocess.run(["make", "-C", CHECKOUT, target, f"DESTDIR={destdir}", "PREFIX=/opt/smolder",
+                    f"BUILD={harness.BINARY.parent}", f"--old-file={harness.BINARY}"],
+                   env=harness.clean_environment() | {"MAKEFLAGS": ""}, check=True)
+
+
+def files_in(directory):
+    return [path.relative_to(directory) for path in directory.rglob("*") if path.is_file()]
+
+
+@pytest.fixture
+def destdir(tmp_path):
+    make("install", tmp_path / "stage")
+    return tmp_path / "stage"
+
+
+def test_install_and_uninstall_honour_destdir_and_prefix(destdir):
+    assert files_in(destdir) == [Path("opt/smolder/bin/smolder")]
+    make("uninstall", destdir)
+    assert files_in(destdir) == []
+
+
+def test_installed_binary_profiles_without_the_checkout(destdir, smolder, build, tmp_path):
+    smolder.binary = tmp_path / "without-checkout"
+    smolder.binary.write_text(f"""#!/usr/bin/env -S unshare --mount sh -e
+        mount -t tmpfs none '{harness.BINARY.parent}'
+        mount -t tmpfs none '{CHECKOUT}'
+        exec '{destdir}/opt/smolder/bin/smolder' "$@"
+    """)
+    smolder.binary.chmod(0o755)
+    capture = smolder.capture("--frequency=999", "--", build("chain"), 200)
+    assert capture.profile.total("samples", leaf="inner", within="main") > 50
