@@ -13,25 +13,28 @@
 #define STATUS_CANNOT_RUN 126
 #define STATUS_NOT_FOUND 127
 
-static __attribute__((noreturn)) void run_child(int channel, char **argv, const struct invoker *as)
+static __attribute__((noreturn)) void run_child(int channel, const struct command_options *options)
 {
 	char go;
 
 	if (read(channel, &go, 1) != 1)
 		_exit(STATUS_CANNOT_RUN);
 
-	int code = as ? invoker_become(as) : 0;
+	int code = options->as ? invoker_become(options->as) : 0;
 
+	if (code == 0 && options->stdout_to_stderr && dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+		code = -errno;
 	if (code == 0) {
-		execvp(argv[0], argv);
+		execvp(options->argv[0], options->argv);
 		code = -errno;
 	}
 	send(channel, &code, sizeof(code), MSG_NOSIGNAL);
 	_exit(code == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }
 
-int command_fork(struct command *command, char **argv, const struct invoker *as, struct error *err)
+int command_fork(struct command *command, const struct command_options *options, struct error *err)
 {
+	const char *name = options->argv[0];
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -42,14 +45,14 @@ int command_fork(struct command *command, char **argv, const struct invoker *as,
 	pid_t pid = fork();
 
 	if (pid < 0)
-		return error_set(err, -errno, "start %s", argv[0]);
+		return error_set(err, -errno, "start %s", name);
 	if (pid == 0) {
 		close(ours);
-		run_child(theirs, argv, as);
+		run_child(theirs, options);
 	}
 	/* If our own parent ignores SIGCHLD, the command's status would be thrown away. */
 	signal(SIGCHLD, SIG_DFL);
-	*command = (struct command){ .name = argv[0], .pid = pid, .channel = take_fd(&ours) };
+	*command = (struct command){ .name = name, .pid = pid, .channel = take_fd(&ours) };
 	return 0;
 }
 

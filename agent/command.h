@@ -13,8 +13,14 @@ struct command {
 	int status; /* as a shell gives it */
 };
 
-/* Forks a child that waits for command_exec(). @as is NULL to keep our own user. */
-MUST_CHECK int command_fork(struct command *command, char **argv, const struct invoker *as,
+struct command_options {
+	char **argv;
+	const struct invoker *as; /* NULL to keep our own user */
+	bool stdout_to_stderr;	  /* because its output would corrupt a profile on stdout */
+};
+
+/* Forks a child that waits for command_exec(). */
+MUST_CHECK int command_fork(struct command *command, const struct command_options *options,
 			    struct error *err);
 /*
  * Lets the child become the command. With @hold, the command then stands still, with its libraries

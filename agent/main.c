@@ -1,3 +1,5 @@
+#include <fcntl.h>
+
 #include "agent/daemon.h"
 #include "agent/oneshot.h"
 #include "agent/output.h"
@@ -9,6 +11,22 @@ static int fail(const struct error *err, int status)
 {
 	log_error("%s", err->text);
 	return status;
+}
+
+/* Or a file that we open could take a closed stream's place, and get the messages meant for it. */
+static void reserve_closed_streams(void)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY | O_CLOEXEC) < 0)
+			return;
+}
+
+static int finish_stdout(void)
+{
+	if (fflush(stdout) == 0 && !ferror(stdout))
+		return EXIT_SUCCESS;
+	log_error("cannot write stdout: %s; send it elsewhere", strerror(errno));
+	return EXIT_FAILURE;
 }
 
 static int profile(const struct config *config)
@@ -37,13 +55,14 @@ int main(int argc, char **argv)
 	AUTO(config) struct config config = {};
 	struct error err;
 
+	reserve_closed_streams();
 	if (argc > 1 && strcmp(argv[1], "check-config") == 0)
 		return config_check(argv + 1, environ, stdout, &err) < 0 ? fail(&err, EXIT_USAGE) :
-									   0;
+									   finish_stdout();
 	if (config_load(&config, argv, environ, &err) < 0)
 		return fail(&err, EXIT_USAGE);
 	if (config.action == CONFIG_RUN)
 		return profile(&config);
 	(config.action == CONFIG_SHOW_HELP ? config_print_help : config_print_version)(stdout);
-	return 0;
+	return finish_stdout();
 }

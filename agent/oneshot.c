@@ -102,15 +102,26 @@ static void on_signal(struct oneshot *run, struct recorder_signal signal)
 		kill(run->command.pid, signal.number);
 }
 
+static bool writes_to_stdout(const struct oneshot *run)
+{
+	for (size_t kind = 0; kind < NR_PROFILE_KINDS; kind++)
+		if (output_shares_stdout(&run->outputs[kind]))
+			return true;
+	return false;
+}
+
 static int start(struct oneshot *run, struct error *err)
 {
 	const struct config *config = run->config;
 	struct invoker invoker = invoker_find();
+	struct command_options options = {
+		.argv = config->command,
+		.as = invoker.via_sudo && !config->as_root ? &invoker : NULL,
+		.stdout_to_stderr = writes_to_stdout(run),
+	};
 
 	/* The child comes first, so that it inherits nothing of ours. */
-	if (config->command &&
-	    command_fork(&run->command, config->command,
-			 invoker.via_sudo && !config->as_root ? &invoker : NULL, err) < 0)
+	if (config->command && command_fork(&run->command, &options, err) < 0)
 		return error_code(err);
 	if (recorder_new(config, run->targets, run->command.pid, &run->recorder, err) < 0 ||
 	    recorder_start(run->recorder, err) < 0)

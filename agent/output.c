@@ -70,6 +70,14 @@ static int check(struct output *output)
 	return 0;
 }
 
+static int check_stdout(struct output *output)
+{
+	output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+	if (output->fd < 0)
+		return -errno;
+	return (fcntl(output->fd, F_GETFL) & O_ACCMODE) == O_RDONLY ? -EBADF : 0;
+}
+
 static int failed(const struct output *output, int code, struct error *err)
 {
 	(void)error_set(err, code, "cannot write %s", output->path);
@@ -83,10 +91,8 @@ int output_init(struct output *output, const char *path, struct error *err)
 	bool is_stdout = strcmp(path, "-") == 0;
 
 	*output = (struct output){ .path = xstrdup(is_stdout ? "stdout" : path), .fd = -1 };
-	if (is_stdout)
-		output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
 
-	int code = !is_stdout ? check(output) : output->fd < 0 ? -errno : 0;
+	int code = is_stdout ? check_stdout(output) : check(output);
 
 	return code < 0 ? failed(output, code, err) : 0;
 }
@@ -97,6 +103,15 @@ void output_fini(struct output *output)
 		cleanup_fd(&output->fd);
 	free(TAKE(output->path));
 	free(TAKE(output->name));
+}
+
+bool output_shares_stdout(const struct output *output)
+{
+	struct stat ours, theirs;
+
+	return output->path && fstat(output->fd, &ours) == 0 && !S_ISCHR(ours.st_mode) &&
+	       fstat(STDOUT_FILENO, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
+	       ours.st_ino == theirs.st_ino;
 }
 
 static int fill(const struct output *output, int fd, const struct bytes *content)

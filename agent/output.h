@@ -17,6 +17,8 @@ struct output {
 /* "-" is stdout. Call output_fini() whether or not this succeeds. */
 MUST_CHECK int output_init(struct output *output, const char *path, struct error *err);
 void output_fini(struct output *output); /* accepts all zeroes */
+/* Whether anything else written to stdout would end up in it. A terminal does not count. */
+bool output_shares_stdout(const struct output *output);
 /* Under sudo, a new file belongs to the invoker. */
 MUST_CHECK int output_write(const struct output *output, const struct bytes *content,
 			    struct error *err);

@@ -36,6 +36,12 @@ def test_version(unprivileged):
     assert run.status == 0 and re.match(rb"smolder \d+\.\d+\.\d+", run.stdout)
 
 
+@pytest.mark.parametrize("args", [["--help"], ["check-config", "--config="]])
+def test_text_that_cannot_be_written_is_an_error(unprivileged, args):
+    with open("/dev/full", "wb") as full:
+        assert_refused(unprivileged(*args, stdout=full), "cannot write stdout")
+
+
 def test_check_config_shows_which_source_won_and_hides_passwords(unprivileged, open_dir):
     path = open_dir / "smolder.conf"
     path.write_text("frequency = 11\ninterval = 11s\nstore-age = 11d\n"
@@ -151,6 +157,14 @@ def test_an_unwritable_path_is_found_before_the_command_runs(smolder, flag, path
 
     assert_refused(smolder.run("--oneshot", flag, path, *LEAVE_A_MARK), f"cannot write {path}")
     assert sorted(os.listdir(smolder.directory)) == ["file", "folder.pb.gz"]
+
+
+def test_an_unwritable_stdout_is_found_before_the_command_runs(smolder):
+    with open(os.devnull, "rb") as read_only:
+        run = smolder.run("--oneshot", "-o", "-", *LEAVE_A_MARK, stdout=read_only)
+
+    assert_refused(run, "cannot write stdout")
+    assert not os.listdir(smolder.directory)
 
 
 def test_a_killed_capture_spares_an_existing_file(smolder):

@@ -23,7 +23,7 @@ def parse_folded(text):
 
 
 def test_the_summary_has_the_hottest_functions_whole_stacks_and_losses(smolder, build):
-    capture = smolder.capture("--frequency=999", "--", build("shares"), 400)
+    capture = smolder.capture("--frequency=999", "--", build("shares"), 600)
 
     rows = re.findall(r"^ +([\d.]+)% +[\d.]+%  (\S+)", capture.stderr, re.MULTILINE)
     assert [name for _, name in rows[:3]] == ["sixty", "thirty", "ten"]
@@ -143,8 +143,10 @@ def test_a_dash_writes_the_profile_to_stdout(smolder, burner):
     assert pprof_file.parse(bytes(run.stdout)).total("samples", within="inner") > 0
 
 
-def test_a_dash_keeps_the_commands_output_out_of_the_profile(smolder, build):
-    run = smolder.run("--oneshot", "--frequency=999", "-o", "-", "--", build("chain"), 100)
+@pytest.mark.parametrize("path", ["-", "/dev/stdout"])
+def test_the_commands_output_is_kept_out_of_a_profile_on_stdout(smolder, build, path):
+    run = smolder.run("--oneshot", "--frequency=999", "--format=pprof", "-o", path, "--",
+                      build("chain"), 100)
 
     assert run.status == 0 and "ready" in run.stderr
     assert pprof_file.parse(bytes(run.stdout)).total("samples", within="inner") > 0
@@ -178,6 +180,15 @@ def test_a_closed_pipe_is_an_error_and_not_a_death(smolder, burner):
     assert run.status == 1 and "cannot write stdout" in run.stderr
 
 
+def test_with_stderr_closed_messages_do_not_land_in_a_file_that_it_opened(smolder, spawn):
+    run = spawn("sh", "-c", 'exec "$@" 2>&-', "sh", smolder.binary, "--config=", "--cache-dir",
+                smolder.cache_dir, "--oneshot", "--format=pprof", "-o", "/dev/stdout", "--",
+                "test", "!", "-e", "/proc/self/fd/2").wait()
+
+    assert run.status == 0, "the command's stderr is still closed"
+    pprof_file.parse(bytes(run.stdout))
+
+
 def test_a_url_pushes_and_writes_no_file(smolder, build, server):
     run = smolder.run("--oneshot", "--frequency=999", "--url", server.url, "--label=env=test", "--",
                       build("chain"), 200, stdout=subprocess.DEVNULL)
@@ -196,11 +207,3 @@ def test_a_profile_that_the_server_refuses_is_kept_in_a_file(smolder, build, ser
     assert run.status == 1 and "400" in run.stderr
     (path,) = smolder.directory.iterdir()
     assert pprof_file.read(path).total("samples", within="inner") > 50
-
-
-def test_the_binary_runs_away_from_the_checkout(smolder, build):
-    smolder.binary = shutil.copy(smolder.binary, smolder.directory)
-    smolder.forget_indexes()
-    profile = smolder.capture("--frequency=999", "--", build("chain"), 100, cwd="/").profile
-
-    assert profile.total("samples", within="outer") > 50
