@@ -45,6 +45,11 @@ def wait_until(condition, what, timeout=TIMEOUT):
     return result
 
 
+def stolen_ns():
+    """Time that a hypervisor gave to others. It is sampled, but is in no process's CPU time."""
+    return int(Path("/proc/stat").read_text().split()[8]) * SECOND // os.sysconf("SC_CLK_TCK")
+
+
 def clean_environment():
     """Without whatever would change smolder's behaviour, such as the sudo that ran the tests."""
     return {name: value for name, value in os.environ.items()

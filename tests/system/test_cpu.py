@@ -7,14 +7,15 @@ from pathlib import Path
 import pytest
 
 import stacks
-from harness import FOREVER_MS, SECOND, wait_until
+from harness import FOREVER_MS, SECOND, stolen_ns, wait_until
 
 
 def test_shares_and_total_match_the_cpu_time(smolder, build):
-    capture = smolder.capture("--frequency=1999", "--", build("shares"), 3000)
+    program, stolen_before = build("shares"), stolen_ns()
+    capture = smolder.capture("--frequency=1999", "--", program, 3000)
 
-    total = capture.profile.total("cpu")
-    assert total == pytest.approx(int(capture.stdout), rel=0.05)
+    total, cpu_ns = capture.profile.total("cpu"), int(capture.stdout)
+    assert 0.95 * cpu_ns <= total <= 1.05 * cpu_ns + stolen_ns() - stolen_before
     for function, percent in {"sixty": 60, "thirty": 30, "ten": 10}.items():
         found = 100 * capture.profile.total("cpu", within=function) / total
         assert found == pytest.approx(percent, abs=3)

@@ -7,7 +7,7 @@ import pytest
 
 import stacks
 import window_file
-from harness import FOREVER_MS, SECOND, check_accounts, wait_until
+from harness import FOREVER_MS, SECOND, check_accounts, stolen_ns, wait_until
 
 FAST = "--frequency=499"
 
@@ -51,11 +51,13 @@ def test_windows_are_consecutive_aligned_stored_and_pushed(smolder, burner, serv
 def test_no_time_is_lost_or_counted_twice_between_windows(smolder, spawn, build, cgroups):
     cgroup = cgroups.new(2)
     daemon = smolder.daemon("--frequency=1999", "--cgroup", cgroup)
+    stolen_before = stolen_ns()
     cpu_ns = int(spawn(*cgroups.command(cgroup, build("shares"), 2500)).wait().stdout)
     profiles = [window.profiles["cpu"] for window in daemon.stop().windows]
 
     assert len(profiles) >= 3
-    assert sum(profile.total("cpu") for profile in profiles) == pytest.approx(cpu_ns, rel=0.05)
+    total = sum(profile.total("cpu") for profile in profiles)
+    assert 0.95 * cpu_ns <= total <= 1.05 * cpu_ns + stolen_ns() - stolen_before
     check_accounts(daemon.stats, profiles)
 
 

@@ -1,10 +1,12 @@
 """Heap profiles of programs whose allocations are known to the byte."""
+import re
 import signal
 import subprocess
 
 import pytest
 
 import stacks
+from harness import need, wait_until
 
 TYPES = ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")
 EVERY_CALL = "--heap-sample-bytes=1"
@@ -29,7 +31,7 @@ def assert_exact_for_eight_threads(profile):
     assert {site: figures(profile, site) for site in expected} == expected
     for sample in profile.samples:
         if expected.keys() & set(sample.names):
-            assert "worker" in sample.names and stacks.TRUNCATED not in sample.names
+            assert sample.names[1] == "worker"
 
 
 @pytest.mark.parametrize("cc, flags", [("gcc", ()), ("gcc", ("-static",)), ("musl-gcc", ()),
@@ -39,6 +41,8 @@ def test_eight_threads_are_exact(smolder, build, cc, flags):
     result = capture(smolder, EVERY_CALL, "--", build("heap_threads", *flags, cc=cc), CALLS)
 
     assert_exact_for_eight_threads(result.profile)
+    if cc == "gcc":  # Debian's musl has no unwind tables
+        assert result.profile.total("alloc_objects", within=stacks.TRUNCATED) == 0
     assert result.profile.sample_types == dict(zip(TYPES, ("count", "bytes") * 2))
     assert result.stats["heap_samples_taken"] == result.profile.total("alloc_objects")
     assert "no samples lost" in result.stderr
@@ -103,7 +107,7 @@ def test_blocks_that_cannot_be_followed_are_counted_and_reported(smolder, build)
 
 
 def test_cpu_and_memory_at_once_give_a_file_each(smolder, build):
-    result = smolder.capture("--frequency=999", EVERY_CALL, "--", build("heap_threads"), CALLS,
+    result = smolder.capture("--frequency=4999", EVERY_CALL, "--", build("heap_threads"), CALLS,
                              kinds=["cpu", "memory"], stdin=subprocess.DEVNULL)
 
     assert_exact_for_eight_threads(result.profiles["memory"])
@@ -111,10 +115,25 @@ def test_cpu_and_memory_at_once_give_a_file_each(smolder, build):
 
 
 def test_killing_the_profiler_does_not_harm_its_target(smolder, spawn, build):
-    target = spawn(build("heap_threads"), CALLS).expect("ready")
-    running = smolder.start_capture(EVERY_CALL, "--pid", target.pid, kinds=["memory"],
-                                    terminal=True).wait_until_recording()
-    target.stdin.close()
+    target = spawn(need("python3"), "-uc", "print('ready')\nwhile True: bytes(1000)")
+    running = smolder.start_capture(EVERY_CALL, "--pid", target.expect("ready").pid,
+                                    kinds=["memory"], terminal=True)
+    wait_until(lambda: re.search(r"[1-9]\d* samples", running.process.stderr), "samples")
     running.process.signal(signal.SIGKILL)
+    running.process.wait()
 
-    assert target.expect("done").wait().status == 0
+    killed_at = target.cpu_seconds
+    wait_until(lambda: target.status is not None or target.cpu_seconds > killed_at + 0.1,
+               "the target to run on")
+    assert target.status is None
+
+
+def test_a_capture_of_several_windows_does_not_add_up_the_blocks_in_use(smolder, build):
+    running = smolder.start_capture(EVERY_CALL, "--", build("heap_threads"), CALLS,
+                                    kinds=["memory"], terminal=True)
+    running.process.stdin.write(b"x")
+    running.process.expect("done").expect("smolder: 11 s").stdin.close()
+    result = running.finish()
+
+    assert result.stats["windows"] > 1
+    assert_exact_for_eight_threads(result.profile)

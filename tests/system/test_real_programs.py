@@ -51,8 +51,15 @@ def starts_at_an_entry_point(sample):
     return entry is not None and 0 <= frames[0].address - entry < ENTRY_CODE_SIZE
 
 
+def reaches_its_root(sample):
+    """Within exit and exec, once the memory has gone, the kernel's stack is all that there is."""
+    if not stacks.user_frames(sample):
+        return any(name == "do_exit" or "sys_execve" in name for name in sample.names)
+    return starts_at_an_entry_point(sample)
+
+
 def assert_whole(profile):
-    broken = [sample for sample in profile.samples if not starts_at_an_entry_point(sample)]
+    broken = [sample for sample in profile.samples if not reaches_its_root(sample)]
     worst = stacks.tally(broken, lambda sample: ";".join(sample.names)).most_common(10)
     assert profile.total("samples") >= 300
     assert stacks.count(broken) <= 0.01 * profile.total("samples"), worst
@@ -75,8 +82,7 @@ def test_stacks_are_whole_from_the_start_with_a_cold_cache(smolder, tool, args, 
     assert stacks.share(capture.profile, lambda sample: known_frame in sample.names) > 0.5
     assert capture.stats["cpu_samples"] == capture.stats["cpu_samples_taken"]
     claimed = capture.stats["cpu_samples_whole"] / capture.stats["cpu_samples"]
-    assert claimed == pytest.approx(stacks.share(capture.profile, starts_at_an_entry_point),
-                                    abs=0.005)
+    assert claimed == pytest.approx(stacks.share(capture.profile, reaches_its_root), abs=0.005)
 
 
 def test_processes_that_live_for_milliseconds_have_whole_stacks_and_names(smolder):

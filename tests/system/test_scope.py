@@ -3,8 +3,9 @@ import signal
 
 import pytest
 
+import pprof_file
 import stacks
-from harness import FOREVER_MS, wait_until
+from harness import FOREVER_MS, need, wait_until
 
 BRIEFLY = ("--frequency=999", "--duration=500ms")
 both_versions = pytest.mark.parametrize("version", [2, pytest.param(1, marks=pytest.mark.may_skip)])
@@ -65,6 +66,20 @@ def test_a_cgroup_covers_processes_that_join_later(smolder, spawn, build, burner
     assert stacks.pids(profile) == {moved.pid, born.pid}
     for target in (moved, born):
         assert profile.total("samples", within="outer", pid=target.pid) > 70
+
+
+def test_with_no_target_it_is_everything_in_its_pid_namespace_but_idle_time(smolder, spawn, build):
+    script = f'"$0" {FOREVER_MS} >&2 & echo $!; exec "$@"'
+    run = spawn(need("unshare"), "--pid", "--fork", "--mount-proc", "sh", "-c", script,
+                build("chain"), smolder.binary, "--config=", "--cache-dir", smolder.cache_dir,
+                "--oneshot", *BRIEFLY, "-o", smolder.directory / "x.pb.gz").wait()
+    assert run.status == 0, run.stderr
+    profile = pprof_file.read(smolder.directory / "x.pb.gz")
+
+    assert {sample.labels["pid"] for sample in stacks.running(profile, "inner")} == {
+        int(run.stdout)}
+    assert max(stacks.pids(profile)) < 100
+    assert profile.total("samples", within="do_idle") == 0
 
 
 def test_a_capture_of_pids_ends_when_the_last_one_exits(smolder, burner):

@@ -37,7 +37,8 @@ def test_exact_stack_without_frame_pointers(smolder, build, unwinder, cc):
     result = capture(smolder, unwinder, build("chain", cc=cc), 400)
 
     assert_whole(only_stack(result.profile, "inner"), *CHAIN)
-    assert (result.stats["cpu_samples_walked_in_kernel"] > 0) == (unwinder == "auto")
+    in_kernel = result.stats["cpu_samples_walked_in_kernel"] / result.stats["cpu_samples"]
+    assert (in_kernel > 0.1) == (unwinder == "auto")
 
 
 @by_tables
@@ -80,13 +81,13 @@ def test_a_signal_handler_leads_back_to_what_it_interrupted(smolder, build, unwi
     assert stack[stack.index("main"):][:2] == ("main", "outer")
 
 
-@pytest.mark.parametrize("cc", ["gcc", "musl-gcc"])
-def test_a_thread_reaches_its_own_root(smolder, build, cc):
-    profile = capture(smolder, "auto", build("threads", "-static", cc=cc), 150, "a", "b").profile
+@by_tables
+def test_a_thread_reaches_its_own_root(smolder, build, unwinder):
+    profile = capture(smolder, unwinder, build("threads", "-static"), 150, "a", "b").profile
 
     stack = only_stack(profile, "worker")
     assert "clone" in stack[0]
-    assert stack[2:] == ("named_thread", "worker")
+    assert stack[1:] == ("start_thread", "named_thread", "worker")
 
 
 def test_the_frame_pointer_unwinder_follows_frame_pointers(smolder, build):

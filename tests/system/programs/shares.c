@@ -3,7 +3,7 @@
 
 #include "workload.h"
 
-#define ROUNDS 4
+#define ROUNDS 20
 
 FRAME void sixty(double ms)
 {
