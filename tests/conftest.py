@@ -1,5 +1,6 @@
 """For every tier: ends the run with one plain total, and holds CI to running every test."""
 import os
+import signal
 
 import pytest
 
@@ -8,6 +9,8 @@ pytest.register_assert_rewrite("harness")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "may_skip: needs what even a CI machine may not have")
+    # A shell's background job ignores SIGINT, and so would every program that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(hookwrapper=True)
