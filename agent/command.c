@@ -1,5 +1,6 @@
 #include "agent/command.h"
 
+#include <asm/prctl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -8,8 +9,10 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/log.h"
 
+#define LOADER_LIMIT_NS (3 * NS_PER_SEC)
 #define STATUS_CANNOT_RUN 126
 #define STATUS_NOT_FOUND 127
 
@@ -70,8 +73,14 @@ static int wait_for(struct command *command, int flags)
 	return -1;
 }
 
+/* The signal that a ptrace stop keeps from the child, or 0. */
+static long signal_in(int stop)
+{
+	return stop >> 16 || WSTOPSIG(stop) == (SIGTRAP | 0x80) ? 0 : WSTOPSIG(stop);
+}
+
 /* What a dynamic loader does until it has mapped every library. */
-static bool is_loading(uint64_t call)
+static bool is_loading(uint64_t call, uint64_t first_arg)
 {
 	static const long calls[] = {
 		SYS_brk,	SYS_mmap,     SYS_munmap, SYS_mprotect, SYS_openat,	SYS_read,
@@ -80,31 +89,53 @@ static bool is_loading(uint64_t call)
 		SYS_open,	SYS_readlink, SYS_stat,	  SYS_execve,	SYS_getrandom,
 	};
 
+	/* Some ask about shadow stacks first; setting the thread pointer comes last. */
+	if (call == SYS_arch_prctl)
+		return first_arg != ARCH_SET_FS;
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
 		if (call == (uint64_t)calls[i])
 			return true;
 	return false;
 }
 
+/* -1 if it has exited, or has taken too long and been left to run. SIGCHLD must be blocked. */
+static int wait_for_stop(struct command *command, uint64_t limit_ns)
+{
+	sigset_t child;
+	int status;
+
+	sigemptyset(&child);
+	sigaddset(&child, SIGCHLD);
+	while ((status = wait_for(command, WNOHANG)) < 0 && !command->exited) {
+		uint64_t now_ns = clock_mono_ns();
+		struct timespec left = timespec_from_ns(limit_ns - MIN(limit_ns, now_ns));
+
+		if (sigtimedwait(&child, NULL, &left) < 0 && errno == EAGAIN)
+			break;
+	}
+	return status;
+}
+
 /* Runs the traced child to its exec, and on to the first system call that is not the loader's. */
 static void run_through_loader(struct command *command)
 {
+	uint64_t limit_ns = clock_mono_ns() + LOADER_LIMIT_NS;
 	bool has_execed = false;
 
-	for (int status; (status = wait_for(command, 0)) >= 0;) {
+	for (int status; (status = wait_for_stop(command, limit_ns)) >= 0;) {
 		struct __ptrace_syscall_info info = {};
-		long deliver = 0;
 
 		if (status >> 16 == PTRACE_EVENT_EXEC)
 			has_execed = true;
 		else if (WSTOPSIG(status) == (SIGTRAP | 0x80))
 			ptrace(PTRACE_GET_SYSCALL_INFO, command->pid, sizeof(info), &info);
-		else if (status >> 16 == 0)
-			deliver = WSTOPSIG(status);
-		command->held = info.op == PTRACE_SYSCALL_INFO_ENTRY && !is_loading(info.entry.nr);
+
+		command->held = info.op == PTRACE_SYSCALL_INFO_ENTRY &&
+				!is_loading(info.entry.nr, info.entry.args[0]);
 		if (command->held)
 			return;
-		ptrace(has_execed ? PTRACE_SYSCALL : PTRACE_CONT, command->pid, 0, deliver);
+		ptrace(has_execed ? PTRACE_SYSCALL : PTRACE_CONT, command->pid, 0,
+		       signal_in(status));
 	}
 }
 
@@ -151,7 +182,11 @@ void command_release(struct command *command)
 
 bool command_reap(struct command *command)
 {
-	wait_for(command, WNOHANG);
+	int stop = wait_for(command, WNOHANG);
+
+	/* It was still traced, because its loader took too long. */
+	if (stop >= 0)
+		ptrace(PTRACE_DETACH, command->pid, 0, signal_in(stop));
 	return command->exited;
 }
 

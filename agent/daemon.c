@@ -97,8 +97,15 @@ int daemon_run(const struct config *config, const struct targets *targets, struc
 		log_error("%s", err.text);
 		return EXIT_FAILURE;
 	}
+
+	int exit_fd = targets_next_exit_fd(targets);
+
 	for (bool stop = is_stop(recorder_settle(daemon.recorder)); !stop;) {
-		stop = is_stop(recorder_wait(daemon.recorder, daemon.schedule.due_mono_ns, -1));
+		stop = is_stop(
+			recorder_wait(daemon.recorder, daemon.schedule.due_mono_ns, exit_fd));
+		if (exit_fd >= 0 && (exit_fd = targets_next_exit_fd(targets)) < 0)
+			log_warn(
+				"every process given by --pid has exited; --cgroup follows a service through restarts");
 		if (clock_mono_ns() >= daemon.schedule.due_mono_ns) {
 			vec_push(&daemon.closed, schedule_close(&daemon.schedule, now()));
 			recorder_close_window(daemon.recorder);

@@ -123,17 +123,21 @@ static int start(struct oneshot *run, struct error *err)
 	/* The child comes first, so that it inherits nothing of ours. */
 	if (config->command && command_fork(&run->command, &options, err) < 0)
 		return error_code(err);
-	if (recorder_new(config, run->targets, run->command.pid, &run->recorder, err) < 0 ||
-	    recorder_start(run->recorder, err) < 0)
+	if (recorder_new(config, run->targets, run->command.pid, &run->recorder, err) < 0)
+		return error_code(err);
+
+	/* A command must find the clocks running and, for its heap, the probes on. */
+	bool hold = config->kinds & PROFILE_KIND_BIT(PROFILE_MEMORY);
+
+	if (hold && config->command && command_exec(&run->command, true, err) < 0)
+		return error_code(err);
+	on_signal(run, recorder_settle(run->recorder));
+	if (recorder_start(run->recorder, err) < 0)
 		return error_code(err);
 	run->start_unix_ns = clock_unix_ns();
 	run->start_ns = clock_mono_ns();
-	if (config->command &&
-	    command_exec(&run->command, config->kinds & PROFILE_KIND_BIT(PROFILE_MEMORY), err) < 0)
-		return error_code(err);
-	on_signal(run, recorder_settle(run->recorder));
 	command_release(&run->command);
-	return 0;
+	return !hold && config->command ? command_exec(&run->command, false, err) : 0;
 }
 
 /* @exit_fd is what targets_next_exit_fd() gave. */
@@ -276,14 +280,22 @@ static bool deliver(struct oneshot *run, const struct stats *stats)
 /* A command that outlives the capture is not ours to end. */
 static void wait_for_command(struct oneshot *run)
 {
-	uint64_t notice_ns = clock_mono_ns() + (run->interrupts ? INTERRUPT_GRACE_NS : 0);
+	struct timespec grace = timespec_from_ns(run->interrupts ? INTERRUPT_GRACE_NS : 0);
+	const struct timespec *limit = &grace;
+	sigset_t signals;
 
+	recorder_free(TAKE(run->recorder));
+	sigprocmask(SIG_BLOCK, NULL, &signals);
 	while (!command_reap(&run->command)) {
-		if (clock_mono_ns() >= notice_ns) {
+		siginfo_t info;
+
+		if (sigtimedwait(&signals, &info, limit) > 0) {
+			on_signal(run, (struct recorder_signal){ info.si_signo,
+								 info.si_code == SI_KERNEL });
+		} else if (errno == EAGAIN) {
 			log_info("the capture is over; waiting for %s to exit", run->command.name);
-			notice_ns = UINT64_MAX;
+			limit = NULL;
 		}
-		on_signal(run, recorder_wait(run->recorder, notice_ns, -1));
 	}
 }
 

@@ -14,7 +14,7 @@
 #define MIB (KIB * KIB)
 #define MAX_WORKERS 16
 #define SETTLE_LIMIT_NS (20 * NS_PER_SEC)
-#define HEAP_SWEEP_NS NS_PER_SEC
+#define SWEEP_NS NS_PER_SEC
 /* With fewer bytes than this between samples, most allocations are sampled. */
 #define DENSE_HEAP_SAMPLING (16 * KIB)
 
@@ -45,11 +45,14 @@ static uint64_t period_ns(const struct config *config)
 static int take_signals(struct recorder *recorder, struct error *err)
 {
 	sigset_t set;
+	struct sigaction hangup;
 
 	sigemptyset(&set);
 	sigaddset(&set, SIGINT);
 	sigaddset(&set, SIGTERM);
-	sigaddset(&set, SIGHUP);
+	/* Blocking a signal would undo nohup. */
+	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+		sigaddset(&set, SIGHUP);
 	if (recorder->command_pid)
 		sigaddset(&set, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &set, NULL);
@@ -92,6 +95,14 @@ static void process_changed(void *ctx, struct process *process, enum process_cha
 		heap_process_changed(recorder->heap, process, change);
 }
 
+static void take_notice(void *ctx, const struct notice_record *notice)
+{
+	struct recorder *recorder = ctx;
+
+	if (recorder->heap)
+		heap_notice(recorder->heap, notice);
+}
+
 /* Room for the copied stacks that can arrive while the loop is busy for half a second. */
 static uint64_t ring_bytes(const struct config *config, bool dense_heap)
 {
@@ -106,7 +117,7 @@ static int start_capture(struct recorder *recorder, struct error *err)
 	const struct config *config = recorder->config;
 	bool heap = wants(config, PROFILE_MEMORY);
 	bool dense_heap = heap && config->heap_sample_bytes < DENSE_HEAP_SAMPLING;
-	struct scope_cgroup cgroups[MAX_SCOPE_CGROUPS];
+
 	struct capture_options options = {
 		.probes = {
 			.cpu = wants(config, PROFILE_CPU),
@@ -120,7 +131,7 @@ static int start_capture(struct recorder *recorder, struct error *err)
 					    dense_heap ? 512 * KIB : 32 * KIB,
 			.by_pid = config->pids.len || recorder->command_pid,
 			.follow_forks = recorder->command_pid,
-			.cgroups = cgroups,
+			
 			.nr_cgroups = recorder->targets->cgroups.len,
 		},
 		.period_ns = period_ns(config),
@@ -132,32 +143,38 @@ static int start_capture(struct recorder *recorder, struct error *err)
 		.files = recorder->files,
 		.workers = recorder->workers,
 		.process_changed = process_changed,
+		.notice = take_notice,
 		.ctx = recorder,
 	};
 
-	for (size_t i = 0; i < MIN(options.probes.nr_cgroups, MAX_SCOPE_CGROUPS); i++)
-		cgroups[i] = recorder->targets->cgroups.items[i].scope;
 	if (capture_new(&options, &recorder->capture, err) < 0)
 		return error_code(err);
 	if (!heap)
 		return 0;
-	return heap_new(recorder->capture, recorder->workers,
-			recorder->command_pid || options.probes.nr_cgroups, &recorder->heap, err);
+	return heap_new(recorder->capture, recorder->workers, &recorder->heap, err);
 }
 
 static void add_heap_target(void *heap, pid_t pid)
 {
-	heap_add_target(heap, pid);
+	heap_add_target(heap, pid, HEAP_IN_CGROUP);
 }
 
-/* No event tells of a process that is moved into a cgroup. */
-static void sweep_heap(struct recorder *recorder)
+/* No event tells of a cgroup that is made again, or of a process that is moved into one. */
+static void sweep(struct recorder *recorder)
 {
+	const struct targets *targets = recorder->targets;
+
 	capture_catch_up(recorder->capture);
-	heap_sweep(recorder->heap);
-	vec_for_each(dir, &recorder->targets->cgroups)
-		cgroup_for_each_pid(dir->path, add_heap_target, recorder->heap);
-	recorder->sweep_due_ns = clock_mono_ns() + HEAP_SWEEP_NS;
+	for (size_t i = 0; i < targets->cgroups.len; i++) {
+		const struct cgroup_dir *dir = &targets->cgroups.items[i];
+
+		probes_choose_cgroup(capture_probes(recorder->capture), i, cgroup_dir_current(dir));
+		if (recorder->heap)
+			cgroup_for_each_pid(dir->path, add_heap_target, recorder->heap);
+	}
+	if (recorder->heap)
+		heap_sweep(recorder->heap);
+	recorder->sweep_due_ns = clock_mono_ns() + SWEEP_NS;
 }
 
 int recorder_new(const struct config *config, const struct targets *targets, pid_t command_pid,
@@ -179,6 +196,7 @@ int recorder_new(const struct config *config, const struct targets *targets, pid
 		capture_choose_pid(recorder->capture, *pid, false);
 	if (command_pid)
 		capture_choose_pid(recorder->capture, command_pid, true);
+	sweep(recorder);
 	*out = TAKE(recorder);
 	return 0;
 }
@@ -210,11 +228,10 @@ struct recorder_signal recorder_settle(struct recorder *recorder)
 
 	if (!recorder->heap)
 		return signal;
-	sweep_heap(recorder);
 	vec_for_each(pid, &recorder->config->pids)
-		heap_add_target(recorder->heap, *pid);
+		heap_add_target(recorder->heap, *pid, HEAP_NAMED);
 	if (recorder->command_pid)
-		heap_add_target(recorder->heap, recorder->command_pid);
+		heap_add_target(recorder->heap, recorder->command_pid, HEAP_IN_TREE);
 	heap_run(recorder->heap);
 	while (!heap_settled(recorder->heap) && clock_mono_ns() < limit_ns) {
 		signal = recorder_wait(recorder, limit_ns, -1);
@@ -257,7 +274,7 @@ struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_n
 		[WORKERS] = { workers_fd(recorder->workers), POLLIN },
 		[WAKE] = { wake_fd, POLLIN },
 	};
-	bool sweeps = recorder->heap && !recorder->stopped;
+	bool sweeps = (recorder->heap || recorder->targets->cgroups.len) && !recorder->stopped;
 	uint64_t now_ns = clock_mono_ns();
 	uint64_t due_ns = capture_prepare(recorder->capture, fds + CAPTURE, now_ns);
 
@@ -273,7 +290,7 @@ struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_n
 		workers_collect(recorder->workers);
 	capture_run(recorder->capture, fds + CAPTURE, unblocked || fds[WORKERS].revents);
 	if (sweeps && clock_mono_ns() >= recorder->sweep_due_ns)
-		sweep_heap(recorder);
+		sweep(recorder);
 	/* The last in-use snapshot comes first: once the probes start to go, frees are missed. */
 	if (recorder->heap && recorder->stopped && !capture_is_draining(recorder->capture))
 		heap_stop(recorder->heap);
@@ -343,5 +360,7 @@ struct stats *recorder_stats(struct recorder *recorder)
 		recorder->stats.bpf[counter] =
 			probes_counter(capture_probes(recorder->capture), counter);
 	recorder->stats.capture = capture_get_stats(recorder->capture);
+	if (recorder->heap)
+		recorder->stats.heap = heap_get_stats(recorder->heap);
 	return &recorder->stats;
 }

@@ -4,6 +4,7 @@
 #include "agent/delivery.h"
 #include "bpf/shared.h"
 #include "capture/capture.h"
+#include "heap/heap.h"
 
 /* Of the samples that reached a profile. Allocations count as the objects that they stand for. */
 struct kind_stats {
@@ -18,6 +19,7 @@ struct stats {
 	uint64_t bpf[NR_BPF_COUNTERS];
 	uint64_t windows, lost_in_window;
 	struct capture_stats capture;
+	struct heap_stats heap;
 	struct delivery_stats delivery;
 };
 

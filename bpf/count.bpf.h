@@ -46,6 +46,13 @@ static __always_inline __u64 ring_used(void)
 	return bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA);
 }
 
+static __always_inline void send_notice(enum notice notice, __u32 pid)
+{
+	struct notice_record record = { RECORD_NOTICE, notice, pid, bpf_ktime_get_ns() };
+
+	bpf_ringbuf_output(&records, &record, sizeof(record), BPF_RB_FORCE_WAKEUP);
+}
+
 /* Copies leave the ring's last quarter to finished stacks. */
 static long copy_page(__u32 nth, struct scratch **scratch)
 {

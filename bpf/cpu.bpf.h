@@ -33,7 +33,7 @@ static __always_inline void add_user_stack(struct scratch *s, struct task_struct
 	if (regs_are_32_bit(regs)) {
 		push_frame(s, s->cursor.pc);
 		s->head.end = STACK_STUCK;
-	} else if (regs_are_newborn(regs)) {
+	} else if (regs_are_newborn(regs, task)) {
 		push_frame(s, s->cursor.pc);
 	} else {
 		walk_user_stack(s);

@@ -150,13 +150,17 @@ int on_heap_return(struct pt_regs *regs)
 	return 0;
 }
 
-/* A thread can be killed inside the allocator. */
 SEC("tp_btf/sched_process_exit")
 int on_thread_exit(void *ctx)
 {
-	__u32 tid = (__u32)bpf_get_current_pid_tgid();
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 tid = task->pid;
 
+	/* A thread can be killed inside the allocator. */
 	if (bpf_map_lookup_elem(&open_calls, &tid))
 		bpf_map_delete_elem(&open_calls, &tid);
+	if (task->pid == task->tgid && task->signal->live.counter &&
+	    !(task->signal->flags & SIGNAL_GROUP_EXIT) && in_scope(pid_of(task)))
+		send_notice(NOTICE_LEADER_LEFT, pid_of(task));
 	return 0;
 }

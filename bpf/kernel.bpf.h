@@ -12,6 +12,7 @@
 #define PF_FORKNOEXEC 0x00000040
 #define PF_USER_WORKER 0x00004000 /* from Linux 6.4, with struct vhost_task */
 #define PF_KTHREAD 0x00200000
+#define SIGNAL_GROUP_EXIT 0x00000004
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -93,6 +94,15 @@ struct vhost_task {
 	unsigned long flags;
 };
 
+typedef struct {
+	int counter;
+} atomic_t;
+
+struct signal_struct {
+	atomic_t live;
+	unsigned int flags;
+};
+
 struct task_struct {
 	unsigned int flags;
 	unsigned int in_execve : 1;
@@ -104,6 +114,8 @@ struct task_struct {
 	char comm[16];
 	struct css_set *cgroups;
 	struct uprobe_task *utask;
+	struct signal_struct *signal;
+	struct completion *vfork_done;
 	struct thread_struct thread;
 };
 

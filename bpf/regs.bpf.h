@@ -27,10 +27,15 @@ static __always_inline bool regs_are_32_bit(const struct pt_regs *regs)
 }
 
 /* A new thread on its way out of clone: nothing is on its stack yet. */
-static __always_inline bool regs_are_newborn(const struct pt_regs *regs)
+static __always_inline bool regs_are_newborn(const struct pt_regs *regs,
+					     const struct task_struct *task)
 {
-	return regs->ax == 0 && (regs->orig_ax == NR_CLONE || regs->orig_ax == NR_CLONE3) &&
-	       regs->si != 0;
+	if (regs->ax != 0)
+		return false;
+	/* clone3 has its stack argument in memory. Threads and posix_spawn are what use one. */
+	if (regs->orig_ax == NR_CLONE3)
+		return task->pid != task->tgid || task->vfork_done;
+	return regs->orig_ax == NR_CLONE && regs->si != 0;
 }
 
 /* glibc and musl put a thread's control block just above its stack. */

@@ -9,7 +9,8 @@
 const volatile bool scope_by_pid;
 const volatile bool scope_follows_forks;
 const volatile __u32 nr_scope_cgroups;
-const volatile struct scope_cgroup scope_cgroups[MAX_SCOPE_CGROUPS];
+/* These change: a service that restarts gets a new cgroup at the same path. */
+struct scope_cgroup scope_cgroups[MAX_SCOPE_CGROUPS];
 
 /* A bit for each pid. A fork writes the child's, so an exit has nothing to clean up. */
 ARRAY_MAP(scope_pids, __u64, BPF_F_MMAPABLE);

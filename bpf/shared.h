@@ -60,6 +60,7 @@ enum stack_end {
 enum record_type {
 	RECORD_TRACE,
 	RECORD_PAGE,
+	RECORD_NOTICE,
 };
 
 #define TRACE_KERNEL_THREAD 1
@@ -93,6 +94,19 @@ struct page_record {
 	__u32 nth; /* 0 starts a new copy */
 	__u64 addr;
 	__u8 data[COPY_PAGE_SIZE];
+};
+
+enum notice {
+	/* Uprobes filter on the main thread, so the kernel may remove them at any time from now. */
+	NOTICE_LEADER_LEFT,
+};
+
+/* Something about a process that user space must act on at once. */
+struct notice_record {
+	__u16 type;
+	__u16 notice; /* enum notice */
+	__u32 pid;
+	__u64 time_ns;
 };
 
 /* Counting */

@@ -183,6 +183,9 @@ static void take_record(void *ctx, const void *data, size_t len)
 
 	if (len == sizeof(struct page_record) && head->type == RECORD_PAGE) {
 		finisher_take_page(capture->finisher, data);
+	} else if (len == sizeof(struct notice_record) && head->type == RECORD_NOTICE) {
+		if (capture->options.notice)
+			capture->options.notice(capture->options.ctx, data);
 	} else if (len >= sizeof(*head) && head->type == RECORD_TRACE) {
 		struct closed *closed = draining(capture);
 		bool is_late = closed && head->epoch == closed->window->epoch;
@@ -233,6 +236,17 @@ static void drain(struct capture *capture, struct closed *closed, bool force)
 	closed->drained = true;
 }
 
+static void cover_new_cpus(struct capture *capture)
+{
+	struct error err;
+
+	if (!sideband_add_new_cpus(capture->sideband) || !capture->sampler)
+		return;
+	capture_stop_sampling(capture);
+	if (capture_start_sampling(capture, &err) < 0)
+		log_error("%s", err.text);
+}
+
 void capture_close_window(struct capture *capture)
 {
 	if (draining(capture))
@@ -247,6 +261,7 @@ void capture_close_window(struct capture *capture)
 	vec_push(&capture->closed, (struct closed){ .window = capture->open });
 	capture->open = window_new(epoch, now_ns);
 	drain(capture, draining(capture), false);
+	cover_new_cpus(capture);
 }
 
 uint64_t capture_prepare(struct capture *capture, struct pollfd fds[CAPTURE_NR_FDS],

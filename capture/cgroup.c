@@ -77,6 +77,16 @@ void cgroup_dir_fini(struct cgroup_dir *dir)
 	free(TAKE(dir->path));
 }
 
+struct scope_cgroup cgroup_dir_current(const struct cgroup_dir *dir)
+{
+	struct scope_cgroup scope = dir->scope;
+	struct stat st;
+
+	if (stat(dir->path, &st) == 0)
+		scope.id = st.st_ino;
+	return scope;
+}
+
 void cgroup_for_each_pid(const char *path, void (*visit)(void *ctx, pid_t pid), void *ctx)
 {
 	AUTO(dir) DIR *dir = opendir(path);

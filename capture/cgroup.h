@@ -14,5 +14,7 @@ struct cgroup_dir {
 /* @name is a directory of a cgroup file system, or a v2 path as /proc/PID/cgroup shows it. */
 MUST_CHECK int cgroup_dir_init(struct cgroup_dir *dir, const char *name, struct error *err);
 void cgroup_dir_fini(struct cgroup_dir *dir);
+/* What is at its path now, which may have been removed and made again. */
+struct scope_cgroup cgroup_dir_current(const struct cgroup_dir *dir);
 /* Calls @visit for each process in the cgroup at @path and in those below it. */
 void cgroup_for_each_pid(const char *path, void (*visit)(void *ctx, pid_t pid), void *ctx);

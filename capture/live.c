@@ -89,6 +89,11 @@ void live_add_rows(struct live *live, const struct live_snapshot *snapshot, stru
 			continue;
 		}
 
+		if (trace->process->frees_missed) {
+			bpf_map_delete_elem(live->map_fd, &snapshot->keys.items[i]);
+			continue;
+		}
+
 		struct window_row *row =
 			row_for(window, &rows, trace, block->time_ns >= trace->doubt_ns);
 

@@ -90,8 +90,6 @@ static void configure(struct probes *probes, const struct probes_options *option
 	bpf->rodata->scope_by_pid = options->by_pid;
 	bpf->rodata->scope_follows_forks = options->follow_forks;
 	bpf->rodata->nr_scope_cgroups = (uint32_t)options->nr_cgroups;
-	for (size_t i = 0; i < options->nr_cgroups; i++)
-		bpf->rodata->scope_cgroups[i] = options->cgroups[i];
 
 	bpf_program__set_autoload(bpf->progs.on_cpu_clock, options->cpu);
 	bpf_program__set_autoload(bpf->progs.on_fork, options->by_pid);
@@ -217,6 +215,11 @@ void probes_choose_pid(struct probes *probes, pid_t pid, bool is_command)
 		probes->bpf->bss->command_pid = (uint32_t)pid;
 	__atomic_fetch_or(&probes->scope_pids[pid % PID_LIMIT / 64], UINT64_C(1) << (pid % 64),
 			  __ATOMIC_SEQ_CST);
+}
+
+void probes_choose_cgroup(struct probes *probes, size_t nth, struct scope_cgroup cgroup)
+{
+	probes->bpf->bss->scope_cgroups[nth] = cgroup;
 }
 
 uint64_t probes_counter(const struct probes *probes, enum bpf_counter counter)

@@ -15,7 +15,7 @@ struct probes_options {
 	uint64_t heap_sample_bytes, heap_live_blocks;
 
 	bool by_pid, follow_forks; /* with neither pids nor cgroups, everything is in scope */
-	const struct scope_cgroup *cgroups;
+
 	size_t nr_cgroups;
 };
 
@@ -54,6 +54,8 @@ void probes_free(struct probes *probes); /* accepts NULL */
 
 /* Brings @pid into scope. A command stays out of it until its exec. */
 void probes_choose_pid(struct probes *probes, pid_t pid, bool is_command);
+/* @nth is below nr_cgroups. */
+void probes_choose_cgroup(struct probes *probes, size_t nth, struct scope_cgroup cgroup);
 /* Summed over CPUs, since the start. */
 uint64_t probes_counter(const struct probes *probes, enum bpf_counter counter);
 /* "function" or "function [module]", valid until the next call; NULL if it has no name. */

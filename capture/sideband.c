@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/reader.h"
 #include "base/vec.h"
 #include "capture/perf.h"
@@ -14,7 +15,9 @@
 #define MAX_RECORD (PATH_MAX + 256)
 
 struct buffer {
-	int fd;
+	int cpu, fd;
+
+	bool loss_known; /* the kernel's next word of a loss is no news */
 	struct perf_event_mmap_page *control;
 	const uint8_t *data;
 	uint64_t last_ns; /* of its latest record */
@@ -30,7 +33,8 @@ struct sideband {
 	struct processes *processes;
 	VEC(struct buffer) buffers;
 	int epoll_fd;
-	uint64_t drained_ns, overflows;
+	uint32_t nr_cpus;
+	uint64_t drained_ns, overflows, cpus_checked_ns;
 	struct bytes records;
 	VEC(struct queued) queue;
 };
@@ -47,6 +51,7 @@ static int add_buffer(struct sideband *sideband, int cpu, struct error *err)
 	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
 					.config = PERF_COUNT_SW_DUMMY,
 					.sample_type = PERF_SAMPLE_TIME,
+					.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
 					.sample_id_all = 1,
 					.use_clockid = 1,
 					.clockid = CLOCK_MONOTONIC,
@@ -72,7 +77,8 @@ static int add_buffer(struct sideband *sideband, int cpu, struct error *err)
 		(void)error_set(err, -errno, "map the process events of CPU %d", cpu);
 		return error_remedy(err, "raise kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK");
 	}
-	vec_push(&sideband->buffers, (struct buffer){ .fd = take_fd(&fd),
+	vec_push(&sideband->buffers, (struct buffer){ .cpu = cpu,
+						      .fd = take_fd(&fd),
 						      .control = (void *)at,
 						      .data = at + getpagesize() });
 	return 0;
@@ -84,6 +90,8 @@ int sideband_start(uint32_t nr_cpus, struct processes *processes, struct sideban
 	AUTO(sideband) struct sideband *sideband = xcalloc(1, sizeof(*sideband));
 
 	sideband->processes = processes;
+	sideband->nr_cpus = nr_cpus;
+	sideband->cpus_checked_ns = clock_mono_ns();
 	sideband->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (sideband->epoll_fd < 0)
 		return error_set(err, -errno, "create an epoll descriptor");
@@ -94,14 +102,53 @@ int sideband_start(uint32_t nr_cpus, struct processes *processes, struct sideban
 	return 0;
 }
 
+static void buffer_fini(struct buffer *buffer)
+{
+	munmap(buffer->control, mapped_size());
+	close(buffer->fd);
+}
+
+/* An event's clock stands still for good once its CPU has been offline. */
+static bool is_alive(struct buffer *buffer)
+{
+	uint64_t before[2], after[2]; /* the count, and the time enabled */
+
+	return read(buffer->fd, before, sizeof(before)) == sizeof(before) &&
+	       read(buffer->fd, after, sizeof(after)) == sizeof(after) && after[1] != before[1];
+}
+
+bool sideband_add_new_cpus(struct sideband *sideband)
+{
+	AUTO(free) bool *covered = xcalloc(sideband->nr_cpus, sizeof(*covered));
+	uint64_t since_ns = sideband->cpus_checked_ns;
+	size_t kept = 0;
+	struct error err;
+
+	sideband_drain(sideband);
+	sideband->cpus_checked_ns = sideband->drained_ns;
+	vec_for_each(buffer, &sideband->buffers) {
+		covered[buffer->cpu] = is_alive(buffer);
+		if (covered[buffer->cpu])
+			sideband->buffers.items[kept++] = *buffer;
+		else
+			buffer_fini(buffer);
+	}
+	sideband->buffers.len = kept;
+	for (int cpu = 0; cpu < (int)sideband->nr_cpus; cpu++)
+		if (!covered[cpu] && add_buffer(sideband, cpu, &err) < 0)
+			log_warn("%s", err.text);
+	if (sideband->buffers.len == kept)
+		return false;
+	processes_lost_events(sideband->processes, since_ns, clock_mono_ns());
+	return true;
+}
+
 void sideband_free(struct sideband *sideband)
 {
 	if (!sideband)
 		return;
-	vec_for_each(buffer, &sideband->buffers) {
-		munmap(buffer->control, mapped_size());
-		close(buffer->fd);
-	}
+	vec_for_each(buffer, &sideband->buffers)
+		buffer_fini(buffer);
 	vec_fini(&sideband->buffers);
 	vec_fini(&sideband->records);
 	vec_fini(&sideband->queue);
@@ -138,8 +185,9 @@ static size_t take_records(struct sideband *sideband, struct buffer *buffer, uin
 
 		if (time_ns >= now_ns)
 			break;
-		if (header->type == PERF_RECORD_LOST)
+		if (header->type == PERF_RECORD_LOST && !buffer->loss_known)
 			*lost_from_ns = MIN(*lost_from_ns, buffer->last_ns);
+		buffer->loss_known = false;
 		vec_push(&sideband->queue, (struct queued){ time_ns, sideband->records.len });
 		vec_append(&sideband->records, header, first);
 		vec_append(&sideband->records, buffer->data, header->size - first);
@@ -147,8 +195,10 @@ static size_t take_records(struct sideband *sideband, struct buffer *buffer, uin
 		tail += header->size;
 	}
 	/* The kernel tells of a loss only with its next record, which may be long in coming. */
-	if (waiting > BUFFER_BYTES - MAX_RECORD)
+	if (waiting > BUFFER_BYTES - MAX_RECORD) {
 		*lost_from_ns = MIN(*lost_from_ns, buffer->last_ns);
+		buffer->loss_known = true;
+	}
 	__atomic_store_n(&buffer->control->data_tail, tail, __ATOMIC_RELEASE);
 	return waiting;
 }

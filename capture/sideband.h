@@ -16,6 +16,11 @@ int sideband_fd(const struct sideband *sideband);
  * buffer that they took, in percent.
  */
 unsigned int sideband_drain(struct sideband *sideband);
+/*
+ * Takes in the CPUs that have come online since the last call, and returns whether there were any.
+ * What happened on them meanwhile counts as lost events.
+ */
+bool sideband_add_new_cpus(struct sideband *sideband);
 /* Every event before this time has been delivered. */
 uint64_t sideband_drained_ns(const struct sideband *sideband);
 uint64_t sideband_overflows(const struct sideband *sideband);

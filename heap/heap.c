@@ -16,6 +16,8 @@
 struct target {
 	pid_t pid;
 	uint64_t serial;
+	unsigned int reasons;
+	bool seen_in_cgroup;
 	struct process *process;
 	bool dirty;	  /* it may map an allocator that we have not seen */
 	struct map files; /* the allocators that are probed, by device and inode */
@@ -25,7 +27,8 @@ struct target {
 struct heap {
 	struct capture *capture;
 	struct workers *workers, *closers;
-	bool follow_forks, stopped;
+	bool stopped;
+	struct heap_stats stats;
 	struct map targets; /* by pid */
 	size_t nr_dirty, nr_attaching;
 	uint64_t last_serial;
@@ -49,18 +52,14 @@ struct attach_job {
 	struct error err;
 };
 
-int heap_new(struct capture *capture, struct workers *workers, bool follow_forks, struct heap **out,
-	     struct error *err)
+int heap_new(struct capture *capture, struct workers *workers, struct heap **out, struct error *err)
 {
 	struct workers *closers;
 
 	if (workers_new(MAX_CLOSERS, &closers, err) < 0)
 		return error_code(err);
 	*out = xmalloc(sizeof(**out));
-	**out = (struct heap){ .capture = capture,
-			       .workers = workers,
-			       .closers = closers,
-			       .follow_forks = follow_forks };
+	**out = (struct heap){ .capture = capture, .workers = workers, .closers = closers };
 	return 0;
 }
 
@@ -119,33 +118,56 @@ void heap_free(struct heap *heap)
 	free(heap);
 }
 
-static void add_target(struct heap *heap, struct process *process)
+static void add_target(struct heap *heap, struct process *process, unsigned int reasons)
 {
-	if (heap->stopped || map_get(&heap->targets, process->pid))
+	struct target *target = map_get(&heap->targets, process->pid);
+
+	if (heap->stopped)
 		return;
-
-	struct target *target = xcalloc(1, sizeof(*target));
-
-	target->pid = process->pid;
-	target->serial = ++heap->last_serial;
-	target->process = process_ref(process);
-	set_dirty(heap, target, true);
-	map_put(&heap->targets, process->pid, target);
+	if (!target) {
+		target = xcalloc(1, sizeof(*target));
+		target->pid = process->pid;
+		target->serial = ++heap->last_serial;
+		target->process = process_ref(process);
+		set_dirty(heap, target, true);
+		map_put(&heap->targets, process->pid, target);
+	}
+	target->reasons |= reasons;
+	target->seen_in_cgroup |= reasons & HEAP_IN_CGROUP;
 }
 
-void heap_add_target(struct heap *heap, pid_t pid)
+void heap_add_target(struct heap *heap, pid_t pid, enum heap_reason reason)
 {
 	if (pid != getpid())
 		add_target(heap,
-			   processes_at(capture_processes(heap->capture), pid, clock_mono_ns()));
+			   processes_at(capture_processes(heap->capture), pid, clock_mono_ns()),
+			   reason);
+}
+
+void heap_notice(struct heap *heap, const struct notice_record *notice)
+{
+	struct target *target = map_get(&heap->targets, notice->pid);
+
+	if (!target)
+		return;
+	target->process->frees_missed = true;
+	heap->stats.unprobed++;
+	log_warn(
+		"the main thread of pid %d has exited, and uprobes cannot be relied on without it: "
+		"its in-use figures are left out, and its allocations may be undercounted",
+		target->pid);
 }
 
 void heap_process_changed(struct heap *heap, struct process *process, enum process_change change)
 {
 	if (change == PROCESS_FORKED) {
+		const struct target *parent = map_get(&heap->targets, process->ancestors[0]);
+
 		target_free(heap, map_remove(&heap->targets, process->pid));
-		if (heap->follow_forks && map_get(&heap->targets, process->ancestors[0]))
-			add_target(heap, process);
+		if (parent && (parent->reasons & ~HEAP_NAMED)) {
+			add_target(heap, process, parent->reasons & ~HEAP_NAMED);
+			heap->stats.probed_late++;
+		}
 		return;
 	}
 
@@ -164,21 +186,27 @@ void heap_process_changed(struct heap *heap, struct process *process, enum proce
  * From 6.11 a return probe makes a system call in the target, which its seccomp filter may answer
  * with death. "seccomp: passthrough uretprobe systemcall without filtering" ended that.
  */
-static bool return_probe_can_kill(pid_t pid)
+static bool return_probes_can_kill(void)
 {
 	unsigned int version = host_version();
-	bool affected = (version >= HOST_VERSION(6, 11, 0) && version < HOST_VERSION(6, 12, 14)) ||
-			(version >= HOST_VERSION(6, 13, 0) && version < HOST_VERSION(6, 13, 3));
 
-	return affected && procfs_status_field(pid, "Seccomp") > 0;
+	return (version >= HOST_VERSION(6, 11, 0) && version < HOST_VERSION(6, 12, 14)) ||
+	       (version >= HOST_VERSION(6, 13, 0) && version < HOST_VERSION(6, 13, 3));
 }
 
 static int attach(struct attach_job *job)
 {
-	if (return_probe_can_kill(job->ref.pid))
+	/* A program can install its filter at any moment, so none is safe. */
+	if (return_probes_can_kill())
 		return error_msg(
 			&job->err, -EPERM,
-			"on this kernel its seccomp filter could kill it; use Linux 6.14 or later");
+			"on this kernel a return probe can kill it; use Linux 6.12.14, 6.13.3 or later");
+	/* Only a thread that has memory shows this line. */
+	if (procfs_status_field(job->ref.pid, "VmSize") < 0)
+		return error_msg(&job->err,
+				 procfs_status_field(job->ref.pid, "Threads") > 1 ? -EINVAL :
+										    -ESRCH,
+				 "its main thread has exited, and uprobes need it");
 
 	AUTO(fd) int fd = file_ref_open(&job->ref, &job->err);
 
@@ -206,6 +234,7 @@ static void attach_done(struct job *done)
 		vec_append(&target->links, job->links.items, job->links.len);
 		job->links.len = 0;
 	} else if (job->code < 0 && job->code != -ESRCH && kill(job->ref.pid, 0) == 0) {
+		heap->stats.unprobed++;
 		log_warn("pid %d gets no heap profile from %s: %s", job->ref.pid, job->ref.path,
 			 job->err.text);
 	}
@@ -290,8 +319,12 @@ static bool keep_if_alive(struct map_slot *slot, void *heap)
 {
 	struct target *target = slot->ptr;
 
-	if (kill(target->pid, 0) == 0 || errno != ESRCH)
+	if (!target->seen_in_cgroup)
+		target->reasons &= ~HEAP_IN_CGROUP;
+	target->seen_in_cgroup = false;
+	if (target->reasons && (kill(target->pid, 0) == 0 || errno != ESRCH))
 		return true;
+	target->process->frees_missed |= !target->reasons && kill(target->pid, 0) == 0;
 	target_free(heap, target);
 	return false;
 }
@@ -312,4 +345,9 @@ bool heap_is_probed(const struct heap *heap, pid_t pid)
 	const struct target *target = map_get(&heap->targets, pid);
 
 	return target && target->files.len;
+}
+
+struct heap_stats heap_get_stats(const struct heap *heap)
+{
+	return heap->stats;
 }

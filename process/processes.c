@@ -7,6 +7,9 @@
 #include "base/map.h"
 #include "process/procfs.h"
 
+/* Kernel threads fail every time, so this is not short. */
+#define LOAD_RETRY_NS (30 * NS_PER_SEC)
+
 struct processes {
 	struct processes_options options;
 	struct map latest; /* pid to process; each owns the one before it */
@@ -156,9 +159,45 @@ void processes_exec(struct processes *processes, pid_t pid, uint64_t time_ns)
 
 	struct process *after = process_new(pid, time_ns, space_new());
 
-	after->space->complete = true;
+	after->space->complete = after->space->saw_exec = true;
 	memcpy(after->ancestors, before->ancestors, sizeof(after->ancestors));
 	start(processes, after, PROCESS_STARTED);
+}
+
+/* mprotect reports a mapping again, as does a library that is reloaded where it was. */
+static bool changes_nothing(struct processes *processes, struct process *process,
+			    struct mapping *mapping)
+{
+	const struct mapping_info *info = &mapping->info;
+	const struct span *span = space_find(process->space, info->start, info->mapped_ns);
+
+	if (!span || span->node.end < info->end || !span->mapping->file ||
+	    span->mapping->info.ino != info->ino ||
+	    mapping_file_off(span->mapping, info->start) != info->file_off)
+		return false;
+	/* One read from /proc has no generation, and would otherwise count as another file. */
+	if (!span->mapping->info.ino_generation)
+		mapping->info.ino_generation = 0;
+	processes_bind(processes, process, mapping);
+	return mapping->file &&
+	       objfile_serial(mapping->file) == objfile_serial(span->mapping->file);
+}
+
+static void add_mapping(struct processes *processes, struct process *process,
+			struct mapping *mapping)
+{
+	space_unshare(&process->space);
+
+	struct space *space = process->space;
+	size_t nr_before = space->nr_live;
+
+	/* The kernel maps the program before its interpreter. */
+	if (space->saw_exec && !space->exe_path && mapping->kind == MAPPING_FILE)
+		space->exe_path = xstrdup(mapping->path);
+	if (space_map(space, mapping))
+		notify(processes, process, PROCESS_REMAPPED);
+	else if (space->nr_live != nr_before)
+		notify(processes, process, PROCESS_MAPPED);
 }
 
 void processes_mmap(struct processes *processes, pid_t pid, const struct mapping_info *info,
@@ -168,19 +207,11 @@ void processes_mmap(struct processes *processes, pid_t pid, const struct mapping
 
 	if (!process || info->start >= info->end)
 		return;
-	space_unshare(&process->space);
 
-	struct space *space = process->space;
 	struct mapping *mapping = mapping_new(info, path);
-	size_t nr_before = space->nr_live;
 
-	/* The kernel maps the program before its interpreter. */
-	if (space->complete && !space->exe_path && mapping->kind == MAPPING_FILE)
-		space->exe_path = xstrdup(path);
-	if (space_map(space, mapping))
-		notify(processes, process, PROCESS_REMAPPED);
-	else if (space->nr_live != nr_before)
-		notify(processes, process, PROCESS_MAPPED);
+	if (!changes_nothing(processes, process, mapping))
+		add_mapping(processes, process, mapping);
 	mapping_unref(mapping);
 }
 
@@ -280,11 +311,10 @@ static void load_done(struct job *job)
 		if (source == process)
 			memcpy(process->ancestors, load->snapshot.ancestors,
 			       sizeof(process->ancestors));
+		process->space->complete = true;
 	} else {
-		/* Those who share the space may have better luck. */
-		space_unshare(&process->space);
+		process->load_failed_ns = clock_mono_ns();
 	}
-	process->space->complete = true;
 	process->loading = false;
 	notify(processes, process, PROCESS_MAPPED);
 	procfs_snapshot_fini(&load->snapshot);
@@ -297,6 +327,8 @@ bool processes_load(struct processes *processes, struct process *process)
 {
 	if (process->space->complete || process->loading)
 		return process->space->complete;
+	if (process->load_failed_ns && clock_mono_ns() - process->load_failed_ns < LOAD_RETRY_NS)
+		return true;
 
 	struct process *parent = map_get(&processes->latest, process->ancestors[0]);
 	struct load_job *load = xmalloc(sizeof(*load));

@@ -20,6 +20,8 @@ struct process {
 	bool gone; /* it has exited or run exec, as opposed to our having lost track */
 	bool leader_exited;
 	bool loading;
+	bool frees_missed; /* so its heap's in-use figures cannot be known */
+	uint64_t load_failed_ns;
 	uint32_t refs;
 	struct process *older; /* what had the pid before */
 };

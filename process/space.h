@@ -21,7 +21,8 @@ struct space {
 	size_t nr_live, nr_retired;
 	uint64_t remapped_ns; /* when an address last took on a new meaning */
 	char *exe_path;	      /* NULL until known */
-	bool complete;	      /* we saw the exec, or have read /proc */
+	bool saw_exec;
+	bool complete; /* we saw the exec, or have read /proc */
 	uint32_t refs;
 };
 

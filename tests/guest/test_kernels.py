@@ -39,6 +39,7 @@ def out(kernel, work, tmp_path_factory):
 
         taskset -c 2 work spin &
         spinner=$!
+        smolder --oneshot --duration 500ms -o warm-cache.pb.gz
         smolder --oneshot --duration 2s -o host.pb.gz --stats host.json
 
         smolder --interval 1s --frequency 99 --state-dir state &
@@ -46,6 +47,22 @@ def out(kernel, work, tmp_path_factory):
         kill $!
         wait $!
         kill $spinner
+
+        smolder --interval 1s --frequency 99 --state-dir hotplug &
+        until [ "$(ls hotplug/windows | grep -c window)" -ge 1 ]; do kill -0 $!; sleep 0.2; done
+        agent=$!
+        echo 1 >/sys/devices/system/cpu/cpu1/online
+        echo 0 >/sys/devices/system/cpu/cpu2/online
+        echo 1 >/sys/devices/system/cpu/cpu2/online
+        taskset -c 1 work spin &
+        first=$!
+        taskset -c 2 work spin &
+        second=$!
+        echo $first $second >hotplug.pids
+        seen=$(ls hotplug/windows | grep -c window)
+        until [ "$(ls hotplug/windows | grep -c window)" -ge $((seen + 3)) ]; do sleep 0.2; done
+        kill $agent $first $second
+        wait $agent
 
         smolder --oneshot --frequency 499 -o module.pb.gz -- \
             sh -c 'for i in 1 2 3 4; do dd if=/dev/zero of=/dev/ram0 bs=1M count=16 oflag=direct
@@ -121,3 +138,10 @@ def test_daemon_windows_meet_on_the_interval(out):
     for window in windows[1:-1]:
         samples = spinner_samples(window.profiles["cpu"])
         assert {tuple(user_names(sample)[:3]) for sample in samples} == {tuple(SPIN_STACK)}
+
+
+def test_cpus_that_come_online_later_are_sampled(out):
+    pids = {sample.labels["pid"] for window in window_file.read_all(out / "hotplug")
+            for sample in spinner_samples(window.profiles["cpu"])
+            if user_names(sample)[:3] == SPIN_STACK}
+    assert pids == set(map(int, (out / "hotplug.pids").read_text().split()))

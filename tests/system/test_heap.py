@@ -137,3 +137,20 @@ def test_a_capture_of_several_windows_does_not_add_up_the_blocks_in_use(smolder,
 
     assert result.stats["windows"] > 1
     assert_exact_for_eight_threads(result.profile)
+
+
+    assert target.expect("done").wait().status == 0
+
+
+def test_no_leak_is_claimed_once_the_main_thread_has_left(smolder, build):
+    result = capture(smolder, EVERY_CALL, "--", build("orphaned"), 50)
+
+    assert result.profile.total("inuse_space") == 0
+    assert "in-use figures are left out" in result.stderr
+
+
+def test_children_that_were_probed_late_are_reported(smolder):
+    result = capture(smolder, EVERY_CALL, "--", "sh", "-c", "/bin/true; /bin/true; :")
+
+    assert result.stats["heap_children_probed_late"] == 2
+    assert "no samples lost" not in result.stderr

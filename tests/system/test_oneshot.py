@@ -207,3 +207,24 @@ def test_a_profile_that_the_server_refuses_is_kept_in_a_file(smolder, build, ser
     assert run.status == 1 and "400" in run.stderr
     (path,) = smolder.directory.iterdir()
     assert pprof_file.read(path).total("samples", within="inner") > 50
+
+
+
+
+def test_the_binary_runs_away_from_the_checkout(smolder, build):
+    smolder.binary = shutil.copy(smolder.binary, smolder.directory)
+    smolder.forget_indexes()
+    profile = smolder.capture("--frequency=999", "--", build("chain"), 100, cwd="/").profile
+
+    assert profile.total("samples", within="outer") > 50
+
+
+def test_nohup_keeps_a_capture_going(smolder, spawn, burner, tmp_path):
+    process = spawn("sh", "-c", 'trap "" HUP; exec "$@"', "nohup", smolder.binary,
+                    "--config=", "--cache-dir", smolder.cache_dir,
+                    "--oneshot", "--pid", burner().pid, "--duration=1500ms", "-o",
+                    tmp_path / "x.pb.gz", terminal=True).expect("Ctrl-C to finish")
+    process.signal(signal.SIGHUP)
+
+    assert process.wait().status == 0
+    assert pprof_file.read(tmp_path / "x.pb.gz").duration_nanos >= 1.5e9

@@ -96,3 +96,15 @@ def test_a_capture_of_pids_ends_when_the_last_one_exits(smolder, burner):
 
     for target in (first, last):
         assert profile.total("samples", within="outer", pid=target.pid) > 20
+
+
+def test_a_cgroup_that_is_made_again_is_still_covered(smolder, spawn, build, cgroups):
+    chosen = cgroups.new(2)
+    running = smolder.start_capture("--frequency=999", "--cgroup", chosen, terminal=True)
+    running.wait_until_recording()
+    chosen.rmdir()
+    chosen.mkdir()
+    restarted = spawn(*cgroups.command(chosen, build("chain"), 1500)).wait()
+    running.process.signal(signal.SIGINT)
+
+    assert running.finish().profile.total("samples", pid=restarted.pid) > 200

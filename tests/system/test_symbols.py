@@ -147,3 +147,10 @@ def test_damaged_files_cost_only_their_own_names(smolder, build, spawn):
     (sound,) = {sample.labels["pid"] for sample in profile.samples
                 if sample.labels["comm"] == "chain"}
     assert_chain_is_named(profile, sound)
+
+
+def test_changing_the_protection_of_code_puts_nothing_in_doubt(smolder, build):
+    capture = smolder.capture("--frequency=999", "--", build("reprotect"))
+
+    assert capture.stats["cpu_samples_truncated_remapped"] == 0
+    assert stacks.count(stacks.running(capture.profile, "work")) > 300
