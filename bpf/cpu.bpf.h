@@ -51,7 +51,7 @@ int on_cpu_clock(struct bpf_perf_event_data *ctx)
 
 	if (!s || !state || !in_scope(pid))
 		return 0;
-	if (pid == command_pid && (task->flags & PF_FORKNOEXEC))
+	if (pid == command_pid && (task->group_leader->flags & PF_FORKNOEXEC))
 		return 0;
 	/* Nothing else writes these counters, and the clock does not interrupt itself. */
 	state->counters[BPF_CPU_SAMPLES]++;

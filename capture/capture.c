@@ -333,7 +333,7 @@ struct window *capture_take_window(struct capture *capture)
 	    (window->nr_unfinished || awaits_names(window, give_up_ns(capture, now_ns))))
 		return NULL;
 	finisher_flush(capture->finisher, window);
-	window_make_rows(window);
+	window_make_rows(window, capture->options.period_ns);
 	if (capture->options.probes.heap)
 		live_add_rows(&capture->live, &closed.live, window);
 	live_snapshot_fini(&closed.live);

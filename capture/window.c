@@ -30,6 +30,7 @@ static void repeat(struct tally *tally, uint64_t count, uint64_t bytes, uint64_t
 {
 	tally->repeats.count += count;
 	tally->repeats.bytes += bytes;
+	tally->sources++;
 	tally->last_ns = MAX(tally->last_ns, time_ns);
 }
 
@@ -91,22 +92,37 @@ void window_add_row(struct window *window, struct window_row row)
 	vec_push(&window->rows, row);
 }
 
-void window_make_rows(struct window *window)
+/* The repeats that may have come after a remapping. */
+static struct amount repeats_in_doubt(const struct tally *tally, uint64_t cpu_period_ns)
+{
+	const struct trace *trace = tally->trace;
+
+	if (tally->last_ns < trace->doubt_ns)
+		return (struct amount){};
+	if (trace->head.kind != SAMPLE_CPU)
+		return tally->repeats;
+
+	/* Each CPU's clock can have ticked only so often since. */
+	uint64_t ticks = (tally->last_ns - trace->doubt_ns) / cpu_period_ns + 2;
+
+	return (struct amount){ MIN(tally->repeats.count, ticks * tally->sources * COUNT_ONE) };
+}
+
+void window_make_rows(struct window *window, uint64_t cpu_period_ns)
 {
 	map_for_each(slot, &window->tallies) {
 		const struct tally *tally = slot->ptr;
-		struct window_row row = { .trace = tally->trace, .taken = tally->first };
 
 		/* A copy has no repeats, and was walked with the mappings of its own moment. */
-		if (!row.trace->copied)
-			trace_check_remaps(row.trace);
-		if (tally->last_ns >= row.trace->doubt_ns) {
-			window_add_row(window,
-				       (struct window_row){ row.trace, true, tally->repeats });
-		} else {
-			row.taken.count += tally->repeats.count;
-			row.taken.bytes += tally->repeats.bytes;
-		}
-		window_add_row(window, row);
+		if (!tally->trace->copied)
+			trace_check_remaps(tally->trace);
+
+		struct amount doubted = repeats_in_doubt(tally, cpu_period_ns);
+		struct amount sure = { tally->first.count + tally->repeats.count - doubted.count,
+				       tally->first.bytes + tally->repeats.bytes - doubted.bytes };
+
+		window_add_row(window, (struct window_row){ tally->trace, false, sure });
+		if (doubted.count)
+			window_add_row(window, (struct window_row){ tally->trace, true, doubted });
 	}
 }

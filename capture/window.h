@@ -19,6 +19,7 @@ struct tally {
 	struct trace *trace; /* NULL while it is being finished */
 	struct amount first, repeats;
 	uint64_t last_ns;
+	uint32_t sources; /* records and count slots that added to repeats */
 };
 
 /* One line of the result. Several may have the same trace. */
@@ -52,5 +53,5 @@ void window_set_trace(struct window *window, struct tally *tally, struct trace *
 /* Adds the repeats in one of the kernel's count tables, and empties it. */
 void window_drain_counts(struct window *window, struct count_slot *slots, size_t nr_slots);
 /* Turns the tallies, which must all have their traces, into rows. */
-void window_make_rows(struct window *window);
+void window_make_rows(struct window *window, uint64_t cpu_period_ns);
 void window_add_row(struct window *window, struct window_row row);

@@ -139,9 +139,6 @@ def test_a_capture_of_several_windows_does_not_add_up_the_blocks_in_use(smolder,
     assert_exact_for_eight_threads(result.profile)
 
 
-    assert target.expect("done").wait().status == 0
-
-
 def test_no_leak_is_claimed_once_the_main_thread_has_left(smolder, build):
     result = capture(smolder, EVERY_CALL, "--", build("orphaned"), 50)
 

@@ -85,7 +85,7 @@ def test_a_library_loaded_where_another_was_never_gets_its_names(smolder, build)
     old, new = found["main", "run", "old"], found["main", "run", "new"]
     # The two have the same addresses, so one count in the kernel can hold samples of both.
     in_doubt = capture.stats["cpu_samples_truncated_remapped"]
-    assert old < 450 and 150 < new < 450
+    assert 150 < old < 450 and 150 < new < 450
     assert old + new + in_doubt >= 0.9 * capture.profile.total("samples")
 
 
