@@ -6,10 +6,12 @@
 
 #include "base/alloc.h"
 #include "objfile/format.h"
+#include "objfile/source_lookup.h"
 
 struct index {
 	struct index_header header; /* a copy, checked once */
 	const uint8_t *data;
+	struct index *lines; /* or NULL */
 };
 
 static int read_header(int fd, struct index_header *header, struct error *err)
@@ -75,7 +77,7 @@ int index_verify(int fd, struct error *err)
 
 int index_open(int fd, struct index **out, struct error *err)
 {
-	struct index index;
+	struct index index = { 0 };
 
 	if (read_header(fd, &index.header, err) < 0)
 		return error_code(err);
@@ -91,9 +93,17 @@ int index_open(int fd, struct index **out, struct error *err)
 
 void index_free(struct index *index)
 {
-	if (index)
-		munmap((void *)index->data, index->header.size);
+	if (!index)
+		return;
+	index_free(index->lines);
+	munmap((void *)index->data, index->header.size);
 	free(index);
+}
+
+void index_attach_lines(struct index *index, struct index *lines)
+{
+	index_free(index->lines);
+	index->lines = lines;
 }
 
 static const void *section(const struct index *index, enum index_section which, size_t item_size,
@@ -153,8 +163,7 @@ const struct rows_header *index_rows(const struct index *index, uint32_t granule
 	return table;
 }
 
-size_t index_frames(const struct index *index, uint64_t file_off, struct index_frame *out,
-		    size_t max)
+static const char *symbol_at(const struct index *index, uint64_t file_off)
 {
 	size_t low = 0, high;
 	const struct index_symbol *symbols = section(index, INDEX_SYMBOLS, sizeof(*symbols), &high);
@@ -167,10 +176,48 @@ size_t index_frames(const struct index *index, uint64_t file_off, struct index_f
 		else
 			high = middle;
 	}
-	if (!max || !low || file_off - symbols[low - 1].file_off >= symbols[low - 1].size)
+	if (!low || file_off - symbols[low - 1].file_off >= symbols[low - 1].size)
+		return "";
+	return string_at(index, symbols[low - 1].name);
+}
+
+static struct source_view source_of(const struct index *index)
+{
+	struct source_view view;
+	size_t size;
+	const void *records = section(index, INDEX_SOURCE, 1, &size);
+
+	view.records = reader_of(records, size);
+	view.blocks = section(index, INDEX_SOURCE_BLOCKS, sizeof(*view.blocks), &view.nr_blocks);
+	return view;
+}
+
+bool index_has_lines(const struct index *index)
+{
+	return source_of(index).nr_blocks || (index->lines && source_of(index->lines).nr_blocks);
+}
+
+size_t index_frames(const struct index *index, uint64_t file_off, struct index_frame *out,
+		    size_t max)
+{
+	if (!max)
 		return 0;
-	*out = (struct index_frame){ .name = string_at(index, symbols[low - 1].name), .file = "" };
-	return out->name[0] != '\0';
+
+	size_t count = source_lookup(source_of(index), file_off, out, max);
+
+	if (count && out[count - 1].name[0])
+		return count;
+	if (!count && index->lines)
+		count = source_lookup(source_of(index->lines), file_off, out, max);
+	if (!count)
+		out[count++] = (struct index_frame){ .name = "", .file = "" };
+
+	/* The symbol wins, so that a function does not change its name when its lines arrive. */
+	const char *symbol = symbol_at(index, file_off);
+
+	if (symbol[0])
+		out[count - 1].name = symbol;
+	return out[count - 1].name[0] ? count : 0;
 }
 
 bool index_find_function(const struct index *index, const char *name, uint64_t *file_off)

@@ -1,8 +1,8 @@
 /*
- * What the profiler needs from one ELF file, keyed by file offset: its unwind rows and its
- * function names. An index is a read-only mapping. It is immutable, so threads may share it, and
- * every pointer that it hands out lives as long as it does. No bytes in it can make a lookup
- * read out of bounds.
+ * What the profiler needs from one ELF file, keyed by file offset: its unwind rows, its
+ * function names, and its lines and inlined calls. An index is a read-only mapping, and every
+ * pointer that it hands out lives as long as it does. No bytes in it can make a lookup read out of
+ * bounds.
  */
 #pragma once
 
@@ -24,6 +24,11 @@ MUST_CHECK int index_open(int fd, struct index **out, struct error *err);
 MUST_CHECK int index_verify(int fd, struct error *err);
 void index_free(struct index *index); /* accepts NULL */
 DEFINE_AUTO(index)
+
+/* Takes @lines, a second index that holds what was read from the file's DWARF. Call it once. */
+void index_attach_lines(struct index *index, struct index *lines);
+/* Whether index_frames() gives files, lines and inlined calls. */
+bool index_has_lines(const struct index *index);
 
 /* Lower-case hex, or "". */
 const char *index_build_id(const struct index *index);
