@@ -11,7 +11,7 @@ BPFTOOL ?= $(or $(shell scripts/kernel-tool bpftool),bpftool)
 MODULES := agent base capture config discovery heap objfile process profile report runtimes \
 	   store symbolizer unwind uploader
 PACKAGES := libbpf libelf libdw libprotobuf-c zlib libxxhash inih libseccomp
-EXTRA_LIBS := -lm -pthread
+EXTRA_LIBS := -lZydis -lm -pthread
 
 SOURCES := $(wildcard $(MODULES:%=%/*.c))
 PROTOS := $(wildcard $(MODULES:%=%/*.proto))
@@ -86,6 +86,6 @@ uninstall:
 clean:
 	rm -rf $(BUILD)
 
-include tests/tests.mk bench/bench.mk
+include tests/tests.mk tests/fuzz/fuzz.mk bench/bench.mk
 
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

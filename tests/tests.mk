@@ -13,7 +13,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env -u SUDO_UID -u SUDO_GID PAT
 
 .PHONY: test unit-test guest-kernels format
 
-test: all $(BUILD)/unit-tests guest-kernels
+test: all $(BUILD)/unit-tests guest-kernels $(if $(filter tests tests/ tests/fuzz%,$(TESTS)),fuzz)
 	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest $(PYTEST_FLAGS) $(TESTS)
 
