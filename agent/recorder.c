@@ -103,13 +103,13 @@ static void take_notice(void *ctx, const struct notice_record *notice)
 		heap_notice(recorder->heap, notice);
 }
 
-/* Room for the copied stacks that can arrive while the loop is busy for half a second. */
+/* Room for the copied stacks that can arrive while the loop is busy for an eighth of a second. */
 static uint64_t ring_bytes(const struct config *config, bool dense_heap)
 {
-	uint64_t samples = config->frequency_hz * (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) / 2;
+	uint64_t samples = config->frequency_hz * (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) / 8;
 	uint64_t least = dense_heap ? 32 * MIB : wants(config, PROFILE_MEMORY) ? 4 * MIB : MIB;
 
-	return MIN(MAX(samples * 32 * KIB, least), MAX(least, 16 * MIB));
+	return MIN(MAX(samples * 16 * KIB, least), MAX(least, 16 * MIB));
 }
 
 static int start_capture(struct recorder *recorder, struct error *err)

@@ -5,8 +5,9 @@
     profile = pprof_file.read(out / "x.pb.gz")
 
 The script runs under busybox's `sh -ex`, with smolder and `programs` on its PATH and `modules`
-loaded in the order given. Whatever it leaves in its working directory comes back. The guest has no
-network and no disk. `make guest-kernels` fetches the kernels.
+loaded in the order given; `spare_modules` wait in /modules. Whatever it leaves in its working
+directory comes back. The guest has no network and no disk.
+`make guest-kernels` fetches the kernels.
 """
 import lzma
 import re
@@ -65,7 +66,14 @@ class Initramfs:
                     file.write(part + bytes(-len(part) % 4))
 
 
-def _initramfs(kernel, script, programs, modules):
+def compile_program(name, directory):
+    """NAME.c, from this folder."""
+    subprocess.run(["cc", "-O1", "-fomit-frame-pointer", "-pthread", "-o", directory / name,
+                    Path(__file__).with_name(f"{name}.c")], check=True)
+    return directory / name
+
+
+def _initramfs(kernel, script, programs, modules, spare_modules):
     image = Initramfs()
     for directory in ("/proc", "/sys", "/dev", "/tmp", "/var/cache", "/var/lib"):
         image.add(directory, mode=stat.S_IFDIR | 0o755)
@@ -73,18 +81,19 @@ def _initramfs(kernel, script, programs, modules):
     image.add_program(shutil.which("busybox"), "/bin")
     for program in (BINARY, *programs):
         image.add_program(program, "/usr/local/bin")
-    for name in modules:
+    for name in (*modules, *spare_modules):
         image.add(f"/modules/{name}.ko", kernel.module(name))
     image.add("/script", "".join([f"insmod /modules/{name}.ko\n" for name in modules]
                                  + [script]).encode())
     return image
 
 
-def run(kernel, script, work_dir, programs=(), modules=(), cpus=2, timeout_s=180):
+def run(kernel, script, work_dir, programs=(), modules=(), spare_modules=(), cpus=2,
+        timeout_s=180):
     """Returns the directory of the script's files. The console shows if the test fails."""
     initrd, console, archive, out = (work_dir / name
                                      for name in ("initrd", "console", "out.tar.gz", "out"))
-    _initramfs(kernel, script, programs, modules).write(initrd)
+    _initramfs(kernel, script, programs, modules, spare_modules).write(initrd)
     console.touch()
     try:
         subprocess.run(["qemu-system-x86_64", "-accel", "tcg", "-smp", str(cpus), "-m", "512",

@@ -1,8 +1,6 @@
 """What needs an older kernel, or a whole machine to itself."""
 import json
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -21,10 +19,7 @@ def kernel(request):
 
 @pytest.fixture(scope="module")
 def work(tmp_path_factory):
-    path = tmp_path_factory.mktemp("programs") / "work"
-    subprocess.run(["cc", "-O1", "-fomit-frame-pointer", "-pthread", "-o", path,
-                    Path(__file__).with_name("work.c")], check=True)
-    return path
+    return guest.compile_program("work", tmp_path_factory.mktemp("programs"))
 
 
 @pytest.fixture(scope="module")

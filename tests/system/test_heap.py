@@ -112,6 +112,9 @@ def test_cpu_and_memory_at_once_give_a_file_each(smolder, build):
 
     assert_exact_for_eight_threads(result.profiles["memory"])
     assert result.profiles["cpu"].total("samples", within="worker") > 0
+    # The probes are BPF programs that loaded after the kernel's own symbols were laid down.
+    assert any(frame.name.startswith("bpf_prog_") and frame.is_kernel
+               for sample in result.profiles["cpu"].samples for frame in sample.frames)
 
 
 def test_killing_the_profiler_does_not_harm_its_target(smolder, spawn, build):

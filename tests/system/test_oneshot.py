@@ -209,8 +209,6 @@ def test_a_profile_that_the_server_refuses_is_kept_in_a_file(smolder, build, ser
     assert pprof_file.read(path).total("samples", within="inner") > 50
 
 
-
-
 def test_the_binary_runs_away_from_the_checkout(smolder, build):
     smolder.binary = shutil.copy(smolder.binary, smolder.directory)
     smolder.forget_indexes()
