@@ -28,6 +28,7 @@ struct recorder {
 	struct capture *capture;
 	struct heap *heap; /* NULL unless memory is profiled */
 	uint64_t sweep_due_ns;
+	uint64_t lines_deadline_ns; /* until when closed windows wait for DWARF */
 	bool stopped;
 	struct stats stats;
 };
@@ -83,6 +84,8 @@ static int start_indexing(struct recorder *recorder, struct error *err)
 				     geteuid() == 0    ? "/var/cache/smolder" :
 							 NULL,
 			.cache_bytes = config->cache_bytes,
+			.debug_dirs = config->debug_dirs,
+			.lines_awaited = config->oneshot,
 		},
 		&recorder->files, err);
 }
@@ -299,20 +302,31 @@ struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_n
 	return fds[SIGNALS].revents ? read_signal(recorder->signal_fd) : (struct recorder_signal){};
 }
 
+/* The daemon's windows never wait: later ones will have the lines. */
+static void allow_time_for_lines(struct recorder *recorder)
+{
+	if (recorder->config->oneshot)
+		recorder->lines_deadline_ns = clock_mono_ns() + recorder->config->lines_wait_ns;
+}
+
 void recorder_close_window(struct recorder *recorder)
 {
+	if (!recorder_has_closed_windows(recorder))
+		allow_time_for_lines(recorder);
 	capture_close_window(recorder->capture);
 }
 
 void recorder_stop(struct recorder *recorder)
 {
 	recorder->stopped = true;
+	allow_time_for_lines(recorder);
 	capture_stop_sampling(recorder->capture);
 	capture_close_window(recorder->capture);
 }
 
 void recorder_hurry(struct recorder *recorder, uint64_t limit_ns)
 {
+	recorder->lines_deadline_ns = 0;
 	capture_hurry(recorder->capture, clock_mono_ns() + limit_ns);
 }
 
@@ -326,9 +340,21 @@ static const char *kernel_name(void *probes, uint64_t addr)
 	return probes_kernel_name(probes, addr);
 }
 
+static void want_lines(struct recorder *recorder, const struct window *window)
+{
+	vec_for_each(row, &window->rows)
+		for (size_t i = 0; i < row->trace->nr_mappings; i++)
+			objfiles_want_lines(recorder->files, row->trace->mappings[i]->file);
+}
+
 bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 {
 	const struct config *config = recorder->config;
+	size_t lines_pending = objfiles_lines_pending(recorder->files);
+
+	if (lines_pending && clock_mono_ns() < recorder->lines_deadline_ns)
+		return false;
+
 	AUTO(window) struct window *window = capture_take_window(recorder->capture);
 
 	if (!window)
@@ -350,6 +376,11 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 	};
 
 	convert_window(window, &options, set->of, &recorder->stats);
+	if (is_last && config->oneshot && lines_pending)
+		log_info("files whose lines were not read in time: %zu; see --lines-wait",
+			 lines_pending);
+	if (!recorder->stopped)
+		want_lines(recorder, window);
 	objfiles_trim(recorder->files, clock_mono_ns());
 	return true;
 }

@@ -81,6 +81,8 @@ struct config {
 
 	char *cache_dir;
 	uint64_t cache_bytes;
+	char *debug_dirs;
+	uint64_t lines_wait_ns;
 	enum config_unwinder unwinder;
 	uint64_t unwind_table_bytes;
 	uint64_t heap_sample_bytes; /* 1: every call */

@@ -102,6 +102,11 @@ const struct setting settings[] = {
 	  .help = "Where symbol indexes are cached. Chosen automatically if unset" },
 	{ .name = "cache-size", SIZE(cache_bytes, MIB, 16 * TIB), .preset = "512MiB",
 	  .help = "Disk space for symbol indexes" },
+	{ .name = "debug-dir", TEXT(debug_dirs, "DIR[:DIR]"), .preset = "/usr/lib/debug",
+	  .help = "Where debug files are, on the host and in each container" },
+	{ .name = "lines-wait", DURATION(lines_wait_ns, NS_PER_MS, 60 * MINUTE),
+	  .scope = SETTING_ONESHOT_ONLY, .preset = "10s",
+	  .help = "How long to wait at the end for lines and inlined frames" },
 
 	{ .heading = "General",
 	  .name = "config", TEXT(file, "FILE"),

@@ -6,16 +6,22 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "base/cleanup.h"
 #include "bpf/arch.h"
 
 #define MAX_SEGMENTS 1024 /* about what the kernel will load */
 #define MAX_INFLATED (128u << 20)
 
-bool elf_file_is_native(const Elf64_Ehdr *header)
+static bool is_for_this_machine(const Elf64_Ehdr *header)
 {
 	return memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
 	       header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_ident[EI_DATA] == ELFDATA2LSB &&
-	       header->e_machine == ARCH_ELF_MACHINE &&
+	       header->e_machine == ARCH_ELF_MACHINE;
+}
+
+bool elf_file_is_native(const Elf64_Ehdr *header)
+{
+	return is_for_this_machine(header) &&
 	       (header->e_type == ET_EXEC || header->e_type == ET_DYN);
 }
 
@@ -51,6 +57,18 @@ static int map_file(struct elf_file *elf, int fd, struct error *err)
 	return 0;
 }
 
+static void read_sections(struct elf_file *elf)
+{
+	const Elf64_Ehdr *header = &elf->header;
+	struct reader r =
+		elf_file_bytes(elf, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr));
+
+	if (header->e_shentsize != sizeof(Elf64_Shdr))
+		return;
+	for (Elf64_Shdr section; elf_record(&r, &section, sizeof(section));)
+		vec_push(&elf->sections, section);
+}
+
 int elf_file_init(struct elf_file *elf, int fd, struct error *err)
 {
 	*elf = (struct elf_file){ 0 };
@@ -70,23 +88,46 @@ int elf_file_init(struct elf_file *elf, int fd, struct error *err)
 		vec_push(&elf->segments, segment);
 		add_code(elf, &segment);
 	}
-
-	if (header->e_shentsize != sizeof(Elf64_Shdr))
-		return 0;
-	r = elf_file_bytes(elf, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr));
-	for (Elf64_Shdr section; elf_record(&r, &section, sizeof(section));)
-		vec_push(&elf->sections, section);
+	read_sections(elf);
 	return 0;
+}
+
+static int read_debug_headers(struct elf_file *elf, struct error *err)
+{
+	struct reader r = reader_of(elf->data, elf->size);
+
+	if (!elf_record(&r, &elf->header, sizeof(elf->header)) ||
+	    !is_for_this_machine(&elf->header))
+		return error_msg(err, -ENOEXEC, "not an ELF file for this machine");
+	read_sections(elf);
+	return 0;
+}
+
+int elf_file_init_debug(struct elf_file *elf, int fd, struct error *err)
+{
+	*elf = (struct elf_file){ 0 };
+	return map_file(elf, fd, err) < 0 ? error_code(err) : read_debug_headers(elf, err);
+}
+
+int elf_file_init_embedded(struct elf_file *elf, struct bytes *bytes, struct error *err)
+{
+	*elf = (struct elf_file){ .size = bytes->len, .on_heap = true };
+	elf->data = TAKE(bytes->items);
+	vec_fini(bytes);
+	return read_debug_headers(elf, err);
 }
 
 void elf_file_release(const struct elf_file *elf)
 {
-	madvise((void *)elf->data, elf->size, MADV_DONTNEED);
+	if (!elf->on_heap)
+		madvise((void *)elf->data, elf->size, MADV_DONTNEED);
 }
 
 void elf_file_fini(struct elf_file *elf)
 {
-	if (elf->data)
+	if (elf->on_heap)
+		free((void *)elf->data);
+	else if (elf->data)
 		munmap((void *)elf->data, elf->size);
 	vec_fini(&elf->segments);
 	vec_fini(&elf->sections);

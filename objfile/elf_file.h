@@ -19,6 +19,7 @@ struct elf_code {
 struct elf_file {
 	const uint8_t *data;
 	size_t size;
+	bool on_heap;
 	Elf64_Ehdr header;
 	VEC(Elf64_Phdr) segments;
 	VEC(Elf64_Shdr) sections;
@@ -29,6 +30,10 @@ struct elf_file {
 bool elf_file_is_native(const Elf64_Ehdr *header);
 /* Maps @fd, which is borrowed for the call. Needs elf_file_fini() after a failure too. */
 MUST_CHECK int elf_file_init(struct elf_file *elf, int fd, struct error *err);
+/* The same for a file of debug information, of which only the sections are read. */
+MUST_CHECK int elf_file_init_debug(struct elf_file *elf, int fd, struct error *err);
+/* The same for one that was unpacked from another file. Takes what @bytes holds. */
+MUST_CHECK int elf_file_init_embedded(struct elf_file *elf, struct bytes *bytes, struct error *err);
 /* Takes the pages read so far out of our resident memory. Pointers into them stay good. */
 void elf_file_release(const struct elf_file *elf);
 void elf_file_fini(struct elf_file *elf);

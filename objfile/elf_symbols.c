@@ -125,6 +125,9 @@ static int compare_names(const struct elf_symbol *a, const struct elf_symbol *b)
 {
 	size_t a_underscores = strspn(a->name, "_"), b_underscores = strspn(b->name, "_");
 
+	/* So that hosts with and without the debug file agree on the name. */
+	if (a->from_debug_file != b->from_debug_file)
+		return COMPARE(a->from_debug_file, b->from_debug_file);
 	if (a_underscores != b_underscores)
 		return COMPARE(a_underscores, b_underscores);
 	if (a->old_version != b->old_version)
@@ -154,6 +157,18 @@ void elf_symbols_read(struct elf_symbols *symbols, const struct elf_file *elf)
 	add_table(symbols, elf, dynamic_table(elf));
 	vec_sort(&symbols->all, compare_symbols);
 	symbols->nr_sorted = symbols->all.len;
+}
+
+void elf_symbols_add_debug(struct elf_symbols *symbols, const struct elf_file *elf,
+			   const struct elf_file *debug)
+{
+	size_t first = symbols->all.len;
+
+	add_table(symbols, elf, table_in_section(debug, ".symtab"));
+	for (size_t i = first; i < symbols->all.len; i++) {
+		symbols->all.items[i].findable = false;
+		symbols->all.items[i].from_debug_file = true;
+	}
 }
 
 struct elf_symbol *elf_symbols_at(const struct elf_symbols *symbols, uint32_t file_off)

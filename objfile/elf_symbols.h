@@ -12,7 +12,8 @@ struct elf_symbol {
 	bool local;
 	bool old_version; /* kept only for programs that were linked long ago */
 	bool plt;	  /* a stub that jumps to the function of this name */
-	bool findable;	  /* by index_find_function() */
+	bool from_debug_file;
+	bool findable; /* by index_find_function() */
 };
 
 struct elf_symbols {
@@ -22,6 +23,12 @@ struct elf_symbols {
 
 /* Reads .symtab and .dynsym into @symbols, which starts as all zeroes. */
 void elf_symbols_read(struct elf_symbols *symbols, const struct elf_file *elf);
+/*
+ * Adds the .symtab of @debug, a debug file of @elf. These symbols give names and nothing else: no
+ * probe is placed on the word of a file that the process does not run.
+ */
+void elf_symbols_add_debug(struct elf_symbols *symbols, const struct elf_file *elf,
+			   const struct elf_file *debug);
 /* The file's best symbol that starts at @file_off, or NULL. Adding a symbol moves it. */
 struct elf_symbol *elf_symbols_at(const struct elf_symbols *symbols, uint32_t file_off);
 /* Writes INDEX_STRINGS, INDEX_SYMBOLS and INDEX_EXPORTS. */

@@ -65,3 +65,11 @@ int file_identity_read(int fd, const struct stat *st, struct file_identity *out,
 	*out = (struct file_identity){ hasher->sum.low64, hasher->sum.high64 };
 	return 0;
 }
+
+struct file_identity file_identity_combine(struct file_identity first, struct file_identity second)
+{
+	struct file_identity pair[] = { first, second };
+	XXH128_hash_t sum = XXH3_128bits(pair, sizeof(pair));
+
+	return (struct file_identity){ sum.low64, sum.high64 };
+}

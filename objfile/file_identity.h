@@ -13,6 +13,9 @@ struct file_identity {
 MUST_CHECK int file_identity_read(int fd, const struct stat *st, struct file_identity *out,
 				  struct error *err);
 
+/* The identity of a pair, in that order. */
+struct file_identity file_identity_combine(struct file_identity first, struct file_identity second);
+
 static inline bool file_identity_equal(struct file_identity a, struct file_identity b)
 {
 	return a.low == b.low && a.high == b.high;

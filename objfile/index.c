@@ -215,6 +215,8 @@ size_t index_frames(const struct index *index, uint64_t file_off, struct index_f
 	/* The symbol wins, so that a function does not change its name when its lines arrive. */
 	const char *symbol = symbol_at(index, file_off);
 
+	if (!symbol[0] && index->lines)
+		symbol = symbol_at(index->lines, file_off);
 	if (symbol[0])
 		out[count - 1].name = symbol;
 	return out[count - 1].name[0] ? count : 0;

@@ -12,7 +12,6 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "objfile/index_worker.h"
 #include "objfile/sandbox.h"
 
 #define MAX_WORKERS (INDEX_HELPER_MAX_REQUESTS + INDEX_HELPER_MAX_REQUESTS) /* with the stuck */
@@ -45,7 +44,7 @@ static void send_failure(const struct helper *helper, uint64_t id, int code, con
 	struct index_reply reply = { .id = id };
 
 	error_format(&reply.err, code, false, "%s", text);
-	if (index_reply_send(helper->setup.socket, &reply, -1) == -EPIPE)
+	if (index_reply_send(helper->setup.socket, &reply, INDEX_FDS_NONE) == -EPIPE)
 		_exit(0);
 }
 
@@ -170,8 +169,8 @@ static int run_helper(struct index_worker_setup setup)
 	}
 }
 
-int index_helper_start(struct index_helper *helper, struct index_cache cache, int inotify_fd,
-		       uint32_t parse_limit_ms, struct error *err)
+int index_helper_start(struct index_helper *helper, struct index_worker_setup setup,
+		       struct error *err)
 {
 	int ends[2];
 
@@ -184,10 +183,8 @@ int index_helper_start(struct index_helper *helper, struct index_cache cache, in
 
 	if (pid == 0) {
 		sandbox_die_with(parent);
-		_exit(run_helper((struct index_worker_setup){ .socket = theirs,
-							      .inotify_fd = inotify_fd,
-							      .cache = cache,
-							      .parse_limit_ms = parse_limit_ms }));
+		setup.socket = theirs;
+		_exit(run_helper(setup));
 	}
 	if (pid < 0)
 		return error_set(err, -errno, "fork");

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "objfile/index_cache.h"
+#include "objfile/index_worker.h"
 
 /* How many requests may be unanswered: in all, and for one device, which may be dead. */
 #define INDEX_HELPER_MAX_REQUESTS 128
@@ -15,8 +15,8 @@ struct index_helper {
 	int pidfd;
 };
 
-/* Borrows the descriptors for the call. @inotify_fd may be -1. */
-MUST_CHECK int index_helper_start(struct index_helper *helper, struct index_cache cache,
-				  int inotify_fd, uint32_t parse_limit_ms, struct error *err);
+/* Borrows @setup's descriptors for the call, and fills in its socket, locks_fd and bad_files. */
+MUST_CHECK int index_helper_start(struct index_helper *helper, struct index_worker_setup setup,
+				  struct error *err);
 /* Its workers die with it, and nobody waits for them. Accepts descriptors of -1. */
 void index_helper_stop(struct index_helper *helper);

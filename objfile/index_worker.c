@@ -1,67 +1,19 @@
 #include "objfile/index_worker.h"
 
-#include <fcntl.h>
 #include <sys/auxv.h>
 #include <sys/inotify.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "objfile/elf_file.h"
 #include "objfile/fd_path.h"
-#include "objfile/format.h"
 #include "objfile/indexer.h"
-#include "objfile/sandbox.h"
+#include "objfile/lines_worker.h"
+#include "objfile/root_dir.h"
 #include "objfile/vma.h"
 
 #define LARGE_FILE (16 << 20)
 #define PARSER_MEMORY (UINT64_C(512) << 20)
-#define BAD_FILE_NS (3600 * NS_PER_SEC)
-#define GRACE_NS (5 * NS_PER_SEC)
-
-/* Bytes of the lock file. The kernel queues the waiters, and unlocks for a worker that dies. */
-enum {
-	LOCK_SMALL_PARSER,
-	LOCK_LARGE_PARSER,
-	LOCK_FIRST_IDENTITY
-};
-
-struct worker {
-	const struct index_worker_setup *setup;
-	_Atomic uint64_t *deadline_ns;
-	struct index_reply reply;
-	int elf_fd;
-	struct stat st;
-};
-
-static void set_lock(const struct worker *worker, off_t byte, short type)
-{
-	struct flock lock = { .l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1 };
-
-	fcntl(worker->setup->locks_fd, F_SETLKW, &lock);
-}
-
-/* Time in a queue does not count against a worker. */
-static void wait_for_lock(const struct worker *worker, off_t byte)
-{
-	*worker->deadline_ns = UINT64_MAX;
-	set_lock(worker, byte, F_WRLCK);
-	*worker->deadline_ns =
-		clock_mono_ns() + worker->setup->parse_limit_ms * NS_PER_MS + GRACE_NS;
-}
-
-static off_t parser_lock(const struct worker *worker)
-{
-	return worker->st.st_size < LARGE_FILE ? LOCK_SMALL_PARSER : LOCK_LARGE_PARSER;
-}
-
-static void leave_queues(void *ctx)
-{
-	const struct worker *worker = ctx;
-	struct flock all = { .l_type = F_UNLCK, .l_whence = SEEK_SET };
-
-	fcntl(worker->setup->locks_fd, F_SETLK, &all);
-}
 
 static int copy_vdso(struct error *err)
 {
@@ -77,90 +29,6 @@ static int copy_vdso(struct error *err)
 	return code < 0 ? error_set(err, code, "copy the vDSO") : take_fd(&fd);
 }
 
-static int check_unchanged(const struct worker *worker, struct error *err)
-{
-	struct stat now;
-
-	if (fstat(worker->elf_fd, &now) < 0)
-		return error_set(err, -errno, "stat file");
-	if (now.st_size != worker->st.st_size ||
-	    timespec_to_ns(now.st_mtim) != timespec_to_ns(worker->st.st_mtim))
-		return error_msg(err, -ESTALE, "the file changed while it was read");
-	return 0;
-}
-
-static int parse_into(struct worker *worker, int index_fd, struct error *err)
-{
-	const struct sandbox_job job = {
-		.run = indexer_write,
-		.in_fd = worker->elf_fd,
-		.out_fd = index_fd,
-		.limit_ms = worker->setup->parse_limit_ms,
-		.memory_bytes = (uint64_t)worker->st.st_size + PARSER_MEMORY,
-		.output_bytes = INDEX_MAX_BYTES,
-		.stalled = leave_queues, /* a dead file system must not hold up the rest */
-		.ctx = worker,
-	};
-
-	wait_for_lock(worker, parser_lock(worker));
-
-	int code = sandbox_run(&job, err);
-
-	set_lock(worker, parser_lock(worker), F_UNLCK);
-	/* A parser that timed out may be stuck on the file, and then so would we be. */
-	if (code != -ETIME && check_unchanged(worker, err) < 0)
-		return error_code(err);
-	return code < 0 ? code : index_verify(index_fd, err);
-}
-
-static int build_in_memory(struct worker *worker, struct error *err)
-{
-	AUTO(fd) int fd = memfd_create("smolder-index", MFD_CLOEXEC);
-
-	if (fd < 0)
-		return error_set(err, -errno, "create index in memory");
-	return parse_into(worker, fd, err) < 0 ? error_code(err) : take_fd(&fd);
-}
-
-static int build(struct worker *worker, struct error *err)
-{
-	AUTO(fd) int fd = index_cache_create(&worker->setup->cache);
-
-	if (fd < 0)
-		return build_in_memory(worker, err);
-
-	int code = parse_into(worker, fd, err);
-
-	if (code == -ENOSPC || code == -EDQUOT)
-		return build_in_memory(worker, err);
-	if (code < 0)
-		return code;
-	index_cache_commit(&worker->setup->cache, worker->reply.identity, fd);
-	return take_fd(&fd);
-}
-
-static int find_or_build(struct worker *worker, struct error *err)
-{
-	struct file_identity identity = worker->reply.identity;
-	struct bad_file *bad = &worker->setup->bad_files[identity.low % NR_BAD_FILES];
-
-	/* Of several copies of one file, the first is parsed and the rest find it in the cache. */
-	wait_for_lock(worker, LOCK_FIRST_IDENTITY + (off_t)(identity.low >> 2));
-
-	int fd = index_cache_find(&worker->setup->cache, identity);
-
-	if (fd >= 0)
-		return fd;
-	if (bad->identity_high == identity.high && clock_mono_ns() < bad->until_ns)
-		return error_msg(err, -EALREADY, "the same contents failed before");
-	fd = build(worker, err);
-	if (fd == -ETIME || fd == -ECANCELED || fd == -EBADMSG || fd == -EFBIG) {
-		bad->identity_high = identity.high;
-		bad->until_ns = clock_mono_ns() + BAD_FILE_NS;
-	}
-	return fd;
-}
-
 static int watch(const struct worker *worker)
 {
 	/* IN_UNMOUNT always comes. A watch pins the inode, but not the mount. */
@@ -170,7 +38,7 @@ static int watch(const struct worker *worker)
 	return MAX(wd, 0);
 }
 
-static int index_opened_file(struct worker *worker, struct error *err)
+static int identify(struct worker *worker, struct error *err)
 {
 	Elf64_Ehdr header;
 
@@ -185,31 +53,117 @@ static int index_opened_file(struct worker *worker, struct error *err)
 	worker->reply.modified_unix_ns = modified_ns <= clock_unix_ns() ? modified_ns : 0;
 	if (got != sizeof(header) || !elf_file_is_native(&header))
 		return error_msg(err, -ENOEXEC, "not an ELF program or library for this machine");
-	if (file_identity_read(worker->elf_fd, &worker->st, &worker->reply.identity, err) < 0)
+	return file_identity_read(worker->elf_fd, &worker->st, &worker->reply.program, err);
+}
+
+static int find_debug_files(struct worker *worker, struct debug_files *files, struct error *err)
+{
+	const struct index_request *request = worker->request;
+
+	if (worker->setup->skip_debug_info)
+		return 0;
+	if (index_build_check_past(worker, worker->reply.program, err) < 0)
 		return error_code(err);
-	return find_or_build(worker, err);
+
+	AUTO(fd) int root_fd = root_dir_open(&request->ref, request->root_id);
+	const struct debug_search search = { .elf_fd = worker->elf_fd,
+					     .path = request->ref.path,
+					     .dirs = worker->setup->debug_dirs,
+					     .root_fd = root_fd,
+					     .limit_ms = worker->setup->parse_limit_ms };
+	int code = debug_files_find(&search, files, err);
+
+	index_build_note_failure(worker, worker->reply.program, code);
+	return code;
+}
+
+static int parse_in_sandbox(const struct sandbox_job *job, struct error *err)
+{
+	return indexer_write_with(job->in_fd, job->more_fds[0], job->out_fd, err);
+}
+
+static int build_names(struct worker *worker, int debug_fd, struct file_identity key,
+		       struct error *err)
+{
+	struct stat st;
+	uint64_t debug_bytes = fstat(debug_fd, &st) == 0 ? (uint64_t)st.st_size : 0;
+	const struct index_plan plan = {
+		.key = key,
+		.queue = worker->st.st_size < LARGE_FILE ? QUEUE_SMALL_FILES : QUEUE_LARGE_FILES,
+		.job = { .run = parse_in_sandbox,
+			 .more_fds = &debug_fd,
+			 .nr_more_fds = 1,
+			 .limit_ms = worker->setup->parse_limit_ms,
+			 .memory_bytes = (uint64_t)worker->st.st_size + debug_bytes + PARSER_MEMORY,
+			 .output_bytes = INDEX_MAX_BYTES,
+			 /* A dead file system must not hold up the rest. */
+			 .stalled = index_build_leave,
+			 .ctx = worker },
+	};
+
+	worker->reply.identity = key;
+	return index_build(worker, &plan, err);
+}
+
+static struct index_fds first_stage(struct worker *worker, const struct debug_files *files,
+				    struct error *err)
+{
+	struct index_reply *reply = &worker->reply;
+	struct index_fds fds = INDEX_FDS_NONE;
+
+	fds.index = build_names(worker, files->debug.fd,
+				debug_files_identity(files, reply->program), err);
+	if (fds.index >= 0) {
+		reply->foreign = files->foreign;
+		reply->may_have_lines = lines_worker_has_hope(files);
+		if (reply->may_have_lines)
+			fds.lines = lines_worker_find(worker, files, reply->identity);
+	} else if (files->debug.fd >= 0) {
+		/* A bad debug file costs only what it would have added. */
+		index_build_leave(worker);
+		fds.index = build_names(worker, -1, reply->program, err);
+	}
+	return fds;
+}
+
+static struct index_fds index_opened_file(struct worker *worker, struct error *err)
+{
+	AUTO(debug_files) struct debug_files files = DEBUG_FILES_NONE;
+	const struct index_request *request = worker->request;
+	struct index_fds fds = INDEX_FDS_NONE;
+
+	if (identify(worker, err) < 0 || find_debug_files(worker, &files, err) < 0)
+		return fds;
+	if (!request->for_lines)
+		fds = first_stage(worker, &files, err);
+	else if (!file_identity_equal(worker->reply.program, request->program))
+		error_format(err, -ESTALE, false, "the file has changed");
+	else
+		fds.index = lines_worker_build(worker, &files,
+					       debug_files_identity(&files, request->program), err);
+	/* Closing a file can block too, so let go of the queues first. */
+	index_build_leave(worker);
+	return fds;
 }
 
 bool index_worker_serve(const struct index_worker_setup *setup, const struct index_request *request,
 			_Atomic uint64_t *deadline_ns)
 {
-	struct worker worker = { .setup = setup, .deadline_ns = deadline_ns };
+	struct worker worker = { .setup = setup, .request = request, .deadline_ns = deadline_ns };
 	struct index_reply *reply = &worker.reply;
-	AUTO(fd) int index_fd = -1;
+	AUTO(index_fds) struct index_fds fds = INDEX_FDS_NONE;
 
 	reply->id = request->id;
 	worker.elf_fd =
 		request->vdso ? copy_vdso(&reply->err) : file_ref_open(&request->ref, &reply->err);
 	if (worker.elf_fd >= 0) {
 		reply->opened = true;
-		reply->watch = request->vdso ? 0 : watch(&worker);
-		index_fd = index_opened_file(&worker, &reply->err);
-		/* Closing can block too: let go of the queues first, and hold no file after. */
-		leave_queues(&worker);
+		reply->watch = request->vdso || request->for_lines ? 0 : watch(&worker);
+		fds = index_opened_file(&worker, &reply->err);
 		close(worker.elf_fd);
 	}
-	if (index_fd >= 0)
+	if (fds.index >= 0)
 		reply->err.code = 0;
 	*deadline_ns = UINT64_MAX; /* only a busy agent can delay us now */
-	return index_reply_send(setup->socket, reply, index_fd) == 0;
+	return index_reply_send(setup->socket, reply, fds) == 0;
 }

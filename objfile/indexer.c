@@ -3,13 +3,17 @@
 #include <sys/mman.h>
 
 #include "objfile/cfi.h"
+#include "objfile/dwarf_units.h"
+#include "objfile/inflate.h"
 #include "objfile/landmarks.h"
 #include "objfile/plt.h"
 
+#define MAX_MINI_DEBUG_INFO (64 << 20)
+
 /* No real index comes near its file's size, but crafted symbols can all share one long name. */
-static uint64_t size_limit(const struct elf_file *elf)
+static uint64_t size_limit(uint64_t input_bytes)
 {
-	return 4 * (uint64_t)MIN(elf->size, INDEX_MAX_BYTES) + (1 << 20);
+	return 4 * MIN(input_bytes, INDEX_MAX_BYTES) + (1 << 20);
 }
 
 static void write_rows(const struct elf_file *elf, struct elf_symbols *symbols,
@@ -25,19 +29,42 @@ static void write_rows(const struct elf_file *elf, struct elf_symbols *symbols,
 	row_table_write(&table, elf, writer);
 }
 
+/* Failing a debug file, the MiniDebugInfo that Fedora and its kin embed. False if neither. */
+static bool open_debug_symbols(const struct elf_file *elf, int debug_fd, struct elf_file *debug)
+{
+	struct reader packed = elf_file_contents(elf, elf_file_section(elf, ".gnu_debugdata"));
+	AUTO(bytes) struct bytes unpacked = { 0 };
+	struct error err;
+
+	if (debug_fd >= 0)
+		return elf_file_init_debug(debug, debug_fd, &err) == 0;
+	return packed.len && inflate_xz(packed, MAX_MINI_DEBUG_INFO, &unpacked) &&
+	       elf_file_init_embedded(debug, &unpacked, &err) == 0;
+}
+
 int indexer_write(int elf_fd, int index_fd, struct error *err)
 {
+	return indexer_write_with(elf_fd, -1, index_fd, err);
+}
+
+int indexer_write_with(int elf_fd, int debug_fd, int index_fd, struct error *err)
+{
+	AUTO(elf_file) struct elf_file debug = { 0 };
 	AUTO(elf_file) struct elf_file elf = { 0 };
 
 	if (elf_file_init(&elf, elf_fd, err) < 0)
 		return error_code(err);
 
-	AUTO(free) struct index_writer *writer = index_writer_new(index_fd, size_limit(&elf));
+	bool has_debug = open_debug_symbols(&elf, debug_fd, &debug);
+	AUTO(free)
+	struct index_writer *writer = index_writer_new(index_fd, size_limit(elf.size + debug.size));
 	AUTO(elf_symbols) struct elf_symbols symbols = { 0 };
 
 	elf_file_build_id(&elf, writer->header.build_id, 2 * INDEX_MAX_BUILD_ID + 1);
 	elf_symbols_read(&symbols, &elf);
 	write_rows(&elf, &symbols, writer);
+	if (has_debug)
+		elf_symbols_add_debug(&symbols, &elf, &debug);
 	elf_symbols_write(&symbols, writer);
 	return index_writer_finish(writer, err);
 }
@@ -51,4 +78,52 @@ int indexer_build(int elf_fd, struct index **out, struct error *err)
 	if (indexer_write(elf_fd, fd, err) < 0)
 		return error_code(err);
 	return index_open(fd, out, err);
+}
+
+static void write_debug_symbols(const struct elf_file *elf, int debug_fd,
+				struct index_writer *writer)
+{
+	AUTO(elf_file) struct elf_file debug = { 0 };
+	AUTO(elf_symbols) struct elf_symbols symbols = { 0 };
+
+	if (debug_fd >= 0 && open_debug_symbols(elf, debug_fd, &debug))
+		elf_symbols_add_debug(&symbols, elf, &debug);
+	elf_symbols_write(&symbols, writer);
+}
+
+int indexer_write_lines(int elf_fd, const struct indexer_dwarf *dwarf, int index_fd,
+			struct error *err)
+{
+	AUTO(elf_file) struct elf_file elf = { 0 };
+	AUTO(dwarf_image) struct dwarf_image image = { 0 };
+	AUTO(dwarf_image) struct dwarf_image shared = { 0 };
+	struct dwarf_scratch scratch = { dwarf->scratch_fd, dwarf->scratch_bytes };
+
+	if (elf_file_init(&elf, elf_fd, err) < 0 ||
+	    dwarf_image_init(&image, dwarf->debug_fd < 0 ? elf_fd : dwarf->debug_fd, &scratch,
+			     err) < 0 ||
+	    (dwarf->shared_fd >= 0 &&
+	     dwarf_image_init(&shared, dwarf->shared_fd, &scratch, err) < 0))
+		return error_code(err);
+
+	AUTO(free)
+	struct index_writer *writer =
+		index_writer_new(index_fd, size_limit(image.size + shared.size));
+
+	write_debug_symbols(&elf, dwarf->with_symbols ? dwarf->debug_fd : -1, writer);
+
+	AUTO(source_table) struct source_table *table = source_table_new(writer);
+
+	if (dwarf_units_read(&elf, &image, &shared, table, err) < 0)
+		return error_code(err);
+	source_table_finish(table);
+	return index_writer_finish(writer, err);
+}
+
+int indexer_write_empty(int index_fd, struct error *err)
+{
+	AUTO(free) struct index_writer *writer = index_writer_new(index_fd, size_limit(0));
+
+	elf_symbols_write(&(struct elf_symbols){ 0 }, writer);
+	return index_writer_finish(writer, err);
 }

@@ -9,5 +9,22 @@
  * what it describes. Raises SIGBUS if the file shrinks meanwhile.
  */
 MUST_CHECK int indexer_write(int elf_fd, int index_fd, struct error *err);
+/* The same, with the symbols of the file's debug file too, unless @debug_fd is negative. */
+MUST_CHECK int indexer_write_with(int elf_fd, int debug_fd, int index_fd, struct error *err);
 /* The same, in memory and with no sandbox: for tests and benchmarks. */
 MUST_CHECK int indexer_build(int elf_fd, struct index **out, struct error *err);
+
+/* Descriptors are borrowed, and the first two may be -1. */
+struct indexer_dwarf {
+	int debug_fd;	/* has the DWARF, if the file itself does not */
+	int shared_fd;	/* what dwz moved out of that */
+	int scratch_fd; /* an empty file, for compressed sections to be inflated into */
+	uint64_t scratch_bytes;
+	bool with_symbols; /* of the debug file */
+};
+
+/* Writes the second index of @elf_fd, for index_attach_lines(). */
+MUST_CHECK int indexer_write_lines(int elf_fd, const struct indexer_dwarf *dwarf, int index_fd,
+				   struct error *err);
+/* Writes an index that knows nothing. */
+MUST_CHECK int indexer_write_empty(int index_fd, struct error *err);

@@ -7,7 +7,7 @@
 
 union fd_control {
 	struct cmsghdr header;
-	char bytes[CMSG_SPACE(sizeof(int))];
+	char bytes[CMSG_SPACE(sizeof(struct index_fds))];
 };
 
 static int outcome(ssize_t transferred)
@@ -17,18 +17,13 @@ static int outcome(ssize_t transferred)
 	return transferred == 0 || errno == ECONNRESET ? -EPIPE : -errno;
 }
 
-int index_request_send(int socket, uint64_t id, const struct file_ref *ref)
+int index_request_send(int socket, struct index_request *request)
 {
-	struct index_request request = { .id = id, .vdso = !ref };
+	snprintf(request->path, sizeof(request->path), "%s", request->ref.path);
 
-	if (ref) {
-		request.ref = *ref;
-		snprintf(request.path, sizeof(request.path), "%s", ref->path);
-	}
+	size_t size = offsetof(struct index_request, path) + strlen(request->path) + 1;
 
-	size_t size = offsetof(struct index_request, path) + strlen(request.path) + 1;
-
-	return outcome(send(socket, &request, size, MSG_DONTWAIT | MSG_NOSIGNAL));
+	return outcome(send(socket, request, size, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
 int index_request_receive(int socket, struct index_request *request)
@@ -39,24 +34,25 @@ int index_request_receive(int socket, struct index_request *request)
 	return code;
 }
 
-int index_reply_send(int socket, const struct index_reply *reply, int index_fd)
+int index_reply_send(int socket, const struct index_reply *reply, struct index_fds fds)
 {
 	struct iovec data = { (void *)reply, sizeof(*reply) };
 	struct msghdr message = { .msg_iov = &data, .msg_iovlen = 1 };
 	union fd_control control = { .bytes = { 0 } };
 
-	if (index_fd >= 0) {
-		control.header.cmsg_len = CMSG_LEN(sizeof(int));
+	if (fds.index >= 0) {
+		control.header.cmsg_len =
+			CMSG_LEN(fds.lines >= 0 ? sizeof(fds) : sizeof(fds.index));
 		control.header.cmsg_level = SOL_SOCKET;
 		control.header.cmsg_type = SCM_RIGHTS;
-		memcpy(control.bytes + CMSG_LEN(0), &index_fd, sizeof(int));
+		memcpy(control.bytes + CMSG_LEN(0), &fds, sizeof(fds));
 		message.msg_control = &control;
 		message.msg_controllen = sizeof(control);
 	}
 	return outcome(sendmsg(socket, &message, MSG_NOSIGNAL));
 }
 
-int index_reply_receive(int socket, struct index_reply *reply, int *index_fd)
+int index_reply_receive(int socket, struct index_reply *reply, struct index_fds *fds)
 {
 	union fd_control control;
 	struct iovec data = { reply, sizeof(*reply) };
@@ -66,8 +62,9 @@ int index_reply_receive(int socket, struct index_reply *reply, int *index_fd)
 				  .msg_controllen = sizeof(control) };
 	int code = outcome(recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
 
-	*index_fd = -1;
+	*fds = INDEX_FDS_NONE;
 	if (!code && message.msg_controllen >= CMSG_LEN(sizeof(int)))
-		memcpy(index_fd, control.bytes + CMSG_LEN(0), sizeof(int));
+		memcpy(fds, control.bytes + CMSG_LEN(0),
+		       MIN(control.header.cmsg_len - CMSG_LEN(0), sizeof(*fds)));
 	return code;
 }

@@ -9,10 +9,14 @@
 #include "base/vec.h"
 #include "objfile/index_helper.h"
 #include "objfile/messages.h"
+#include "objfile/root_dir.h"
 #include "objfile/watches.h"
 
 #define DEFAULT_CACHE_BYTES (UINT64_C(512) << 20)
 #define DEFAULT_PARSE_LIMIT_MS 30000
+#define DEFAULT_RECHECK_MS 600000
+/* Each of these pins its file while it waits for its turn, in case the process ends. */
+#define MAX_AWAITED_LINES 32
 #define MAX_PENDING 8192
 #define MAX_IDLE 1024
 #define IDLE_NS (120 * NS_PER_SEC)
@@ -23,15 +27,21 @@
 
 /* What all files of one identity share. */
 struct contents {
-	struct file_identity identity;
+	struct file_identity identity, program;
 	struct index *index;
 	uint32_t serial, users;
+	uint64_t lines_due_ns; /* when to ask next; UINT64_MAX while asking, and once it is settled
+				*/
+	bool lines_logged;
 };
 
 struct objfile {
 	struct file_ref ref;	  /* owns the path */
 	struct file_ref fallback; /* another process to try if that one is gone; or pid 0 */
+	struct file_ref newest;	  /* the last process that asked for it */
 	uint64_t key, request_id;
+	uint64_t root_id; /* where debug files were looked for; 0 for our own root alone */
+	bool foreign;	  /* and one was found there */
 	enum objfile_state state;
 	uint32_t serial, refs;
 	struct contents *contents; /* when ready */
@@ -49,6 +59,10 @@ struct objfiles {
 	VEC(struct objfile *) all;
 	VEC(struct objfile *) unsent; /* pending, oldest first */
 	VEC(struct objfile *) sent;
+	VEC(struct objfile *) lines_unsent; /* these two hold references */
+	VEC(struct objfile *) lines_sent;
+	bool skip_debug_info, lines_awaited;
+	uint64_t recheck_ns, own_root_id;
 	struct map by_key;   /* the newest file for each key */
 	struct map contents; /* by identity.low */
 	struct objfile *vdso;
@@ -73,13 +87,39 @@ static int poll_for_input(const struct objfiles *files, int fd)
 	return fd < 0 ? 0 : epoll_ctl(files->epoll_fd, EPOLL_CTL_ADD, fd, &event);
 }
 
+/* The helper works in "/". */
+static char *absolute_dirs(const char *dirs)
+{
+	AUTO(free) char *cwd = getcwd(NULL, 0);
+	AUTO(free) char *copy = xstrdup(dirs ?: "");
+	char *all = xstrdup(""), *rest = NULL;
+
+	for (char *dir = strtok_r(copy, ":", &rest); dir; dir = strtok_r(NULL, ":", &rest)) {
+		AUTO(free) char *before = all;
+
+		all = xasprintf("%s%s/%s:", before, dir[0] != '/' && cwd ? cwd : "", dir);
+	}
+	return all;
+}
+
 static int start(struct objfiles *files, const struct objfiles_options *options, struct error *err)
 {
 	AUTO(fd) int dir_fd = open_cache_dir(options->cache_dir);
-	struct index_cache cache = { dir_fd, options->cache_bytes ?: DEFAULT_CACHE_BYTES };
+	AUTO(free) char *debug_dirs = absolute_dirs(options->debug_dirs);
+	const struct index_worker_setup setup = {
+		.inotify_fd = files->watches.fd,
+		.cache = { dir_fd, options->cache_bytes ?: DEFAULT_CACHE_BYTES },
+		.parse_limit_ms = options->parse_limit_ms ?: DEFAULT_PARSE_LIMIT_MS,
+		.debug_dirs = debug_dirs,
+		.skip_debug_info = options->skip_debug_info,
+		.lines_awaited = options->lines_awaited,
+	};
 
-	if (index_helper_start(&files->helper, cache, files->watches.fd,
-			       options->parse_limit_ms ?: DEFAULT_PARSE_LIMIT_MS, err) < 0)
+	files->skip_debug_info = options->skip_debug_info;
+	files->lines_awaited = options->lines_awaited;
+	files->recheck_ns = (options->recheck_ms ?: DEFAULT_RECHECK_MS) * NS_PER_MS;
+	files->own_root_id = root_dir_id(getpid());
+	if (index_helper_start(&files->helper, setup, err) < 0)
 		return error_code(err);
 	files->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (files->epoll_fd < 0 || poll_for_input(files, files->helper.socket) < 0 ||
@@ -131,6 +171,8 @@ void objfiles_stop(struct objfiles *files)
 	vec_fini(&files->all);
 	vec_fini(&files->unsent);
 	vec_fini(&files->sent);
+	vec_fini(&files->lines_unsent);
+	vec_fini(&files->lines_sent);
 	map_fini(&files->by_key);
 	map_fini(&files->contents);
 	free(files);
@@ -141,6 +183,23 @@ static bool same_device(const struct file_ref *a, const struct file_ref *b)
 	return a->dev_major == b->dev_major && a->dev_minor == b->dev_minor;
 }
 
+static bool send_request(struct objfiles *files, struct objfile *file, bool for_lines)
+{
+	struct index_request request = { .id = ++files->last_request_id,
+					 .vdso = file == files->vdso,
+					 .for_lines = for_lines,
+					 .root_id = file->root_id,
+					 .ref = for_lines ? file->newest : file->ref };
+
+	if (for_lines) {
+		request.program = file->contents->program;
+		request.identity = file->contents->identity;
+		request.ref.mapped_unix_ns = 0; /* the identity is the better test */
+	}
+	file->request_id = request.id;
+	return index_request_send(files->helper.socket, &request) == 0;
+}
+
 static bool try_send(struct objfiles *files, struct objfile *file)
 {
 	size_t on_device = 0;
@@ -149,11 +208,7 @@ static bool try_send(struct objfiles *files, struct objfile *file)
 		return false;
 	vec_for_each(other, &files->sent)
 		on_device += same_device(&(*other)->ref, &file->ref);
-	if (on_device >= INDEX_HELPER_MAX_PER_DEVICE)
-		return false;
-	file->request_id = ++files->last_request_id;
-	if (index_request_send(files->helper.socket, file->request_id,
-			       file == files->vdso ? NULL : &file->ref) < 0)
+	if (on_device >= INDEX_HELPER_MAX_PER_DEVICE || !send_request(files, file, false))
 		return false;
 	vec_push(&files->sent, file);
 	return true;
@@ -182,6 +237,62 @@ static void send_unsent(struct objfiles *files)
 	files->unsent.len = kept;
 }
 
+static void send_unsent_lines(struct objfiles *files)
+{
+	size_t limit = files->lines_awaited ? MAX_AWAITED_LINES : 1, kept = 0;
+
+	vec_for_each(file, &files->lines_unsent) {
+		if (files->lines_sent.len < limit && send_request(files, *file, true))
+			vec_push(&files->lines_sent, *file);
+		else
+			files->lines_unsent.items[kept++] = *file;
+	}
+	files->lines_unsent.len = kept;
+}
+
+void objfiles_want_lines(struct objfiles *files, struct objfile *file)
+{
+	struct contents *contents = file ? file->contents : NULL;
+
+	if (!contents || contents->lines_due_ns == UINT64_MAX || files->helper.socket < 0 ||
+	    clock_mono_ns() < contents->lines_due_ns)
+		return;
+	contents->lines_due_ns = UINT64_MAX;
+	vec_push(&files->lines_unsent, objfile_ref(file));
+	send_unsent_lines(files);
+}
+
+size_t objfiles_lines_pending(const struct objfiles *files)
+{
+	return files->lines_sent.len + files->lines_unsent.len;
+}
+
+static void settle_lines(struct objfiles *files, struct objfile *file, struct index_reply *reply,
+			 int lines_fd)
+{
+	struct contents *contents = file->contents;
+	struct index *lines;
+
+	objfile_unref(file);
+	if (!reply->err.code && index_open(lines_fd, &lines, &reply->err) == 0) {
+		index_attach_lines(contents->index, lines);
+		return;
+	}
+
+	int code = reply->err.code;
+	bool routine = code == -ENODATA || code == -ENOENT || code == -ESTALE || code == -EALREADY;
+	bool for_good = code == -ECANCELED || code == -EBADMSG || code == -EFBIG;
+
+	if (!for_good)
+		contents->lines_due_ns = clock_mono_ns() + files->recheck_ns;
+	if (routine || contents->lines_logged) {
+		log_debug("no lines for %s: %s", file->ref.path, reply->err.text);
+		return;
+	}
+	log_warn("no lines or inlined frames for %s: %s", file->ref.path, reply->err.text);
+	contents->lines_logged = true;
+}
+
 /* It starts out failed, and with no key. */
 static struct objfile *new_file(struct objfiles *files, const struct file_ref *ref)
 {
@@ -189,6 +300,7 @@ static struct objfile *new_file(struct objfiles *files, const struct file_ref *r
 
 	file->ref = *ref;
 	file->ref.path = xstrdup(ref->path);
+	file->newest = file->ref;
 	file->state = OBJFILE_FAILED;
 	file->serial = ++files->last_serial;
 	vec_push(&files->all, file);
@@ -220,9 +332,28 @@ static bool still_answers(const struct objfiles *files, const struct objfile *fi
 	       (!file->watch || watches_intact(&files->watches, file->watch));
 }
 
+/*
+ * Containers can share a file and differ in their debug files, so each root gets an objfile of its
+ * own. The first has the plain key, and also serves processes that are gone if it is fit for any.
+ */
+static uint64_t key_in_root(const struct objfiles *files, const struct file_ref *ref,
+			    uint64_t *root_id)
+{
+	uint64_t key = key_of(ref), of_process = root_dir_id(ref->pid);
+	const struct objfile *first = map_get(&files->by_key, key);
+
+	*root_id = of_process ?: root_dir_id_of_ancestors(ref);
+	if (*root_id == files->own_root_id)
+		*root_id = 0;
+	if (!first || first->root_id == *root_id ||
+	    (!of_process && first->state == OBJFILE_READY && !first->foreign))
+		return key;
+	return hash_combine(key, *root_id);
+}
+
 struct objfile *objfiles_get(struct objfiles *files, const struct file_ref *ref)
 {
-	uint64_t key = key_of(ref);
+	uint64_t root_id, key = key_in_root(files, ref, &root_id);
 	struct objfile *known = map_get(&files->by_key, key);
 
 	watches_update(&files->watches, files->sent.len);
@@ -236,6 +367,8 @@ struct objfile *objfiles_get(struct objfiles *files, const struct file_ref *ref)
 			known->fallback = *ref;
 			known->fallback.path = known->ref.path;
 		}
+		known->newest = *ref;
+		known->newest.path = known->ref.path;
 		return objfile_ref(known);
 	}
 
@@ -243,6 +376,7 @@ struct objfile *objfiles_get(struct objfiles *files, const struct file_ref *ref)
 	struct objfile *file = new_file(files, ref);
 
 	file->key = key;
+	file->root_id = root_id;
 	file->logged = known && known->logged;
 	map_put(&files->by_key, key, file);
 	submit(files, file);
@@ -258,18 +392,36 @@ struct objfile *objfiles_get_vdso(struct objfiles *files)
 	return objfile_ref(files->vdso);
 }
 
-static int attach_contents(struct objfiles *files, struct objfile *file,
-			   struct file_identity identity, int index_fd, struct error *err)
+static uint64_t first_lines_due_ns(const struct objfiles *files, struct index *index,
+				   const struct index_reply *reply, int lines_fd)
 {
+	struct index *lines;
+	struct error err;
+
+	/* Go's own tables are in the first index, and serve in place of DWARF. */
+	if (files->skip_debug_info || index_has_lines(index))
+		return UINT64_MAX;
+	if (lines_fd >= 0 && index_open(lines_fd, &lines, &err) == 0) {
+		index_attach_lines(index, lines);
+		return UINT64_MAX;
+	}
+	return reply->may_have_lines ? 0 : clock_mono_ns() + files->recheck_ns;
+}
+
+static int attach_contents(struct objfiles *files, struct objfile *file, struct index_reply *reply,
+			   struct index_fds fds)
+{
+	struct file_identity identity = reply->identity;
 	struct contents *contents = map_get(&files->contents, identity.low);
 
 	if (!contents || !file_identity_equal(contents->identity, identity)) {
-		struct contents fresh = { .identity = identity, .serial = file->serial };
+		struct contents fresh = { identity, reply->program, .serial = file->serial };
 
-		if (index_fd < 0)
-			return error_set(err, -EMFILE, "receive its index");
-		if (index_open(index_fd, &fresh.index, err) < 0)
-			return error_code(err);
+		if (fds.index < 0)
+			return error_set(&reply->err, -EMFILE, "receive its index");
+		if (index_open(fds.index, &fresh.index, &reply->err) < 0)
+			return error_code(&reply->err);
+		fresh.lines_due_ns = first_lines_due_ns(files, fresh.index, reply, fds.lines);
 		contents = xmemdup(&fresh, sizeof(fresh));
 		map_put(&files->contents, identity.low, contents);
 	}
@@ -301,14 +453,14 @@ static uint64_t trusted_age_ns(const struct index_reply *reply)
 	/* A shortage on our side passes. */
 	if (code == -EAGAIN || code == -ENOMEM || code == -EMFILE || code == -ENFILE)
 		return UNWATCHED_AGE_NS;
-	return reply->watch ? WATCHED_AGE_NS : UNWATCHED_AGE_NS;
+	/* The number of a mount namespace that has ended goes to the next one. */
+	return reply->watch && !reply->foreign ? WATCHED_AGE_NS : UNWATCHED_AGE_NS;
 }
 
 static void settle(struct objfiles *files, struct objfile *file, struct index_reply *reply,
-		   int index_fd)
+		   struct index_fds fds)
 {
-	bool ready = !reply->err.code &&
-		     attach_contents(files, file, reply->identity, index_fd, &reply->err) == 0;
+	bool ready = !reply->err.code && attach_contents(files, file, reply, fds) == 0;
 
 	if (!ready)
 		log_failure(file, &reply->err);
@@ -318,6 +470,9 @@ static void settle(struct objfiles *files, struct objfile *file, struct index_re
 	file->expires_ns = clock_mono_ns() + trusted_age_ns(reply);
 	file->watch = reply->watch;
 	watches_hold(&files->watches, file->watch);
+	file->foreign = reply->foreign;
+	if (files->lines_awaited)
+		objfiles_want_lines(files, file);
 }
 
 /* The file must be unchanged since the first mapping, whose process holds it too. */
@@ -336,17 +491,28 @@ static bool retry_through_fallback(struct objfiles *files, struct objfile *file,
 	return true;
 }
 
-static struct objfile *take_sent(struct objfiles *files, uint64_t request_id)
+static struct objfile *take_sent(struct objfile **sent, size_t *count, uint64_t request_id)
 {
-	vec_for_each(slot, &files->sent) {
-		struct objfile *file = *slot;
+	for (size_t i = 0; i < *count; i++) {
+		struct objfile *file = sent[i];
 
 		if (file->request_id == request_id) {
-			*slot = files->sent.items[--files->sent.len];
+			sent[i] = sent[--*count];
 			return file;
 		}
 	}
 	return NULL;
+}
+
+static void take_reply(struct objfiles *files, struct index_reply *reply, struct index_fds fds)
+{
+	struct objfile *file = take_sent(files->sent.items, &files->sent.len, reply->id);
+
+	if (file && !retry_through_fallback(files, file, reply))
+		settle(files, file, reply, fds);
+	file = take_sent(files->lines_sent.items, &files->lines_sent.len, reply->id);
+	if (file)
+		settle_lines(files, file, reply, fds.index);
 }
 
 /* A process with threads cannot safely fork another. */
@@ -359,7 +525,11 @@ static void lose_helper(struct objfiles *files)
 		if ((*file)->state == OBJFILE_PENDING)
 			(*file)->state = OBJFILE_FAILED;
 	}
-	files->sent.len = files->unsent.len = 0;
+	vec_for_each(file, &files->lines_sent)
+		objfile_unref(*file);
+	vec_for_each(file, &files->lines_unsent)
+		objfile_unref(*file);
+	files->sent.len = files->unsent.len = files->lines_sent.len = files->lines_unsent.len = 0;
 }
 
 bool objfiles_collect(struct objfiles *files)
@@ -368,21 +538,18 @@ bool objfiles_collect(struct objfiles *files)
 
 	watches_update(&files->watches, files->sent.len);
 	while (files->helper.socket >= 0) {
-		AUTO(fd) int index_fd = -1;
+		AUTO(index_fds) struct index_fds fds = INDEX_FDS_NONE;
 		struct index_reply reply;
-		int code = index_reply_receive(files->helper.socket, &reply, &index_fd);
+		int code = index_reply_receive(files->helper.socket, &reply, &fds);
 
 		if (code == -EPIPE)
 			lose_helper(files);
 		if (code < 0)
 			break;
-
-		struct objfile *file = take_sent(files, reply.id);
-
-		if (file && !retry_through_fallback(files, file, &reply))
-			settle(files, file, &reply, index_fd);
+		take_reply(files, &reply, fds);
 	}
 	send_unsent(files);
+	send_unsent_lines(files);
 	return objfiles_pending(files) != pending_before;
 }
 

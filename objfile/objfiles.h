@@ -14,6 +14,11 @@ struct objfiles_options {
 	const char *cache_dir;	 /* created if need be; with NULL, indexes are kept in memory */
 	uint64_t cache_bytes;	 /* 0 for 512 MiB */
 	uint32_t parse_limit_ms; /* for one file; 0 for 30 s */
+	const char *debug_dirs;	 /* separated by colons; NULL for none */
+	bool skip_debug_info;	 /* no debug files and no DWARF */
+	/* Someone waits for lines: ask for every file's at once, and not at the lowest priority. */
+	bool lines_awaited;
+	uint32_t recheck_ms; /* between looks for the DWARF of a file that had none; 0 for 10 min */
 };
 
 enum objfile_state {
@@ -39,6 +44,13 @@ int objfiles_fd(const struct objfiles *files);
 bool objfiles_collect(struct objfiles *files);
 /* How many files are pending. */
 size_t objfiles_pending(const struct objfiles *files);
+/*
+ * Says that samples were named from @file, so that its DWARF is worth reading. Its index gains the
+ * lines in a later objfiles_collect(), and is otherwise unchanged. Cheap to repeat. Accepts NULL.
+ */
+void objfiles_want_lines(struct objfiles *files, struct objfile *file);
+/* How many files have lines on their way. */
+size_t objfiles_lines_pending(const struct objfiles *files);
 /* Drops the files that have had no reference for a while. @now_ns is CLOCK_MONOTONIC. */
 void objfiles_trim(struct objfiles *files, uint64_t now_ns);
 

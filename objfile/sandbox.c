@@ -19,6 +19,9 @@
 #define NOBODY 65534
 #define STALL_MS 200
 #define MAX_ERRNO 4095
+/* Fields of /proc/PID/statm. */
+#define STATM_SIZE 0
+#define STATM_DATA 5
 
 static void close_span(unsigned int first, unsigned int last)
 {
@@ -66,12 +69,19 @@ static int set_limits(const struct sandbox_job *job, struct error *err)
 	if (file_read(AT_FDCWD, "/proc/self/statm", 4096, &statm, err) < 0)
 		return error_code(err);
 
-	uint64_t mapped = strtoull((char *)statm.items, NULL, 10) * (uint64_t)getpagesize();
+	uint64_t used[STATM_DATA + 1];
+	char *field = (char *)statm.items;
+
+	for (size_t i = 0; i < ARRAY_SIZE(used); i++)
+		used[i] = strtoull(field, &field, 10) * (uint64_t)getpagesize();
+
 	const struct {
 		int resource;
 		rlim_t value;
 	} limits[] = {
-		{ RLIMIT_AS, mapped + job->memory_bytes },
+		{ RLIMIT_AS, used[STATM_SIZE] + job->memory_bytes },
+		{ RLIMIT_DATA,
+		  job->heap_bytes ? used[STATM_DATA] + job->heap_bytes : RLIM_INFINITY },
 		{ RLIMIT_FSIZE, job->output_bytes },
 		{ RLIMIT_CPU, job->limit_ms / 1000 + 2 },
 		{ RLIMIT_CORE, 0 },
@@ -89,7 +99,7 @@ static int set_limits(const struct sandbox_job *job, struct error *err)
 	return 0;
 }
 
-static int drop_privileges(struct error *err)
+int sandbox_drop_privileges(struct error *err)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
@@ -134,7 +144,7 @@ static int confine(const struct sandbox_job *job, pid_t parent, struct error *er
 	signal(SIGBUS, SIG_DFL);
 	signal(SIGSEGV, SIG_DFL);
 	signal(SIGXFSZ, SIG_IGN);
-	if (set_limits(job, err) < 0 || drop_privileges(err) < 0)
+	if (set_limits(job, err) < 0 || sandbox_drop_privileges(err) < 0)
 		return error_code(err);
 	sandbox_die_with(parent); /* a change of user clears it */
 	return filter_calls(err);
@@ -144,14 +154,17 @@ static int confine(const struct sandbox_job *job, pid_t parent, struct error *er
 __attribute__((noreturn)) static void run_child(const struct sandbox_job *job, pid_t parent,
 						int report_fd)
 {
-	const int keep[] = { job->in_fd, job->out_fd, report_fd };
+	int keep[3 + SANDBOX_MAX_MORE_FDS] = { job->in_fd, job->out_fd, report_fd };
+	size_t nr_kept = 3;
 	struct error report = { 0 };
 
-	sandbox_close_others(keep, ARRAY_SIZE(keep));
+	for (size_t i = 0; i < job->nr_more_fds && nr_kept < ARRAY_SIZE(keep); i++)
+		keep[nr_kept++] = job->more_fds[i];
+	sandbox_close_others(keep, nr_kept);
 	if (confine(job, parent, &report) < 0)
 		error_prepend(&report, "enter the sandbox");
 	else
-		report.code = job->run(job->in_fd, job->out_fd, &report);
+		report.code = job->run(job, &report);
 	/* Not _exit(), before which sanitizers make calls that the filter refuses. */
 	syscall(SYS_exit_group, file_write_all(report_fd, &report, sizeof(report)) < 0);
 	__builtin_trap();

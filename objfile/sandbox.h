@@ -1,6 +1,6 @@
 /*
  * Runs a function on hostile input, in a child with no privileges that can only compute and use
- * two descriptors. The caller must have one thread.
+ * its descriptors. The caller must have one thread.
  */
 #pragma once
 
@@ -8,11 +8,17 @@
 
 #include "base/error.h"
 
+#define SANDBOX_MAX_MORE_FDS 4
+
 struct sandbox_job {
-	int (*run)(int in_fd, int out_fd, struct error *err);
+	int (*run)(const struct sandbox_job *job, struct error *err);
+	const void *arg; /* for run() */
 	int in_fd, out_fd;
+	const int *more_fds; /* negative ones are ignored */
+	size_t nr_more_fds;  /* at most SANDBOX_MAX_MORE_FDS */
 	uint32_t limit_ms;
 	uint64_t memory_bytes; /* of new address space */
+	uint64_t heap_bytes;   /* of that, how much may be writable; 0 for all */
 	uint64_t output_bytes;
 	/* Optional. Called, maybe often, while the child waits for input and uses no CPU. */
 	void (*stalled)(void *ctx);
@@ -29,3 +35,5 @@ MUST_CHECK int sandbox_run(const struct sandbox_job *job, struct error *err);
 void sandbox_close_others(const int *keep, size_t count);
 /* For a new child: be killed when @parent ends, even if it already has. */
 void sandbox_die_with(pid_t parent);
+/* For a new child: drops every capability, and becomes nobody if it may. */
+MUST_CHECK int sandbox_drop_privileges(struct error *err);

@@ -246,6 +246,11 @@ void source_table_flush(struct source_table *table)
 						   line ? line->line : 0 });
 	}
 	write_held_row(table);
+	source_table_discard(table);
+}
+
+void source_table_discard(struct source_table *table)
+{
 	table->covers.len = table->lines.len = table->open.len = table->nr_rows = 0;
 }
 

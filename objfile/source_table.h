@@ -37,5 +37,7 @@ void source_table_line(struct source_table *table, uint32_t file_off, uint32_t s
  * of one byte of code must come between the same two flushes.
  */
 void source_table_flush(struct source_table *table);
+/* Forgets them instead. */
+void source_table_discard(struct source_table *table);
 /* Flushes, and writes INDEX_SOURCE_BLOCKS. */
 void source_table_finish(struct source_table *table);

@@ -53,7 +53,8 @@ def stolen_ns():
 def clean_environment():
     """Without whatever would change smolder's behaviour, such as the sudo that ran the tests."""
     return {name: value for name, value in os.environ.items()
-            if not name.startswith(("SMOLDER_", "SUDO_")) and not name.lower().endswith("_proxy")}
+            if not name.startswith(("SMOLDER_", "SUDO_", "DEBUGINFOD_"))
+            and not name.lower().endswith("_proxy")}
 
 
 class Builder:

@@ -22,7 +22,7 @@ static int run(struct sandbox_job job, struct error *err)
 	return sandbox_run(&job, err);
 }
 
-static int try_everything(int in_fd, int out_fd, struct error *err)
+static int try_everything(const struct sandbox_job *job, struct error *err)
 {
 	const int anonymous = MAP_PRIVATE | MAP_ANONYMOUS;
 	bool allowed[] = {
@@ -32,7 +32,7 @@ static int try_everything(int in_fd, int out_fd, struct error *err)
 		write(other_fd, "x", 1) == 1,
 		mmap(NULL, 4096, PROT_READ | PROT_EXEC, anonymous, -1, 0) != MAP_FAILED,
 		mmap(NULL, 128 << 20, PROT_READ | PROT_WRITE, anonymous, -1, 0) != MAP_FAILED,
-		write(out_fd, "12345", 5) != 4,
+		write(job->out_fd, "12345", 5) != 4,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(allowed); i++) {
@@ -54,14 +54,14 @@ TEST(sandbox_refuses_all_but_its_descriptors_and_passes_errors_on)
 	CHECK_EQ(code, -EPERM);
 }
 
-static int crash(int in_fd, int out_fd, struct error *err)
+static int crash(const struct sandbox_job *job, struct error *err)
 {
 	__builtin_trap();
 }
 
-static int read_past_end(int in_fd, int out_fd, struct error *err)
+static int read_past_end(const struct sandbox_job *job, struct error *err)
 {
-	return *(volatile char *)mmap(NULL, 1, PROT_READ, MAP_PRIVATE, in_fd, 0);
+	return *(volatile char *)mmap(NULL, 1, PROT_READ, MAP_PRIVATE, job->in_fd, 0);
 }
 
 TEST(sandbox_tells_a_crash_from_a_truncated_file)
@@ -73,11 +73,11 @@ TEST(sandbox_tells_a_crash_from_a_truncated_file)
 	CHECK_EQ(run((struct sandbox_job){ .run = read_past_end }, &err), -ESTALE);
 }
 
-static int wait_for_input(int in_fd, int out_fd, struct error *err)
+static int wait_for_input(const struct sandbox_job *job, struct error *err)
 {
 	char byte;
 
-	return (int)read(in_fd, &byte, 1);
+	return (int)read(job->in_fd, &byte, 1);
 }
 
 /* Looks at the child while it is held up. */
