@@ -14,3 +14,8 @@ $(BUILD)/index-cost: $(addprefix $(BUILD)/obj/,bench/index_cost.o \
 		     $(filter base/% objfile/%,$(OBJECTS)))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/name-offsets: $(addprefix $(BUILD)/obj/,bench/name_offsets.o \
+		       $(filter base/% objfile/%,$(OBJECTS)))
+	$(call say,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)

@@ -73,8 +73,12 @@ uint32_t symbolizer_mapping(struct symbolizer *symbolizer, const struct mapping 
 		.filename = profile_add_string(profile, path),
 		.build_id = profile_add_string(profile, index ? index_build_id(index) : ""),
 	};
+	unsigned int with_lines =
+		PROFILE_HAS_FILENAMES | PROFILE_HAS_LINE_NUMBERS | PROFILE_HAS_INLINE_FRAMES;
 
-	id = profile_add_mapping(profile, &entry, PROFILE_HAS_FUNCTIONS);
+	id = profile_add_mapping(profile, &entry,
+				 PROFILE_HAS_FUNCTIONS |
+					 (index && index_has_lines(index) ? with_lines : 0));
 	map_put_num(&symbolizer->mappings, (uintptr_t)mapping, id);
 	return id;
 }
