@@ -47,7 +47,7 @@ def assert_has_lines(profile):
     assert [frame.name for frame in frames] == WITH_INLINES
     assert [frame.inlined for frame in frames] == [False, False, True, True, False]
     for frame in frames[:-1]:
-        assert frame.filename == str(SOURCE)
+        assert frame.file == str(SOURCE)
         assert f"/* in {frame.name} */" in text[frame.line - 1]
     mapping = frames[0].mapping
     assert mapping.has_filenames and mapping.has_line_numbers and mapping.has_inline_frames
@@ -193,7 +193,8 @@ def test_the_daemon_gains_lines_in_later_windows(smolder, build, burner, tmp_pat
     wait_until(lambda: any(b"second\0" in path.read_bytes()
                            for path in set(smolder.cache_dir.glob("*.index")) - before), "lines")
     daemon.wait_for_window(len(daemon.window_paths()) + 2)
-    found = [names(window.profile) for window in daemon.stop().windows if window.profile.samples]
+    profiles = [window.profiles["cpu"] for window in daemon.stop().windows]
+    found = [names(profile) for profile in profiles if profile.samples]
 
     assert found[0] == SYMBOLS_ONLY and WITH_INLINES in found
 
@@ -259,7 +260,7 @@ def test_a_silent_debuginfod_holds_up_no_window(smolder, build, burner, debuginf
     daemon.wait_for_window(len(daemon.window_paths()) + 2)
 
     assert time.monotonic() - start < 5
-    assert names(daemon.stop().windows[1].profile) == SYMBOLS_ONLY
+    assert names(daemon.stop().windows[1].profiles["cpu"]) == SYMBOLS_ONLY
 
 
 def test_a_capture_waits_only_so_long_for_lines(smolder, build, debuginfod):
