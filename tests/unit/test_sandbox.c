@@ -117,3 +117,21 @@ TEST(sandbox_reports_a_stall_and_ends_it)
 	CHECK_CONTAINS(err.text, "more than 1000 ms");
 	CHECK(stalls > 0);
 }
+
+static int take_heap(const struct sandbox_job *job, struct error *err)
+{
+	const int anonymous = MAP_PRIVATE | MAP_ANONYMOUS;
+
+	if (mmap(NULL, 16 << 20, PROT_READ, anonymous, -1, 0) == MAP_FAILED)
+		return -EINVAL;
+	return mmap(NULL, 16 << 20, PROT_WRITE, anonymous, -1, 0) == MAP_FAILED ? -ENOMEM : 0;
+}
+
+TEST(sandbox_limits_the_heap_apart_from_what_is_only_read)
+{
+	struct error err;
+
+	CHECK_EQ(run((struct sandbox_job){ .run = take_heap }, &err), 0);
+	CHECK_EQ(run((struct sandbox_job){ .run = take_heap, .heap_bytes = 8 << 20 }, &err),
+		 -ENOMEM);
+}
