@@ -114,17 +114,22 @@ def measure(args: argparse.Namespace, binary: Path) -> None:
         cache_mib = sum(path.stat().st_size for path in Path(cache).glob("*.index")) / 2**20
     theirs, llvm = ask_llvm(debug_file, [at for _, at in picks])
 
-    named = placed = shown = 0
+    all_names = set().union(*functions.values())
+    named = placed = shown = no_function = 0
     for (span, address), a, b in zip(picks, ours, theirs, strict=True):
         verdicts = same_names(a, b, functions[span]), same_lines(a, b)
         named += verdicts[0]
         placed += all(verdicts)
+        # llvm-symbolizer can take a marker that GCC's LTO leaves in .debug_info for a function.
+        if not verdicts[0] and b[-1][0] not in all_names and same_lines(a, b):
+            no_function += same_names(a, b[:-1] + a[-1:], set())
         if not all(verdicts) and shown < args.show:
             print(f"  {address:#x}\n    smolder {a}\n    llvm    {b}")
             shown += 1
     print(f"{binary.name}: of {len(picks)} addresses, {sum(len(b) > 1 for b in theirs)} inlined; "
           f"names and inlines agree on {named / len(picks):.3%}, "
-          f"files and lines too on {placed / len(picks):.3%}\n"
+          f"files and lines too on {placed / len(picks):.3%}; "
+          f"{no_function} differ only in that llvm-symbolizer names no function symbol\n"
           f"  names {names.names_ms:.0f} ms, {names.peak_mib:.0f} MiB; "
           f"lines {lines.all_ms:.0f} ms, {lines.peak_mib:.0f} MiB; "
           f"both, warm {warm.all_ms:.0f} ms; indexes {cache_mib:.1f} MiB; "

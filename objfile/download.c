@@ -16,8 +16,9 @@
 
 #define FOLDER "downloads"
 #define MAX_BYTES (UINT64_C(2) << 30)
-#define STALL_SECONDS "10" /* libdebuginfod gives up on a server that sends under 100 KB in this \
-			    */
+#define STALL_SECONDS                                                              \
+	"10" /* libdebuginfod gives up on a server that sends under 100 KB in this \
+	      */
 #define MAX_DEPTH 8
 
 bool download_is_enabled(void)

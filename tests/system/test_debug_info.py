@@ -75,7 +75,8 @@ def program(build):
 
 
 @pytest.mark.parametrize("cc", ["gcc", "clang"])
-@pytest.mark.parametrize("flags", ["-gdwarf-4", "-gdwarf-5", "-g -no-pie -gz", "-g -gdwarf64"])
+@pytest.mark.parametrize("flags", ["-gdwarf-2", "-g1", "-gdwarf-4", "-gdwarf-5",
+                                   "-g -no-pie -gz", "-g -gdwarf64"])
 def test_dwarf_gives_inlined_frames_and_lines(smolder, build, cc, flags):
     assert_has_lines(capture(smolder, build("inlined", *flags.split(), cc=cc)).profile)
 
@@ -251,6 +252,12 @@ def test_a_wrong_file_from_debuginfod_is_refused(smolder, build, program, tmp_pa
     assert "debuginfod sent another file" in result.stderr
 
 
+def descendants(pid):
+    children = [int(child) for child in
+                Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    return children + [other for child in children for other in descendants(child)]
+
+
 def test_a_silent_debuginfod_holds_up_no_window(smolder, build, burner, debuginfod):
     target = burner(build("inlined"))
     daemon = smolder.daemon("--frequency=99", "--pid", target.pid, "--debug-dir=none",
@@ -260,6 +267,9 @@ def test_a_silent_debuginfod_holds_up_no_window(smolder, build, burner, debuginf
     daemon.wait_for_window(len(daemon.window_paths()) + 2)
 
     assert time.monotonic() - start < 5
+    downloader = descendants(daemon.process.pid)[-1]
+    assert os.getpriority(os.PRIO_PROCESS, downloader) == 19
+    assert f"Uid:\t{NOBODY}" in Path(f"/proc/{downloader}/status").read_text()
     assert names(daemon.stop().windows[1].profiles["cpu"]) == SYMBOLS_ONLY
 
 
