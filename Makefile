@@ -11,7 +11,7 @@ BPFTOOL ?= $(or $(shell scripts/kernel-tool bpftool),bpftool)
 MODULES := agent base capture config discovery heap objfile process profile report runtimes \
 	   store symbolizer unwind uploader
 PACKAGES := libbpf libelf libdw libprotobuf-c zlib libxxhash inih libseccomp liblzma libzstd
-EXTRA_LIBS := -lZydis -lm -pthread
+EXTRA_LIBS := -liberty -lZydis -lm -pthread
 
 SOURCES := $(wildcard $(MODULES:%=%/*.c))
 PROTOS := $(wildcard $(MODULES:%=%/*.proto))

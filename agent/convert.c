@@ -152,6 +152,19 @@ static void add_main_mapping(struct symbolizer *symbolizer, const struct window 
 		symbolizer_mapping(symbolizer, best);
 }
 
+static void demangle_names(struct symbolizer *symbolizer, const struct window *window,
+			   enum sample_kind kind, uint32_t budget_ms)
+{
+	vec_for_each(row, &window->rows) {
+		const struct trace *trace = row->trace;
+		const uint64_t *user = trace_user_frames(trace);
+
+		for (size_t i = 0; trace->head.kind == kind && i < trace->head.nr_user; i++)
+			symbolizer_expect(symbolizer, trace_mapping(trace, user[i]), user[i]);
+	}
+	demangler_run(symbolizer->options.demangler, budget_ms);
+}
+
 void convert_window(const struct window *window, const struct convert_options *options,
 		    struct profile *const profiles[NR_PROFILE_KINDS], struct stats *stats)
 {
@@ -162,11 +175,13 @@ void convert_window(const struct window *window, const struct convert_options *o
 		if (!profile)
 			continue;
 		symbolizer_init(&symbolizer, &options->symbolizer, profile);
+		demangle_names(&symbolizer, window, kind, options->demangle_budget_ms);
 		add_main_mapping(&symbolizer, window, kind);
 		vec_for_each(row, &window->rows)
 			if (row->trace->head.kind == kind)
 				add_row(&symbolizer, row, options, &stats->kinds[kind]);
 	}
+	demangler_trim(options->symbolizer.demangler);
 	stats->windows++;
 	stats->lost_in_window += window->lost;
 }

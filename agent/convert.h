@@ -6,6 +6,7 @@
 
 struct convert_options {
 	struct symbolizer_options symbolizer;
+	uint32_t demangle_budget_ms;
 	bool with_service; /* label each sample with its service_name */
 	/* A later window will be added to the same profiles, and bring the in-use figures. */
 	bool more_to_come;

@@ -17,6 +17,15 @@
 #define SWEEP_NS NS_PER_SEC
 /* With fewer bytes than this between samples, most allocations are sampled. */
 #define DENSE_HEAP_SAMPLING (16 * KIB)
+/* The loop waits for the demangler, and the daemon's ring holds half a second of samples. */
+#define DAEMON_DEMANGLE_MS 400
+#define ONESHOT_DEMANGLE_MS 4000
+
+static const enum demangle_style demangle_styles[] = {
+	[CONFIG_DEMANGLE_SHORT] = DEMANGLE_SHORT,
+	[CONFIG_DEMANGLE_FULL] = DEMANGLE_FULL,
+	[CONFIG_DEMANGLE_NONE] = DEMANGLE_NONE,
+};
 
 struct recorder {
 	const struct config *config;
@@ -27,6 +36,7 @@ struct recorder {
 	struct workers *workers;
 	struct capture *capture;
 	struct heap *heap; /* NULL unless memory is profiled */
+	struct demangler demangler;
 	uint64_t sweep_due_ns;
 	uint64_t lines_deadline_ns; /* until when closed windows wait for DWARF */
 	bool stopped;
@@ -188,6 +198,7 @@ int recorder_new(const struct config *config, const struct targets *targets, pid
 	*recorder = (struct recorder){
 		.config = config, .targets = targets, .command_pid = command_pid, .signal_fd = -1
 	};
+	recorder->demangler.style = demangle_styles[config->demangle];
 	mallopt(M_ARENA_MAX, 1); /* the other threads seldom allocate */
 	raise_file_limit();
 	if (procfs_check(err) < 0 || start_indexing(recorder, err) < 0 ||
@@ -212,6 +223,7 @@ void recorder_free(struct recorder *recorder)
 	workers_free(recorder->workers);
 	capture_free(recorder->capture);
 	objfiles_stop(recorder->files);
+	demangler_fini(&recorder->demangler);
 	cleanup_fd(&recorder->signal_fd);
 	free(recorder);
 }
@@ -370,7 +382,10 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 	bool is_last = recorder->stopped && !recorder_has_closed_windows(recorder);
 	struct convert_options options = {
 		.symbolizer = { .kernel_name = kernel_name,
-				.ctx = capture_probes(recorder->capture) },
+				.ctx = capture_probes(recorder->capture),
+				.demangler = &recorder->demangler,
+				.addresses_only = config->symbols == CONFIG_SYMBOLS_NONE },
+		.demangle_budget_ms = config->oneshot ? ONESHOT_DEMANGLE_MS : DAEMON_DEMANGLE_MS,
 		.with_service = !config->oneshot || config->url,
 		.more_to_come = config->oneshot && !is_last,
 	};

@@ -34,6 +34,7 @@ enum unwind_kind {
 	UNWIND_CFA_DEREF,   /* CFA = *(cfa_reg + cfa_off) + cfa_add */
 	UNWIND_SIGNAL,	    /* a signal's return trampoline: the stack pointer is at a ucontext */
 	UNWIND_SWITCH,	    /* as UNWIND_CFA, but the caller may be on another stack */
+	UNWIND_INJECTED,    /* as UNWIND_CFA, but the caller was interrupted and made no call */
 	UNWIND_ROOT,	    /* the outermost frame of a thread */
 	UNWIND_UNSUPPORTED, /* the table says something that a rule cannot hold: stop */
 	NR_UNWIND_KINDS,

@@ -160,7 +160,8 @@ STEP_INLINE bool step(struct step_source *source, struct cursor *c, struct unwin
 		known |= 1u << ARCH_REG_FP;
 	if (step_restore(source, c, cfa, ARCH_REG_AUX, RULE_AUX_SAVED(rule), rule->aux_off, &aux))
 		known |= 1u << ARCH_REG_AUX;
-	c->pc = ra - 1; /* a call that never returns may be its function's last instruction */
+	/* A call that never returns may be its function's last instruction. */
+	c->pc = ra - (kind != UNWIND_INJECTED);
 	c->regs[ARCH_REG_SP] = cfa;
 	c->regs[ARCH_REG_FP] = fp;
 	c->regs[ARCH_REG_AUX] = aux;

@@ -28,6 +28,17 @@ enum config_unwinder {
 	CONFIG_UNWINDER_FP,
 };
 
+enum config_symbols {
+	CONFIG_SYMBOLS_LOCAL,
+	CONFIG_SYMBOLS_NONE,
+};
+
+enum config_demangle {
+	CONFIG_DEMANGLE_SHORT,
+	CONFIG_DEMANGLE_FULL,
+	CONFIG_DEMANGLE_NONE,
+};
+
 enum config_protocol {
 	CONFIG_PROTOCOL_PYROSCOPE,
 };
@@ -78,6 +89,9 @@ struct config {
 	struct labels labels;
 	char *state_dir;
 	uint64_t store_bytes, store_age_ns;
+
+	enum config_symbols symbols;
+	enum config_demangle demangle;
 
 	char *cache_dir;
 	uint64_t cache_bytes;

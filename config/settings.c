@@ -33,6 +33,13 @@ static const char *const unwinders[] = { [CONFIG_UNWINDER_AUTO] = "auto",
 					 [CONFIG_UNWINDER_COPY] = "copy",
 					 [CONFIG_UNWINDER_FP] = "fp",
 					 NULL };
+static const char *const symbol_sources[] = {
+	[CONFIG_SYMBOLS_LOCAL] = "local", [CONFIG_SYMBOLS_NONE] = "none", NULL
+};
+static const char *const demangle_styles[] = { [CONFIG_DEMANGLE_SHORT] = "short",
+					       [CONFIG_DEMANGLE_FULL] = "full",
+					       [CONFIG_DEMANGLE_NONE] = "none",
+					       NULL };
 static const char *const log_levels[] = { [LOG_LEVEL_ERROR] = "error",
 					  [LOG_LEVEL_WARN] = "warn",
 					  [LOG_LEVEL_INFO] = "info",
@@ -88,6 +95,12 @@ const struct setting settings[] = {
 	{ .name = "store-age", DURATION(store_age_ns, NS_PER_SEC, 3650 * DAY),
 	  .scope = SETTING_DAEMON_ONLY, .preset = "1d",
 	  .help = "How long profiles are kept" },
+
+	{ .heading = "Names",
+	  .name = "symbols", CHOICE(symbols, symbol_sources), .preset = "local",
+	  .help = "Name frames on this host, or write addresses and build-ids to resolve later" },
+	{ .name = "demangle", CHOICE(demangle, demangle_styles), .preset = "short",
+	  .help = "C++, Rust and Swift names. short has no parameters, template arguments or hashes" },
 
 	{ .heading = "Tuning",
 	  .name = "unwinder", CHOICE(unwinder, unwinders), .preset = "auto",

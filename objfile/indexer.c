@@ -4,6 +4,8 @@
 
 #include "objfile/cfi.h"
 #include "objfile/dwarf_units.h"
+#include "objfile/go_names.h"
+#include "objfile/go_rows.h"
 #include "objfile/inflate.h"
 #include "objfile/landmarks.h"
 #include "objfile/plt.h"
@@ -16,8 +18,8 @@ static uint64_t size_limit(uint64_t input_bytes)
 	return 4 * MIN(input_bytes, INDEX_MAX_BYTES) + (1 << 20);
 }
 
-static void write_rows(const struct elf_file *elf, struct elf_symbols *symbols,
-		       struct index_writer *writer)
+static void write_rows(const struct elf_file *elf, const struct go_pclntab *go,
+		       struct elf_symbols *symbols, struct index_writer *writer)
 {
 	AUTO(row_table) struct row_table table = { 0 };
 
@@ -26,6 +28,8 @@ static void write_rows(const struct elf_file *elf, struct elf_symbols *symbols,
 	elf_file_release(elf);
 	cfi_add_rows(elf, landmarks_entry(elf), &table);
 	elf_file_release(elf);
+	if (go)
+		go_rows_add(elf, go, &table);
 	row_table_write(&table, elf, writer);
 }
 
@@ -62,10 +66,18 @@ int indexer_write_with(int elf_fd, int debug_fd, int index_fd, struct error *err
 
 	elf_file_build_id(&elf, writer->header.build_id, 2 * INDEX_MAX_BUILD_ID + 1);
 	elf_symbols_read(&symbols, &elf);
-	write_rows(&elf, &symbols, writer);
+
+	struct go_pclntab go_table;
+	const struct go_pclntab *go = go_pclntab_find(&elf, &go_table) ? &go_table : NULL;
+
+	write_rows(&elf, go, &symbols, writer);
+	if (go)
+		go_names_add_symbols(&elf, go, &symbols);
 	if (has_debug)
 		elf_symbols_add_debug(&symbols, &elf, &debug);
 	elf_symbols_write(&symbols, writer);
+	if (go)
+		go_names_write_source(&elf, go, writer);
 	return index_writer_finish(writer, err);
 }
 

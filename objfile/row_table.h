@@ -10,6 +10,7 @@ enum row_layer {
 	LAYER_SIGRETURN, /* musl's generated CFI takes the trampoline for a plain function */
 	LAYER_EH_FRAME,
 	LAYER_ENTRY,
+	LAYER_GO, /* Go's own .debug_frame knows nothing of rbp, roots or other stacks */
 	LAYER_DEBUG_FRAME,
 	LAYER_PLT,
 	NR_ROW_LAYERS,

@@ -1,6 +1,6 @@
 /*
  * Runs a function on hostile input, in a child with no privileges that can only compute and use
- * its descriptors. The caller must have one thread.
+ * its descriptors. If the caller has other threads, the function must take no lock but malloc's.
  */
 #pragma once
 

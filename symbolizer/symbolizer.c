@@ -17,6 +17,7 @@ void symbolizer_fini(struct symbolizer *symbolizer)
 	map_fini(&symbolizer->mappings);
 	map_fini(&symbolizer->locations);
 	map_fini(&symbolizer->kernel_locations);
+	map_fini(&symbolizer->expected);
 }
 
 static bool recall(const struct map *cache, uint64_t key, struct symbolized *result)
@@ -33,22 +34,53 @@ static struct symbolized remember(struct map *cache, uint64_t key, uint32_t loca
 	return (struct symbolized){ location, named };
 }
 
-static struct profile_line line_for(struct profile *profile, const struct index_frame *frame)
+/*
+ * pprof takes a name that equals its system name for one that nobody has tidied. If it looks like
+ * C++, pprof cuts out all that is in brackets, which would spoil "main.(*List[...]).Push".
+ */
+static bool pprof_would_cut(const char *name)
 {
-	uint32_t name = profile_add_string(profile, frame->name);
-	struct profile_function function = { .name = name,
-					     .system_name = name,
+	return strpbrk(name, "<>") ||
+	       (strchr(name, '(') && (strchr(name, '[') || strstr(name, "::")));
+}
+
+static struct profile_line line_for(struct symbolizer *symbolizer, const struct index_frame *frame)
+{
+	struct profile *profile = symbolizer->profile;
+	const char *name = demangler_get(symbolizer->options.demangler, frame->name);
+	const char *raw = name == frame->name && pprof_would_cut(name) ? "" : frame->name;
+	struct profile_function function = { .name = profile_add_string(profile, name),
+					     .system_name = profile_add_string(profile, raw),
 					     .filename = profile_add_string(profile, frame->file) };
 
 	return (struct profile_line){ profile_add_function(profile, &function), frame->line };
 }
 
-static uint32_t add_plain(struct profile *profile, uint32_t mapping, uint64_t address,
+static uint32_t add_plain(struct symbolizer *symbolizer, uint32_t mapping, uint64_t address,
 			  const char *name)
 {
-	struct profile_line line = line_for(profile, &(struct index_frame){ .name = name });
+	struct profile_line line = line_for(symbolizer, &(struct index_frame){ .name = name });
 
-	return profile_add_location(profile, mapping, address, &line, 1);
+	return profile_add_location(symbolizer->profile, mapping, address, &line, 1);
+}
+
+/* Only a file can be named later: neither the vDSO nor generated code is to be had then. */
+static bool is_left_to_reader(const struct symbolizer *symbolizer, const struct mapping *mapping)
+{
+	return symbolizer->options.addresses_only && mapping->kind == MAPPING_FILE &&
+	       mapping_index(mapping);
+}
+
+static unsigned int flags_of(const struct symbolizer *symbolizer, const struct mapping *mapping)
+{
+	const struct index *index = mapping_index(mapping);
+
+	if (is_left_to_reader(symbolizer, mapping))
+		return 0;
+	if (!index || !index_has_lines(index))
+		return PROFILE_HAS_FUNCTIONS;
+	return PROFILE_HAS_FUNCTIONS | PROFILE_HAS_FILENAMES | PROFILE_HAS_LINE_NUMBERS |
+	       PROFILE_HAS_INLINE_FRAMES;
 }
 
 static uint64_t address_in(const struct mapping *mapping, uint64_t addr)
@@ -73,12 +105,8 @@ uint32_t symbolizer_mapping(struct symbolizer *symbolizer, const struct mapping 
 		.filename = profile_add_string(profile, path),
 		.build_id = profile_add_string(profile, index ? index_build_id(index) : ""),
 	};
-	unsigned int with_lines =
-		PROFILE_HAS_FILENAMES | PROFILE_HAS_LINE_NUMBERS | PROFILE_HAS_INLINE_FRAMES;
 
-	id = profile_add_mapping(profile, &entry,
-				 PROFILE_HAS_FUNCTIONS |
-					 (index && index_has_lines(index) ? with_lines : 0));
+	id = profile_add_mapping(profile, &entry, flags_of(symbolizer, mapping));
 	map_put_num(&symbolizer->mappings, (uintptr_t)mapping, id);
 	return id;
 }
@@ -90,8 +118,22 @@ static uint32_t add_unnamed(struct symbolizer *symbolizer, const struct mapping 
 	AUTO(free)
 	char *name = path[0] == '[' ? xstrdup(path) : xasprintf("[%s]", text_basename(path));
 
-	return add_plain(symbolizer->profile, symbolizer_mapping(symbolizer, mapping),
+	return add_plain(symbolizer, symbolizer_mapping(symbolizer, mapping),
 			 address_in(mapping, addr), name);
+}
+
+void symbolizer_expect(struct symbolizer *symbolizer, const struct mapping *mapping, uint64_t addr)
+{
+	const struct index *index = mapping_index(mapping);
+	uint64_t file_off = mapping_file_off(mapping, addr);
+	uint64_t key = hash_combine((uintptr_t)index, file_off);
+	struct index_frame frames[MAX_INLINED];
+
+	if (!index || symbolizer->options.addresses_only || map_get_num(&symbolizer->expected, key))
+		return;
+	map_put_num(&symbolizer->expected, key, 1);
+	for (size_t i = index_frames(index, file_off, frames, MAX_INLINED); i-- > 0;)
+		demangler_want(symbolizer->options.demangler, frames[i].name);
 }
 
 struct symbolized symbolizer_user(struct symbolizer *symbolizer, const struct mapping *mapping,
@@ -107,6 +149,10 @@ struct symbolized symbolizer_user(struct symbolizer *symbolizer, const struct ma
 
 	if (recall(&symbolizer->locations, key, &result))
 		return result;
+	if (is_left_to_reader(symbolizer, mapping))
+		return remember(&symbolizer->locations, key,
+				profile_add_location(symbolizer->profile, id, address, NULL, 0),
+				false);
 
 	struct index_frame frames[MAX_INLINED];
 	struct profile_line lines[MAX_INLINED];
@@ -116,7 +162,7 @@ struct symbolized symbolizer_user(struct symbolizer *symbolizer, const struct ma
 		return remember(&symbolizer->locations, key, add_unnamed(symbolizer, mapping, addr),
 				false);
 	for (size_t i = 0; i < count; i++)
-		lines[i] = line_for(symbolizer->profile, &frames[i]);
+		lines[i] = line_for(symbolizer, &frames[i]);
 	return remember(&symbolizer->locations, key,
 			profile_add_location(symbolizer->profile, id, address, lines, count), true);
 }
@@ -140,11 +186,11 @@ struct symbolized symbolizer_kernel(struct symbolizer *symbolizer, uint64_t addr
 		profile, &(struct profile_mapping){ .filename = profile_add_string(profile, file) },
 		PROFILE_HAS_FUNCTIONS);
 
-	return remember(&symbolizer->kernel_locations, addr, add_plain(profile, mapping, 0, name),
-			text);
+	return remember(&symbolizer->kernel_locations, addr,
+			add_plain(symbolizer, mapping, 0, name), text);
 }
 
 uint32_t symbolizer_marker(struct symbolizer *symbolizer, const char *name)
 {
-	return add_plain(symbolizer->profile, 0, 0, name);
+	return add_plain(symbolizer, 0, 0, name);
 }

@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "process/mapping.h"
 #include "profile/profile.h"
+#include "symbolizer/demangler.h"
 
 #define SYMBOLIZER_TRUNCATED "[truncated]"
 
@@ -15,13 +16,15 @@ struct symbolizer_options {
 	/* "function" or "function [module]"; NULL for an address with no name. */
 	const char *(*kernel_name)(void *ctx, uint64_t addr);
 	void *ctx;
+	struct demangler *demangler;
+	bool addresses_only; /* leave code in files for the profile's reader to name */
 };
 
 /* Remembers mappings by address, so it must not outlive any that it was given. */
 struct symbolizer {
 	struct symbolizer_options options;
 	struct profile *profile;
-	struct map mappings, locations, kernel_locations;
+	struct map mappings, locations, kernel_locations, expected;
 };
 
 struct symbolized {
@@ -32,6 +35,9 @@ struct symbolized {
 void symbolizer_init(struct symbolizer *symbolizer, const struct symbolizer_options *options,
 		     struct profile *profile);
 void symbolizer_fini(struct symbolizer *symbolizer);
+
+/* Tells the demangler what symbolizer_user() will need. Run the demangler between the two. */
+void symbolizer_expect(struct symbolizer *symbolizer, const struct mapping *mapping, uint64_t addr);
 
 /* The profile's id for @mapping. The first one asked for is taken as the main program. */
 uint32_t symbolizer_mapping(struct symbolizer *symbolizer, const struct mapping *mapping);

@@ -200,9 +200,12 @@ class Profile:
 
     def _location(self, raw):
         mapping = self._mappings[raw.mapping_id] if raw.mapping_id else None
-        _require(raw.line, f"location {raw.id} has no line")
+        _require(bool(raw.line) == (not mapping or mapping.has_functions),
+                 f"location {raw.id} has no line, or its mapping says that it has none")
         _require_user_address(raw.address)
         _require(not (mapping and mapping.is_kernel and raw.address), "kernel frame with address")
+        if not raw.line:
+            return ((0, Frame("", "", "", 0, raw.address, mapping, inlined=False)),)
         return tuple((line.function_id,
                       Frame(*self._functions[line.function_id][:3], line.line, raw.address, mapping,
                             inlined=depth < len(raw.line)))
