@@ -39,8 +39,20 @@ static bool ends_at_root(const struct trace *trace)
 	return unwind_find_rule(&rows).kind == UNWIND_ROOT;
 }
 
-static void name_stack(struct symbolizer *symbolizer, const struct window_row *row,
-		       struct stack *stack)
+static struct symbolized name_user_frame(struct symbolizer *symbolizer, const struct jit *jit,
+					 const struct trace *trace, uint64_t addr)
+{
+	const struct mapping *mapping = trace_mapping(trace, addr);
+	const char *name = jit_may_name(mapping) ?
+				   jit_name(jit, trace->process, addr, trace->head.time_ns) :
+				   NULL;
+
+	return name ? symbolizer_generated(symbolizer, name) :
+		      symbolizer_user(symbolizer, mapping, addr);
+}
+
+static void name_stack(struct symbolizer *symbolizer, const struct jit *jit,
+		       const struct window_row *row, struct stack *stack)
 {
 	const struct trace *trace = row->trace;
 	const uint64_t *user = trace_user_frames(trace);
@@ -55,7 +67,7 @@ static void name_stack(struct symbolizer *symbolizer, const struct window_row *r
 	for (size_t i = 0; i < trace->head.nr_kernel; i++)
 		push(stack, symbolizer_kernel(symbolizer, trace->frames[i] - (i > 0)));
 	for (size_t i = 0; i < nr_user; i++)
-		push(stack, symbolizer_user(symbolizer, trace_mapping(trace, user[i]), user[i]));
+		push(stack, name_user_frame(symbolizer, jit, trace, user[i]));
 	if (!stack->len && stack->end == STACK_WHOLE)
 		stack->end = STACK_STUCK;
 	if (stack->end != STACK_WHOLE)
@@ -113,7 +125,7 @@ static void add_row(struct symbolizer *symbolizer, const struct window_row *row,
 		return;
 	if (profile->kind == PROFILE_CPU)
 		values[1] = count * profile->period;
-	name_stack(symbolizer, row, &stack);
+	name_stack(symbolizer, options->jit, row, &stack);
 	profile_add_sample(profile, &(struct profile_sample){
 					    .locations = stack.locations,
 					    .nr_locations = stack.len,
@@ -150,6 +162,14 @@ static void add_main_mapping(struct symbolizer *symbolizer, const struct window 
 	}
 	if (best)
 		symbolizer_mapping(symbolizer, best);
+}
+
+void convert_prepare(const struct window *window, struct jit *jit)
+{
+	vec_for_each(row, &window->rows)
+		for (size_t i = 0; i < row->trace->nr_mappings; i++)
+			if (jit_may_name(row->trace->mappings[i]))
+				jit_update(jit, row->trace->process, window->end_ns);
 }
 
 static void demangle_names(struct symbolizer *symbolizer, const struct window *window,

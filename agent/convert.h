@@ -2,16 +2,20 @@
 #pragma once
 
 #include "agent/stats.h"
+#include "symbolizer/jit.h"
 #include "symbolizer/symbolizer.h"
 
 struct convert_options {
 	struct symbolizer_options symbolizer;
+	struct jit *jit;
 	uint32_t demangle_budget_ms;
 	bool with_service; /* label each sample with its service_name */
 	/* A later window will be added to the same profiles, and bring the in-use figures. */
 	bool more_to_come;
 };
 
+/* Has the names of @window's generated code read. Convert it once @jit has done that. */
+void convert_prepare(const struct window *window, struct jit *jit);
 /* Adds to @profiles, which are by kind and may be NULL, and counts in @stats. */
 void convert_window(const struct window *window, const struct convert_options *options,
 		    struct profile *const profiles[NR_PROFILE_KINDS], struct stats *stats);

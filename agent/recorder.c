@@ -20,6 +20,7 @@
 /* The loop waits for the demangler, and the daemon's ring holds half a second of samples. */
 #define DAEMON_DEMANGLE_MS 400
 #define ONESHOT_DEMANGLE_MS 4000
+#define JIT_PATIENCE_NS (3 * NS_PER_SEC)
 
 static const enum demangle_style demangle_styles[] = {
 	[CONFIG_DEMANGLE_SHORT] = DEMANGLE_SHORT,
@@ -37,6 +38,9 @@ struct recorder {
 	struct capture *capture;
 	struct heap *heap; /* NULL unless memory is profiled */
 	struct demangler demangler;
+	struct jit *jit;
+	struct window *held; /* until the names of its generated code have been read */
+	uint64_t held_until_ns, hurry_ns;
 	uint64_t sweep_due_ns;
 	uint64_t lines_deadline_ns; /* until when closed windows wait for DWARF */
 	bool stopped;
@@ -104,8 +108,16 @@ static void process_changed(void *ctx, struct process *process, enum process_cha
 {
 	struct recorder *recorder = ctx;
 
+	jit_notice(recorder->jit, process);
 	if (recorder->heap)
 		heap_process_changed(recorder->heap, process, change);
+}
+
+static void process_sampled(void *ctx, struct process *process)
+{
+	struct recorder *recorder = ctx;
+
+	jit_notice(recorder->jit, process);
 }
 
 static void take_notice(void *ctx, const struct notice_record *notice)
@@ -156,6 +168,7 @@ static int start_capture(struct recorder *recorder, struct error *err)
 		.files = recorder->files,
 		.workers = recorder->workers,
 		.process_changed = process_changed,
+		.process_sampled = process_sampled,
 		.notice = take_notice,
 		.ctx = recorder,
 	};
@@ -199,12 +212,13 @@ int recorder_new(const struct config *config, const struct targets *targets, pid
 		.config = config, .targets = targets, .command_pid = command_pid, .signal_fd = -1
 	};
 	recorder->demangler.style = demangle_styles[config->demangle];
+	recorder->hurry_ns = UINT64_MAX;
 	mallopt(M_ARENA_MAX, 1); /* the other threads seldom allocate */
 	raise_file_limit();
 	if (procfs_check(err) < 0 || start_indexing(recorder, err) < 0 ||
 	    take_signals(recorder, err) < 0 ||
 	    workers_new(MAX_WORKERS, &recorder->workers, err) < 0 ||
-	    start_capture(recorder, err) < 0)
+	    jit_new(&recorder->jit, err) < 0 || start_capture(recorder, err) < 0)
 		return error_code(err);
 	vec_for_each(pid, &config->pids)
 		capture_choose_pid(recorder->capture, *pid, false);
@@ -221,7 +235,9 @@ void recorder_free(struct recorder *recorder)
 		return;
 	heap_free(TAKE(recorder->heap));
 	workers_free(recorder->workers);
+	window_free(recorder->held);
 	capture_free(recorder->capture);
+	jit_free(recorder->jit);
 	objfiles_stop(recorder->files);
 	demangler_fini(&recorder->demangler);
 	cleanup_fd(&recorder->signal_fd);
@@ -279,6 +295,7 @@ struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_n
 		SIGNALS,
 		FILES,
 		WORKERS,
+		JIT,
 		WAKE,
 		CAPTURE,
 		NR_FDS = CAPTURE + CAPTURE_NR_FDS
@@ -287,6 +304,7 @@ struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_n
 		[SIGNALS] = { recorder->signal_fd, POLLIN },
 		[FILES] = { objfiles_fd(recorder->files), POLLIN },
 		[WORKERS] = { workers_fd(recorder->workers), POLLIN },
+		[JIT] = { jit_fd(recorder->jit), POLLIN },
 		[WAKE] = { wake_fd, POLLIN },
 	};
 	bool sweeps = (recorder->heap || recorder->targets->cgroups.len) && !recorder->stopped;
@@ -294,6 +312,9 @@ struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_n
 	uint64_t due_ns = capture_prepare(recorder->capture, fds + CAPTURE, now_ns);
 
 	due_ns = MIN(due_ns, MIN(until_ns, sweeps ? recorder->sweep_due_ns : UINT64_MAX));
+	due_ns = MIN(due_ns, jit_due_ns(recorder->jit));
+	if (recorder->held)
+		due_ns = MIN(due_ns, MIN(recorder->held_until_ns, recorder->hurry_ns));
 
 	struct timespec timeout = timespec_from_ns(due_ns - MIN(due_ns, now_ns));
 
@@ -304,6 +325,7 @@ struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_n
 	if (fds[WORKERS].revents)
 		workers_collect(recorder->workers);
 	capture_run(recorder->capture, fds + CAPTURE, unblocked || fds[WORKERS].revents);
+	jit_run(recorder->jit, fds[JIT].revents, clock_mono_ns());
 	if (sweeps && clock_mono_ns() >= recorder->sweep_due_ns)
 		sweep(recorder);
 	/* The last in-use snapshot comes first: once the probes start to go, frees are missed. */
@@ -339,12 +361,13 @@ void recorder_stop(struct recorder *recorder)
 void recorder_hurry(struct recorder *recorder, uint64_t limit_ns)
 {
 	recorder->lines_deadline_ns = 0;
-	capture_hurry(recorder->capture, clock_mono_ns() + limit_ns);
+	recorder->hurry_ns = MIN(recorder->hurry_ns, clock_mono_ns() + limit_ns);
+	capture_hurry(recorder->capture, recorder->hurry_ns);
 }
 
 bool recorder_has_closed_windows(const struct recorder *recorder)
 {
-	return capture_has_closed_windows(recorder->capture);
+	return recorder->held || capture_has_closed_windows(recorder->capture);
 }
 
 static const char *kernel_name(void *probes, uint64_t addr)
@@ -359,6 +382,23 @@ static void want_lines(struct recorder *recorder, const struct window *window)
 			objfiles_want_lines(recorder->files, row->trace->mappings[i]->file);
 }
 
+static struct window *take_named_window(struct recorder *recorder)
+{
+	uint64_t now_ns = clock_mono_ns();
+
+	if (!recorder->held) {
+		recorder->held = capture_take_window(recorder->capture);
+		if (!recorder->held)
+			return NULL;
+		recorder->held_until_ns = now_ns + JIT_PATIENCE_NS;
+		convert_prepare(recorder->held, recorder->jit);
+	}
+	if (now_ns < MIN(recorder->held_until_ns, recorder->hurry_ns) &&
+	    jit_is_updating(recorder->jit, recorder->held->end_ns))
+		return NULL;
+	return TAKE(recorder->held);
+}
+
 bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 {
 	const struct config *config = recorder->config;
@@ -367,7 +407,7 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 	if (lines_pending && clock_mono_ns() < recorder->lines_deadline_ns)
 		return false;
 
-	AUTO(window) struct window *window = capture_take_window(recorder->capture);
+	AUTO(window) struct window *window = take_named_window(recorder);
 
 	if (!window)
 		return false;
@@ -385,6 +425,7 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 				.ctx = capture_probes(recorder->capture),
 				.demangler = &recorder->demangler,
 				.addresses_only = config->symbols == CONFIG_SYMBOLS_NONE },
+		.jit = recorder->jit,
 		.demangle_budget_ms = config->oneshot ? ONESHOT_DEMANGLE_MS : DAEMON_DEMANGLE_MS,
 		.with_service = !config->oneshot || config->url,
 		.more_to_come = config->oneshot && !is_last,

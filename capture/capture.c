@@ -53,6 +53,14 @@ static void process_changed(void *ctx, struct process *process, enum process_cha
 		capture->options.process_changed(capture->options.ctx, process, change);
 }
 
+static void process_sampled(void *ctx, struct process *process)
+{
+	struct capture *capture = ctx;
+
+	if (capture->options.process_sampled)
+		capture->options.process_sampled(capture->options.ctx, process);
+}
+
 void capture_catch_up(struct capture *capture)
 {
 	uint64_t overflows = sideband_overflows(capture->sideband);
@@ -89,6 +97,7 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 		.track_all = !options->probes.by_pid || options->probes.nr_cgroups,
 		.track_children = options->probes.follow_forks,
 		.changed = process_changed,
+		.sampled = process_sampled,
 		.catch_up = catch_up,
 		.ctx = capture,
 	});

@@ -22,6 +22,7 @@ struct capture_options {
 	struct workers *workers;
 	/* Optional. */
 	void (*process_changed)(void *ctx, struct process *process, enum process_change change);
+	void (*process_sampled)(void *ctx, struct process *process); /* for the first time */
 	void (*notice)(void *ctx, const struct notice_record *notice);
 	void *ctx;
 };

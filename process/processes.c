@@ -271,7 +271,12 @@ struct process *processes_for_key(struct processes *processes, const struct proc
 		process->ended_ns = time_ns;
 		process = processes_at(processes, (pid_t)key->pid, time_ns);
 	}
+
+	bool is_first = !process->key.pid;
+
 	process->key = *key;
+	if (is_first && processes->options.sampled)
+		processes->options.sampled(processes->options.ctx, process);
 	return process;
 }
 

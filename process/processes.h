@@ -40,6 +40,8 @@ struct processes_options {
 	bool track_all; /* otherwise only those named to processes_at() */
 	bool track_children;
 	void (*changed)(void *ctx, struct process *process, enum process_change change);
+	/* Optional. Called once, for a process's first sample. */
+	void (*sampled)(void *ctx, struct process *process);
 	/* Must deliver every event up to the present. */
 	void (*catch_up)(void *ctx);
 	void *ctx;

@@ -43,9 +43,6 @@ static bool print(printer language, const char *name, int options, struct output
 	out->len = 0;
 	if (setjmp(out->full))
 		return false;
-	/* Without the flag, libiberty refuses any name over 1,024 bytes. */
-	if (language == cplus_demangle_v3_callback)
-		options |= DMGL_NO_RECURSE_LIMIT;
 	return language(name, options, emit, out) && out->len;
 }
 
@@ -116,11 +113,12 @@ static void drop_arguments(char *text, bool is_rust)
 
 static char *demangle_with(const char *name, bool full, struct output *out)
 {
+	/* With its limit on recursion, libiberty refuses any name over 1,024 bytes. */
+	int cxx_options = DMGL_NO_RECURSE_LIMIT | (full ? DMGL_PARAMS | DMGL_ANSI : 0);
 	/* Rust goes first: its legacy names are also valid C++. */
 	bool is_rust = print(rust_demangle_callback, name, full ? DMGL_VERBOSE : 0, out);
 
-	if (!is_rust &&
-	    !print(cplus_demangle_v3_callback, name, full ? DMGL_PARAMS | DMGL_ANSI : 0, out))
+	if (!is_rust && !print(cplus_demangle_v3_callback, name, cxx_options, out))
 		return NULL;
 	if (!full)
 		drop_arguments(out->text, is_rust);

@@ -17,8 +17,9 @@
 #define RUNS_IN_BUDGET 4
 
 /* In: the style in a byte, then strings. Out: a string for each, written as soon as it is known. */
-static int serve(int in_fd, int out_fd, struct error *err)
+static int serve(const struct sandbox_job *job, struct error *err)
 {
+	int in_fd = job->in_fd, out_fd = job->out_fd;
 	AUTO(bytes) struct bytes input = {};
 
 	if (lseek(in_fd, 0, SEEK_SET) < 0 || file_read_fd(in_fd, MAX_BATCH_BYTES, &input) < 0)

@@ -5,6 +5,8 @@
 #include "base/text.h"
 
 #define MAX_INLINED 64
+/* Go's pprof does not relocate a mapping that starts at 0, as the code from lld would. */
+#define NOMINAL_LOAD_ADDRESS 0x10000000
 
 void symbolizer_init(struct symbolizer *symbolizer, const struct symbolizer_options *options,
 		     struct profile *profile)
@@ -83,8 +85,11 @@ static unsigned int flags_of(const struct symbolizer *symbolizer, const struct m
 	       PROFILE_HAS_INLINE_FRAMES;
 }
 
-static uint64_t address_in(const struct mapping *mapping, uint64_t addr)
+static uint64_t address_in(const struct symbolizer *symbolizer, const struct mapping *mapping,
+			   uint64_t addr)
 {
+	if (is_left_to_reader(symbolizer, mapping))
+		return NOMINAL_LOAD_ADDRESS + mapping_file_off(mapping, addr);
 	return mapping->kind == MAPPING_ANON ? addr : mapping_file_off(mapping, addr);
 }
 
@@ -99,8 +104,8 @@ uint32_t symbolizer_mapping(struct symbolizer *symbolizer, const struct mapping 
 	const struct index *index = mapping_index(mapping);
 	AUTO(free) char *path = mapping_display_path(mapping->path);
 	struct profile_mapping entry = {
-		.start = address_in(mapping, mapping->info.start),
-		.limit = address_in(mapping, mapping->info.end),
+		.start = address_in(symbolizer, mapping, mapping->info.start),
+		.limit = address_in(symbolizer, mapping, mapping->info.end),
 		.file_off = mapping->info.file_off,
 		.filename = profile_add_string(profile, path),
 		.build_id = profile_add_string(profile, index ? index_build_id(index) : ""),
@@ -119,7 +124,7 @@ static uint32_t add_unnamed(struct symbolizer *symbolizer, const struct mapping 
 	char *name = path[0] == '[' ? xstrdup(path) : xasprintf("[%s]", text_basename(path));
 
 	return add_plain(symbolizer, symbolizer_mapping(symbolizer, mapping),
-			 address_in(mapping, addr), name);
+			 address_in(symbolizer, mapping, addr), name);
 }
 
 void symbolizer_expect(struct symbolizer *symbolizer, const struct mapping *mapping, uint64_t addr)
@@ -141,7 +146,7 @@ struct symbolized symbolizer_user(struct symbolizer *symbolizer, const struct ma
 {
 	const struct index *index = mapping_index(mapping);
 	uint32_t id = symbolizer_mapping(symbolizer, mapping);
-	uint64_t address = address_in(mapping, addr);
+	uint64_t address = address_in(symbolizer, mapping, addr);
 	/* Two files can have one path and one build-id, and so one id in the profile. */
 	uint64_t key = hash_combine(
 		(uint64_t)id << 32 | (index ? objfile_serial(mapping->file) : 0), address);
@@ -165,6 +170,17 @@ struct symbolized symbolizer_user(struct symbolizer *symbolizer, const struct ma
 		lines[i] = line_for(symbolizer, &frames[i]);
 	return remember(&symbolizer->locations, key,
 			profile_add_location(symbolizer->profile, id, address, lines, count), true);
+}
+
+/* Its address would mean nothing to a reader, and would keep processes from sharing a location. */
+struct symbolized symbolizer_generated(struct symbolizer *symbolizer, const char *name)
+{
+	struct profile *profile = symbolizer->profile;
+	struct profile_mapping entry = { .filename = profile_add_string(profile,
+									SYMBOLIZER_JIT_MAPPING) };
+	uint32_t mapping = profile_add_mapping(profile, &entry, PROFILE_HAS_FUNCTIONS);
+
+	return (struct symbolized){ add_plain(symbolizer, mapping, 0, name), true };
 }
 
 struct symbolized symbolizer_kernel(struct symbolizer *symbolizer, uint64_t addr)

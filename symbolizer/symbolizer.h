@@ -11,6 +11,7 @@
 #include "symbolizer/demangler.h"
 
 #define SYMBOLIZER_TRUNCATED "[truncated]"
+#define SYMBOLIZER_JIT_MAPPING "[jit]"
 
 struct symbolizer_options {
 	/* "function" or "function [module]"; NULL for an address with no name. */
@@ -43,6 +44,8 @@ void symbolizer_expect(struct symbolizer *symbolizer, const struct mapping *mapp
 uint32_t symbolizer_mapping(struct symbolizer *symbolizer, const struct mapping *mapping);
 struct symbolized symbolizer_user(struct symbolizer *symbolizer, const struct mapping *mapping,
 				  uint64_t addr);
+/* Generated code, whose @name the caller has found. */
+struct symbolized symbolizer_generated(struct symbolizer *symbolizer, const char *name);
 struct symbolized symbolizer_kernel(struct symbolizer *symbolizer, uint64_t addr);
 /* A location that stands for no code, such as SYMBOLIZER_TRUNCATED. */
 uint32_t symbolizer_marker(struct symbolizer *symbolizer, const char *name);

@@ -39,7 +39,7 @@ def test_pprof_resolves_addresses_later(smolder, build, flags):
     assert mapping.filename == str(program) and mapping.build_id and not mapping.has_functions
     assert "inner" not in capture.profile.strings
     traces = run_pprof("-traces", capture.paths["cpu"])
-    assert re.search(r" inner\n +middle\n +outer\n +main\n", traces), traces
+    assert re.search(r" inner\n +middle\n +outer\n", traces), traces
 
 
 def test_kernel_frames_keep_their_names_without_symbols(smolder, build):

@@ -1,9 +1,9 @@
 /* Functions under the names that C++, Rust and Swift give theirs, and one that is a trap. */
-#define NAMED(function, name, body)                          \
-	void function(void) __asm__("\"" name "\"");         \
-	__attribute__((noinline)) void function(void)        \
-	{                                                    \
-		body;                                        \
+#define NAMED(function, name, body)                   \
+	void function(void) __asm__(name);            \
+	__attribute__((noinline)) void function(void) \
+	{                                             \
+		body;                                 \
 	}
 
 static volatile unsigned long turns;

@@ -1,0 +1,333 @@
+#include "symbolizer/jit.h"
+
+#include <signal.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/map.h"
+#include "base/text.h"
+#include "symbolizer/jit_file.h"
+#include "symbolizer/jit_owner.h"
+
+#define MIB ((size_t)1 << 20)
+#define MAX_FILE_BYTES (16 * MIB) /* of one file's table */
+#define MAX_TOTAL_BYTES (64 * MIB)
+#define MAX_SOURCES 4096
+#define MAX_THREADS 4
+#define READ_LIMIT_NS NS_PER_SEC
+#define EXIT_CHECK_NS NS_PER_SEC
+
+enum task {
+	TASK_NONE,
+	TASK_OPEN,
+	TASK_READ,
+	TASK_LAST_READ,
+};
+
+struct dump_mapping {
+	uint64_t start, end;
+	pid_t named_pid; /* 0 if there is none */
+};
+
+struct source {
+	struct job job;
+	struct jit *jit;
+	struct process *process;
+	enum task next, running;
+	bool closed, warned;
+	uint64_t asked_ns; /* for the latest read */
+	size_t bytes; /* its share of the total; while a read runs, the most that it may take */
+	struct dump_mapping seen_dump;
+
+	/* The worker's, while a task runs. */
+	struct dump_mapping dump_mapping;
+	bool may_be_alive;
+	struct jit_owner owner;
+	struct jit_file map, dump;
+};
+
+struct jit {
+	struct workers *workers;
+	struct map sources; /* by the address of the process */
+	struct map changed; /* processes to look at, likewise; each holds a reference */
+	size_t bytes;
+	unsigned int nr_running;
+	uint64_t check_due_ns;
+	bool has_waiting;
+};
+
+int jit_new(struct jit **out, struct error *err)
+{
+	AUTO(jit) struct jit *jit = xcalloc(1, sizeof(*jit));
+
+	if (workers_new(MAX_THREADS, &jit->workers, err) < 0)
+		return error_code(err);
+	*out = TAKE(jit);
+	return 0;
+}
+
+static void source_free(struct source *source)
+{
+	source->jit->bytes -= source->bytes;
+	jit_file_fini(&source->map);
+	jit_file_fini(&source->dump);
+	cleanup_fd(&source->owner.tmp_fd);
+	process_unref(source->process);
+	free(source);
+}
+
+void jit_free(struct jit *jit)
+{
+	if (!jit)
+		return;
+	workers_free(jit->workers);
+	map_for_each(slot, &jit->sources)
+		if (!((struct source *)slot->ptr)->running)
+			source_free(slot->ptr);
+	map_for_each(slot, &jit->changed)
+		process_unref(slot->ptr);
+	map_fini(&jit->sources);
+	map_fini(&jit->changed);
+	free(jit);
+}
+
+static void open_files(struct source *source)
+{
+	const struct dump_mapping *dump = &source->dump_mapping;
+	bool alive = source->may_be_alive && jit_owner_refresh(&source->owner);
+
+	if (alive && dump->named_pid && source->dump.fd < 0)
+		source->dump.fd = jit_owner_open_dump(&source->owner, dump->named_pid, dump->start,
+						      dump->end);
+	/* A file that was put in place of the first wins, unless it may be a later process's. */
+	if (!alive && source->map.fd >= 0)
+		return;
+
+	int fd = jit_owner_open_map(&source->owner);
+
+	if (fd >= 0) {
+		cleanup_fd(&source->map.fd);
+		source->map.fd = fd;
+	}
+}
+
+static void run_task(struct job *job)
+{
+	struct source *source = (struct source *)job;
+
+	open_files(source);
+	if (source->running == TASK_OPEN)
+		return;
+	jit_file_read(&source->dump, source->bytes / 2, clock_mono_ns() + READ_LIMIT_NS);
+	jit_file_read(&source->map, source->bytes / 2, clock_mono_ns() + READ_LIMIT_NS);
+	if (source->running == TASK_LAST_READ) {
+		cleanup_fd(&source->dump.fd);
+		cleanup_fd(&source->map.fd);
+		cleanup_fd(&source->owner.tmp_fd);
+	}
+}
+
+static void set_bytes(struct source *source, size_t bytes)
+{
+	source->jit->bytes += bytes - source->bytes;
+	source->bytes = bytes;
+}
+
+static void finish_task(struct job *job)
+{
+	struct source *source = (struct source *)job;
+
+	source->running = TASK_NONE;
+	source->jit->nr_running--;
+	set_bytes(source,
+		  jit_table_bytes(&source->map.table) + jit_table_bytes(&source->dump.table));
+	if (!source->warned && (source->map.overflowed || source->dump.overflowed)) {
+		log_warn(
+			"pid %d names more generated code than we keep; the oldest loses its names",
+			source->process->pid);
+		source->warned = true;
+	}
+}
+
+static void start_task(struct source *source)
+{
+	struct jit *jit = source->jit;
+	size_t room = MAX_TOTAL_BYTES - MIN(jit->bytes, MAX_TOTAL_BYTES);
+
+	source->running = source->next;
+	source->next = TASK_NONE;
+	source->dump_mapping = source->seen_dump;
+	source->may_be_alive = !process_was_gone(source->process, clock_mono_ns());
+	/* Half of the room, so that reads beside this one have some too. */
+	if (source->running != TASK_OPEN)
+		set_bytes(source, MIN(2 * (source->bytes + room / 4), 2 * MAX_FILE_BYTES));
+	jit->nr_running++;
+	workers_submit(jit->workers, &source->job);
+}
+
+static void start_waiting(struct jit *jit)
+{
+	if (!jit->has_waiting)
+		return;
+	jit->has_waiting = false;
+	map_for_each(slot, &jit->sources) {
+		struct source *source = slot->ptr;
+
+		if (source->next && !source->running && jit->nr_running < MAX_THREADS)
+			start_task(source);
+		jit->has_waiting |= source->next != TASK_NONE;
+	}
+}
+
+static void ask(struct source *source, enum task task)
+{
+	if (source->closed)
+		return;
+	if (task != TASK_OPEN)
+		source->asked_ns = clock_mono_ns();
+	source->next = MAX(source->next, task);
+	source->closed = task == TASK_LAST_READ;
+	source->jit->has_waiting = true;
+}
+
+bool jit_may_name(const struct mapping *mapping)
+{
+	if (mapping->kind == MAPPING_ANON)
+		return strcmp(mapping->path, "[vsyscall]") != 0 &&
+		       strcmp(mapping->path, "[uprobes]") != 0;
+	return text_starts_with(mapping->path, "/memfd:") && !mapping_index(mapping);
+}
+
+/* A runtime maps its jit-PID.dump as code, only so that profilers hear of it. */
+static pid_t pid_in_dump_name(const char *path)
+{
+	const char *name = text_basename(path);
+	char *end = NULL;
+	long pid = text_starts_with(name, "jit-") ? strtol(name + strlen("jit-"), &end, 10) : 0;
+
+	return end && text_starts_with(end, ".dump") ? (pid_t)pid : 0;
+}
+
+static struct source *source_new(struct jit *jit, struct process *process)
+{
+	struct source *source = xmalloc(sizeof(*source));
+
+	*source = (struct source){ .job = { .run = run_task, .done = finish_task },
+				   .jit = jit,
+				   .process = process_ref(process),
+				   .owner = { .pid = process->pid, .tmp_fd = -1 },
+				   .map = { .fd = -1 },
+				   .dump = { .fd = -1, .is_dump = true } };
+	/* The pid's start time does not tell of an exec. */
+	if (process->space->saw_exec)
+		source->owner.born_unix_ns = clock_unix_ns() - (clock_mono_ns() - process->born_ns);
+	map_put(&jit->sources, (uintptr_t)process, source);
+	ask(source, TASK_OPEN);
+	return source;
+}
+
+static void look_at(struct jit *jit, struct process *process)
+{
+	struct source *source = map_get(&jit->sources, (uintptr_t)process);
+	struct dump_mapping dump = {};
+	bool generates_code = false;
+
+	space_for_each(span, process->space)
+	{
+		pid_t named_pid = pid_in_dump_name(span->mapping->path);
+
+		if (named_pid)
+			dump = (struct dump_mapping){ span->node.start, span->node.end, named_pid };
+		generates_code |= named_pid || jit_may_name(span->mapping);
+	}
+	if (!source && generates_code && jit->sources.len < MAX_SOURCES)
+		source = source_new(jit, process);
+	if (source && dump.start != source->seen_dump.start) {
+		source->seen_dump = dump;
+		ask(source, TASK_OPEN);
+	}
+}
+
+void jit_notice(struct jit *jit, struct process *process)
+{
+	if (process->key.pid && !map_get(&jit->changed, (uintptr_t)process))
+		map_put(&jit->changed, (uintptr_t)process, process_ref(process));
+}
+
+static bool check_exit(struct map_slot *slot, void *ctx)
+{
+	struct source *source = slot->ptr;
+	const struct process *process = source->process;
+
+	if (process->ended_ns != PROCESS_CURRENT ||
+	    (!source->closed && kill(process->pid, 0) < 0 && errno == ESRCH))
+		ask(source, TASK_LAST_READ);
+	/* While anything else refers to the process, a sample may yet need its names. */
+	if (process->refs > 1 || source->running || source->next)
+		return true;
+	source_free(source);
+	return false;
+}
+
+int jit_fd(const struct jit *jit)
+{
+	return workers_fd(jit->workers);
+}
+
+uint64_t jit_due_ns(const struct jit *jit)
+{
+	return jit->changed.len ? 0 : jit->sources.len ? jit->check_due_ns : UINT64_MAX;
+}
+
+void jit_run(struct jit *jit, bool readable, uint64_t now_ns)
+{
+	if (readable)
+		workers_collect(jit->workers);
+	map_for_each(slot, &jit->changed) {
+		look_at(jit, slot->ptr);
+		process_unref(slot->ptr);
+	}
+	map_fini(&jit->changed);
+	if (now_ns >= jit->check_due_ns) {
+		map_filter(&jit->sources, check_exit, NULL);
+		jit->check_due_ns = now_ns + EXIT_CHECK_NS;
+	}
+	start_waiting(jit);
+}
+
+void jit_update(struct jit *jit, struct process *process, uint64_t since_ns)
+{
+	if (!map_get(&jit->sources, (uintptr_t)process))
+		look_at(jit, process);
+
+	struct source *source = map_get(&jit->sources, (uintptr_t)process);
+
+	if (source && source->asked_ns <= since_ns) {
+		ask(source, TASK_READ);
+		start_waiting(jit);
+	}
+}
+
+bool jit_is_updating(const struct jit *jit, uint64_t since_ns)
+{
+	map_for_each(slot, &jit->sources) {
+		const struct source *source = slot->ptr;
+
+		if ((source->running || source->next) && source->asked_ns > since_ns)
+			return true;
+	}
+	return false;
+}
+
+const char *jit_name(const struct jit *jit, const struct process *process, uint64_t addr,
+		     uint64_t time_ns)
+{
+	const struct source *source = map_get(&jit->sources, (uintptr_t)process);
+
+	/* An open touches neither table. */
+	if (!source || source->running > TASK_OPEN)
+		return NULL;
+	return jit_file_find(&source->dump, addr, time_ns) ?:
+		       jit_file_find(&source->map, addr, time_ns);
+}

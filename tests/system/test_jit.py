@@ -1,0 +1,70 @@
+"""Generated code, named by perf maps and jitdump files in a container that ends with its process."""
+import os
+from pathlib import Path
+
+import pytest
+
+import stacks
+from harness import need, wait_until
+
+SCRIPT = """
+function hotInner(n) { let x = 0; for (let i = 0; i < n; i++) x = (x * 31 + i) | 0; return x; }
+const start = process.cpuUsage();
+while (process.cpuUsage(start).user < 500000) hotInner(1e6);
+"""
+
+
+def contained(program, *args):
+    """With its own pids and its own /tmp, which may hide the program's path."""
+    return [need("unshare"), "--mount", "--pid", "--fork", "sh", "-c",
+            'exec 9<"$0" && mount -t tmpfs none /tmp && cd /tmp && exec /proc/self/fd/9 "$@"',
+            program, *args]
+
+
+def callers(profile, function):
+    return {tuple(stacks.from_main(sample)[:-1]) for sample in stacks.running(profile, function)}
+
+
+@pytest.mark.parametrize("memory", ["anon", "memfd"])
+@pytest.mark.parametrize("kind, early_name", [("map", "second"), ("dump", "first")])
+def test_the_newest_name_wins(smolder, build, kind, early_name, memory):
+    profile = smolder.capture("--frequency=499", "--",
+                              *contained(build("generator"), kind, memory)).profile
+
+    assert callers(profile, "early") == {("main", early_name)}
+    assert callers(profile, "late") == {("main", "second")}
+
+
+@pytest.mark.parametrize("fault", ["stale", "foreign", "link"])
+def test_a_map_that_is_not_the_processs_own_is_ignored(smolder, build, fault):
+    profile = smolder.capture("--frequency=499", "--",
+                              *contained(build("generator"), "map", "anon", fault)).profile
+
+    assert callers(profile, "late") == {("main", "[anon]")}
+
+
+@pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
+def test_node(smolder, flag):
+    profile = smolder.capture("--frequency=499", "--",
+                              *contained(need("node"), flag, "-e", SCRIPT)).profile
+
+    assert stacks.share(profile, lambda sample: "hotInner" in "".join(sample.names)) > 0.3
+
+
+def test_names_outlive_the_process_and_its_files_are_let_go(smolder, build, spawn, cgroups):
+    cgroup = cgroups.new(2)
+    daemon = smolder.daemon("--frequency=499", "--cgroup", cgroup)
+    fds = Path(f"/proc/{daemon.process.pid}/fd")
+
+    def holds_a_map():
+        try:
+            return any("/perf-1.map" in os.readlink(fd) for fd in fds.iterdir())
+        except FileNotFoundError:
+            return holds_a_map()
+
+    target = spawn(*cgroups.command(cgroup, *contained(build("generator"), "map", "anon")))
+    wait_until(holds_a_map, "the map to be opened")
+    target.wait()
+    wait_until(lambda: not holds_a_map(), "the map to be closed")
+    assert sum(window.profiles["cpu"].total("samples", within="second")
+               for window in daemon.stop().windows) > 10

@@ -1,0 +1,42 @@
+#include "base/cleanup.h"
+#include "symbolizer/demangle.h"
+#include "tests/unit/check.h"
+
+static void check_short(const char *name, const char *want)
+{
+	AUTO(free) char *text = demangle(name, DEMANGLE_SHORT);
+
+	CHECK_STR(text ?: name, want ?: name);
+}
+
+TEST(demangle_drops_arguments_but_not_operators)
+{
+	check_short("_ZNSt6vectorIiSaIiEE9push_backERKi", "std::vector::push_back");
+	check_short("_ZlsIiEvR1AT_", "operator<<");
+	check_short("_ZN1AltERKS_", "A::operator<");
+	check_short("_ZN1AptEv", "A::operator->");
+	check_short("_ZN12_GLOBAL__N_11fEv", "(anonymous namespace)::f");
+	check_short("_ZZ1fiENKUliE_clEi", "f::{lambda#1}::operator()");
+	check_short("_Z1fv@plt", "f@plt");
+	check_short("_Zebra", NULL);
+}
+
+TEST(demangle_drops_rust_hashes_and_generics)
+{
+	check_short("_ZN3app4scan17h0123456789abcdefE", "app::scan");
+	check_short("_RINvCs1234_3app4scanmE", "app::scan");
+	check_short("_RNvXC3appINtB2_3BoxmENtB2_3Run2go", "<app::Box as app::Run>::go");
+}
+
+TEST(demangle_reads_swift_paths)
+{
+	check_short("$s3App5StoreC4load3keySiSS_tF", "App.Store.load");
+	check_short("$s3App5StoreV4sizeACSi_tcfC", "App.Store.__allocating_init");
+	check_short("$s3App5StoreV5countSivg", "App.Store.count.getter");
+	check_short("$s3App9FileStoreC04loadB0yyF", "App.FileStore.loadFile");
+	check_short("$sSS3AppE4trimSSyF", "Swift.String.trim");
+	check_short("$s3App3runyyFyycfU0_", "closure #2 in App.run");
+	check_short("$s3App3runyyF5innerL_yyF", NULL);
+	check_short("$s3App5StoreCMa", NULL);
+	check_short("$s3App99short", NULL);
+}
