@@ -24,7 +24,7 @@ def test_demangling(smolder, build, flags, names):
     assert stacks.from_main(sample) == ["main", GENERIC, TRAP, *names]
     assert [frame.system_name for frame in stacks.user_frames(sample)[-3:]] == RAW
     if names != RAW:
-        shown = re.findall(r"%  (.*)", run_pprof("-top", capture.paths["cpu"]))
+        shown = re.findall(r".*%  (.*)", run_pprof("-top", capture.paths["cpu"]))
         assert {GENERIC, *names} <= set(shown)
         assert capture.stderr.count(f"demangle {TRAP}") == 1
 
