@@ -4,11 +4,10 @@
 #include <setjmp.h>
 #include <string.h>
 
-/* libiberty.h has its own idea of these two. */
-#define HAVE_DECL_BASENAME 1
-#define xmemdup libiberty_xmemdup
+/* The demangler needs nothing from libiberty.h, whose allocators clash with ours. */
+#define LIBIBERTY_H
+#include <libiberty/ansidecl.h>
 #include <libiberty/demangle.h>
-#undef xmemdup
 
 #include "base/alloc.h"
 #include "base/cleanup.h"

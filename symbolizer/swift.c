@@ -138,8 +138,9 @@ static void take_identifier(struct parser *p, struct text *out)
 			size_t word = (size_t)(tolower(letter) - 'a');
 
 			more_words = islower(letter);
-			p->failed |= word >= p->nr_words;
-			if (!p->failed)
+			if (word >= MAX_WORDS || !p->words[word].start)
+				p->failed = true;
+			else
 				put_len(p, out, p->words[word].start, p->words[word].len);
 		}
 		if (take(p, "0"))

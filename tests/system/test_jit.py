@@ -1,4 +1,4 @@
-"""Generated code, named by perf maps and jitdump files in a container that ends with its process."""
+"""Generated code, named from inside a container that ends with its process."""
 import os
 from pathlib import Path
 

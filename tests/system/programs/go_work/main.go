@@ -16,7 +16,10 @@ var sink uint64
 
 //go:noinline
 func leaf(x uint64) uint64 {
-	return x*2862933555777941757 + 3
+	for i := 0; i < 4; i++ {
+		x = x*x + 3
+	}
+	return x
 }
 
 // Mostly prologue and epilogue.
