@@ -76,7 +76,9 @@ int main(int argc, char **argv)
 
 	if (is_dump) {
 		fwrite(header, sizeof(header), 1, file);
-		mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(file), 0);
+		if (mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(file), 0) ==
+		    MAP_FAILED)
+			return 1;
 	}
 	announce(file, is_dump, start, (char[8]){ "first" });
 	if (argc > 3 && spoil(path, argv[3]))
