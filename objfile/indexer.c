@@ -6,6 +6,7 @@
 #include "objfile/dwarf_units.h"
 #include "objfile/go_names.h"
 #include "objfile/go_rows.h"
+#include "objfile/inference.h"
 #include "objfile/inflate.h"
 #include "objfile/landmarks.h"
 #include "objfile/plt.h"
@@ -30,6 +31,8 @@ static void write_rows(const struct elf_file *elf, const struct go_pclntab *go,
 	elf_file_release(elf);
 	if (go)
 		go_rows_add(elf, go, &table);
+	inference_add_rows(elf, symbols, &table);
+	elf_file_release(elf);
 	row_table_write(&table, elf, writer);
 }
 

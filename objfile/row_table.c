@@ -53,6 +53,40 @@ static uint32_t rule_at(struct merger *merger, uint64_t file_off, uint64_t *unti
 	return 0;
 }
 
+bool row_table_find(const struct row_table *table, uint32_t file_off, struct unwind_rule *rule)
+{
+	for (int layer = 0; layer < NR_ROW_LAYERS; layer++) {
+		const struct layer_row *rows = table->layers[layer].items;
+		size_t low = 0;
+
+		for (size_t high = table->layers[layer].len; low < high;) {
+			size_t middle = low + (high - low) / 2;
+
+			if (rows[middle].file_off <= file_off)
+				low = middle + 1;
+			else
+				high = middle;
+		}
+		if (low && rows[low - 1].rule) {
+			memcpy(rule, interner_get(&table->rules, rows[low - 1].rule - 1),
+			       sizeof(*rule));
+			return true;
+		}
+	}
+	return false;
+}
+
+void row_table_gaps(const struct row_table *table, struct row_gaps *gaps)
+{
+	struct merger merger = { .table = table };
+
+	for (uint64_t at = 0, until; at < UINT32_MAX; at = until) {
+		if (!rule_at(&merger, at, &until))
+			vec_push(gaps, (struct row_gap){ (uint32_t)at,
+							 (uint32_t)MIN(until, UINT32_MAX) });
+	}
+}
+
 static uint32_t local_number(struct merger *merger, uint32_t granule, uint32_t id)
 {
 	struct local_rule *local = &merger->local[id];

@@ -41,8 +41,7 @@ def test_eight_threads_are_exact(smolder, build, cc, flags):
     result = capture(smolder, EVERY_CALL, "--", build("heap_threads", *flags, cc=cc), CALLS)
 
     assert_exact_for_eight_threads(result.profile)
-    if cc == "gcc":  # Debian's musl has no unwind tables
-        assert result.profile.total("alloc_objects", within=stacks.TRUNCATED) == 0
+    assert result.profile.total("alloc_objects", within=stacks.TRUNCATED) == 0
     assert result.profile.sample_types == dict(zip(TYPES, ("count", "bytes") * 2))
     assert result.stats["heap_samples_taken"] == result.profile.total("alloc_objects")
     assert "no samples lost" in result.stderr

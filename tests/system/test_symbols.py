@@ -34,9 +34,7 @@ def test_every_toolchain_gives_exact_named_stacks(smolder, build, cc, linker, sh
     profile = smolder.capture("--frequency=999", "--", program, 150).profile
 
     named = assert_chain_is_named(profile)
-    # Debian's musl has neither tables nor frame pointers, so nothing leads beyond main's caller.
-    roots = {"_start"} if cc == "gcc" else {"_start", stacks.TRUNCATED}
-    assert {stacks.user_names(sample)[0] for sample in named} <= roots
+    assert {stacks.user_names(sample)[0] for sample in named} == {"_start"}
     main = profile.mappings[0]
     assert (main.filename, main.build_id) == (str(program), elf_layout.build_id(program))
 

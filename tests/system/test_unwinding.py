@@ -112,8 +112,17 @@ def test_frame_pointers_bridge_a_file_with_no_table(smolder, build, unwinder):
 
 
 @by_tables
-def test_with_neither_a_stack_is_truncated_and_not_invented(smolder, build, unwinder):
-    result = capture(smolder, unwinder, build("deep", *NO_TABLES), 20, 300)
+@pytest.mark.parametrize("flags", [(), ("-static",)], ids=["dynamic", "static"])
+def test_with_neither_the_instructions_give_the_stack(smolder, build, unwinder, flags):
+    profile = capture(smolder, unwinder, build("deep", *NO_TABLES, *flags), 20, 300).profile
 
-    assert only_stack(result.profile, "bottom") == (TRUNCATED, "bottom")
-    assert result.stats["cpu_samples_truncated_no_rule"] >= 100
+    assert_whole(only_stack(profile, "bottom"), "main", *["descend"] * 20, "bottom")
+
+
+@by_tables
+def test_a_musl_thread_reaches_its_own_root(smolder, build, unwinder):
+    program = build("threads", "-static", cc="musl-gcc")
+    stack = only_stack(capture(smolder, unwinder, program, 150, "a", "b").profile, "worker")
+
+    assert stack[0] != TRUNCATED
+    assert stack[1:] == ("start", "named_thread", "worker")

@@ -44,7 +44,7 @@ static void check_plain_rows(const char *path)
 	check_cfa(restored, UNWIND_CFA, ARCH_REG_SP, 16);
 	CHECK_EQ(restored.regs_saved, RULE_REGS_SAVED(SAVED_AT_CFA, SAVED_SAME));
 	CHECK_EQ(fixture_rule(index, f + 70003).regs_saved, 0);
-	CHECK_EQ(fixture_rule(index, f + 70004).kind, UNWIND_NO_TABLE);
+	CHECK_EQ(fixture_rule(index, f + 70004).kind, UNWIND_UNSUPPORTED);
 	CHECK(!index_rows(index, (f + 170000) >> GRANULE_SHIFT, &size));
 	check_cfa(fixture_rule(index, fixture_offset(index, "g")), UNWIND_CFA, ARCH_REG_SP, 8);
 }
@@ -199,8 +199,7 @@ static void compare_with_libdw(const char *path)
 		Dwarf_Frame *frame;
 
 		if (dwarf_cfi_addrframe(cfi, code.p_vaddr + at, &frame) != 0) {
-			CHECK(rule.kind == UNWIND_NO_TABLE || rule.kind == UNWIND_ROOT ||
-			      (rule.kind == UNWIND_CFA && rule.cfa_off <= 24));
+			CHECK(rule.kind != UNWIND_CFA_DEREF); /* only a table gives that */
 			continue;
 		}
 		covered++;

@@ -48,7 +48,7 @@ static void check_layout(const char *compiler)
 	CHECK_STR(index_build_id(index), "0123abcd");
 	CHECK(memcmp(file.items + marked, "MARK", 4) == 0);
 	CHECK_STR(fixture_name(index, marked + 3), "marked");
-	CHECK_EQ(fixture_rule(index, marked).kind, UNWIND_NO_TABLE);
+	CHECK_EQ(fixture_rule(index, marked).kind, UNWIND_UNSUPPORTED);
 	CHECK_EQ(fixture_rule(index, fixture_offset(index, "main")).cfa_off, 8);
 	index_granules(index, &first, &end);
 	CHECK(first <= marked >> GRANULE_SHIFT && marked >> GRANULE_SHIFT < end);
@@ -159,7 +159,7 @@ TEST(indexer_roots_the_loader_but_not_a_library)
 	CHECK_EQ(fixture_rule(library, fixture_offset(library, "f")).kind, UNWIND_CFA);
 	CHECK_EQ(fixture_rule(loader, entry).kind, UNWIND_ROOT);
 	CHECK_EQ(fixture_rule(loader, entry + 15).kind, UNWIND_ROOT);
-	CHECK_EQ(fixture_rule(loader, entry + 16).kind, UNWIND_NO_TABLE);
+	CHECK_EQ(fixture_rule(loader, entry + 16).kind, UNWIND_CFA);
 }
 
 TEST(indexer_honours_sizes_and_picks_the_expected_alias)
