@@ -8,6 +8,7 @@
 /* DWARF register numbers (System V x86-64 psABI, "DWARF Register Number Mapping"). */
 #define ARCH_REG_AUX 3 /* rbx: the dynamic loader's lazy binding keeps its frame in it */
 #define ARCH_REG_FP 6
+#define ARCH_REG_SCRATCH 0 /* rax: see step_kept() */
 #define ARCH_REG_SP 7
 #define ARCH_REG_RA 16
 #define ARCH_NR_REGS 16 /* the general registers, numbered from 0 */

@@ -53,7 +53,8 @@ enum unwind_saved {
 /*
  * The CFA is the caller's stack pointer. Three more values are followed from frame to frame: the
  * return address, the frame pointer and ARCH_REG_AUX. Other registers are known only in the
- * innermost frame and in one that a signal interrupted. Unused fields are zero.
+ * innermost frame and in one that a signal interrupted, but see step_kept(). Unused fields are
+ * zero.
  */
 struct unwind_rule {
 	__s32 cfa_off;

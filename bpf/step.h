@@ -106,6 +106,15 @@ STEP_INLINE __u64 step_unhijack(const struct cursor *c, __u64 cfa)
 	return 0;
 }
 
+/*
+ * What stays known across a step by a table. OpenSSL keeps its CFA in rax over calls to helpers
+ * that spare it. A rule that counts from rax at a call vouches for that; no other rule reads it.
+ */
+STEP_INLINE __u32 step_kept(const struct cursor *c)
+{
+	return 1u << ARCH_REG_SP | (c->known & 1u << ARCH_REG_SCRATCH);
+}
+
 STEP_INLINE struct unwind_rule step_frame_pointer_rule(void)
 {
 	return (struct unwind_rule){ .kind = UNWIND_NO_TABLE,
@@ -154,7 +163,7 @@ STEP_INLINE bool step(struct step_source *source, struct cursor *c, struct unwin
 	if (!ra)
 		return false;
 
-	__u32 known = 1u << ARCH_REG_SP;
+	__u32 known = kind == UNWIND_NO_TABLE ? 1u << ARCH_REG_SP : step_kept(c);
 
 	if (step_restore(source, c, cfa, ARCH_REG_FP, RULE_FP_SAVED(rule), rule->fp_off, &fp))
 		known |= 1u << ARCH_REG_FP;
@@ -200,7 +209,7 @@ STEP_INLINE bool step_plain(struct step_source *source, struct cursor *c,
 	if (ra == c->trampoline)
 		ra = step_unhijack(c, cfa);
 	c->known =
-		1u << ARCH_REG_SP |
+		step_kept(c) |
 		step_plain_reg(source, c, ARCH_REG_FP, RULE_FP_SAVED(rule), cfa + rule->fp_off) |
 		step_plain_reg(source, c, ARCH_REG_AUX, RULE_AUX_SAVED(rule), cfa + rule->aux_off);
 	c->pc = ra - 1;

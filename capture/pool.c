@@ -138,6 +138,9 @@ void pool_need(struct pool *pool, uint32_t file, const struct index *index, uint
 	uint64_t misses = map_get_num(&pool->misses, file) + 1;
 
 	map_put_num(&pool->misses, file, misses);
-	if (misses == MISSES_BEFORE_PREFETCH)
-		pool_prefetch(pool, file, index, granule);
+	if (misses != MISSES_BEFORE_PREFETCH)
+		return;
+	pool_prefetch(pool, file, index, granule);
+	/* Its neighbours may have taken its place in the directory. */
+	load(pool, file, index, granule, pool->probes->nr_pool_units);
 }

@@ -28,7 +28,8 @@ static void add_symbol(struct elf_symbols *symbols, const struct elf_file *elf,
 	int type = ELF64_ST_TYPE(raw->st_info);
 	bool local = ELF64_ST_BIND(raw->st_info) == STB_LOCAL;
 	/* Assembly often has no .type, but a local name with no size is a mere label. */
-	bool untyped = type == STT_NOTYPE && (raw->st_size || !local);
+	bool untyped = type == STT_NOTYPE &&
+		       (raw->st_size || !local || raw->st_value == elf->header.e_entry);
 	struct elf_code code = elf_file_code(elf, raw->st_value, MAX(raw->st_size, 1));
 
 	if ((type != STT_FUNC && type != STT_GNU_IFUNC && !untyped) || !code.size ||

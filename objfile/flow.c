@@ -224,7 +224,13 @@ bool flow_follow(struct bare_code *bare, uint64_t vaddr, const struct frame_stat
 		accepted = explore(&flow, state) && is_confirmed(&flow, state);
 		for (size_t i = 0; accepted && i < flow.nodes.len; i++) {
 			const struct node *node = &flow.nodes.items[i];
-			struct unwind_rule rule = frame_state_rule(&node->state);
+			struct frame_state during = node->state;
+
+			/* A call's rule is used while the callee runs, and changes registers. */
+			if (node->insn.flow == FLOW_CALL)
+				frame_state_apply(&during, &node->insn);
+
+			struct unwind_rule rule = frame_state_rule(&during);
 
 			bare_code_set_rule(bare, node->vaddr, node->insn.size, &rule);
 		}

@@ -45,7 +45,7 @@ static void check_plain_rows(const char *path)
 	CHECK_EQ(restored.regs_saved, RULE_REGS_SAVED(SAVED_AT_CFA, SAVED_SAME));
 	CHECK_EQ(fixture_rule(index, f + 70003).regs_saved, 0);
 	CHECK_EQ(fixture_rule(index, f + 70004).kind, UNWIND_UNSUPPORTED);
-	CHECK(!index_rows(index, (f + 170000) >> GRANULE_SHIFT, &size));
+	CHECK_EQ(index_rows(index, (f + 170000) >> GRANULE_SHIFT, &size)->nr_rows, 1);
 	check_cfa(fixture_rule(index, fixture_offset(index, "g")), UNWIND_CFA, ARCH_REG_SP, 8);
 }
 
