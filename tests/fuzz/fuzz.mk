@@ -2,13 +2,14 @@
 FUZZ_TARGETS := $(patsubst tests/fuzz/fuzz_%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_MODULES := base config objfile process profile store symbolizer unwind
 FUZZ_OBJECTS := $(filter $(FUZZ_MODULES:%=%/%) $(FUZZ_MODULES:%=gen/%/%),$(OBJECTS))
+FUZZ_OBJECTS += tests/unit/sample_profile.o
 FUZZ_CFLAGS ?= -O0 -gline-tables-only
 FUZZ_SANITIZE := -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 
 .PHONY: fuzz
 fuzz: $(FUZZ_TARGETS:%=%.seeds)
 
-$(eval $(call object_rules,fuzz/obj,$$(CLANG) $$(FUZZ_CFLAGS) $$(FUZZ_SANITIZE)))
+$(eval $(call object_rules,fuzz/obj,$$(CLANG) $$(FUZZ_CFLAGS) -ffunction-sections $$(FUZZ_SANITIZE)))
 
 $(BUILD)/fuzz/obj/parsers.a: $(FUZZ_OBJECTS:%=$(BUILD)/fuzz/obj/%)
 	$(call say,AR,$@)
@@ -17,7 +18,7 @@ $(BUILD)/fuzz/obj/parsers.a: $(FUZZ_OBJECTS:%=$(BUILD)/fuzz/obj/%)
 $(FUZZ_TARGETS): $(BUILD)/fuzz/%: $(addprefix $(BUILD)/fuzz/obj/,tests/fuzz/fuzz_%.o \
 				  tests/fuzz/fuzz.o parsers.a)
 	$(call say,LINK,$@)
-	$(Q)$(CLANG) $(FUZZ_SANITIZE) -fuse-ld=lld -o $@ $^ $(LIBS)
+	$(Q)$(CLANG) $(FUZZ_SANITIZE) -fuse-ld=lld -Wl,--gc-sections -o $@ $^ $(LIBS)
 
 $(BUILD)/fuzz/%.seeds: $(BUILD)/fuzz/%
 	$(call say,SEEDS,$@)

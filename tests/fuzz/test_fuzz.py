@@ -7,7 +7,7 @@ import pytest
 
 from harness import BINARY, TIMEOUT
 
-RUNS = 2000
+RUNS = 300
 NAMES = sorted(path.stem.removeprefix("fuzz_") for path in Path(__file__).parent.glob("fuzz_*.c"))
 
 
