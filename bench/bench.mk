@@ -19,3 +19,17 @@ $(BUILD)/name-offsets: $(addprefix $(BUILD)/obj/,bench/name_offsets.o \
 		       $(filter base/% objfile/%,$(OBJECTS)))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/stack-check: $(addprefix $(BUILD)/obj/,bench/stack_check.o \
+		      $(filter base/% objfile/% process/% unwind/%,$(OBJECTS)))
+	$(call say,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+.PHONY: bench-stacks
+bench-stacks: $(BUILD)/stack-check
+	$(Q)$< 2000 xz -T1 -c $$($(CXX) -print-prog-name=cc1plus)
+	$(Q)$< 2000 sqlite3 :memory: '.read bench/orders.sql'
+	$(Q)$< 2000 perl -e 'my %h; $$h{$$_} = s/(\d)/<$$1>/gr for 1 .. 300000; sort values %h'
+	$(Q)$< 2000 $(PYTHON) -c 'import json; [json.loads(json.dumps([n] * 50)) for n in range(99999)]'
+	$(Q)$< 2000 $$($(CXX) -print-prog-name=cc1plus) -quiet -O2 -D_GNU_SOURCE -o /dev/null \
+		-imultiarch $$($(CXX) -print-multiarch) -include regex /dev/null
