@@ -1,5 +1,7 @@
 #include "objfile/flow.h"
 
+#include <assert.h>
+
 #define MAX_NODES 65536
 #define MAX_CUTS 32
 #define CALL_ALIGN 16
@@ -102,6 +104,7 @@ static bool revisit(struct flow *flow, uint32_t number, const struct frame_state
 {
 	struct node *node = &flow->nodes.items[number];
 
+	assert(flow->nodes.items);
 	if (frame_state_conflicts(&node->state, state))
 		return blame_either(flow, node, last_call);
 	if (frame_state_merge(&node->state, state))

@@ -8,7 +8,6 @@
 /* Where layers overlap, the earlier one wins. */
 enum row_layer {
 	LAYER_SIGRETURN, /* musl's generated CFI takes the trampoline for a plain function */
-	LAYER_GO,
 	LAYER_EH_FRAME,
 	LAYER_ENTRY,
 	LAYER_GO, /* Go's own .debug_frame knows nothing of rbp, roots or other stacks */
