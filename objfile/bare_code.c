@@ -8,8 +8,6 @@
 #define FUNCTION_ALIGN 16
 /* In more code than this, looking between all the functions would read the whole file. */
 #define MAX_CLOSELY_READ (4u << 20)
-/* Such a span is a runtime's generated code, like V8's builtins, which keeps frame pointers. */
-#define MAX_SPAN_IN_LARGE_TEXT (512u << 10)
 
 static int compare_code(const void *left, const void *right)
 {
@@ -38,7 +36,7 @@ static void add_span(struct bare_code *bare, const struct elf_code *text, struct
 	size_t total = total_bytes(bare);
 	bool is_alignment = code.size < FUNCTION_ALIGN && end % FUNCTION_ALIGN == 0;
 
-	if (text->size > MAX_CLOSELY_READ && (is_alignment || code.size > MAX_SPAN_IN_LARGE_TEXT))
+	if ((is_alignment && text->size > MAX_CLOSELY_READ) || code.size > bare->max_span)
 		return;
 	if (code.size > MAX_BARE_BYTES - total)
 		return;
@@ -52,13 +50,13 @@ static void add_span(struct bare_code *bare, const struct elf_code *text, struct
 }
 
 void bare_code_init(struct bare_code *bare, const struct elf_file *elf,
-		    const struct row_table *table)
+		    const struct row_table *table, uint32_t max_span)
 {
 	VEC(struct elf_code) texts = { 0 };
 	struct row_gaps gaps = { 0 };
 	size_t next = 0;
 
-	*bare = (struct bare_code){ .elf = elf, .table = table };
+	*bare = (struct bare_code){ .elf = elf, .table = table, .max_span = max_span };
 	/* An executable segment may hold constants too. */
 	vec_for_each(section, &elf->sections) {
 		struct elf_code code = elf_file_code(elf, section->sh_addr, section->sh_size);

@@ -29,11 +29,12 @@ struct bare_code {
 	struct interner rules;
 	struct map dead_ends; /* the addresses of functions that seem never to return */
 	uint64_t decodes_left;
+	uint32_t max_span;
 };
 
-/* Finds the gaps in @table, which it borrows. Those beyond a limit on their total are left out. */
+/* Finds the gaps in @table, which it borrows. Those over @max_span, or a total, are left out. */
 void bare_code_init(struct bare_code *bare, const struct elf_file *elf,
-		    const struct row_table *table);
+		    const struct row_table *table, uint32_t max_span);
 void bare_code_fini(struct bare_code *bare);
 
 /* NULL if @vaddr is not bare code. */

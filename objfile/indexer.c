@@ -31,7 +31,7 @@ static void write_rows(const struct elf_file *elf, const struct go_pclntab *go,
 	elf_file_release(elf);
 	if (go)
 		go_rows_add(elf, go, &table);
-	inference_add_rows(elf, symbols, &table);
+	inference_add_rows(elf, symbols, INFERENCE_MAX_SPAN, &table);
 	elf_file_release(elf);
 	row_table_write(&table, elf, writer);
 }

@@ -208,7 +208,7 @@ static void add_rows(struct bare_code *bare, const struct bare_span *span, bool 
 }
 
 void inference_add_rows(const struct elf_file *elf, const struct elf_symbols *symbols,
-			struct row_table *table)
+			uint32_t max_span, struct row_table *table)
 {
 	AUTO(bare_code) struct bare_code bare = { 0 };
 	bool has_tables = table->layers[LAYER_EH_FRAME].len || table->layers[LAYER_DEBUG_FRAME].len;
@@ -216,7 +216,7 @@ void inference_add_rows(const struct elf_file *elf, const struct elf_symbols *sy
 	/* Go switches stacks in ways that its instructions do not show. */
 	if (elf_file_section(elf, ".note.go.buildid") && !table->layers[LAYER_GO].len)
 		return;
-	bare_code_init(&bare, elf, table);
+	bare_code_init(&bare, elf, table, max_span);
 	if (!bare.spans.len)
 		return;
 	mark_symbols(&bare, symbols);

@@ -4,6 +4,9 @@
 #include "objfile/elf_symbols.h"
 #include "objfile/row_table.h"
 
-/* Fills the gaps that the other layers of @table have left, so it comes after them all. */
+/* Other files wait while one is parsed. This takes in musl, and leaves out V8's builtins. */
+#define INFERENCE_MAX_SPAN (512u << 10)
+
+/* Fills the gaps of up to @max_span bytes that the other layers have left, so it comes last. */
 void inference_add_rows(const struct elf_file *elf, const struct elf_symbols *symbols,
-			struct row_table *table);
+			uint32_t max_span, struct row_table *table);

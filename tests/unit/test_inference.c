@@ -139,7 +139,7 @@ static void compare_with_tables(const char *name)
 	cfi_add_rows(&elf, 0, &told);
 	plt_add(&elf, &symbols, &inferred);
 	landmarks_add(&elf, &symbols, &inferred);
-	inference_add_rows(&elf, &symbols, &inferred);
+	inference_add_rows(&elf, &symbols, UINT32_MAX, &inferred);
 
 	const Elf64_Shdr *text = elf_file_section(&elf, ".text");
 
