@@ -40,7 +40,7 @@ say = $(if $(V),,@printf '  %-8s %s\n' $(1) $(2))
 .SECONDARY:
 .PHONY: all install uninstall clean
 
-all: $(BUILD)/smolder
+all: $(BUILD)/smolder $(BUILD)/libsmolder-heap.so
 
 $(BUILD)/smolder: $(OBJECTS:%=$(BUILD)/obj/%)
 	$(call say,LINK,$@)
@@ -59,6 +59,17 @@ $(BUILD)/$(1)/gen/%.o: $(BUILD)/gen/%.c | $(GENERATED)
 	$(Q)$(2) $$(ALL_CPPFLAGS) -c $$< -o $$@
 endef
 $(eval $(call object_rules,obj,$$(CC) $$(HARDEN_CFLAGS) $$(CFLAGS)))
+
+# It is loaded into programs of any age, on glibc and musl, so it asks little of either. It must
+# stay loaded once anything may have called it, and its unwind tables carry exceptions through it.
+PRELOAD_CFLAGS := -O2 -fPIC -fno-builtin -fno-stack-protector -U_FORTIFY_SOURCE \
+		  -fasynchronous-unwind-tables -fvisibility=hidden -ftls-model=initial-exec
+$(eval $(call object_rules,pic,$$(CC) $$(CFLAGS) $$(PRELOAD_CFLAGS)))
+
+$(BUILD)/libsmolder-heap.so: $(patsubst %.c,$(BUILD)/pic/%.o,$(wildcard preload/*.c))
+	$(call say,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) -shared $(LDFLAGS) -Wl,-z,defs,-z,relro,-z,now,-z,nodelete,--build-id \
+		-o $@ $^
 
 $(BUILD)/gen/%.pb-c.c: %.proto
 	$(call say,PROTOC,$@)
@@ -79,9 +90,10 @@ $(BUILD)/gen/bpf/%.skel.h: $(BUILD)/bpf/%.bpf.o
 
 install: all
 	install -D -m 755 $(BUILD)/smolder $(DESTDIR)$(PREFIX)/bin/smolder
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/smolder $(BUILD)/libsmolder-heap.so
 
 uninstall:
-	rm -f $(DESTDIR)$(PREFIX)/bin/smolder
+	rm -f $(DESTDIR)$(PREFIX)/bin/smolder $(DESTDIR)$(PREFIX)/lib/smolder/libsmolder-heap.so
 
 clean:
 	rm -rf $(BUILD)

@@ -1,6 +1,7 @@
 #include "agent/command.h"
 
 #include <asm/prctl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -8,13 +9,29 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "preload/abi.h"
 
 #define LOADER_LIMIT_NS (3 * NS_PER_SEC)
 #define STATUS_CANNOT_RUN 126
 #define STATUS_NOT_FOUND 127
+
+/* A library that the command's user cannot read would only make the loader complain. */
+static void preload(const char *library, uint64_t sample_bytes)
+{
+	const char *others = getenv("LD_PRELOAD");
+	AUTO(free)
+	char *list = others && *others ? xasprintf("%s:%s", library, others) : xstrdup(library);
+	AUTO(free) char *rate = xasprintf("%" PRIu64, sample_bytes);
+
+	if (access(library, R_OK) < 0 || strpbrk(library, ": "))
+		return;
+	setenv("LD_PRELOAD", list, 1);
+	setenv(LIBRARY_RATE_VARIABLE, rate, 1);
+}
 
 static __attribute__((noreturn)) void run_child(int channel, const struct command_options *options)
 {
@@ -27,6 +44,8 @@ static __attribute__((noreturn)) void run_child(int channel, const struct comman
 
 	if (code == 0 && options->stdout_to_stderr && dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
 		code = -errno;
+	if (options->heap_library)
+		preload(options->heap_library, options->heap_sample_bytes);
 	if (code == 0) {
 		execvp(options->argv[0], options->argv);
 		code = -errno;

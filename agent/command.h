@@ -17,6 +17,8 @@ struct command_options {
 	char **argv;
 	const struct invoker *as; /* NULL to keep our own user */
 	bool stdout_to_stderr;	  /* because its output would corrupt a profile on stdout */
+	const char *heap_library; /* to preload, or NULL */
+	uint64_t heap_sample_bytes;
 };
 
 /* Forks a child that waits for command_exec(). */

@@ -4,9 +4,10 @@
 #include "base/text.h"
 #include "unwind/unwind.h"
 
-static const enum profile_kind profile_kind_of[NR_SAMPLE_KINDS] = {
+const enum profile_kind convert_profile_kinds[NR_SAMPLE_KINDS] = {
 	[SAMPLE_CPU] = PROFILE_CPU,
 	[SAMPLE_ALLOC] = PROFILE_MEMORY,
+	[SAMPLE_FAULT] = PROFILE_FAULTS,
 };
 
 struct stack {
@@ -39,6 +40,28 @@ static bool ends_at_root(const struct trace *trace)
 	return unwind_find_rule(&rows).kind == UNWIND_ROOT;
 }
 
+static bool is_allocator(const struct mapping *mapping, uint64_t addr)
+{
+	const struct index *index = mapping_index(mapping);
+	struct index_frame frame;
+
+	return mapping->is_heap_library ||
+	       (index && index_frames(index, mapping_file_off(mapping, addr), &frame, 1) &&
+		(text_starts_with(frame.name, "_Znw") || text_starts_with(frame.name, "_Zna")));
+}
+
+/* An allocation's stack starts at the caller of malloc or of new, whichever source saw it. */
+static size_t first_user_frame(const struct trace *trace, size_t nr_user)
+{
+	const uint64_t *user = trace_user_frames(trace);
+	size_t first = 0;
+
+	while (trace->head.kind == SAMPLE_ALLOC && first < nr_user &&
+	       is_allocator(trace_mapping(trace, user[first]), user[first]))
+		first++;
+	return first;
+}
+
 static struct symbolized name_user_frame(struct symbolizer *symbolizer, const struct jit *jit,
 					 const struct trace *trace, uint64_t addr)
 {
@@ -66,7 +89,7 @@ static void name_stack(struct symbolizer *symbolizer, const struct jit *jit,
 	/* Every kernel frame but the first is a return address. */
 	for (size_t i = 0; i < trace->head.nr_kernel; i++)
 		push(stack, symbolizer_kernel(symbolizer, trace->frames[i] - (i > 0)));
-	for (size_t i = 0; i < nr_user; i++)
+	for (size_t i = first_user_frame(trace, nr_user); i < nr_user; i++)
 		push(stack, name_user_frame(symbolizer, jit, trace, user[i]));
 	if (!stack->len && stack->end == STACK_WHOLE)
 		stack->end = STACK_STUCK;
@@ -96,6 +119,8 @@ static size_t make_labels(struct profile *profile, const struct trace *trace, bo
 	labels[count++] = profile_label_num(profile, PROFILE_LABEL_PID, trace->process->pid);
 	labels[count++] = profile_label_str(profile, PROFILE_LABEL_COMM, comm);
 	labels[count++] = profile_label_str(profile, PROFILE_LABEL_THREAD, thread_name);
+	if (trace->head.kind == SAMPLE_ALLOC && trace->process->in_use_since_ns == IN_USE_UNKNOWN)
+		labels[count++] = profile_label_str(profile, PROFILE_LABEL_IN_USE, "unknown");
 	if (with_service) {
 		AUTO(free) char *service = service_of(trace);
 
@@ -118,13 +143,15 @@ static void add_row(struct symbolizer *symbolizer, const struct window_row *row,
 	int64_t count = whole_count(row->taken);
 	int64_t values[PROFILE_KIND_MAX_TYPES] = { count, (int64_t)row->taken.bytes,
 						   whole_count(in_use), (int64_t)in_use.bytes };
-	struct profile_label labels[4];
+	struct profile_label labels[5];
 	struct stack stack;
 
 	if (!row->taken.count && !in_use.count)
 		return;
 	if (profile->kind == PROFILE_CPU)
 		values[1] = count * profile->period;
+	if (profile->kind == PROFILE_FAULTS)
+		values[0] = count * profile->period;
 	name_stack(symbolizer, options->jit, row, &stack);
 	profile_add_sample(profile, &(struct profile_sample){
 					    .locations = stack.locations,
@@ -190,7 +217,7 @@ void convert_window(const struct window *window, const struct convert_options *o
 {
 	for (enum sample_kind kind = 0; kind < NR_SAMPLE_KINDS; kind++) {
 		AUTO(symbolizer) struct symbolizer symbolizer = {};
-		struct profile *profile = profiles[profile_kind_of[kind]];
+		struct profile *profile = profiles[convert_profile_kinds[kind]];
 
 		if (!profile)
 			continue;
@@ -204,4 +231,18 @@ void convert_window(const struct window *window, const struct convert_options *o
 	demangler_trim(options->symbolizer.demangler);
 	stats->windows++;
 	stats->lost_in_window += window->lost;
+}
+
+void convert_finish_memory(struct profile *profile)
+{
+	bool some_unknown = false;
+
+	for (size_t i = 0; i < profile_nr_samples(profile) && !some_unknown; i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+
+		some_unknown = profile_sample_label(profile, &sample, PROFILE_LABEL_IN_USE);
+	}
+	if (some_unknown &&
+	    !profile_total(profile, (size_t)profile_find_type(profile, "inuse_objects")))
+		profile_drop_snapshots(profile);
 }

@@ -14,8 +14,12 @@ struct convert_options {
 	bool more_to_come;
 };
 
+extern const enum profile_kind convert_profile_kinds[NR_SAMPLE_KINDS];
+
 /* Has the names of @window's generated code read. Convert it once @jit has done that. */
 void convert_prepare(const struct window *window, struct jit *jit);
 /* Adds to @profiles, which are by kind and may be NULL, and counts in @stats. */
 void convert_window(const struct window *window, const struct convert_options *options,
 		    struct profile *const profiles[NR_PROFILE_KINDS], struct stats *stats);
+/* Call it after the last window. In-use figures that nobody knows are left out, and not zero. */
+void convert_finish_memory(struct profile *profile);

@@ -114,10 +114,13 @@ static int start(struct oneshot *run, struct error *err)
 {
 	const struct config *config = run->config;
 	struct invoker invoker = invoker_find();
+	AUTO(free) char *heap_library = recorder_command_library(config);
 	struct command_options options = {
 		.argv = config->command,
 		.as = invoker.via_sudo && !config->as_root ? &invoker : NULL,
 		.stdout_to_stderr = writes_to_stdout(run),
+		.heap_library = heap_library,
+		.heap_sample_bytes = config->heap_sample_bytes,
 	};
 
 	/* The child comes first, so that it inherits nothing of ours. */

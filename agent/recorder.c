@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "heap/heap.h"
+#include "heap/library.h"
 #include "process/procfs.h"
 
 #define KIB UINT64_C(1024)
@@ -36,7 +37,10 @@ struct recorder {
 	struct objfiles *files;
 	struct workers *workers;
 	struct capture *capture;
-	struct heap *heap; /* NULL unless memory is profiled */
+	struct heap *heap; /* NULL if no heap is profiled */
+	struct governor_limits limits;
+	char *command_library;
+	uint64_t heap_due_ns;
 	struct demangler demangler;
 	struct jit *jit;
 	struct window *held; /* until the names of its generated code have been read */
@@ -46,11 +50,6 @@ struct recorder {
 	bool stopped;
 	struct stats stats;
 };
-
-static bool wants(const struct config *config, enum profile_kind kind)
-{
-	return config->kinds & PROFILE_KIND_BIT(kind);
-}
 
 static uint64_t period_ns(const struct config *config)
 {
@@ -128,11 +127,52 @@ static void take_notice(void *ctx, const struct notice_record *notice)
 		heap_notice(recorder->heap, notice);
 }
 
+static bool uses_library(const struct config *config)
+{
+	/* The daemon takes what costs nothing without being asked. */
+	return (config_wants(config, PROFILE_MEMORY) || !config->oneshot) &&
+	       config->heap_mode != CONFIG_HEAP_UPROBE && config->heap_mode != CONFIG_HEAP_OFF;
+}
+
+static bool uses_uprobes(const struct config *config)
+{
+	return config_wants(config, PROFILE_MEMORY) &&
+	       (config->heap_mode == CONFIG_HEAP_AUTO || config->heap_mode == CONFIG_HEAP_UPROBE);
+}
+
+char *recorder_command_library(const struct config *config)
+{
+	return config->command && uses_library(config) ? library_find() : NULL;
+}
+
+static int start_heap(struct recorder *recorder, struct error *err)
+{
+	const struct config *config = recorder->config;
+
+	recorder->command_library = recorder_command_library(config);
+	recorder->limits.may_probe_fully = capture_probes(recorder->capture)->multi_links;
+	return heap_new(
+		&(struct heap_options){
+			.use_library = uses_library(config),
+			.use_uprobes = uses_uprobes(config),
+			.asked = config_wants(config, PROFILE_MEMORY),
+			.whole_host = !config->pids.len && !config->cgroups.len && !config->command,
+			.mean_bytes = config->heap_sample_bytes,
+			.limits = config->heap_overhead_ppm ? &recorder->limits : NULL,
+			.command_library = recorder->command_library,
+			.capture = recorder->capture,
+			.workers = recorder->workers,
+		},
+		&recorder->heap, err);
+}
+
 /* Room for the copied stacks that can arrive while the loop is busy for an eighth of a second. */
 static uint64_t ring_bytes(const struct config *config, bool dense_heap)
 {
 	uint64_t samples = config->frequency_hz * (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) / 8;
-	uint64_t least = dense_heap ? 32 * MIB : wants(config, PROFILE_MEMORY) ? 4 * MIB : MIB;
+	uint64_t least = dense_heap					? 32 * MIB :
+			 config->kinds != PROFILE_KIND_BIT(PROFILE_CPU) ? 4 * MIB :
+									  MIB;
 
 	return MIN(MAX(samples * 16 * KIB, least), MAX(least, 16 * MIB));
 }
@@ -140,13 +180,23 @@ static uint64_t ring_bytes(const struct config *config, bool dense_heap)
 static int start_capture(struct recorder *recorder, struct error *err)
 {
 	const struct config *config = recorder->config;
-	bool heap = wants(config, PROFILE_MEMORY);
+	bool heap = uses_library(config) || uses_uprobes(config);
+	bool has_targets = config->pids.len || config->cgroups.len || config->command;
 	bool dense_heap = heap && config->heap_sample_bytes < DENSE_HEAP_SAMPLING;
+
+	if (config->heap_overhead_ppm)
+		recorder->limits = governor_limits((double)config->heap_overhead_ppm / 1e6,
+						   config->heap_sample_bytes);
 
 	struct capture_options options = {
 		.probes = {
-			.cpu = wants(config, PROFILE_CPU),
+			.cpu = config_wants(config, PROFILE_CPU),
+			.faults = config_wants(config, PROFILE_FAULTS),
 			.heap = heap,
+			.heap_is_busy = config_wants(config, PROFILE_MEMORY),
+			.heap_peaks = config->heap_snapshot == CONFIG_SNAPSHOT_PEAK,
+			.budget_slowness = recorder->limits.slowness,
+			.budget_credit_ns = recorder->limits.credit_ns,
 			.frame_pointers_only = config->unwinder == CONFIG_UNWINDER_FP,
 			.samples_per_window = config->interval_ns / period_ns(config),
 			.ring_bytes = ring_bytes(config, dense_heap),
@@ -156,14 +206,14 @@ static int start_capture(struct recorder *recorder, struct error *err)
 					    dense_heap ? 512 * KIB : 32 * KIB,
 			.by_pid = config->pids.len || recorder->command_pid,
 			.follow_forks = recorder->command_pid,
-			
 			.nr_cgroups = recorder->targets->cgroups.len,
 		},
 		.period_ns = period_ns(config),
+		.fault_period = config->fault_period,
 		.copy_only = config->unwinder != CONFIG_UNWINDER_AUTO,
 		.patience_ns = (config->oneshot ? 30 : 2) * NS_PER_SEC,
 		/* A new process's allocations go unseen until we have heard of it. */
-		.event_pause_ns = (heap ? 0 : config->oneshot ? 10 : 100) * NS_PER_MS,
+		.event_pause_ns = (uses_uprobes(config) && has_targets ? 0 : config->oneshot ? 10 : 100) * NS_PER_MS,
 		.max_held_bytes = (config->oneshot ? 64 : 8) * MIB,
 		.files = recorder->files,
 		.workers = recorder->workers,
@@ -175,9 +225,7 @@ static int start_capture(struct recorder *recorder, struct error *err)
 
 	if (capture_new(&options, &recorder->capture, err) < 0)
 		return error_code(err);
-	if (!heap)
-		return 0;
-	return heap_new(recorder->capture, recorder->workers, &recorder->heap, err);
+	return heap ? start_heap(recorder, err) : 0;
 }
 
 static void add_heap_target(void *heap, pid_t pid)
@@ -208,9 +256,11 @@ int recorder_new(const struct config *config, const struct targets *targets, pid
 {
 	AUTO(recorder) struct recorder *recorder = xmalloc(sizeof(*recorder));
 
-	*recorder = (struct recorder){
-		.config = config, .targets = targets, .command_pid = command_pid, .signal_fd = -1
-	};
+	*recorder = (struct recorder){ .config = config,
+				       .targets = targets,
+				       .command_pid = command_pid,
+				       .signal_fd = -1,
+				       .heap_due_ns = UINT64_MAX };
 	recorder->demangler.style = demangle_styles[config->demangle];
 	recorder->hurry_ns = UINT64_MAX;
 	mallopt(M_ARENA_MAX, 1); /* the other threads seldom allocate */
@@ -241,15 +291,8 @@ void recorder_free(struct recorder *recorder)
 	objfiles_stop(recorder->files);
 	demangler_fini(&recorder->demangler);
 	cleanup_fd(&recorder->signal_fd);
+	free(recorder->command_library);
 	free(recorder);
-}
-
-static void notice_unprobed(const struct recorder *recorder, pid_t pid)
-{
-	if (pid && !heap_is_probed(recorder->heap, pid))
-		log_warn("pid %d has no malloc that we can see, so its heap is not profiled; "
-			 "a static program needs its symbol table",
-			 pid);
 }
 
 struct recorder_signal recorder_settle(struct recorder *recorder)
@@ -263,15 +306,15 @@ struct recorder_signal recorder_settle(struct recorder *recorder)
 		heap_add_target(recorder->heap, *pid, HEAP_NAMED);
 	if (recorder->command_pid)
 		heap_add_target(recorder->heap, recorder->command_pid, HEAP_IN_TREE);
-	heap_run(recorder->heap);
+	recorder->heap_due_ns = heap_run(recorder->heap, clock_mono_ns());
+	if (!config_wants(recorder->config, PROFILE_MEMORY))
+		return signal;
 	while (!heap_settled(recorder->heap) && clock_mono_ns() < limit_ns) {
 		signal = recorder_wait(recorder, limit_ns, -1);
 		if (signal.number && signal.number != SIGCHLD)
 			return signal;
 	}
-	vec_for_each(pid, &recorder->config->pids)
-		notice_unprobed(recorder, *pid);
-	notice_unprobed(recorder, recorder->command_pid);
+	heap_explain_unseen(recorder->heap);
 	return signal;
 }
 
@@ -307,7 +350,9 @@ struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_n
 		[JIT] = { jit_fd(recorder->jit), POLLIN },
 		[WAKE] = { wake_fd, POLLIN },
 	};
-	bool sweeps = (recorder->heap || recorder->targets->cgroups.len) && !recorder->stopped;
+	bool sweeps = (config_wants(recorder->config, PROFILE_MEMORY) ||
+		       recorder->targets->cgroups.len) &&
+		      !recorder->stopped;
 	uint64_t now_ns = clock_mono_ns();
 	uint64_t due_ns = capture_prepare(recorder->capture, fds + CAPTURE, now_ns);
 
@@ -315,6 +360,7 @@ struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_n
 	due_ns = MIN(due_ns, jit_due_ns(recorder->jit));
 	if (recorder->held)
 		due_ns = MIN(due_ns, MIN(recorder->held_until_ns, recorder->hurry_ns));
+	due_ns = MIN(due_ns, recorder->heap_due_ns);
 
 	struct timespec timeout = timespec_from_ns(due_ns - MIN(due_ns, now_ns));
 
@@ -332,7 +378,7 @@ struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_n
 	if (recorder->heap && recorder->stopped && !capture_is_draining(recorder->capture))
 		heap_stop(recorder->heap);
 	if (recorder->heap)
-		heap_run(recorder->heap);
+		recorder->heap_due_ns = heap_run(recorder->heap, clock_mono_ns());
 	return fds[SIGNALS].revents ? read_signal(recorder->signal_fd) : (struct recorder_signal){};
 }
 
@@ -348,6 +394,8 @@ void recorder_close_window(struct recorder *recorder)
 	if (!recorder_has_closed_windows(recorder))
 		allow_time_for_lines(recorder);
 	capture_close_window(recorder->capture);
+	if (clock_mono_ns() >= recorder->sweep_due_ns)
+		sweep(recorder);
 }
 
 void recorder_stop(struct recorder *recorder)
@@ -399,6 +447,24 @@ static struct window *take_named_window(struct recorder *recorder)
 	return TAKE(recorder->held);
 }
 
+static void add_missing_profiles(const struct config *config, const struct window *window,
+				 struct profile_set *set)
+{
+	const uint64_t periods[NR_PROFILE_KINDS] = { [PROFILE_CPU] = period_ns(config),
+						     [PROFILE_MEMORY] = config->heap_sample_bytes,
+						     [PROFILE_FAULTS] = config->fault_period };
+	unsigned int kinds = config->kinds;
+
+	vec_for_each(row, &window->rows)
+		kinds |= PROFILE_KIND_BIT(convert_profile_kinds[row->trace->head.kind]);
+	for (enum profile_kind kind = 0; kind < NR_PROFILE_KINDS; kind++) {
+		if ((kinds & PROFILE_KIND_BIT(kind)) && !set->of[kind]) {
+			set->of[kind] = profile_new(kind);
+			set->of[kind]->period = (int64_t)periods[kind];
+		}
+	}
+}
+
 bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 {
 	const struct config *config = recorder->config;
@@ -411,13 +477,9 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 
 	if (!window)
 		return false;
-	for (enum profile_kind kind = 0; kind < NR_PROFILE_KINDS; kind++) {
-		if (!wants(config, kind) || set->of[kind])
-			continue;
-		set->of[kind] = profile_new(kind);
-		set->of[kind]->period = (int64_t)(kind == PROFILE_CPU ? period_ns(config) :
-									config->heap_sample_bytes);
-	}
+	if (recorder->heap)
+		heap_finish_window(recorder->heap, window);
+	add_missing_profiles(config, window, set);
 
 	bool is_last = recorder->stopped && !recorder_has_closed_windows(recorder);
 	struct convert_options options = {
@@ -432,6 +494,8 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 	};
 
 	convert_window(window, &options, set->of, &recorder->stats);
+	if (set->of[PROFILE_MEMORY] && !options.more_to_come)
+		convert_finish_memory(set->of[PROFILE_MEMORY]);
 	if (is_last && config->oneshot && lines_pending)
 		log_info("files whose lines were not read in time: %zu; see --lines-wait",
 			 lines_pending);

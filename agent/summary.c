@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "agent/convert.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "profile/ranking.h"
@@ -18,7 +19,8 @@ void summary_progress(const struct stats *stats, uint64_t elapsed_ns, uint64_t l
 	/* The cursor goes back to the margin, so that a command's output starts there. */
 	fprintf(stderr, "\033[Ksmolder: %" PRIu64 "%s s, %" PRIu64 " samples (Ctrl-C to finish)\r",
 		elapsed_ns / NS_PER_SEC, limit,
-		stats->bpf[BPF_CPU_SAMPLES] + stats->bpf[BPF_ALLOC_SAMPLES]);
+		stats->bpf[BPF_CPU_SAMPLES] + stats->bpf[BPF_ALLOC_SAMPLES] +
+			stats->bpf[BPF_FAULT_SAMPLES]);
 }
 
 void summary_clear_progress(void)
@@ -63,36 +65,52 @@ static int64_t total_of(const struct profile *profile, const char *type)
 	return profile_total(profile, (size_t)profile_find_type(profile, type));
 }
 
-void summary_profile(const struct profile *profile, const struct stats *all)
+static void print_memory(const struct profile *profile, uint64_t objects, double seconds)
 {
-	bool is_cpu = profile->kind == PROFILE_CPU;
-	const struct kind_stats *stats = &all->kinds[is_cpu ? SAMPLE_CPU : SAMPLE_ALLOC];
-	double seconds = (double)profile->duration_ns / NS_PER_SEC;
+	bool has_in_use = profile_find_type(profile, "inuse_space") >= 0;
 	char allocated[32], in_use[32];
 
-	if (!stats->samples) {
-		fprintf(stderr, "smolder: no %s in %.1f s; %s\n",
-			is_cpu ? "CPU samples" : "sampled allocations", seconds,
-			is_cpu ? "the target was idle, or too brief for --frequency" :
-				 "lower --heap-sample-bytes to see less than that");
+	fprintf(stderr, "smolder: %s in %" PRIu64 " allocations in %.1f s, %s in use\n",
+		text_bytes(allocated, sizeof(allocated), (double)total_of(profile, "alloc_space")),
+		objects, seconds,
+		has_in_use ? text_bytes(in_use, sizeof(in_use),
+					(double)total_of(profile, "inuse_space")) :
+			     "an unknown amount");
+	print_top(profile, "alloc_space", "bytes allocated by");
+	if (has_in_use)
+		print_top(profile, "inuse_space", "bytes in use from");
+}
+
+void summary_profile(const struct profile *profile, const struct stats *all)
+{
+	static const char *const when_empty[NR_PROFILE_KINDS][2] = {
+		[PROFILE_CPU] = { "CPU samples",
+				  "the target was idle, or too brief for --frequency" },
+		[PROFILE_MEMORY] = { "sampled allocations",
+				     "lower --heap-sample-bytes to see less than that" },
+		[PROFILE_FAULTS] = { "sampled page faults",
+				     "lower --fault-period to see fewer than that" },
+	};
+	const struct kind_stats *stats = all->kinds;
+	double seconds = (double)profile->duration_ns / NS_PER_SEC;
+
+	while (convert_profile_kinds[stats - all->kinds] != profile->kind)
+		stats++;
+	if (!profile_nr_samples(profile)) {
+		fprintf(stderr, "smolder: no %s in %.1f s; %s\n", when_empty[profile->kind][0],
+			seconds, when_empty[profile->kind][1]);
 		return;
 	}
-	if (is_cpu)
+	if (profile->kind == PROFILE_CPU) {
 		fprintf(stderr, "smolder: %" PRIu64 " samples, %.2f s of CPU in %.1f s\n",
 			stats->samples, (double)total_of(profile, "cpu") / NS_PER_SEC, seconds);
-	else
-		fprintf(stderr,
-			"smolder: %s in %" PRIu64 " allocations in %.1f s, %s still in use\n",
-			text_bytes(allocated, sizeof(allocated),
-				   (double)total_of(profile, "alloc_space")),
-			stats->samples, seconds,
-			text_bytes(in_use, sizeof(in_use),
-				   (double)total_of(profile, "inuse_space")));
-	if (is_cpu) {
 		print_top(profile, "cpu", "function");
+	} else if (profile->kind == PROFILE_FAULTS) {
+		fprintf(stderr, "smolder: %" PRId64 " page faults in %.1f s\n",
+			total_of(profile, "faults"), seconds);
+		print_top(profile, "faults", "faults in");
 	} else {
-		print_top(profile, "alloc_space", "bytes allocated by");
-		print_top(profile, "inuse_space", "bytes still in use from");
+		print_memory(profile, stats->samples, seconds);
 	}
 	fprintf(stderr,
 		"smolder: stacks: %.1f%% whole, %.1f%% fully named, %.1f%% walked in the kernel\n",

@@ -40,12 +40,6 @@ int targets_init(struct targets *targets, const struct config *config, struct er
 			return error_wrap(err, "--cgroup");
 		vec_push(&targets->cgroups, dir);
 	}
-	/* A trap on every malloc of every process would bring the host to its knees. */
-	if ((config->kinds & PROFILE_KIND_BIT(PROFILE_MEMORY)) && !config->command &&
-	    !config->pids.len && !config->cgroups.len)
-		return error_msg(err, -EINVAL,
-				 "--profile memory slows each allocation, so it needs a target; "
-				 "add --pid, --cgroup or -- COMMAND");
 	return 0;
 }
 

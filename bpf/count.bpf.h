@@ -29,6 +29,7 @@ static __always_inline void begin_sample(struct scratch *s, struct task_struct *
 	head->generation = 0;
 	head->nr_kernel = head->nr_user = 0;
 	head->flags = 0;
+	head->phase = 0;
 	head->end = STACK_WHOLE;
 	__builtin_memcpy(head->comm, task->group_leader->comm, NAME_SIZE);
 	__builtin_memcpy(head->thread_name, task->comm, NAME_SIZE);
@@ -46,11 +47,11 @@ static __always_inline __u64 ring_used(void)
 	return bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA);
 }
 
-static __always_inline void send_notice(enum notice notice, __u32 pid)
+static __always_inline bool send_notice(enum notice notice, __u32 pid)
 {
 	struct notice_record record = { RECORD_NOTICE, notice, pid, bpf_ktime_get_ns() };
 
-	bpf_ringbuf_output(&records, &record, sizeof(record), BPF_RB_FORCE_WAKEUP);
+	return !bpf_ringbuf_output(&records, &record, sizeof(record), BPF_RB_FORCE_WAKEUP);
 }
 
 /* Copies leave the ring's last quarter to finished stacks. */
@@ -191,6 +192,7 @@ __noinline int submit_sample(struct scratch *s)
 	}
 	if (head->end == STACK_NO_ROOM && head->nr_user < MAX_USER_FRAMES)
 		push_frame(s, s->cursor.pc);
-	head->hash = mix(mix(head->hash, head->generation), head->end) | 1;
+	head->hash =
+		mix(mix(head->hash, head->generation), (__u64)head->phase << 8 | head->end) | 1;
 	return count_or_send(s, bpf_get_smp_processor_id() * 2 + head->epoch % 2);
 }

@@ -1,4 +1,4 @@
-/* CPU samples, from each CPU's clock event. */
+/* Samples from each CPU's perf events: its clock, and its page faults. */
 #pragma once
 
 #include "bpf/count.bpf.h"
@@ -40,8 +40,8 @@ static __always_inline void add_user_stack(struct scratch *s, struct task_struct
 	}
 }
 
-SEC("perf_event")
-int on_cpu_clock(struct bpf_perf_event_data *ctx)
+/* The kernel runs one perf event's program at a time on a CPU, so they share its scratch space. */
+static __always_inline int take_sample(struct bpf_perf_event_data *ctx, enum sample_kind kind)
 {
 	__u64 start_ns = bpf_ktime_get_ns();
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -53,9 +53,8 @@ int on_cpu_clock(struct bpf_perf_event_data *ctx)
 		return 0;
 	if (pid == command_pid && (task->group_leader->flags & PF_FORKNOEXEC))
 		return 0;
-	/* Nothing else writes these counters, and the clock does not interrupt itself. */
-	state->counters[BPF_CPU_SAMPLES]++;
-	begin_sample(s, task, pid, SAMPLE_CPU, start_ns);
+	state->counters[kind == SAMPLE_CPU ? BPF_CPU_SAMPLES : BPF_FAULT_SAMPLES]++;
+	begin_sample(s, task, pid, kind, start_ns);
 	s->head.scratch = cpu;
 	s->head.count = COUNT_ONE;
 	s->head.bytes = 0;
@@ -76,6 +75,8 @@ int on_cpu_clock(struct bpf_perf_event_data *ctx)
 		return 0;
 	submit_sample(s);
 	leave_window(writers);
+	if (kind != SAMPLE_CPU)
+		return 0;
 
 	__u64 spent_ns = bpf_ktime_get_ns() - start_ns;
 
@@ -87,4 +88,16 @@ int on_cpu_clock(struct bpf_perf_event_data *ctx)
 		state->counters[BPF_WALKED_NS] += spent_ns;
 	}
 	return 0; /* so that perf writes no sample of its own */
+}
+
+SEC("perf_event")
+int on_cpu_clock(struct bpf_perf_event_data *ctx)
+{
+	return take_sample(ctx, SAMPLE_CPU);
+}
+
+SEC("perf_event")
+int on_page_fault(struct bpf_perf_event_data *ctx)
+{
+	return take_sample(ctx, SAMPLE_FAULT);
 }

@@ -1,152 +1,264 @@
 /*
- * Allocations, from uprobes on an allocator's functions. The entry probe notes the arguments; the
- * return probe knows the result, and takes the stack if the allocation is sampled.
+ * Allocations, from uprobes: on an allocator's own functions, or on the sampling library. For the
+ * first, the entry probe notes the arguments and the return probe knows the result.
  */
 #pragma once
 
-#include "bpf/count.bpf.h"
+#include "bpf/budget.bpf.h"
 #include "bpf/heap_odds.h"
+#include "bpf/live.bpf.h"
+#include "preload/abi.h"
+
+/* How far down the stack one allocator function can be when another of them has called it. */
+#define NESTED_STACK_BYTES 16384
+#define NESTED_STACK_BYTES_UNCHECKED 512
 
 const volatile __u64 heap_sample_bytes = 1;
 
 /* A thread's outermost call to the allocator. */
 struct open_call {
-	__u64 sp; /* at entry, so the address of the return address */
+	__u64 sp, ra; /* at entry: where the return address is, and what it is */
+	__u64 function;
 	__u64 size;
 	__u64 out;	/* where posix_memalign stores its result */
 	__u64 old_addr; /* what realloc was given, if that was a sampled block */
 	struct live_block old;
+	__u64 flags; /* of its site */
 };
 
 HASH_MAP(open_calls, __u32, struct open_call);
-HASH_MAP(live_blocks, struct live_key, struct live_block);
 
-/* Whether the thread is still inside @call, which longjmp or an exception may have left. */
-static __always_inline bool still_inside(struct task_struct *task, const struct open_call *call,
-					 __u64 sp)
-{
-	__u64 ra = 0;
+/* The block that a thread is reallocating through the library, in case that fails. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct open_call);
+} moving_blocks SEC(".maps");
 
-	bpf_probe_read_user(&ra, sizeof(ra), (void *)call->sp);
-	return sp <= call->sp && ra && ra == task->mm->uprobes_state.xol_area->vaddr;
-}
+/* An allocation that has been chosen. */
+struct allocation {
+	struct live_key key; /* the address is 0 if its free will not be seen */
+	__u64 size, odds;
+	__u64 sp, ra; /* the caller's, or 0 to start from the probed instruction */
+	__u64 phase;
+};
 
-SEC("uprobe")
-int on_heap_call(struct pt_regs *regs)
+__noinline int sample_allocation(const struct allocation *chosen)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	enum heap_call type = bpf_get_attach_cookie(regs);
-	__u64 arg1 = REGS_ARG1(regs), arg2 = REGS_ARG2(regs), arg3 = REGS_ARG3(regs);
-	struct live_key key = { process_key_of(task, pid_of(task)), arg1 };
-	__u32 tid = task->pid;
 
-	/* Forget a block before it is really freed, or another thread could be given it first. */
-	if (type == HEAP_FREE) {
-		if (arg1 && bpf_map_lookup_elem(&live_blocks, &key))
-			bpf_map_delete_elem(&live_blocks, &key);
+	if (!chosen || !in_scope(chosen->key.process.pid))
 		return 0;
-	}
-
-	const struct open_call *outer = bpf_map_lookup_elem(&open_calls, &tid);
-
-	if (outer && still_inside(task, outer, regs->sp))
-		return 0;
-
-	struct open_call call = { .sp = regs->sp, .size = arg2 };
-
-	/* A product that overflows makes the call fail. It must not look like a size of zero. */
-	if (type == HEAP_MALLOC)
-		call.size = arg1;
-	else if (type == HEAP_CALLOC)
-		call.size = arg1 * arg2;
-	else if (type == HEAP_REALLOCARRAY)
-		call.size = arg2 * arg3 ? arg2 * arg3 : arg2 && arg3;
-	else if (type == HEAP_POSIX_MEMALIGN)
-		call.size = arg3, call.out = arg1;
-
-	const struct live_block *old = type == HEAP_REALLOC || type == HEAP_REALLOCARRAY ?
-					       bpf_map_lookup_elem(&live_blocks, &key) :
-					       NULL;
-
-	if (old) {
-		call.old_addr = arg1;
-		call.old = *old;
-		bpf_map_delete_elem(&live_blocks, &key);
-	}
-	if (bpf_map_update_elem(&open_calls, &tid, &call, BPF_ANY))
-		counter_add(BPF_LOST_CALLS_FULL, 1);
-	return 0;
-}
-
-static __always_inline void keep_block(const struct live_key *key, const struct live_block *block)
-{
-	if (bpf_map_update_elem(&live_blocks, key, block, BPF_ANY))
-		counter_add(BPF_LOST_LIVE_FULL, 1);
-}
-
-static __always_inline void sample_allocation(struct task_struct *task, struct pt_regs *regs,
-					      const struct open_call *call,
-					      const struct live_key *key, __u64 odds)
-{
 	counter_add(BPF_ALLOC_SAMPLES, 1);
 
 	struct scratch *s = scratch_claim();
 
 	if (!s)
-		return;
-	begin_sample(s, task, key->process.pid, SAMPLE_ALLOC, bpf_ktime_get_ns());
-	s->head.count = heap_count(odds);
-	s->head.bytes = heap_bytes(call->size, odds);
-	/* The stack starts at the call site, whose address the kernel has put back in ip. */
-	regs_to_cursor(regs, &s->cursor);
-	s->cursor.pc = regs->ip - 1;
+		return 0;
+	begin_sample(s, task, chosen->key.process.pid, SAMPLE_ALLOC, bpf_ktime_get_ns());
+	s->head.count = heap_count(chosen->odds);
+	s->head.bytes = heap_bytes(chosen->size, chosen->odds);
+	s->head.phase = chosen->phase;
+	regs_to_cursor((void *)bpf_task_pt_regs(task), &s->cursor);
+	if (chosen->sp) {
+		s->cursor.pc = chosen->ra - 1;
+		s->cursor.regs[ARCH_REG_SP] = chosen->sp;
+	}
 	walk_user_stack(s);
 
 	__u64 *writers = enter_window(s);
 
 	if (writers) {
 		if (submit_sample(s))
-			keep_block(key, &(struct live_block){ .hash = s->head.hash,
-							      .count = s->head.count,
-							      .bytes = s->head.bytes,
-							      .time_ns = s->head.time_ns });
+			live_put(&chosen->key,
+				 &(struct live_block){ s->head.hash, s->head.count, s->head.bytes,
+						       s->head.time_ns },
+				 true);
 		leave_window(writers);
 	}
 	scratch_release(s);
+	return 0;
 }
 
-SEC("uretprobe")
-int on_heap_return(struct pt_regs *regs)
+static __always_inline void maybe_sample(const struct open_call *call, const struct live_key *key,
+					 struct heap_budget *budget)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	bool in_phase = budget && (call->flags & SITE_ENTRIES_ONLY);
+	__u64 odds = heap_odds(call->size, in_phase ? budget->mean_bytes : heap_sample_bytes);
+
+	if (budget) {
+		__sync_fetch_and_add(&budget->calls, 1);
+		__sync_fetch_and_add(&budget->bytes, call->size);
+	}
+	if (bpf_get_prandom_u32() >= odds)
+		return;
+
+	__u64 start_ns = bpf_ktime_get_ns();
+
+	sample_allocation(&(struct allocation){ *key, call->size, odds, call->sp + 8, call->ra,
+						in_phase ? budget->phase : 0 });
+	if (budget)
+		budget_charge(budget, bpf_ktime_get_ns() - start_ns, key->process.pid);
+}
+
+static __always_inline __u64 user_word(__u64 addr)
+{
+	__u64 word = 0;
+
+	bpf_probe_read_user(&word, sizeof(word), (void *)addr);
+	return word;
+}
+
+/* Whether @call comes from inside @outer, which an exception or a lost probe may have left open. */
+static __always_inline bool is_nested(struct task_struct *task, const struct open_call *outer,
+				      const struct open_call *call)
+{
+	__u64 depth = outer->sp - call->sp;
+
+	if (depth > NESTED_STACK_BYTES || (!depth && outer->function == call->function) ||
+	    ((outer->flags ^ call->flags) & SITE_ENTRIES_ONLY))
+		return false;
+
+	__u64 ra = user_word(outer->sp);
+
+	/* With no return seen, the outer call may be long over, so ask for more likeness. */
+	if (outer->flags & SITE_ENTRIES_ONLY)
+		return ra == outer->ra && outer->size == call->size &&
+		       depth <= NESTED_STACK_BYTES_UNCHECKED;
+	if (ra == outer->ra)
+		return outer->flags & SITE_RETURNS_BY_SITES;
+	return ra && ra == task->mm->uprobes_state.xol_area->vaddr;
+}
+
+static __always_inline __u64 size_of_call(enum heap_call type, const struct pt_regs *regs)
+{
+	__u64 arg1 = REGS_ARG1(regs), arg2 = REGS_ARG2(regs), arg3 = REGS_ARG3(regs);
+
+	if (type == HEAP_MALLOC || type == HEAP_SIZE_FIRST || type == HEAP_NEW)
+		return arg1;
+	if (type == HEAP_CALLOC)
+		return arg1 * arg2;
+	/* A product that overflows makes the call fail. It must not look like a size of zero. */
+	if (type == HEAP_REALLOCARRAY)
+		return arg2 * arg3 ? arg2 * arg3 : arg2 && arg3;
+	return type == HEAP_POSIX_MEMALIGN ? arg3 : arg2;
+}
+
+static __always_inline void on_call(struct task_struct *task, const struct pt_regs *regs,
+				    union heap_site site, struct live_key *key)
+{
+	__u32 tid = task->pid;
+	struct open_call call = { .sp = regs->sp,
+				  .function = regs->ip,
+				  .size = size_of_call(site.call, regs),
+				  .flags = site.flags };
+	const struct open_call *outer = bpf_map_lookup_elem(&open_calls, &tid);
+
+	if (outer && is_nested(task, outer, &call))
+		return;
+	call.ra = user_word(call.sp);
+	if (site.flags & SITE_ENTRIES_ONLY) {
+		/* malloc is what the others call; it calls none of them. */
+		if (site.call != HEAP_MALLOC)
+			bpf_map_update_elem(&open_calls, &tid, &call, BPF_ANY);
+		else if (outer)
+			bpf_map_delete_elem(&open_calls, &tid);
+		key->addr = 0;
+		/* No address space has room for more, so such a call will fail. */
+		if (call.size >> 46 == 0)
+			maybe_sample(&call, key, budget_of(site));
+		return;
+	}
+	if (site.call == HEAP_POSIX_MEMALIGN)
+		call.out = key->addr;
+	if ((site.call == HEAP_REALLOC || site.call == HEAP_REALLOCARRAY) &&
+	    live_take(key, &call.old))
+		call.old_addr = key->addr;
+	if (bpf_map_update_elem(&open_calls, &tid, &call, BPF_ANY))
+		counter_add(BPF_LOST_CALLS_FULL, 1);
+}
+
+static __always_inline void on_return(struct task_struct *task, const struct pt_regs *regs,
+				      union heap_site site, struct live_key *key)
+{
 	__u32 tid = task->pid;
 	const struct open_call *open = bpf_map_lookup_elem(&open_calls, &tid);
 
 	/* One allocator function calling another is counted once, when the outer one returns. */
-	if (!open || open->sp + 8 != regs->sp)
-		return 0;
+	if (!open || (open->flags & SITE_ENTRIES_ONLY) ||
+	    open->sp + (site.call == HEAP_RETURN_PROBE ? 8 : 0) != regs->sp)
+		return;
 
 	struct open_call call = *open;
-	struct live_key key = { process_key_of(task, pid_of(task)), REGS_RESULT(regs) };
 
 	bpf_map_delete_elem(&open_calls, &tid);
-	if (call.out) {
-		if ((int)key.addr)
-			return 0;
-		bpf_probe_read_user(&key.addr, sizeof(key.addr), (void *)call.out);
-	}
-	if (!key.addr) {
+	key->addr = REGS_RESULT(regs);
+	if (call.out)
+		key->addr = (int)key->addr ? 0 : user_word(call.out);
+	if (key->addr) {
+		maybe_sample(&call, key, budget_of(site));
+	} else if (call.old_addr && call.size) {
 		/* A realloc that fails leaves the old block; one to size zero has freed it. */
-		key.addr = call.old_addr;
-		if (call.old_addr && call.size)
-			keep_block(&key, &call.old);
-		return 0;
+		key->addr = call.old_addr;
+		live_put(key, &call.old, false);
 	}
+}
 
-	__u64 odds = heap_odds(call.size, heap_sample_bytes);
+static __always_inline void on_library_event(struct task_struct *task, const struct pt_regs *regs,
+					     const struct live_key *key)
+{
+	enum library_event event = REGS_ARG4(regs);
+	struct open_call moving = { .old_addr = key->addr };
+	__u32 tid = task->pid;
 
-	if (bpf_get_prandom_u32() < odds && in_scope(key.process.pid))
-		sample_allocation(task, regs, &call, &key, odds);
+	if (event == LIBRARY_ALLOCATED) {
+		/* A program's own malloc, which we probe, may pass its work on to the library. */
+		const struct open_call *outer = bpf_map_lookup_elem(&open_calls, &tid);
+		/* Another agent may have asked for more samples than we did. */
+		__u64 size = REGS_ARG2(regs), offered = heap_odds(size, (__u32)REGS_ARG3(regs));
+		__u64 wanted = heap_odds(size, heap_sample_bytes);
+
+		moving.sp = regs->sp;
+		if ((outer && is_nested(task, outer, &moving)) || size >> 46)
+			return;
+		if (wanted >= offered || bpf_get_prandom_u32() < (wanted << 32) / offered)
+			sample_allocation(&(struct allocation){
+				*key, size, wanted < offered ? wanted : offered });
+	} else if (event == LIBRARY_NOT_MOVED) {
+		const struct open_call *was = bpf_map_lookup_elem(&moving_blocks, &tid);
+
+		if (was && was->old_addr == key->addr) {
+			live_put(key, &was->old, false);
+			bpf_map_delete_elem(&moving_blocks, &tid);
+		}
+	} else if (live_take(key, &moving.old) && event == LIBRARY_MOVING) {
+		bpf_map_update_elem(&moving_blocks, &tid, &moving, BPF_ANY);
+	} else if (event == LIBRARY_MOVING) {
+		bpf_map_delete_elem(&moving_blocks, &tid);
+	}
+}
+
+SEC("uprobe")
+int on_heap_probe(struct pt_regs *regs)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	union heap_site site = { bpf_get_attach_cookie(regs) };
+	struct live_key key = { process_key_of(task, pid_of(task)), REGS_ARG1(regs) };
+	struct heap_budget *budget = budget_of(site);
+	struct live_block freed;
+
+	if (budget)
+		budget_charge(budget, site.cost_ns, key.process.pid);
+	/* Forget a block before it is really freed, or another thread could be given it first. */
+	if (site.call == HEAP_FREE)
+		live_take(&key, &freed);
+	else if (site.call == HEAP_LIBRARY)
+		on_library_event(task, regs, &key);
+	else if (site.call == HEAP_RETURN_PROBE || site.call == HEAP_RETURN_SITE)
+		on_return(task, regs, site, &key);
+	else if (site.call != HEAP_IGNORED)
+		on_call(task, regs, site, &key);
 	return 0;
 }
 

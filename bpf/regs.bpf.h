@@ -7,6 +7,7 @@
 #define REGS_ARG1(regs) ((regs)->di)
 #define REGS_ARG2(regs) ((regs)->si)
 #define REGS_ARG3(regs) ((regs)->dx)
+#define REGS_ARG4(regs) ((regs)->cx)
 #define REGS_RESULT(regs) ((regs)->ax)
 
 #define USER32_CS 0x23

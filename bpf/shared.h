@@ -17,6 +17,7 @@
 enum sample_kind {
 	SAMPLE_CPU,
 	SAMPLE_ALLOC,
+	SAMPLE_FAULT,
 	NR_SAMPLE_KINDS,
 };
 
@@ -81,6 +82,8 @@ struct trace_head {
 	__u8 kind; /* enum sample_kind */
 	__u8 end;  /* enum stack_end */
 	__u16 flags;
+	__u32 phase; /* of a heap that is probed only part of the time; else 0 */
+	__u32 reserved;
 	/* Then the kernel's frames and the user's, each leaf first. For STACK_COPIED, a cursor. */
 };
 
@@ -99,6 +102,7 @@ struct page_record {
 enum notice {
 	/* Uprobes filter on the main thread, so the kernel may remove them at any time from now. */
 	NOTICE_LEADER_LEFT,
+	NOTICE_BUDGET_SPENT,
 };
 
 /* Something about a process that user space must act on at once. */
@@ -123,10 +127,12 @@ struct count_slot {
 enum bpf_counter {
 	BPF_CPU_SAMPLES,
 	BPF_ALLOC_SAMPLES,
+	BPF_FAULT_SAMPLES,
 	BPF_LOST_RING_FULL,
 	BPF_LOST_NO_SCRATCH,
 	BPF_LOST_CALLS_FULL,
 	BPF_LOST_LIVE_FULL,
+	BPF_LIVE_THINNED,
 	BPF_WALKED_SAMPLES, /* CPU samples that needed no copy, and what they cost */
 	BPF_WALKED_FRAMES,
 	BPF_WALKED_NS,
@@ -189,16 +195,63 @@ static inline __u32 set_of(__u64 key, __u32 nr_sets)
 
 /* Heap */
 
-/* How a probed function takes its arguments: the probe's cookie. */
+/* What a probe is on. For an allocator's function, how it takes its arguments. */
 enum heap_call {
+	HEAP_IGNORED,
 	HEAP_MALLOC,	     /* (size) */
+	HEAP_SIZE_FIRST,     /* (size, ...), and may call malloc */
+	HEAP_NEW,	     /* likewise, and may throw */
 	HEAP_CALLOC,	     /* (count, size) */
 	HEAP_REALLOC,	     /* (old, size) */
 	HEAP_REALLOCARRAY,   /* (old, count, size) */
 	HEAP_MEMALIGN,	     /* (alignment, size) */
 	HEAP_POSIX_MEMALIGN, /* (out, alignment, size) */
 	HEAP_FREE,	     /* (old) */
+	HEAP_RETURN_PROBE,   /* the kernel's, on any of those */
+	HEAP_RETURN_SITE,    /* a plain probe on a return instruction */
+	HEAP_LIBRARY,	     /* the sampling library's event site */
 };
+
+#define SITE_ENTRIES_ONLY 1 /* no return and no free is probed, so count the call as it begins */
+#define SITE_RETURNS_BY_SITES 2
+
+/* A probe's cookie. */
+union heap_site {
+	__u64 cookie;
+	struct {
+		__u8 call; /* enum heap_call */
+		__u8 flags;
+		__u16 budget;  /* which one pays for it; 0 for none */
+		__u32 cost_ns; /* of one trap */
+	};
+};
+
+#define MAX_HEAP_BUDGETS 1024
+
+/* What one target's probes have cost it. The counts never restart. */
+struct heap_budget {
+	/* Each trap moves this on by its cost over the allowed share of time, from now at the
+	 * least. */
+	__u64 paid_until_ns;
+	__u64 cost_ns, calls, bytes;
+	__u64 mean_bytes; /* between samples, in this phase */
+	__u32 phase;
+	__u32 spent; /* the notice has been sent */
+	__u64 reserved[2];
+};
+
+/* The whole table of sampled blocks, which thins new ones out as it fills. */
+struct live_totals {
+	__u64 blocks, bytes;
+};
+
+/*
+ * With peak snapshots, the table has two more sorts of entry. A process's LIVE_PEAK holds its bytes
+ * in use (in count), and the most that there have been and when. LIVE_FREED with a trace's hash
+ * holds what has been freed of the heap of the peak at time_ns.
+ */
+#define LIVE_PEAK 0
+#define LIVE_FREED (1ULL << 63)
 
 struct live_key {
 	struct process_key process;
@@ -225,7 +278,7 @@ struct scope_cgroup {
 #define KERNEL_NAME_SIZE 600 /* KSYM_NAME_LEN, and a module's name */
 
 _Static_assert(sizeof(struct cursor) == 216, "cursor layout changed");
-_Static_assert(sizeof(struct trace_head) == 104, "trace_head layout changed");
+_Static_assert(sizeof(struct trace_head) == 112, "trace_head layout changed");
 _Static_assert(sizeof(struct cpu_state) == 128 && NR_BPF_COUNTERS <= 14, "cpu_state overflows");
 _Static_assert(sizeof(struct process_table) == 32 + 24 * MAX_TABLE_MAPPINGS, "layout changed");
 _Static_assert(sizeof(struct granule_set) == 64, "a granule_set is one cache line");

@@ -90,6 +90,8 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 
 	capture->tables.probes = probes;
 	capture->live.map_fd = probes->live_map;
+	capture->live.totals = probes->live_totals;
+	capture->live.peaks = options->probes.heap_peaks;
 	pool_init(&capture->pool, probes);
 	capture->processes = processes_new(&(struct processes_options){
 		.files = options->files,
@@ -166,9 +168,11 @@ void capture_prefetch(struct capture *capture, const struct mapping *mapping)
 
 int capture_start_sampling(struct capture *capture, struct error *err)
 {
-	if (!capture->options.probes.cpu)
-		return 0;
-	return sampler_start(capture->probes, capture->options.period_ns, &capture->sampler, err);
+	const struct capture_options *options = &capture->options;
+
+	return sampler_start(capture->probes, options->probes.cpu ? options->period_ns : 0,
+			     options->probes.faults ? options->fault_period : 0, &capture->sampler,
+			     err);
 }
 
 void capture_stop_sampling(struct capture *capture)

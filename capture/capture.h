@@ -13,7 +13,8 @@
 
 struct capture_options {
 	struct probes_options probes;
-	uint64_t period_ns;	 /* between CPU samples */
+	uint64_t period_ns; /* between CPU samples */
+	uint64_t fault_period;
 	bool copy_only;		 /* give the kernel no tables */
 	uint64_t patience_ns;	 /* how long a window waits for a file's index */
 	uint64_t event_pause_ns; /* the least time between two wake-ups for process events */

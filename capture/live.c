@@ -2,6 +2,8 @@
 
 #include <bpf/bpf.h>
 
+#include "base/hash.h"
+
 #define BATCH 1024
 
 static void drop_traces(struct map *traces)
@@ -69,40 +71,91 @@ static struct window_row *row_for(struct window *window, struct map *rows, struc
 	return &window->rows.items[number - 1];
 }
 
+static bool is_block(const struct live_key *key)
+{
+	return key->addr != LIVE_PEAK && !(key->addr & LIVE_FREED);
+}
+
+static bool forget(struct live *live, const struct live_key *key, const struct live_block *block)
+{
+	if (bpf_map_delete_elem(live->map_fd, key) < 0)
+		return false;
+	if (is_block(key)) {
+		__atomic_fetch_sub(&live->totals->blocks, 1, __ATOMIC_RELAXED);
+		__atomic_fetch_sub(&live->totals->bytes, block->bytes, __ATOMIC_RELAXED);
+	}
+	return true;
+}
+
+static uint64_t process_hash(const struct live_key *key)
+{
+	return hash_bytes(&key->process, sizeof(key->process), 0);
+}
+
+/* Maps each process to the time of its peak. */
+static void find_peaks(const struct live_snapshot *snapshot, struct map *peaks)
+{
+	for (size_t i = 0; i < snapshot->keys.len; i++)
+		if (snapshot->keys.items[i].addr == LIVE_PEAK && snapshot->blocks.items[i].time_ns)
+			map_put_num(peaks, process_hash(&snapshot->keys.items[i]),
+				    snapshot->blocks.items[i].time_ns);
+}
+
+static bool is_in_peak(const struct map *peaks, const struct live_key *key,
+		       const struct live_block *block)
+{
+	uint64_t peak_ns = map_get_num(peaks, process_hash(key));
+
+	return is_block(key) ? block->time_ns <= peak_ns : block->time_ns == peak_ns;
+}
+
+/* False if the entry is of no further use. */
+static bool add_entry(struct window *window, struct map *rows, struct trace *trace,
+		      const struct live_key *key, const struct live_block *block, bool counts)
+{
+	if (block->time_ns < trace->process->in_use_since_ns)
+		return false;
+
+	struct window_row *row = row_for(window, rows, trace, block->time_ns >= trace->doubt_ns);
+
+	if (counts) {
+		row->in_use.count += block->count;
+		row->in_use.bytes += block->bytes;
+	}
+	/* A copy's hash comes only once, so nothing more will be freed under it. */
+	return !row->last_in_use && (counts || is_block(key) || !trace->copied);
+}
+
 void live_add_rows(struct live *live, const struct live_snapshot *snapshot, struct window *window)
 {
 	AUTO(map) struct map rows = {};
+	AUTO(map) struct map peaks = {};
 	struct map kept = {};
 
+	find_peaks(snapshot, &peaks);
 	map_for_each(slot, &live->traces)
 		if (!((struct trace *)slot->ptr)->copied)
 			trace_check_remaps(slot->ptr);
 	for (size_t i = 0; i < snapshot->keys.len; i++) {
+		const struct live_key *key = &snapshot->keys.items[i];
 		const struct live_block *block = &snapshot->blocks.items[i];
 		struct trace *trace = trace_for(live, window, block->hash);
 
+		if (key->addr == LIVE_PEAK)
+			continue;
 		if (!trace) {
 			/* Newer blocks belong to the next window. An older one's stack was lost. */
-			if (block->time_ns < window->start_ns &&
-			    bpf_map_delete_elem(live->map_fd, &snapshot->keys.items[i]) == 0)
+			if (block->time_ns < window->start_ns && is_block(key) &&
+			    forget(live, key, block))
 				window->lost++;
-			continue;
-		}
-
-		if (trace->process->frees_missed) {
-			bpf_map_delete_elem(live->map_fd, &snapshot->keys.items[i]);
-			continue;
-		}
-
-		struct window_row *row =
-			row_for(window, &rows, trace, block->time_ns >= trace->doubt_ns);
-
-		row->in_use.count += block->count;
-		row->in_use.bytes += block->bytes;
-		if (row->last_in_use)
-			bpf_map_delete_elem(live->map_fd, &snapshot->keys.items[i]);
-		else if (!map_get(&kept, block->hash))
+		} else if (!add_entry(window, &rows, trace, key, block,
+				      !live->peaks || is_in_peak(&peaks, key, block))) {
+			forget(live, key, block);
+			if (live->peaks && process_was_gone(trace->process, window->end_ns))
+				forget(live, &(struct live_key){ key->process, LIVE_PEAK }, block);
+		} else if (!map_get(&kept, block->hash)) {
 			map_put(&kept, block->hash, trace_ref(trace));
+		}
 	}
 	drop_traces(&live->traces);
 	live->traces = kept;

@@ -10,6 +10,8 @@ struct live_snapshot {
 
 struct live {
 	int map_fd;
+	struct live_totals *totals;
+	bool peaks;	    /* report each heap at its largest, rather than as it is */
 	struct map traces;  /* by hash: those of earlier windows whose blocks were still in use */
 	uint64_t nr_blocks; /* at the last window's end */
 };

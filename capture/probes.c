@@ -15,6 +15,7 @@
 /* Probes that were preempted in mid-walk hold these. */
 #define SPARE_PROBE_SCRATCH 64
 #define MAX_OPEN_CALLS 4096
+#define MAX_MOVING_BLOCKS 512
 
 DEFINE_AUTO(probes)
 
@@ -42,12 +43,15 @@ static void size_maps(struct probes *probes, const struct probes_options *option
 {
 	struct probes_bpf *bpf = probes->bpf;
 	uint32_t cpus = probes->nr_cpus;
-	uint32_t probe_scratch = options->heap ? 2 * cpus + SPARE_PROBE_SCRATCH : 1;
+	uint32_t probe_scratch =
+		options->heap ? 2 * cpus + SPARE_PROBE_SCRATCH / (options->heap_is_busy ? 1 : 4) :
+				1;
 
 	probes->nr_scratch = cpus + probe_scratch;
 	probes->ring_bytes = round_up_pow2(options->ring_bytes);
-	probes->nr_count_slots =
-		pow2_between(options->heap ? UINT32_MAX : options->samples_per_window, 256, 4096);
+	probes->nr_count_slots = pow2_between(
+		options->heap_is_busy || options->faults ? UINT32_MAX : options->samples_per_window,
+		256, 4096);
 	probes->nr_process_sets = pow2_between((uint64_t)cpus * 8, 64, 1024);
 	probes->nr_pool_units = (uint32_t)(options->pool_bytes / ROWS_ALIGN);
 	probes->nr_granule_sets = pow2_between(options->pool_bytes / 4096, 64, 1 << 16);
@@ -73,7 +77,9 @@ static void size_maps(struct probes *probes, const struct probes_options *option
 		{ bpf->maps.row_pool, probes->nr_pool_units },
 		{ bpf->maps.cached_rules, bpf->rodata->nr_cached_rules },
 		{ bpf->maps.scope_pids, options->by_pid ? PID_LIMIT / 64 : 1 },
-		{ bpf->maps.open_calls, options->heap ? MAX_OPEN_CALLS : 1 },
+		{ bpf->maps.open_calls, options->heap_is_busy ? MAX_OPEN_CALLS : 1 },
+		{ bpf->maps.heap_budgets, options->heap_is_busy ? MAX_HEAP_BUDGETS : 1 },
+		{ bpf->maps.moving_blocks, options->heap ? MAX_MOVING_BLOCKS + 8 * cpus : 1 },
 		{ bpf->maps.live_blocks, options->heap ? options->heap_live_blocks : 1 },
 	};
 
@@ -87,21 +93,23 @@ static void configure(struct probes *probes, const struct probes_options *option
 
 	bpf->rodata->walk_by_frame_pointers = options->frame_pointers_only;
 	bpf->rodata->heap_sample_bytes = options->heap_sample_bytes;
+	bpf->rodata->max_live_blocks = options->heap_live_blocks;
+	bpf->rodata->track_peaks = options->heap_peaks;
+	bpf->rodata->budget_slowness = options->budget_slowness;
+	bpf->rodata->budget_credit_ns = options->budget_credit_ns;
 	bpf->rodata->scope_by_pid = options->by_pid;
 	bpf->rodata->scope_follows_forks = options->follow_forks;
 	bpf->rodata->nr_scope_cgroups = (uint32_t)options->nr_cgroups;
 
 	bpf_program__set_autoload(bpf->progs.on_cpu_clock, options->cpu);
 	bpf_program__set_autoload(bpf->progs.on_fork, options->by_pid);
-	bpf_program__set_autoload(bpf->progs.on_heap_call, options->heap);
-	bpf_program__set_autoload(bpf->progs.on_heap_return, options->heap);
+	bpf_program__set_autoload(bpf->progs.on_page_fault, options->faults);
+	bpf_program__set_autoload(bpf->progs.on_heap_probe, options->heap);
 	bpf_program__set_autoload(bpf->progs.on_thread_exit, options->heap);
 	probes->multi_links = options->heap && uprobe_multi_links_work();
-	if (probes->multi_links) {
-		bpf_program__set_expected_attach_type(bpf->progs.on_heap_call, UPROBE_MULTI_ATTACH);
-		bpf_program__set_expected_attach_type(bpf->progs.on_heap_return,
+	if (probes->multi_links)
+		bpf_program__set_expected_attach_type(bpf->progs.on_heap_probe,
 						      UPROBE_MULTI_ATTACH);
-	}
 }
 
 /* NULL, with *@code set, on failure. */
@@ -124,8 +132,10 @@ static int share_maps(struct probes *probes)
 	int code = 0;
 
 	probes->cpu_program = bpf_program__fd(bpf->progs.on_cpu_clock);
-	probes->heap_call_program = bpf_program__fd(bpf->progs.on_heap_call);
-	probes->heap_return_program = bpf_program__fd(bpf->progs.on_heap_return);
+	probes->fault_program = bpf_program__fd(bpf->progs.on_page_fault);
+	probes->heap_program = bpf_program__fd(bpf->progs.on_heap_probe);
+	probes->live_totals = &bpf->bss->live_totals;
+	probes->heap_budgets = view(probes, bpf->maps.heap_budgets, &code);
 	probes->ring_map = bpf_map__fd(bpf->maps.records);
 	probes->live_map = bpf_map__fd(bpf->maps.live_blocks);
 	probes->epoch = &bpf->bss->epoch;

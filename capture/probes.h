@@ -8,11 +8,14 @@
 #include "bpf/shared.h"
 
 struct probes_options {
-	bool cpu, heap;
+	bool cpu, faults, heap;
 	bool frame_pointers_only;
 	uint64_t samples_per_window; /* on one CPU */
 	uint64_t ring_bytes, pool_bytes;
 	uint64_t heap_sample_bytes, heap_live_blocks;
+	bool heap_is_busy; /* expect many more allocation samples than CPU samples */
+	bool heap_peaks;
+	uint64_t budget_slowness, budget_credit_ns;
 
 	bool by_pid, follow_forks; /* with neither pids nor cgroups, everything is in scope */
 
@@ -28,9 +31,9 @@ struct probes {
 	struct probes_bpf *bpf;
 	uint32_t nr_cpus; /* possible ones */
 	uint32_t nr_scratch;
-	bool multi_links; /* the heap programs were loaded for these, not for perf events */
+	bool multi_links; /* the heap program was loaded for these, not for perf events */
 
-	int cpu_program, heap_call_program, heap_return_program;
+	int cpu_program, fault_program, heap_program;
 	int ring_map, live_map;
 	size_t ring_bytes;
 
@@ -42,6 +45,8 @@ struct probes {
 	struct granule_set *granule_sets;
 	uint8_t *pool;
 	uint64_t *scope_pids;
+	struct heap_budget *heap_budgets;
+	struct live_totals *live_totals;
 	uint32_t nr_count_slots, nr_process_sets, nr_granule_sets, nr_pool_units;
 
 	VEC(struct probes_view) views;

@@ -12,17 +12,18 @@ struct sampler {
 
 DEFINE_AUTO(sampler)
 
-int sampler_start(const struct probes *probes, uint64_t period_ns, struct sampler **out,
-		  struct error *err)
+static int add_events(struct sampler *sampler, const struct probes *probes, uint64_t event,
+		      uint64_t period, struct error *err)
 {
-	AUTO(sampler) struct sampler *sampler = xcalloc(1, sizeof(*sampler));
+	int program =
+		event == PERF_COUNT_SW_CPU_CLOCK ? probes->cpu_program : probes->fault_program;
 	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
-					.config = PERF_COUNT_SW_CPU_CLOCK,
-					.sample_period = period_ns,
+					.config = event,
+					.sample_period = period,
 					.exclude_idle = 1,
 					.disabled = 1 };
 
-	for (int cpu = 0; cpu < (int)probes->nr_cpus; cpu++) {
+	for (int cpu = 0; period && cpu < (int)probes->nr_cpus; cpu++) {
 		int fd;
 
 		if (perf_open_on_cpu(&attr, cpu, &fd, err) < 0)
@@ -30,10 +31,21 @@ int sampler_start(const struct probes *probes, uint64_t period_ns, struct sample
 		if (fd < 0)
 			continue;
 		vec_push(&sampler->events, fd);
-		if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, probes->cpu_program) < 0 ||
+		if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program) < 0 ||
 		    ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
 			return error_set(err, -errno, "start sampling on CPU %d", cpu);
 	}
+	return 0;
+}
+
+int sampler_start(const struct probes *probes, uint64_t period_ns, uint64_t fault_period,
+		  struct sampler **out, struct error *err)
+{
+	AUTO(sampler) struct sampler *sampler = xcalloc(1, sizeof(*sampler));
+
+	if (add_events(sampler, probes, PERF_COUNT_SW_CPU_CLOCK, period_ns, err) < 0 ||
+	    add_events(sampler, probes, PERF_COUNT_SW_PAGE_FAULTS, fault_period, err) < 0)
+		return error_code(err);
 	*out = TAKE(sampler);
 	return 0;
 }

@@ -80,7 +80,8 @@ uint64_t trace_content_hash(const struct trace *trace)
 {
 	const struct trace_head *head = &trace->head;
 	size_t words = (size_t)head->nr_kernel + head->nr_user + trace->nr_mappings;
-	uint64_t hash = hash_combine((uintptr_t)trace->process, head->kind << 8 | head->end);
+	uint64_t hash = hash_combine((uintptr_t)trace->process,
+				     (uint64_t)head->phase << 16 | head->kind << 8 | head->end);
 
 	hash = hash_bytes(head->comm, NAME_SIZE, hash);
 	hash = hash_bytes(head->thread_name, NAME_SIZE, hash);

@@ -6,10 +6,12 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "capture/host.h"
 #include "capture/perf.h"
 
-#define MULTI_RETURN 1 /* BPF_F_UPROBE_MULTI_RETURN */
-#define PERF_RETURN 1  /* /sys/bus/event_source/devices/uprobe/format/retprobe */
+#define MULTI_RETURN 1	      /* BPF_F_UPROBE_MULTI_RETURN */
+#define PERF_RETURN 1	      /* /sys/bus/event_source/devices/uprobe/format/retprobe */
+#define PERF_COUNTER_SHIFT 32 /* and ref_ctr_offset */
 
 /* BPF_LINK_CREATE's part of union bpf_attr, for a multi-link. */
 struct multi_attr {
@@ -18,12 +20,38 @@ struct multi_attr {
 	uint32_t count, flags, pid, reserved;
 };
 
+void uprobe_sites_add(struct uprobe_sites *sites, uint64_t file_off, uint64_t cookie,
+		      uint64_t counter_off)
+{
+	for (size_t i = 0; i < sites->count; i++)
+		if (sites->file_offs[i] == file_off)
+			return;
+	if (sites->count == UPROBE_MAX_SITES)
+		return;
+	sites->file_offs[sites->count] = file_off;
+	sites->cookies[sites->count] = cookie;
+	sites->counter_offs[sites->count++] = counter_off;
+}
+
+/*
+ * From 6.11 a return probe makes a system call in the target. "seccomp: passthrough uretprobe
+ * systemcall without filtering" made that harmless.
+ */
+bool uprobe_returns_are_safe(void)
+{
+	unsigned int version = host_version();
+
+	return version < HOST_VERSION(6, 11, 0) || version >= HOST_VERSION(6, 13, 3) ||
+	       (version >= HOST_VERSION(6, 12, 14) && version < HOST_VERSION(6, 13, 0));
+}
+
 static int attach_multi(const struct uprobe_request *request, const char *path)
 {
 	struct multi_attr attr = { .prog_fd = (uint32_t)request->program,
 				   .attach_type = UPROBE_MULTI_ATTACH,
 				   .path = (uintptr_t)path,
 				   .offsets = (uintptr_t)request->sites->file_offs,
+				   .ref_ctr_offsets = (uintptr_t)request->sites->counter_offs,
 				   .cookies = (uintptr_t)request->sites->cookies,
 				   .count = request->sites->count,
 				   .flags = request->on_return ? MULTI_RETURN : 0,
@@ -60,12 +88,16 @@ static int attach_one(const struct uprobe_request *request, const char *path, ui
 		      size_t nth)
 {
 	struct perf_event_attr attr = { .type = pmu,
-					.config = request->on_return ? PERF_RETURN : 0,
+					.config = (request->on_return ? PERF_RETURN : 0) |
+						  request->sites->counter_offs[nth]
+							  << PERF_COUNTER_SHIFT,
 					.uprobe_path = (uintptr_t)path,
 					.probe_offset = request->sites->file_offs[nth] };
 	LIBBPF_OPTS(bpf_link_create_opts, opts,
 		    .perf_event.bpf_cookie = request->sites->cookies[nth]);
-	AUTO(fd) int event = perf_open(&attr, request->pid, -1);
+	/* The program runs wherever the probe is hit, whichever CPU the event is for. */
+	AUTO(fd)
+	int event = request->pid ? perf_open(&attr, request->pid, -1) : perf_open(&attr, -1, 0);
 
 	return event < 0 ? event : bpf_link_create(request->program, event, BPF_PERF_EVENT, &opts);
 }
@@ -80,7 +112,8 @@ int uprobe_attach(const struct uprobe_request *request, struct uprobe_links *lin
 	if (!request->multi_link &&
 	    file_read(AT_FDCWD, "/sys/bus/event_source/devices/uprobe/type", 64, &pmu, err) < 0)
 		return error_remedy(err, "use a kernel with CONFIG_UPROBE_EVENTS");
-	for (size_t i = 0; i < (request->multi_link ? 1 : request->sites->count); i++) {
+	for (size_t i = 0; i < MIN(request->sites->count, request->multi_link ? 1 : UINT32_MAX);
+	     i++) {
 		int link =
 			request->multi_link ?
 				attach_multi(request, path) :

@@ -8,10 +8,12 @@
 
 /* BPF_TRACE_UPROBE_MULTI, which headers older than Linux 6.6 lack. */
 #define UPROBE_MULTI_ATTACH ((enum bpf_attach_type)48)
-#define UPROBE_MAX_SITES 64
+#define UPROBE_MAX_SITES 192
 
 struct uprobe_sites {
 	uint64_t file_offs[UPROBE_MAX_SITES], cookies[UPROBE_MAX_SITES];
+	uint64_t counter_offs[UPROBE_MAX_SITES]; /* of a 16-bit count of probes in the file's data;
+						    or 0 */
 	uint32_t count;
 };
 
@@ -25,11 +27,16 @@ struct uprobe_request {
 	int program;
 	bool multi_link; /* as the program was loaded */
 	bool on_return;
-	pid_t pid;
+	pid_t pid; /* 0 for every process */
 	int file_fd;
 	const struct uprobe_sites *sites;
 };
 
+/* Does nothing if @file_off is there already, or if there is no room. */
+void uprobe_sites_add(struct uprobe_sites *sites, uint64_t file_off, uint64_t cookie,
+		      uint64_t counter_off);
+/* False on kernels where a return probe can get a program killed by its own seccomp filter. */
+bool uprobe_returns_are_safe(void);
 /* Whether one link can hold many probes, and covers all threads of its process. */
 bool uprobe_multi_links_work(void);
 /* Adds to @links what it attached, even if it then fails. */

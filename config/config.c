@@ -180,6 +180,22 @@ static int check_sample_type(struct config *config, struct error *err)
 			 config->sample_type, (const char *)known.items);
 }
 
+static int check_heap_mode(const struct config *config, struct error *err)
+{
+	if (config->heap_mode == CONFIG_HEAP_OFF && config_wants(config, PROFILE_MEMORY))
+		return error_msg(err, -EINVAL,
+				 "off leaves --profile memory with no source; choose auto");
+	if (config->heap_mode != CONFIG_HEAP_INJECT)
+		return 0;
+	if (!config->pids.len || config->cgroups.len || config->command)
+		return error_msg(
+			err, -EINVAL,
+			"inject changes only processes that you name; choose them by --pid alone");
+	if (!config_wants(config, PROFILE_MEMORY))
+		return error_msg(err, -EINVAL, "inject is for heap profiles; add --profile memory");
+	return 0;
+}
+
 int config_load(struct config *config, char **argv, char **envp, struct error *err)
 {
 	AUTO(assignments) struct assignments flags = { 0 };
@@ -203,6 +219,8 @@ int config_load(struct config *config, char **argv, char **envp, struct error *e
 	settle_targets(config);
 	if (settle_format(config, err) < 0)
 		return blame(config, settings_find("output"), err);
+	if (check_heap_mode(config, err) < 0)
+		return blame(config, settings_find("heap-mode"), err);
 	if (check_sample_type(config, err) < 0)
 		return blame(config, settings_find("sample-type"), err);
 	return 0;

@@ -39,6 +39,19 @@ enum config_demangle {
 	CONFIG_DEMANGLE_NONE,
 };
 
+enum config_heap_mode {
+	CONFIG_HEAP_AUTO,
+	CONFIG_HEAP_UPROBE,
+	CONFIG_HEAP_PRELOAD,
+	CONFIG_HEAP_INJECT,
+	CONFIG_HEAP_OFF,
+};
+
+enum config_heap_snapshot {
+	CONFIG_SNAPSHOT_LAST,
+	CONFIG_SNAPSHOT_PEAK,
+};
+
 enum config_protocol {
 	CONFIG_PROTOCOL_PYROSCOPE,
 };
@@ -99,6 +112,10 @@ struct config {
 	uint64_t lines_wait_ns;
 	enum config_unwinder unwinder;
 	uint64_t unwind_table_bytes;
+	enum config_heap_mode heap_mode;
+	enum config_heap_snapshot heap_snapshot;
+	uint64_t heap_overhead_ppm; /* 0: no limit */
+	uint64_t fault_period;
 	uint64_t heap_sample_bytes; /* 1: every call */
 	uint64_t heap_live_samples; /* 0: automatic */
 	char *stats_path;
@@ -123,6 +140,11 @@ void config_print_help(FILE *out);
 void config_print_version(FILE *out);
 /* The generated part of docs/settings.md. */
 void config_print_reference(FILE *out);
+
+static inline bool config_wants(const struct config *config, enum profile_kind kind)
+{
+	return config->kinds & PROFILE_KIND_BIT(kind);
+}
 
 static inline void cleanup_config(struct config *config)
 {

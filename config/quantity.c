@@ -39,10 +39,13 @@ static const struct unit duration_units[] = {
 	{},
 };
 
+static const struct unit share_units[] = { { 10000, { "%" } }, {} };
+
 static const struct unit *const units_of[] = {
 	[QUANTITY_NUMBER] = number_units,
 	[QUANTITY_SIZE] = size_units,
 	[QUANTITY_DURATION] = duration_units,
+	[QUANTITY_SHARE] = share_units,
 };
 
 /* The scale of the unit at *@at, or 0. */
@@ -51,7 +54,7 @@ static uint64_t read_unit(const struct unit *units, const char **at)
 	const char *name = *at + strspn(*at, " ");
 	size_t len = 0;
 
-	while (isalpha((unsigned char)name[len]))
+	while (isalpha((unsigned char)name[len]) || name[len] == '%')
 		len++;
 	*at = name + len + strspn(name + len, " ");
 	for (const struct unit *unit = units; unit->scale; unit++)
@@ -94,18 +97,27 @@ bool quantity_parse(enum quantity quantity, const char *text, uint64_t *value)
 {
 	unsigned __int128 sum = 0;
 
+	*value = 0;
+	if (quantity == QUANTITY_SHARE && strcasecmp(text, "off") == 0)
+		return true;
 	do {
 		if (!read_term(units_of[quantity], &text, &sum))
 			return false;
 	} while (*text && quantity == QUANTITY_DURATION);
 	*value = (uint64_t)sum;
-	return !*text;
+	/* 0% would read as off, which is its opposite. */
+	return !*text && (sum || quantity != QUANTITY_SHARE);
 }
 
 char *quantity_format(enum quantity quantity, uint64_t value, char out[QUANTITY_TEXT_SIZE])
 {
 	const struct unit *unit = units_of[quantity];
 
+	if (quantity == QUANTITY_SHARE) {
+		snprintf(out, QUANTITY_TEXT_SIZE, value ? "%g%%" : "off",
+			 (double)value / (double)unit->scale);
+		return out;
+	}
 	while (unit->scale > 1 && (value < unit->scale || value % unit->scale))
 		unit++;
 	snprintf(out, QUANTITY_TEXT_SIZE, "%" PRIu64 "%s", value / unit->scale, unit->names[0]);

@@ -7,6 +7,7 @@ enum quantity {
 	QUANTITY_NUMBER,   /* 99 */
 	QUANTITY_SIZE,	   /* 4096, 512KiB, 1.5 GB; K, M, G and T alone are powers of 1024 */
 	QUANTITY_DURATION, /* 500ms, 1.5s, 1h30m, 2 days; in nanoseconds */
+	QUANTITY_SHARE,	   /* 5%, 0.5%, off; in millionths, and 0 for off */
 };
 
 #define QUANTITY_TEXT_SIZE 32

@@ -40,6 +40,14 @@ static const char *const demangle_styles[] = { [CONFIG_DEMANGLE_SHORT] = "short"
 					       [CONFIG_DEMANGLE_FULL] = "full",
 					       [CONFIG_DEMANGLE_NONE] = "none",
 					       NULL };
+static const char *const heap_modes[] = {
+	[CONFIG_HEAP_AUTO] = "auto",	   [CONFIG_HEAP_UPROBE] = "uprobe",
+	[CONFIG_HEAP_PRELOAD] = "preload", [CONFIG_HEAP_INJECT] = "inject",
+	[CONFIG_HEAP_OFF] = "off",	   NULL
+};
+static const char *const heap_snapshots[] = {
+	[CONFIG_SNAPSHOT_LAST] = "last", [CONFIG_SNAPSHOT_PEAK] = "peak", NULL
+};
 static const char *const log_levels[] = { [LOG_LEVEL_ERROR] = "error",
 					  [LOG_LEVEL_WARN] = "warn",
 					  [LOG_LEVEL_INFO] = "info",
@@ -77,6 +85,22 @@ const struct setting settings[] = {
 	{ .name = "as-root", SWITCH(as_root), .scope = SETTING_ONESHOT_ONLY, .preset = "false",
 	  .help = "Under sudo, run the command as root rather than as the user who asked" },
 
+	{ .heading = "Memory",
+	  .name = "heap-mode", CHOICE(heap_mode, heap_modes), .preset = "auto",
+	  .help = "Where heap profiles come from. auto prefers the sampling library to uprobes" },
+	{ .name = "heap-overhead", RANGE(SETTING_SHARE, heap_overhead_ppm, 0, 1000000),
+	  .placeholder = "PERCENT", .preset = "5%",
+	  .help = "How much uprobes may slow each process, over any ten seconds" },
+	{ .name = "heap-sample-bytes", SIZE(heap_sample_bytes, 1, GIB), .preset = "512KiB",
+	  .help = "Mean bytes allocated between heap samples. 1 records every call" },
+	{ .name = "heap-snapshot", CHOICE(heap_snapshot, heap_snapshots),
+	  .scope = SETTING_ONESHOT_ONLY, .preset = "last",
+	  .help = "Whether the in-use figures show each heap at the end, or at its largest" },
+	{ .name = "heap-live-samples", NUMBER(heap_live_samples, 0, 100000000), .preset = "0",
+	  .help = "Sampled allocations that can be followed until freed. 0 is automatic" },
+	{ .name = "fault-period", NUMBER(fault_period, 1, 1000000), .preset = "127",
+	  .help = "Page faults between samples, for --profile faults" },
+
 	{ .heading = "Sending and keeping",
 	  .name = "url", FIELD(SETTING_URL, char *, url), .placeholder = "URL",
 	  .help = "The server to push profiles to, such as http://localhost:4040" },
@@ -107,10 +131,6 @@ const struct setting settings[] = {
 	  .help = "Walk stacks in the kernel where possible, from copies, or by frame pointers" },
 	{ .name = "unwind-table-size", SIZE(unwind_table_bytes, 64 * KIB, GIB), .preset = "4MiB",
 	  .help = "Kernel memory for unwind tables" },
-	{ .name = "heap-sample-bytes", SIZE(heap_sample_bytes, 1, GIB), .preset = "512KiB",
-	  .help = "Mean bytes allocated between heap samples. 1 records every call" },
-	{ .name = "heap-live-samples", NUMBER(heap_live_samples, 0, 100000000), .preset = "0",
-	  .help = "Sampled allocations that can be followed until freed. 0 is automatic" },
 	{ .name = "cache-dir", TEXT(cache_dir, "DIR"),
 	  .help = "Where symbol indexes are cached. Chosen automatically if unset" },
 	{ .name = "cache-size", SIZE(cache_bytes, MIB, 16 * TIB), .preset = "512MiB",

@@ -8,6 +8,7 @@ enum setting_type {
 	SETTING_NUMBER,	  /* uint64_t */
 	SETTING_SIZE,	  /* uint64_t, in bytes */
 	SETTING_DURATION, /* uint64_t, in nanoseconds */
+	SETTING_SHARE,	  /* uint64_t, in millionths */
 	SETTING_CHOICE,	  /* an enum */
 	SETTING_TEXT,	  /* char * */
 	SETTING_URL,	  /* char * */

@@ -25,6 +25,8 @@ static enum quantity quantity_of(const struct setting *setting)
 {
 	if (setting->type == SETTING_NUMBER)
 		return QUANTITY_NUMBER;
+	if (setting->type == SETTING_SHARE)
+		return QUANTITY_SHARE;
 	return setting->type == SETTING_SIZE ? QUANTITY_SIZE : QUANTITY_DURATION;
 }
 
@@ -95,6 +97,7 @@ static int parse_quantity(const struct setting *setting, const char *text, uint6
 	static const char *const advice[] = {
 		[QUANTITY_NUMBER] = "a whole number; write digits only",
 		[QUANTITY_SIZE] = "a size; write bytes or add a unit, as in 4096, 512KiB or 1.5GiB",
+		[QUANTITY_SHARE] = "a share; write a percentage above 0, as in 5% or 0.5%, or off",
 		[QUANTITY_DURATION] =
 			"a duration; write a number and a unit, as in 500ms, 30s or 1h30m",
 	};
@@ -272,6 +275,7 @@ int value_parse(const struct setting *setting, struct config *config, const char
 	case SETTING_NUMBER:
 	case SETTING_SIZE:
 	case SETTING_DURATION:
+	case SETTING_SHARE:
 		return parse_quantity(setting, trimmed, at, err);
 	case SETTING_CHOICE:
 		return parse_choice(setting->choices, trimmed, at, err);
@@ -295,6 +299,7 @@ void value_clear(const struct setting *setting, struct config *config)
 	case SETTING_NUMBER:
 	case SETTING_SIZE:
 	case SETTING_DURATION:
+	case SETTING_SHARE:
 		*(uint64_t *)at = 0;
 		break;
 	case SETTING_CHOICE:

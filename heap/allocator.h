@@ -1,12 +1,30 @@
-/* Finding an allocator's functions in a file. */
+/* Finding an allocator's functions in a file, and planning the probes on them. */
 #pragma once
 
-#include "capture/uprobe.h"
+#include "heap/attachment.h"
+#include "heap/trap_costs.h"
 #include "objfile/index.h"
 
+#define ALLOCATOR_MAX_FUNCTIONS 64
+
 struct allocator {
-	struct uprobe_sites calls, returns; /* the cookies are enum heap_call */
+	struct {
+		uint64_t file_off;
+		enum heap_call call;
+		bool common; /* most of any program's allocations come through such functions */
+	} functions[ALLOCATOR_MAX_FUNCTIONS];
+	size_t nr_functions;
+	/* One of those that we know never to leave a call but by returning from it. */
+	bool well_known;
+
+	/* The caller fills these in for allocator_plan(). */
+	struct trap_costs costs;
+	uint16_t budget;
+	bool no_return_probes;
+	bool few_entries; /* each probe is slow to remove */
 };
 
-/* False unless the file defines both malloc and free. */
+/* False unless the file defines a malloc and a free. */
 bool allocator_find(const struct index *index, struct allocator *allocator);
+/* Its input is a struct allocator. */
+attachment_planner allocator_plan;

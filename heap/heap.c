@@ -1,111 +1,205 @@
 #include "heap/heap.h"
 
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/hash.h"
 #include "base/log.h"
-#include "capture/host.h"
-#include "heap/allocator.h"
+#include "heap/library.h"
+#include "heap/target.h"
+#include "heap/turns.h"
 #include "process/procfs.h"
 
-#define MAX_CLOSERS 32
+#define FIRST_LOOK_NS NS_PER_SEC
+#define LOOK_NS (5 * NS_PER_SEC)
 
-/* A pid: probes stay through an exec, and work again if the new program maps the same file. */
-struct target {
-	pid_t pid;
-	uint64_t serial;
-	unsigned int reasons;
-	bool seen_in_cgroup;
-	struct process *process;
-	bool dirty;	  /* it may map an allocator that we have not seen */
-	struct map files; /* the allocators that are probed, by device and inode */
-	struct uprobe_links links;
-};
-
-struct heap {
-	struct capture *capture;
-	struct workers *workers, *closers;
-	bool stopped;
-	struct heap_stats stats;
-	struct map targets; /* by pid */
-	size_t nr_dirty, nr_attaching;
-	uint64_t last_serial;
-};
-
-struct close_job {
-	struct job job;
-	int link;
-};
-
-struct attach_job {
+/* Work that reads all of /proc, or that takes a while.  */
+struct survey {
 	struct job job;
 	struct heap *heap;
-	uint64_t target_serial;
-	struct mapping *mapping; /* keeps ref.path alive */
-	struct file_ref ref;
-	struct allocator allocator;
-	struct uprobe_request call_request, return_request;
+	const struct probes *probes;
+	uint16_t budget;
+	struct library_users users;
+	struct turns_sizes sizes;
+	struct trap_costs costs;
 	struct uprobe_links links;
 	int code;
 	struct error err;
 };
 
-int heap_new(struct capture *capture, struct workers *workers, struct heap **out, struct error *err)
-{
-	struct workers *closers;
+struct heap {
+	struct target_context context;
+	struct map targets; /* by pid */
+	struct attachment *command_library;
+	struct turns turns;
+	uint64_t look_due_ns;	  /* for the next reading of every process's size */
+	uint64_t event_overflows; /* as of the last search for the library's users */
+	size_t nr_surveys;
+	bool stopped;
+};
 
-	if (workers_new(MAX_CLOSERS, &closers, err) < 0)
-		return error_code(err);
-	*out = xmalloc(sizeof(**out));
-	**out = (struct heap){ .capture = capture, .workers = workers, .closers = closers };
-	return 0;
+DEFINE_AUTO(heap)
+
+static struct survey *new_survey(struct heap *heap, void (*run)(struct job *),
+				 void (*done)(struct job *))
+{
+	struct survey *survey = xcalloc(1, sizeof(*survey));
+
+	survey->job = (struct job){ .run = run, .done = done };
+	survey->heap = heap;
+	heap->nr_surveys++;
+	return survey;
 }
 
-static void close_run(struct job *job)
+static void start_survey(struct survey *survey)
 {
-	close(((struct close_job *)job)->link);
+	workers_submit(survey->heap->context.options.workers, &survey->job);
 }
 
-static void close_done(struct job *job)
+static void end_survey(struct survey *survey)
 {
-	free(job);
+	survey->heap->nr_surveys--;
+	vec_fini(&survey->users);
+	vec_fini(&survey->sizes);
+	free(survey);
 }
 
-static void close_links(struct heap *heap, struct uprobe_links *links)
+static void users_run(struct job *job)
 {
-	vec_for_each(link, links) {
-		struct close_job job = { { .run = close_run, .done = close_done }, *link };
+	library_find_users(&((struct survey *)job)->users);
+}
 
-		workers_submit(heap->closers, xmemdup(&job, sizeof(job)));
+static void users_done(struct job *job)
+{
+	struct survey *survey = (struct survey *)job;
+
+	vec_for_each(pid, &survey->users)
+		heap_add_target(survey->heap, *pid, HEAP_HAS_LIBRARY);
+	end_survey(survey);
+}
+
+static void sizes_run(struct job *job)
+{
+	turns_read_sizes(&((struct survey *)job)->sizes);
+}
+
+static void sizes_done(struct job *job)
+{
+	struct survey *survey = (struct survey *)job;
+	struct heap *heap = survey->heap;
+	uint64_t now_ns = clock_mono_ns();
+
+	heap->look_due_ns = now_ns + (heap->turns.sizes.len ? LOOK_NS : FIRST_LOOK_NS);
+	turns_update(&heap->turns, &survey->sizes, now_ns);
+	map_for_each(slot, &heap->targets) {
+		struct target *target = slot->ptr;
+
+		if ((target->reasons & HEAP_HAS_TURN) &&
+		    !turns_has_place(&heap->turns, target->process->pid)) {
+			target->reasons &= ~HEAP_HAS_TURN;
+			target_stop_probing(target);
+		}
 	}
-	vec_fini(links);
+	for (size_t i = 0; i < TURNS_PLACES; i++)
+		if (heap->turns.places[i].pid)
+			heap_add_target(heap, heap->turns.places[i].pid, HEAP_HAS_TURN);
+	end_survey(survey);
 }
 
-static void set_dirty(struct heap *heap, struct target *target, bool dirty)
+static void costs_run(struct job *job)
 {
-	heap->nr_dirty += (size_t)dirty - target->dirty;
-	target->dirty = dirty;
+	struct survey *survey = (struct survey *)job;
+
+	survey->code = trap_costs_measure(survey->probes, survey->budget, &survey->costs,
+					  &survey->links, &survey->err);
 }
 
-static void target_free(struct heap *heap, struct target *target)
+static void costs_done(struct job *job)
 {
-	if (!target)
-		return;
-	set_dirty(heap, target, false);
-	close_links(heap, &target->links);
-	map_fini(&target->files);
-	process_unref(target->process);
-	free(target);
+	struct survey *survey = (struct survey *)job;
+	struct target_context *context = &survey->heap->context;
+	const struct trap_costs *costs = &survey->costs;
+
+	attacher_close(&context->attacher, &survey->links);
+	context->probing.costs = *costs;
+	context->costs_known = true;
+	if (survey->code < 0) {
+		log_warn("cannot use uprobes on allocators: %s", survey->err.text);
+		context->options.use_uprobes = false;
+	}
+	log_debug("a trap costs %u ns, or %u ns if stepped, and a return probe %u ns",
+		  costs->emulated_ns, costs->stepped_ns, costs->return_ns);
+	end_survey(survey);
+}
+
+/* Only once a target needs it: most runs use the library alone. */
+static void measure_costs(struct heap *heap)
+{
+	struct probing_context *probing = &heap->context.probing;
+	struct survey *survey = new_survey(heap, costs_run, costs_done);
+
+	survey->probes = heap->context.attacher.probes;
+	survey->budget = probing_take_budget(probing);
+	probing->budgets[survey->budget] =
+		(struct heap_budget){ .mean_bytes = INT32_MAX, .spent = true };
+	start_survey(survey);
+}
+
+static void probe_command_library(struct heap *heap)
+{
+	struct target_context *context = &heap->context;
+	unsigned int chosen = LIBRARY_COMMAND_SWITCH;
+	struct stat st;
+
+	if (stat(context->options.command_library, &st) == 0)
+		context->command_library_ino = st.st_ino;
+	heap->command_library = attachment_new(&context->attacher,
+					       &(struct attachment_options){
+						       .ref.path = context->options.command_library,
+						       .planner = library_plan,
+						       .input = &chosen,
+						       .input_size = sizeof(chosen),
+					       });
+	attachment_set(heap->command_library, ATTACH_FULL);
+}
+
+int heap_new(const struct heap_options *options, struct heap **out, struct error *err)
+{
+	AUTO(heap) struct heap *heap = xcalloc(1, sizeof(*heap));
+	struct target_context *context = &heap->context;
+	const struct probes *probes = capture_probes(options->capture);
+
+	context->options = *options;
+	context->probing.attacher = &context->attacher;
+	context->probing.limits = options->limits;
+	context->probing.budgets = probes->heap_budgets;
+	context->costs_known = !options->limits;
+	heap->look_due_ns = options->whole_host && options->use_uprobes ? 0 : UINT64_MAX;
+	if (attacher_init(&context->attacher, probes, options->workers, err) < 0)
+		return error_code(err);
+	if (options->command_library)
+		probe_command_library(heap);
+	if (options->whole_host && options->use_library)
+		start_survey(new_survey(heap, users_run, users_done));
+	*out = TAKE(heap);
+	return 0;
 }
 
 void heap_stop(struct heap *heap)
 {
 	heap->stopped = true;
+	attachment_free(TAKE(heap->command_library));
 	map_for_each(slot, &heap->targets)
-		target_free(heap, slot->ptr);
+		target_free(slot->ptr);
 	map_fini(&heap->targets);
+}
+
+static void free_retired(struct heap *heap)
+{
+	vec_for_each(probing, &heap->context.retired)
+		probing_free(*probing);
+	vec_fini(&heap->context.retired);
 }
 
 void heap_free(struct heap *heap)
@@ -113,241 +207,185 @@ void heap_free(struct heap *heap)
 	if (!heap)
 		return;
 	heap_stop(heap);
-	workers_collect(heap->closers);
-	workers_free(heap->closers);
+	free_retired(heap);
+	map_fini(&heap->context.libraries);
+	turns_fini(&heap->turns);
+	attacher_fini(&heap->context.attacher);
 	free(heap);
 }
 
-static void add_target(struct heap *heap, struct process *process, unsigned int reasons)
+static struct target *add_target(struct heap *heap, struct process *process, unsigned int reasons)
 {
 	struct target *target = map_get(&heap->targets, process->pid);
 
-	if (heap->stopped)
-		return;
 	if (!target) {
-		target = xcalloc(1, sizeof(*target));
-		target->pid = process->pid;
-		target->serial = ++heap->last_serial;
-		target->process = process_ref(process);
-		set_dirty(heap, target, true);
+		target = target_new(&heap->context, process);
 		map_put(&heap->targets, process->pid, target);
 	}
+	target->dirty |= (reasons & ~target->reasons) != 0;
 	target->reasons |= reasons;
-	target->seen_in_cgroup |= reasons & HEAP_IN_CGROUP;
+	target->seen_in_cgroup |= (reasons & HEAP_IN_CGROUP) != 0;
+	return target;
 }
 
 void heap_add_target(struct heap *heap, pid_t pid, enum heap_reason reason)
 {
-	if (pid != getpid())
-		add_target(heap,
-			   processes_at(capture_processes(heap->capture), pid, clock_mono_ns()),
-			   reason);
+	struct processes *processes = capture_processes(heap->context.options.capture);
+
+	if (pid != getpid() && !heap->stopped)
+		add_target(heap, processes_at(processes, pid, clock_mono_ns()), reason);
 }
 
 void heap_notice(struct heap *heap, const struct notice_record *notice)
 {
 	struct target *target = map_get(&heap->targets, notice->pid);
 
-	if (!target)
-		return;
-	target->process->frees_missed = true;
-	heap->stats.unprobed++;
-	log_warn(
-		"the main thread of pid %d has exited, and uprobes cannot be relied on without it: "
-		"its in-use figures are left out, and its allocations may be undercounted",
-		target->pid);
+	if (target && notice->notice == NOTICE_LEADER_LEFT)
+		target_leader_left(target);
+	else if (target && target->probing)
+		probing_budget_spent(target->probing, clock_mono_ns());
 }
 
 void heap_process_changed(struct heap *heap, struct process *process, enum process_change change)
 {
-	if (change == PROCESS_FORKED) {
-		const struct target *parent = map_get(&heap->targets, process->ancestors[0]);
+	const struct heap_options *options = &heap->context.options;
 
-		target_free(heap, map_remove(&heap->targets, process->pid));
-		if (parent && (parent->reasons & ~HEAP_NAMED)) {
-			add_target(heap, process, parent->reasons & ~HEAP_NAMED);
-			heap->stats.probed_late++;
-		}
+	if (heap->stopped || change == PROCESS_ENDED)
 		return;
+	if (change == PROCESS_FORKED) {
+		struct target *parent = map_get(&heap->targets, process->ancestors[0]);
+		unsigned int inherited =
+			parent ? parent->reasons & (HEAP_IN_TREE | HEAP_IN_CGROUP) : 0;
+
+		target_free(map_remove(&heap->targets, process->pid));
+		if (parent)
+			target_forked(parent, process);
+		if (inherited)
+			add_target(heap, process, inherited)->ran_unwatched = true;
 	}
+	if (options->whole_host && options->use_library && process->space->has_heap_library &&
+	    process->ended_ns == PROCESS_CURRENT)
+		add_target(heap, process, HEAP_HAS_LIBRARY);
 
 	struct target *target = map_get(&heap->targets, process->pid);
 
-	if (!target || change == PROCESS_ENDED)
+	if (!target)
 		return;
-	if (change == PROCESS_STARTED) {
-		process_unref(target->process);
-		target->process = process_ref(process);
+	if (change == PROCESS_STARTED && target->process != process) {
+		target->ran_unwatched |= target->has_source;
+		target_set_process(target, process);
 	}
-	set_dirty(heap, target, true);
+	target->dirty = true;
 }
 
-/*
- * From 6.11 a return probe makes a system call in the target, which its seccomp filter may answer
- * with death. "seccomp: passthrough uretprobe systemcall without filtering" ended that.
- */
-static bool return_probes_can_kill(void)
+uint64_t heap_run(struct heap *heap, uint64_t now_ns)
 {
-	unsigned int version = host_version();
+	struct target_context *context = &heap->context;
+	uint64_t due_ns = UINT64_MAX;
 
-	return (version >= HOST_VERSION(6, 11, 0) && version < HOST_VERSION(6, 12, 14)) ||
-	       (version >= HOST_VERSION(6, 13, 0) && version < HOST_VERSION(6, 13, 3));
-}
-
-static int attach(struct attach_job *job)
-{
-	/* A program can install its filter at any moment, so none is safe. */
-	if (return_probes_can_kill())
-		return error_msg(
-			&job->err, -EPERM,
-			"on this kernel a return probe can kill it; use Linux 6.12.14, 6.13.3 or later");
-	/* Only a thread that has memory shows this line. */
-	if (procfs_status_field(job->ref.pid, "VmSize") < 0)
-		return error_msg(&job->err,
-				 procfs_status_field(job->ref.pid, "Threads") > 1 ? -EINVAL :
-										    -ESRCH,
-				 "its main thread has exited, and uprobes need it");
-
-	AUTO(fd) int fd = file_ref_open(&job->ref, &job->err);
-
-	if (fd < 0)
-		return fd;
-	job->call_request.file_fd = job->return_request.file_fd = fd;
-	/* Returns first: a call that was seen to begin must be seen to end. */
-	if (uprobe_attach(&job->return_request, &job->links, &job->err) < 0)
-		return error_code(&job->err);
-	return uprobe_attach(&job->call_request, &job->links, &job->err);
-}
-
-static void attach_run(struct job *job)
-{
-	((struct attach_job *)job)->code = attach((struct attach_job *)job);
-}
-
-static void attach_done(struct job *done)
-{
-	struct attach_job *job = (struct attach_job *)done;
-	struct heap *heap = job->heap;
-	struct target *target = map_get(&heap->targets, job->ref.pid);
-
-	if (job->code == 0 && target && target->serial == job->target_serial) {
-		vec_append(&target->links, job->links.items, job->links.len);
-		job->links.len = 0;
-	} else if (job->code < 0 && job->code != -ESRCH && kill(job->ref.pid, 0) == 0) {
-		heap->stats.unprobed++;
-		log_warn("pid %d gets no heap profile from %s: %s", job->ref.pid, job->ref.path,
-			 job->err.text);
+	if (heap->stopped)
+		return UINT64_MAX;
+	if (now_ns >= heap->look_due_ns) {
+		heap->look_due_ns = UINT64_MAX;
+		start_survey(new_survey(heap, sizes_run, sizes_done));
 	}
-	close_links(heap, &job->links);
-	heap->nr_attaching--;
-	mapping_unref(job->mapping);
-	free(job);
-}
-
-static void probe_mapping(struct heap *heap, struct target *target, struct mapping *mapping)
-{
-	const struct mapping_info *info = &mapping->info;
-	uint64_t key = hash_combine((uint64_t)info->dev_major << 32 | info->dev_minor, info->ino);
-	const struct probes *probes = capture_probes(heap->capture);
-	struct allocator allocator;
-
-	if (map_get_num(&target->files, key) || !allocator_find(mapping_index(mapping), &allocator))
-		return;
-	map_put_num(&target->files, key, true);
-
-	struct attach_job *job = xmalloc(sizeof(*job));
-
-	*job = (struct attach_job){
-		.job = { .run = attach_run, .done = attach_done },
-		.heap = heap,
-		.target_serial = target->serial,
-		.mapping = mapping_ref(mapping),
-		.ref = process_file_ref(target->process, mapping),
-		.allocator = allocator,
-		.call_request = { .program = probes->heap_call_program,
-				  .multi_link = probes->multi_links,
-				  .pid = target->pid,
-				  .sites = &job->allocator.calls },
-	};
-	job->return_request = job->call_request;
-	job->return_request.program = probes->heap_return_program;
-	job->return_request.on_return = true;
-	job->return_request.sites = &job->allocator.returns;
-	heap->nr_attaching++;
-	workers_submit(heap->workers, &job->job);
-}
-
-/* False if there is more to see later. */
-static bool examine(struct heap *heap, struct target *target)
-{
-	struct processes *processes = capture_processes(heap->capture);
-	struct process *process = target->process;
-	bool done = true;
-
-	if (process->ended_ns != PROCESS_CURRENT)
-		return true;
-	if (!processes_load(processes, process))
-		return false;
-	space_for_each(span, process->space)
-	{
-		if (span->mapping->kind != MAPPING_FILE)
-			continue;
-		processes_bind(processes, process, span->mapping);
-		done &= !mapping_is_pending(span->mapping);
-		if (!mapping_index(span->mapping))
-			continue;
-		/* Allocations come far faster than clock ticks, and each miss costs a copy. */
-		capture_prefetch(heap->capture, span->mapping);
-		probe_mapping(heap, target, span->mapping);
-	}
-	return done;
-}
-
-void heap_run(struct heap *heap)
-{
-	if (!heap->nr_dirty)
-		return;
 	map_for_each(slot, &heap->targets) {
-		struct target *target = slot->ptr;
+		uint64_t target_due_ns = target_run(slot->ptr, now_ns);
 
-		if (target->dirty)
-			set_dirty(heap, target, !examine(heap, target));
+		due_ns = MIN(due_ns, target_due_ns);
 	}
+	if (context->costs_wanted && !context->probing.last_budget)
+		measure_costs(heap);
+	return MIN(due_ns, heap->look_due_ns);
 }
 
-static bool keep_if_alive(struct map_slot *slot, void *heap)
+static bool keep_target(struct map_slot *slot, void *unused)
 {
 	struct target *target = slot->ptr;
+	struct process *process = target->process;
+	bool alive = kill(process->pid, 0) == 0 || errno != ESRCH;
 
 	if (!target->seen_in_cgroup)
 		target->reasons &= ~HEAP_IN_CGROUP;
+	if (!target->dirty && !process->space->has_heap_library)
+		target->reasons &= ~HEAP_HAS_LIBRARY;
 	target->seen_in_cgroup = false;
-	if (target->reasons && (kill(target->pid, 0) == 0 || errno != ESRCH))
+	if (alive && target->reasons) {
+		target_tidy(target);
 		return true;
-	target->process->frees_missed |= !target->reasons && kill(target->pid, 0) == 0;
-	target_free(heap, target);
+	}
+	/* A process that is exiting has left its cgroup's list, and its last snapshot is still
+	 * true. */
+	if (alive && target->has_source && procfs_status_field(process->pid, "VmSize") >= 0)
+		process->in_use_since_ns = IN_USE_UNKNOWN;
+	target_free(target);
 	return false;
 }
 
 void heap_sweep(struct heap *heap)
 {
-	map_filter(&heap->targets, keep_if_alive, heap);
-	workers_collect(heap->closers);
+	map_filter(&heap->targets, keep_target, NULL);
+}
+
+void heap_finish_window(struct heap *heap, struct window *window)
+{
+	const struct heap_options *options = &heap->context.options;
+	uint64_t overflows = capture_get_stats(options->capture).event_overflows;
+	size_t nr_rows = window->rows.len;
+
+	map_for_each(slot, &heap->targets)
+		if (((struct target *)slot->ptr)->probing)
+			probing_fill_gaps(((struct target *)slot->ptr)->probing, window, nr_rows);
+	vec_for_each(probing, &heap->context.retired)
+		probing_fill_gaps(*probing, window, nr_rows);
+	if (!capture_has_closed_windows(options->capture))
+		free_retired(heap);
+	if (options->whole_host && options->use_library && overflows != heap->event_overflows &&
+	    !heap->stopped)
+		start_survey(new_survey(heap, users_run, users_done));
+	heap->event_overflows = overflows;
 }
 
 bool heap_settled(const struct heap *heap)
 {
-	return !heap->nr_dirty && !heap->nr_attaching;
+	map_for_each(slot, &heap->targets)
+		if (!target_settled(slot->ptr))
+			return false;
+	return !heap->nr_surveys && !heap->context.attacher.nr_busy;
 }
 
-bool heap_is_probed(const struct heap *heap, pid_t pid)
+void heap_explain_unseen(struct heap *heap)
 {
-	const struct target *target = map_get(&heap->targets, pid);
+	const struct heap_options *options = &heap->context.options;
+	const struct error *err =
+		heap->command_library ? attachment_failure(heap->command_library) : NULL;
 
-	return target && target->files.len;
+	if (err)
+		log_warn("cannot probe %s: %s", options->command_library, err->text);
+	map_for_each(slot, &heap->targets) {
+		const struct target *target = slot->ptr;
+
+		if (!options->asked || target->has_source ||
+		    !(target->reasons & (HEAP_NAMED | HEAP_IN_TREE)))
+			continue;
+		heap->context.stats.unprobed++;
+		if (options->use_uprobes)
+			log_warn(
+				"pid %d has no malloc that we can see, so its heap is not profiled; a static "
+				"program needs its symbol table, and --profile faults works with any allocator",
+				target->process->pid);
+		else
+			log_warn("pid %d has not loaded " LIBRARY_FILE
+				 ", so its heap is not profiled; start it "
+				 "with LD_PRELOAD, or choose another --heap-mode",
+				 target->process->pid);
+	}
 }
 
 struct heap_stats heap_get_stats(const struct heap *heap)
 {
-	return heap->stats;
+	struct heap_stats stats = heap->context.stats;
+
+	stats.throttled = heap->context.probing.nr_throttled;
+	return stats;
 }

@@ -1,39 +1,56 @@
 /*
- * Keeps uprobes on the allocators of the chosen processes, and of no others. Attaching and
- * detaching happen on workers.
+ * Which processes' heaps are profiled, and from which source: the sampling library where a process
+ * has it, and otherwise, if asked, uprobes on its allocator. Nothing here blocks.
  */
 #pragma once
 
 #include "capture/capture.h"
+#include "heap/governor.h"
 
-struct heap;
+struct heap_options {
+	bool use_library, use_uprobes;
+	bool asked; /* say so when a target's heap cannot be seen */
+	bool whole_host;
+	uint64_t mean_bytes;
+	const struct governor_limits *limits; /* NULL to probe at any cost */
+	const char *command_library; /* what the command has been given to preload, or NULL */
+	struct capture *capture;
+	struct workers *workers;
+};
 
 enum heap_reason {
 	HEAP_NAMED = 1 << 0,	 /* by its pid */
 	HEAP_IN_TREE = 1 << 1,	 /* the command, or a descendant */
 	HEAP_IN_CGROUP = 1 << 2, /* this lapses unless it is given again before each heap_sweep() */
+	HEAP_HAS_LIBRARY = 1 << 3, /* these two are for a whole host */
+	HEAP_HAS_TURN = 1 << 4,
 };
 
 struct heap_stats {
-	uint64_t probed_late, unprobed;
+	uint64_t probed_late, unprobed, throttled;
 };
 
-MUST_CHECK int heap_new(struct capture *capture, struct workers *workers, struct heap **out,
-			struct error *err);
+struct heap;
+
+/* Borrows what @options points to. */
+MUST_CHECK int heap_new(const struct heap_options *options, struct heap **out, struct error *err);
 /* Accepts NULL. Any probe that is left goes when the agent exits. */
 void heap_free(struct heap *heap);
 
 void heap_add_target(struct heap *heap, pid_t pid, enum heap_reason reason);
 void heap_notice(struct heap *heap, const struct notice_record *notice);
 void heap_process_changed(struct heap *heap, struct process *process, enum process_change change);
-/* Attaches to whatever has become ready. */
-void heap_run(struct heap *heap);
+/* Does whatever has become ready or due, and returns when it is next due. */
+uint64_t heap_run(struct heap *heap, uint64_t now_ns);
 /* Lets go of the targets that have exited or left their cgroup. */
 void heap_sweep(struct heap *heap);
+/* Adds what the kernel did not count. Call it for each window, in order. */
+void heap_finish_window(struct heap *heap, struct window *window);
 /* Starts detaching from every target. */
 void heap_stop(struct heap *heap);
-/* True when every target's allocator is probed, or known not to be. */
+
+/* True when every target is probed, or known not to be. */
 bool heap_settled(const struct heap *heap);
-/* Whether an allocator was found in the target @pid. */
-bool heap_is_probed(const struct heap *heap, pid_t pid);
+/* Tells the user of each target named by pid or command whose heap we cannot see. */
+void heap_explain_unseen(struct heap *heap);
 struct heap_stats heap_get_stats(const struct heap *heap);

@@ -30,6 +30,8 @@ struct mapping *mapping_new(const struct mapping_info *info, const char *path)
 	struct mapping *mapping = xmalloc(sizeof(*mapping) + size);
 
 	*mapping = (struct mapping){ .info = *info, .refs = 1, .kind = kind };
+	mapping->is_heap_library =
+		kind == MAPPING_FILE && strstr(text_basename(path), LIBRARY_NAME);
 	if (kind != MAPPING_FILE)
 		mapping->info.file_off = 0;
 	memcpy(mapping->path, path, size);

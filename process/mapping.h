@@ -1,7 +1,9 @@
 /* One executable mapping, as it was made. Counted references; a fork shares them. */
 #pragma once
 
+#include "base/hash.h"
 #include "objfile/objfiles.h"
+#include "preload/abi.h"
 
 enum mapping_kind {
 	MAPPING_FILE,
@@ -24,6 +26,7 @@ struct mapping {
 	pid_t bound_through;
 	uint32_t refs;
 	enum mapping_kind kind;
+	bool is_heap_library;
 	char path[];
 };
 
@@ -39,6 +42,14 @@ static inline bool mapping_contains(const struct mapping *mapping, uint64_t addr
 static inline uint64_t mapping_file_off(const struct mapping *mapping, uint64_t addr)
 {
 	return addr - mapping->info.start + mapping->info.file_off;
+}
+
+/* The same for every mapping of one inode. */
+static inline uint64_t mapping_file_key(const struct mapping *mapping)
+{
+	const struct mapping_info *info = &mapping->info;
+
+	return hash_combine((uint64_t)info->dev_major << 32 | info->dev_minor, info->ino);
 }
 
 static inline bool mapping_is_pending(const struct mapping *mapping)

@@ -10,6 +10,7 @@
 #include "process/space.h"
 
 #define PROCESS_CURRENT UINT64_MAX
+#define IN_USE_UNKNOWN UINT64_MAX
 
 struct process {
 	pid_t pid;
@@ -20,7 +21,8 @@ struct process {
 	bool gone; /* it has exited or run exec, as opposed to our having lost track */
 	bool leader_exited;
 	bool loading;
-	bool frees_missed; /* so its heap's in-use figures cannot be known */
+	/* Blocks from before this may have been freed unseen. IN_USE_UNKNOWN while that goes on. */
+	uint64_t in_use_since_ns;
 	uint64_t load_failed_ns;
 	uint32_t refs;
 	struct process *older; /* what had the pid before */

@@ -83,6 +83,28 @@ void procfs_snapshot_fini(struct procfs_snapshot *snapshot)
 	free(TAKE(snapshot->exe_path));
 }
 
+bool procfs_maps_mention(pid_t pid, const char *text)
+{
+	AUTO(free) char *path = xasprintf("/proc/%d/maps", pid);
+	AUTO(bytes) struct bytes maps = {};
+	struct error err;
+
+	return file_read(AT_FDCWD, path, MAX_MAPS_BYTES, &maps, &err) == 0 &&
+	       strstr((char *)maps.items, text);
+}
+
+void procfs_for_each_pid(void (*visit)(void *ctx, pid_t pid), void *ctx)
+{
+	AUTO(dir) DIR *proc = opendir("/proc");
+
+	for (struct dirent *entry; proc && (entry = readdir(proc));) {
+		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+
+		if (pid > 0)
+			visit(ctx, pid);
+	}
+}
+
 long procfs_status_field(pid_t pid, const char *key)
 {
 	AUTO(free) char *path = xasprintf("/proc/%d/status", pid);

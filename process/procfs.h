@@ -16,6 +16,10 @@ void procfs_snapshot_fini(struct procfs_snapshot *snapshot);
 /* Adds the executable mappings in the text of a maps file, which it cuts into lines. */
 void procfs_parse_maps(struct procfs_snapshot *snapshot, char *text);
 
+/* Whether @text occurs in the process's list of mappings. */
+bool procfs_maps_mention(pid_t pid, const char *text);
+void procfs_for_each_pid(void (*visit)(void *ctx, pid_t pid), void *ctx);
+
 /* The number on the line of /proc/PID/status that starts with @key and a colon, or -1. */
 long procfs_status_field(pid_t pid, const char *key);
 /* Fails unless /proc shows our own PID namespace. */

@@ -32,6 +32,7 @@ static void add_span(struct space *space, struct mapping *mapping, uint64_t star
 
 	*span = (struct span){ { .start = start, .end = end }, until_ns, mapping_ref(mapping) };
 	itree_insert(&space->spans, &span->node);
+	space->has_heap_library |= mapping->is_heap_library;
 	++*(until_ns == SPAN_LIVE ? &space->nr_live : &space->nr_retired);
 }
 

@@ -24,6 +24,14 @@ const struct profile_kind_info profile_kinds[NR_PROFILE_KINDS] = {
 		.default_type = 1,
 		.folded_type = 1,
 	},
+	[PROFILE_FAULTS] = {
+		.name = "faults",
+		.pyroscope_name = "faults",
+		.types = { { "faults", "count" } },
+		.period_type = { "faults", "count" },
+		.nr_types = 1,
+		.nr_flow_types = 1,
+	},
 };
 
 int profile_kind_find_type(enum profile_kind kind, const char *type)

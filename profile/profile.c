@@ -15,7 +15,7 @@ static struct profile_type add_type(struct profile *profile, const struct profil
 	return (struct profile_type){ type, profile_add_string(profile, name->unit) };
 }
 
-static struct profile *create(enum profile_kind kind, bool with_snapshots)
+struct profile *profile_new(enum profile_kind kind)
 {
 	struct profile *profile = xcalloc(1, sizeof(*profile));
 
@@ -26,21 +26,23 @@ static struct profile *create(enum profile_kind kind, bool with_snapshots)
 
 	const struct profile_kind_info *info = &profile_kinds[kind];
 
-	for (size_t i = 0; i < (with_snapshots ? info->nr_types : info->nr_flow_types); i++)
+	for (size_t i = 0; i < info->nr_types; i++)
 		vec_push(&profile->types, add_type(profile, &info->types[i]));
 	profile->period_type = add_type(profile, &info->period_type);
 	profile->default_type = profile_add_string(profile, info->types[info->default_type].type);
 	return profile;
 }
 
-struct profile *profile_new(enum profile_kind kind)
+void profile_drop_snapshots(struct profile *profile)
 {
-	return create(kind, true);
-}
+	size_t all = profile->types.len,
+	       kept = MIN(all, profile_kinds[profile->kind].nr_flow_types);
+	size_t count = profile_nr_samples(profile);
 
-struct profile *profile_new_flow_only(enum profile_kind kind)
-{
-	return create(kind, false);
+	for (size_t i = 0; i < count * kept; i++)
+		profile->values.items[i] = profile->values.items[i / kept * all + i % kept];
+	profile->values.len = count * kept;
+	profile->types.len = kept;
 }
 
 void profile_free(struct profile *profile)

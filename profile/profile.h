@@ -17,6 +17,8 @@
 #define PROFILE_LABEL_COMM "comm"
 #define PROFILE_LABEL_THREAD "thread_name"
 #define PROFILE_LABEL_SERVICE "service_name"
+/* "unknown" on the allocations of a process whose frees were not all seen. */
+#define PROFILE_LABEL_IN_USE "in_use"
 
 #define PROFILE_MAX_COMMENTS 256
 /* Pyroscope cuts longer ones, and refuses the profile if that splits a character. */
@@ -73,7 +75,7 @@ struct profile_sample {
 struct profile {
 	enum profile_kind kind;
 	uint64_t time_ns, duration_ns; /* time_ns is the start, in Unix time */
-	int64_t period;		       /* nanoseconds for cpu, bytes for memory */
+	int64_t period;		       /* in the unit of period_type */
 	struct profile_type period_type;
 	VEC(struct profile_type) types;
 	uint32_t default_type;	/* a type's name, or 0 for the last type */
@@ -88,8 +90,6 @@ struct profile {
 
 /* An empty profile with the sample types of @kind. The caller sets its times and its period. */
 MUST_CHECK struct profile *profile_new(enum profile_kind kind);
-/* The same without the snapshot types: a memory profile with no in-use figures. */
-MUST_CHECK struct profile *profile_new_flow_only(enum profile_kind kind);
 void profile_free(struct profile *profile); /* accepts NULL */
 DEFINE_AUTO(profile)
 
@@ -107,6 +107,9 @@ uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
 /* Repeats, and those past PROFILE_MAX_COMMENTS, are left out. */
 void profile_add_comment(struct profile *profile, const char *text);
+
+/* Takes the in-use types, and their values, out of a memory profile. */
+void profile_drop_snapshots(struct profile *profile);
 
 struct profile_label profile_label_str(struct profile *profile, const char *key, const char *value);
 struct profile_label profile_label_num(struct profile *profile, const char *key, int64_t value);

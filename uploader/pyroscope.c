@@ -10,8 +10,9 @@ const char *const pyroscope_headers[] = { "Content-Type: application/proto",
 					  "Connect-Protocol-Version: 1", NULL };
 
 /* Each value of a string label on a sample would make a series of its own. */
-static const char *const local_labels[] = { PROFILE_LABEL_PID, PROFILE_LABEL_COMM,
-					    PROFILE_LABEL_THREAD, PROFILE_LABEL_SERVICE, NULL };
+static const char *const local_labels[] = { PROFILE_LABEL_PID,	  PROFILE_LABEL_COMM,
+					    PROFILE_LABEL_THREAD, PROFILE_LABEL_SERVICE,
+					    PROFILE_LABEL_IN_USE, NULL };
 
 /* A batch is not atomic and its reply does not say what failed, so a request holds one profile. */
 static struct bytes pack_request(const struct labels *labels, const struct bytes *pprof)

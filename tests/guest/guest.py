@@ -79,7 +79,7 @@ def _initramfs(kernel, script, programs, modules, spare_modules):
         image.add(directory, mode=stat.S_IFDIR | 0o755)
     image.add("/init", Path(__file__).with_name("init").read_bytes())
     image.add_program(shutil.which("busybox"), "/bin")
-    for program in (BINARY, *programs):
+    for program in (BINARY, BINARY.with_name("libsmolder-heap.so"), *programs):
         image.add_program(program, "/usr/local/bin")
     for name in (*modules, *spare_modules):
         image.add(f"/modules/{name}.ko", kernel.module(name))

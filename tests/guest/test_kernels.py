@@ -29,8 +29,12 @@ def out(kernel, work, tmp_path_factory):
         echo 0 >/sys/devices/system/cpu/cpu1/online
         cat /sys/devices/system/cpu/online >online
 
-        smolder --oneshot --profile memory --heap-sample-bytes 1 -o heap.pb.gz -- \
+        smolder --oneshot --profile memory --heap-sample-bytes 1 --heap-overhead off \
+            --heap-mode uprobe -o heap.pb.gz -- \
             work allocate 'cat /proc/$(cut -d" " -f4 /proc/$PPID/stat)/fdinfo/* >fdinfo || true'
+
+        smolder --oneshot --profile memory --heap-sample-bytes 1 -o preloaded.pb.gz -- \
+            sh -c 'work allocate true; true'
 
         taskset -c 2 work spin &
         spinner=$!
@@ -101,8 +105,9 @@ def test_cpu_beyond_an_offline_one_is_sampled(out):
     assert 0.25 < profile.total("cpu", comm="work") / profile.duration_nanos < 1.05
 
 
-def test_heap_counts_are_exact(out):
-    profile = pprof_file.read(out / "heap.pb.gz")
+@pytest.mark.parametrize("name", ["heap.pb.gz", "preloaded.pb.gz"])
+def test_heap_counts_are_exact(out, name):
+    profile = pprof_file.read(out / name)
     types = ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")
     totals = {function: [profile.total(each, within=function) for each in types]
               for function in ("keep", "churn", "in_thread")}

@@ -9,13 +9,19 @@ import stacks
 from harness import need, wait_until
 
 TYPES = ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")
-EVERY_CALL = "--heap-sample-bytes=1"
+EVERY_CALL = "--heap-sample-bytes=1", "--heap-overhead=off"
+UPROBES = "--heap-mode=uprobe"
 CALLS = 200
 MIB = 1 << 20
 
 
 def capture(smolder, *args):
     return smolder.capture(*args, kinds=["memory"], stdin=subprocess.DEVNULL)
+
+
+@pytest.fixture(params=["uprobe", "preload"])
+def source(request):
+    return f"--heap-mode={request.param}"
 
 
 def figures(profile, function):
@@ -37,8 +43,10 @@ def assert_exact_for_eight_threads(profile):
 @pytest.mark.parametrize("cc, flags", [("gcc", ()), ("gcc", ("-static",)), ("musl-gcc", ()),
                                        ("musl-gcc", ("-static",))],
                          ids=["glibc", "glibc-static", "musl", "musl-static"])
-def test_eight_threads_are_exact(smolder, build, cc, flags):
-    result = capture(smolder, EVERY_CALL, "--", build("heap_threads", *flags, cc=cc), CALLS)
+@pytest.mark.parametrize("mode", ["uprobe", "auto"])
+def test_eight_threads_are_exact(smolder, build, cc, flags, mode):
+    result = capture(smolder, *EVERY_CALL, f"--heap-mode={mode}", "--",
+                     build("heap_threads", *flags, cc=cc), CALLS)
 
     assert_exact_for_eight_threads(result.profile)
     assert result.profile.total("alloc_objects", within=stacks.TRUNCATED) == 0
@@ -49,7 +57,7 @@ def test_eight_threads_are_exact(smolder, build, cc, flags):
 
 def test_attaching_by_pid_is_exact_and_leaves_others_and_the_target_alone(smolder, spawn, build):
     target, bystander = [spawn(build("heap_threads"), CALLS).expect("ready") for _ in range(2)]
-    running = smolder.start_capture(EVERY_CALL, "--pid", target.pid, kinds=["memory"],
+    running = smolder.start_capture(*EVERY_CALL, "--pid", target.pid, kinds=["memory"],
                                     terminal=True).wait_until_recording()
     for process in (target, bystander):
         process.stdin.write(b"x")
@@ -64,8 +72,8 @@ def test_attaching_by_pid_is_exact_and_leaves_others_and_the_target_alone(smolde
     assert target.wait().status == 0
 
 
-def test_the_corners_of_the_interface(smolder, build):
-    profile = capture(smolder, EVERY_CALL, "--", build("heap_edges")).profile
+def test_the_corners_of_the_interface(smolder, build, source):
+    profile = capture(smolder, *EVERY_CALL, source, "--", build("heap_edges")).profile
 
     expected = {
         "before_main": (1, 11, 1, 11),
@@ -83,8 +91,9 @@ def test_the_corners_of_the_interface(smolder, build):
     assert {function: figures(profile, function) for function in expected} == expected
 
 
-def test_sampled_figures_estimate_the_true_ones(smolder, build):
-    result = capture(smolder, "--heap-sample-bytes=32KiB", "--", build("heap_mix"), 64)
+def test_sampled_figures_estimate_the_true_ones(smolder, build, source):
+    result = capture(smolder, "--heap-sample-bytes=32KiB", "--heap-overhead=off", source,
+                     "--", build("heap_mix"), 64)
     profile, total = result.profile, 64 * MIB
 
     # Each function gets some 2,000 samples, so 12% is over five standard deviations.
@@ -96,17 +105,16 @@ def test_sampled_figures_estimate_the_true_ones(smolder, build):
     assert (profile.period_type, profile.period) == (("space", "bytes"), 32768)
 
 
-def test_blocks_that_cannot_be_followed_are_counted_and_reported(smolder, build):
-    result = capture(smolder, EVERY_CALL, "--heap-live-samples=100", "--", build("heap_mix"), 8)
+def test_a_small_table_of_live_blocks_thins_out_and_stays_unbiased(smolder, build):
+    result = capture(smolder, *EVERY_CALL, "--heap-live-samples=2000", "--", build("heap_mix"), 256)
 
     allocated, _, in_use, _ = figures(result.profile, "medium_kept")
-    assert allocated == 512 and in_use < 512
-    assert result.stats["lost_heap_live"] >= 512 - in_use
-    assert "raise --heap-live-samples" in result.stderr
+    assert allocated == 16384 and in_use == pytest.approx(allocated, rel=0.25)
+    assert result.stats["heap_live_samples"] < 2000 and result.stats["lost_heap_live"] == 0
 
 
 def test_cpu_and_memory_at_once_give_a_file_each(smolder, build):
-    result = smolder.capture("--frequency=4999", EVERY_CALL, "--", build("heap_threads"), CALLS,
+    result = smolder.capture("--frequency=4999", *EVERY_CALL, "--", build("heap_threads"), CALLS,
                              kinds=["cpu", "memory"], stdin=subprocess.DEVNULL)
 
     assert_exact_for_eight_threads(result.profiles["memory"])
@@ -118,7 +126,7 @@ def test_cpu_and_memory_at_once_give_a_file_each(smolder, build):
 
 def test_killing_the_profiler_does_not_harm_its_target(smolder, spawn, build):
     target = spawn(need("python3"), "-uc", "print('ready')\nwhile True: bytes(1000)")
-    running = smolder.start_capture(EVERY_CALL, "--pid", target.expect("ready").pid,
+    running = smolder.start_capture(*EVERY_CALL, "--pid", target.expect("ready").pid,
                                     kinds=["memory"], terminal=True)
     wait_until(lambda: re.search(r"[1-9]\d* samples", running.process.stderr), "samples")
     running.process.signal(signal.SIGKILL)
@@ -131,7 +139,7 @@ def test_killing_the_profiler_does_not_harm_its_target(smolder, spawn, build):
 
 
 def test_a_capture_of_several_windows_does_not_add_up_the_blocks_in_use(smolder, build):
-    running = smolder.start_capture(EVERY_CALL, "--", build("heap_threads"), CALLS,
+    running = smolder.start_capture(*EVERY_CALL, "--", build("heap_threads"), CALLS,
                                     kinds=["memory"], terminal=True)
     running.process.stdin.write(b"x")
     running.process.expect("done").expect("smolder: 11 s").stdin.close()
@@ -142,14 +150,15 @@ def test_a_capture_of_several_windows_does_not_add_up_the_blocks_in_use(smolder,
 
 
 def test_no_leak_is_claimed_once_the_main_thread_has_left(smolder, build):
-    result = capture(smolder, EVERY_CALL, "--", build("orphaned"), 50)
+    result = capture(smolder, *EVERY_CALL, UPROBES, "--", build("orphaned"), 50)
 
-    assert result.profile.total("inuse_space") == 0
+    assert "inuse_space" not in result.profile.sample_types
     assert "in-use figures are left out" in result.stderr
 
 
 def test_children_that_were_probed_late_are_reported(smolder):
-    result = capture(smolder, EVERY_CALL, "--", "sh", "-c", "/bin/true; /bin/true; :")
+    result = capture(smolder, *EVERY_CALL, UPROBES, "--", "sh", "-c",
+                     "sleep 0.2; sleep 0.2; :")
 
     assert result.stats["heap_children_probed_late"] == 2
     assert "no samples lost" not in result.stderr

@@ -100,7 +100,7 @@ TEST(folded_frames_cannot_break_the_format)
 
 TEST(format_follows_the_file_name_and_the_sample_type)
 {
-	AUTO(profile) struct profile *memory = profile_new_flow_only(PROFILE_MEMORY);
+	AUTO(profile) struct profile *memory = profile_new(PROFILE_MEMORY);
 	AUTO(free) char *path = profile_format_path_for_kind("a.b/x.pb.gz", PROFILE_MEMORY);
 	AUTO(bytes) struct bytes out = { 0 };
 	enum profile_format format;
@@ -108,7 +108,9 @@ TEST(format_follows_the_file_name_and_the_sample_type)
 	CHECK_STR(path, "a.b/x.memory.pb.gz");
 	CHECK(!profile_format_of_path("x.gz", &format));
 	CHECK(profile_format_of_path("x.FOLDED", &format) && format == PROFILE_FORMAT_FOLDED);
-	profile_add_sample(memory, &(struct profile_sample){ .values = (int64_t[]){ 1, 64 } });
+	profile_add_sample(memory,
+			   &(struct profile_sample){ .values = (int64_t[]){ 1, 64, 1, 8 } });
+	profile_drop_snapshots(memory);
 	CHECK_EQ(profile_format_encode(memory, format, "cpu", &out, &err), 0);
 	CHECK_EQ(profile_format_encode(memory, format, "alloc_objects", &out, &err), 0);
 	vec_push(&out, '\0');

@@ -1,0 +1,177 @@
+/* The C allocator's functions. What is not sampled costs a few instructions and a jump. */
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "preload/sampler.h"
+#include "preload/symbols.h"
+
+static void first_free(void *block);
+
+/* A thread's first allocation takes the slow path, which fills these in. */
+static struct {
+	void *(*malloc)(size_t);
+	void *(*calloc)(size_t, size_t);
+	void *(*realloc)(void *, size_t);
+	void *(*aligned_alloc)(size_t, size_t);
+	void *(*memalign)(size_t, size_t);
+	void *(*valloc)(size_t);
+	void *(*pvalloc)(size_t);
+	int (*posix_memalign)(void **, size_t, size_t);
+	void (*free)(void *);
+	bool found;
+} next = { .free = first_free };
+
+static void find_next(void)
+{
+	if (likely(__atomic_load_n(&next.found, __ATOMIC_ACQUIRE)))
+		return;
+	next.malloc = symbols_find_next("malloc").addr;
+	next.calloc = symbols_find_next("calloc").addr;
+	next.realloc = symbols_find_next("realloc").addr;
+	next.aligned_alloc = symbols_find_next("aligned_alloc").addr;
+	next.memalign = symbols_find_next("memalign").addr;
+	next.valloc = symbols_find_next("valloc").addr;
+	next.pvalloc = symbols_find_next("pvalloc").addr;
+	next.posix_memalign = symbols_find_next("posix_memalign").addr;
+	next.free = symbols_find_next("free").addr;
+	__atomic_store_n(&next.found, true, __ATOMIC_RELEASE);
+}
+
+/* The search takes the loader's lock, which a child of fork could find held. So do it early. */
+__attribute__((constructor)) static void find_next_early(void)
+{
+	find_next();
+}
+
+static void first_free(void *block)
+{
+	find_next();
+	next.free(block);
+}
+
+static uint64_t decide(size_t size)
+{
+	find_next();
+	return sampler_decide(size);
+}
+
+/* Many allocators build their other functions on malloc, and those calls come back to us. */
+static inline uint64_t enter(size_t size)
+{
+	uint64_t mean = sampler_skips(size) ? 0 : decide(size);
+
+	sampler_thread.depth++;
+	return mean;
+}
+
+static inline void *leave(void *block, size_t size, uint64_t mean)
+{
+	sampler_thread.depth--;
+	return likely(!mean) ? block : sampler_allocated(block, size, mean);
+}
+
+static __attribute__((noinline)) void *malloc_slowly(size_t size)
+{
+	uint64_t mean = decide(size);
+
+	return sampler_allocated(next.malloc(size), size, mean);
+}
+
+EXPORT void *malloc(size_t size)
+{
+	return sampler_skips(size) ? next.malloc(size) : malloc_slowly(size);
+}
+
+static __attribute__((noinline)) void free_slowly(void *block)
+{
+	sampler_release(block, LIBRARY_FREEING);
+	next.free(block);
+}
+
+EXPORT void free(void *block)
+{
+	if (likely(!sampler_may_know(block)))
+		next.free(block);
+	else
+		free_slowly(block);
+}
+
+/* C23. Where the C library lacks these, nothing calls them. */
+EXPORT void free_sized(void *block, size_t size);
+EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size);
+
+EXPORT void free_sized(void *block, size_t size)
+{
+	free(block);
+}
+
+EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size)
+{
+	free(block);
+}
+
+EXPORT void *calloc(size_t count, size_t size)
+{
+	uint64_t mean = enter(count * size);
+
+	return leave(next.calloc(count, size), count * size, mean);
+}
+
+EXPORT void *realloc(void *old, size_t size)
+{
+	bool was_sampled = !likely(!sampler_may_know(old)) && sampler_release(old, LIBRARY_MOVING);
+	uint64_t mean = enter(size);
+	void *block = next.realloc(old, size);
+
+	if (was_sampled && !block && size)
+		sampler_not_moved(old);
+	return leave(block, size, mean);
+}
+
+EXPORT void *reallocarray(void *old, size_t count, size_t size)
+{
+	size_t total;
+
+	if (!__builtin_mul_overflow(count, size, &total))
+		return realloc(old, total);
+	errno = ENOMEM;
+	return NULL;
+}
+
+EXPORT void *aligned_alloc(size_t alignment, size_t size)
+{
+	uint64_t mean = enter(size);
+
+	return leave(next.aligned_alloc(alignment, size), size, mean);
+}
+
+EXPORT void *memalign(size_t alignment, size_t size)
+{
+	uint64_t mean = enter(size);
+
+	return leave(next.memalign(alignment, size), size, mean);
+}
+
+EXPORT void *valloc(size_t size)
+{
+	uint64_t mean = enter(size);
+
+	return leave(next.valloc(size), size, mean);
+}
+
+EXPORT void *pvalloc(size_t size)
+{
+	uint64_t mean = enter(size);
+
+	return leave(next.pvalloc ? next.pvalloc(size) : NULL, size, mean);
+}
+
+EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
+{
+	uint64_t mean = enter(size);
+	int code = next.posix_memalign(block, alignment, size);
+
+	leave(code == 0 ? *block : NULL, size, mean);
+	return code;
+}

@@ -1,0 +1,220 @@
+#include "preload/sampler.h"
+
+#include <stdlib.h>
+
+#define STRING(x) #x
+#define NUMBER(x) STRING(x)
+
+/* With no agent, each thread looks for one after this many bytes. */
+#define POLL_BYTES 65536
+#define DENSE_BELOW_BYTES 4096
+#define BUCKET_SLOTS 8
+/* A bucket spills into the next. */
+#define SEARCH_SLOTS (2 * BUCKET_SLOTS)
+/* A count that reaches this stays there, and all of its bucket's frees are reported. */
+#define OVERFLOWED UINT8_MAX
+
+__thread struct sampler_thread sampler_thread;
+uint8_t sampler_counts[SAMPLER_BUCKETS];
+uint8_t sampler_dense;
+/* The kernel updates the first writable mapping of the file's page, so no other may share it. */
+volatile struct library_switches sampler_switches
+	__attribute__((aligned(4096))) = { .marker = LIBRARY_SWITCHES_MARKER };
+
+static uint32_t tags[SAMPLER_BUCKETS * BUCKET_SLOTS + BUCKET_SLOTS];
+static uint64_t seeds;
+
+/* The kernel emulates a one-byte nop. Other instructions it steps, at many times the cost. */
+/* clang-format off */
+__asm__(".pushsection .text\n"
+	".balign 64\n"
+	"0: .ascii \"" LIBRARY_SITES_MARKER "\"\n"
+	".org 0b + " NUMBER(LIBRARY_EVENT_SITE) "\n"
+	".hidden smolder_heap_event\n"
+	".globl smolder_heap_event\n"
+	".type smolder_heap_event, @function\n"
+	"smolder_heap_event: .cfi_startproc\n"
+	"nop\n"
+	"ret\n"
+	".cfi_endproc\n"
+	".size smolder_heap_event, . - smolder_heap_event\n"
+	".org 0b + " NUMBER(LIBRARY_SWITCH_SITES) ", 0x90\n"
+	".fill " NUMBER(LIBRARY_NR_SWITCHES) ", 1, 0x90\n"
+	".popsection");
+/* clang-format on */
+__attribute__((visibility("hidden"))) void smolder_heap_event(void *block, size_t size,
+							      uint64_t mean, uint64_t event);
+
+static uint64_t scramble(uint64_t x)
+{
+	x = (x ^ (x >> 32)) * UINT64_C(0xd6e8feb86659fd93);
+	x = (x ^ (x >> 32)) * UINT64_C(0xd6e8feb86659fd93);
+	return x ^ (x >> 32);
+}
+
+static uint64_t next_random(void)
+{
+	struct sampler_thread *thread = &sampler_thread;
+
+	/* The randomness is that of the address space's layout: asking the kernel could be fatal.
+	 */
+	if (!thread->random)
+		thread->random = scramble((uintptr_t)thread) +
+				 scramble(__atomic_add_fetch(&seeds, 1, __ATOMIC_RELAXED));
+	thread->random += UINT64_C(0x9e3779b97f4a7c15);
+	return scramble(thread->random);
+}
+
+/* An exponential variate, plus one. In integers, to leave the floating-point flags alone. */
+static uint64_t draw_gap(uint64_t mean)
+{
+	const uint64_t ln2 = 2977044472; /* with 32 fractional bits, as is minus_log2 */
+	uint64_t random = next_random() | 1;
+	int zeroes = __builtin_clzll(random);
+	uint64_t mantissa = (random << zeroes) >> 32; /* from 1 to 2, with 31 fractional bits */
+	uint64_t minus_log2 = (uint64_t)(zeroes + 1) << 32;
+
+	/* Each squaring gives one more bit of the logarithm. */
+	for (uint64_t bit = UINT64_C(1) << 31; bit >= 16; bit >>= 1) {
+		mantissa = mantissa * mantissa >> 31;
+		if (mantissa >> 32) {
+			mantissa >>= 1;
+			minus_log2 -= bit;
+		}
+	}
+	return (uint64_t)((unsigned __int128)minus_log2 * ln2 * mean >> 64) + 1;
+}
+
+static uint64_t command_mean(void)
+{
+	static uint64_t mean;
+	uint64_t value = __atomic_load_n(&mean, __ATOMIC_RELAXED);
+
+	if (!value) {
+		for (const char *at = getenv(LIBRARY_RATE_VARIABLE); at && *at >= '0' && *at <= '9';
+		     at++)
+			value = (value * 10 + (uint64_t)(*at - '0')) & INT32_MAX;
+		value = value ? value : UINT64_MAX;
+		__atomic_store_n(&mean, value, __ATOMIC_RELAXED);
+	}
+	return value;
+}
+
+static uint64_t wanted_mean(void)
+{
+	uint64_t mean = sampler_switches.on[LIBRARY_COMMAND_SWITCH] ? command_mean() : UINT64_MAX;
+
+	for (int k = 0; k < LIBRARY_RATE_SWITCHES && UINT64_C(1) << k < mean; k++)
+		if (sampler_switches.on[k])
+			return UINT64_C(1) << k;
+	return mean == UINT64_MAX ? 0 : mean;
+}
+
+uint64_t sampler_decide(size_t size)
+{
+	struct sampler_thread *thread = &sampler_thread;
+	uint64_t mean = wanted_mean();
+	uint8_t dense = mean && mean < DENSE_BELOW_BYTES;
+
+	if (dense != __atomic_load_n(&sampler_dense, __ATOMIC_RELAXED))
+		__atomic_store_n(&sampler_dense, dense, __ATOMIC_RELAXED);
+	if (mean <= 1) {
+		thread->left = mean ? 0 : POLL_BYTES;
+		thread->mean = mean;
+		return thread->depth ? 0 : mean;
+	}
+
+	/* It is sampled at the rate of the gap that ran out. With none, draw its own. */
+	uint64_t sampled = thread->mean > 1 ? thread->mean : size >= draw_gap(mean) ? mean : 0;
+
+	thread->left = draw_gap(mean);
+	thread->mean = mean;
+	return thread->depth ? 0 : sampled;
+}
+
+/* Replaces one @from with @to among the slots that @hash may use. */
+static bool swap_tag(uint64_t hash, uint32_t from, uint32_t to)
+{
+	uint32_t *slot = &tags[(hash >> 48) * BUCKET_SLOTS];
+
+	for (int i = 0; i < SEARCH_SLOTS; i++, slot++)
+		if (__atomic_load_n(slot, __ATOMIC_RELAXED) == from &&
+		    __sync_bool_compare_and_swap(slot, from, to))
+			return true;
+	return false;
+}
+
+/* Never 0, since a block's address is even. */
+static uint32_t tag_of(uint64_t hash)
+{
+	return (uint32_t)(hash >> 16) | 1;
+}
+
+static void adjust_count(uint64_t hash, int by)
+{
+	uint8_t *count = &sampler_counts[hash >> 48];
+
+	for (uint8_t seen; (seen = __atomic_load_n(count, __ATOMIC_RELAXED)) != OVERFLOWED;)
+		if (__sync_bool_compare_and_swap(count, seen, (uint8_t)MIN(seen + by, OVERFLOWED)))
+			break;
+}
+
+static void remember(const void *block)
+{
+	uint64_t hash = sampler_hash(block);
+
+	if (!__atomic_load_n(&sampler_dense, __ATOMIC_RELAXED))
+		adjust_count(hash, swap_tag(hash, 0, tag_of(hash)) ? 1 : OVERFLOWED);
+}
+
+void *sampler_allocated(void *block, size_t size, uint64_t mean)
+{
+	if (block && mean) {
+		remember(block);
+		smolder_heap_event(block, size, mean, LIBRARY_ALLOCATED);
+	}
+	return block;
+}
+
+bool sampler_release(void *block, enum library_event event)
+{
+	uint64_t hash = sampler_hash(block);
+	uint8_t count = __atomic_load_n(&sampler_counts[hash >> 48], __ATOMIC_RELAXED);
+	bool known = count && swap_tag(hash, tag_of(hash), 0);
+
+	if (known)
+		adjust_count(hash, -1);
+	if (!block ||
+	    !(known || count == OVERFLOWED || __atomic_load_n(&sampler_dense, __ATOMIC_RELAXED)))
+		return false;
+	smolder_heap_event(block, 0, 0, event);
+	return true;
+}
+
+void sampler_not_moved(void *block)
+{
+	remember(block);
+	smolder_heap_event(block, 0, 0, LIBRARY_NOT_MOVED);
+}
+
+static void before_fork(void)
+{
+	__atomic_add_fetch(&seeds, 1, __ATOMIC_RELAXED);
+}
+
+/* Or every child of one parent would sample the same allocations. */
+static void in_child(void)
+{
+	seeds = scramble(seeds);
+	sampler_thread = (struct sampler_thread){ .depth = sampler_thread.depth };
+}
+
+/* glibc's name for pthread_atfork in every version; musl has only the standard one. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+__attribute__((weak)) int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *);
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	if (__register_atfork)
+		__register_atfork(before_fork, NULL, in_child, NULL);
+}

@@ -1,0 +1,61 @@
+/*
+ * Choosing which allocations to report, and knowing them again when they are freed. No lock, no
+ * system call, no allocation and no change to errno, so it is safe wherever malloc is.
+ */
+#pragma once
+
+#include "base/compiler.h"
+#include "preload/abi.h"
+
+#pragma GCC visibility push(hidden)
+
+#define EXPORT __attribute__((visibility("default")))
+#define likely(cond) __builtin_expect(!!(cond), 1)
+
+#define SAMPLER_BUCKETS 65536
+
+struct sampler_thread {
+	uint64_t left; /* an allocation of this size or more is due; 0 in a new thread */
+	uint64_t mean; /* of the gap that is being counted down; 0 while no agent listens */
+	uint64_t random;
+	uint32_t depth; /* of the allocator's calls that we are inside */
+};
+
+extern __thread struct sampler_thread sampler_thread __attribute__((tls_model("initial-exec")));
+extern volatile struct library_switches sampler_switches;
+/* How many sampled blocks hash to each bucket. */
+extern uint8_t sampler_counts[SAMPLER_BUCKETS];
+/* Set while sampling is so dense that every free is reported, and no block is remembered. */
+extern uint8_t sampler_dense;
+
+/* One to one on 48-bit addresses: the top 16 bits are the bucket, and the rest tell blocks apart.
+ */
+static inline uint64_t sampler_hash(const void *block)
+{
+	return (uintptr_t)block * UINT64_C(0x9e3779b97f4b0000);
+}
+
+/* Counts @size down. If it returns false, call sampler_decide(). */
+static inline bool sampler_skips(size_t size)
+{
+	if (!likely(size < sampler_thread.left && !sampler_switches.on[0]))
+		return false;
+	sampler_thread.left -= size;
+	return true;
+}
+
+static inline bool sampler_may_know(const void *block)
+{
+	return __atomic_load_n(&sampler_counts[sampler_hash(block) >> 48], __ATOMIC_RELAXED) |
+	       __atomic_load_n(&sampler_dense, __ATOMIC_RELAXED);
+}
+
+/* The mean gap that this allocation is sampled under, or 0 if it is not sampled. */
+uint64_t sampler_decide(size_t size);
+/* Reports @block, unless it is NULL or @mean is 0. Returns @block. */
+void *sampler_allocated(void *block, size_t size, uint64_t mean);
+/* Call it before the block is really freed. True if it may have been a sampled one. */
+bool sampler_release(void *block, enum library_event event);
+void sampler_not_moved(void *block);
+
+#pragma GCC visibility pop

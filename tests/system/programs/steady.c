@@ -1,0 +1,45 @@
+/*
+ * steady MS WORK: after a byte of input or its end, allocates for that much CPU time, with WORK
+ * turns of a loop for each block. Prints the bytes that each of its two sites asked for.
+ */
+#include <stdio.h>
+
+#include "workload.h"
+
+static long work;
+
+INLINE void allocate(size_t size)
+{
+	unsigned long state = 1;
+
+	free(malloc(size));
+	for (long i = 0; i < work; i++)
+		__asm__ volatile("imul %0, %0" : "+r"(state));
+}
+
+FRAME void small(void)
+{
+	allocate(300);
+}
+
+FRAME void large(void)
+{
+	allocate(900);
+}
+
+int main(int argc, char **argv)
+{
+	long long rounds = 0;
+
+	work = atol(argv[2]);
+	say_ready();
+	wait_for_input();
+	for (double end = thread_cpu_ms() + atof(argv[1]); thread_cpu_ms() < end;) {
+		for (int i = 0; i < 2000; i++, rounds++) {
+			small();
+			large();
+		}
+	}
+	dprintf(STDOUT_FILENO, "done %lld %lld\n", rounds * 300, rounds * 900);
+	return 0;
+}
