@@ -36,7 +36,7 @@ struct {
 	__type(value, struct open_call);
 } moving_blocks SEC(".maps");
 
-/* An allocation that has been chosen. */
+/* An allocation that has been chosen. Its odds are 0 until then. */
 struct allocation {
 	struct live_key key; /* the address is 0 if its free will not be seen */
 	__u64 size, odds;
@@ -81,8 +81,8 @@ __noinline int sample_allocation(const struct allocation *chosen)
 	return 0;
 }
 
-static __always_inline void maybe_sample(const struct open_call *call, const struct live_key *key,
-					 struct heap_budget *budget)
+static __always_inline void maybe_choose(const struct open_call *call, struct heap_budget *budget,
+					 struct allocation *chosen)
 {
 	bool in_phase = budget && (call->flags & SITE_ENTRIES_ONLY);
 	__u64 odds = heap_odds(call->size, in_phase ? budget->mean_bytes : heap_sample_bytes);
@@ -93,13 +93,11 @@ static __always_inline void maybe_sample(const struct open_call *call, const str
 	}
 	if (bpf_get_prandom_u32() >= odds)
 		return;
-
-	__u64 start_ns = bpf_ktime_get_ns();
-
-	sample_allocation(&(struct allocation){ *key, call->size, odds, call->sp + 8, call->ra,
-						in_phase ? budget->phase : 0 });
-	if (budget)
-		budget_charge(budget, bpf_ktime_get_ns() - start_ns, key->process.pid);
+	chosen->size = call->size;
+	chosen->odds = odds;
+	chosen->sp = call->sp + 8;
+	chosen->ra = call->ra;
+	chosen->phase = in_phase ? budget->phase : 0;
 }
 
 static __always_inline __u64 user_word(__u64 addr)
@@ -146,8 +144,9 @@ static __always_inline __u64 size_of_call(enum heap_call type, const struct pt_r
 }
 
 static __always_inline void on_call(struct task_struct *task, const struct pt_regs *regs,
-				    union heap_site site, struct live_key *key)
+				    union heap_site site, struct allocation *chosen)
 {
+	struct live_key *key = &chosen->key;
 	__u32 tid = task->pid;
 	struct open_call call = { .sp = regs->sp,
 				  .function = regs->ip,
@@ -167,7 +166,7 @@ static __always_inline void on_call(struct task_struct *task, const struct pt_re
 		key->addr = 0;
 		/* No address space has room for more, so such a call will fail. */
 		if (call.size >> 46 == 0)
-			maybe_sample(&call, key, budget_of(site));
+			maybe_choose(&call, budget_of(site), chosen);
 		return;
 	}
 	if (site.call == HEAP_POSIX_MEMALIGN)
@@ -180,8 +179,9 @@ static __always_inline void on_call(struct task_struct *task, const struct pt_re
 }
 
 static __always_inline void on_return(struct task_struct *task, const struct pt_regs *regs,
-				      union heap_site site, struct live_key *key)
+				      union heap_site site, struct allocation *chosen)
 {
+	struct live_key *key = &chosen->key;
 	__u32 tid = task->pid;
 	const struct open_call *open = bpf_map_lookup_elem(&open_calls, &tid);
 
@@ -197,7 +197,7 @@ static __always_inline void on_return(struct task_struct *task, const struct pt_
 	if (call.out)
 		key->addr = (int)key->addr ? 0 : user_word(call.out);
 	if (key->addr) {
-		maybe_sample(&call, key, budget_of(site));
+		maybe_choose(&call, budget_of(site), chosen);
 	} else if (call.old_addr && call.size) {
 		/* A realloc that fails leaves the old block; one to size zero has freed it. */
 		key->addr = call.old_addr;
@@ -206,8 +206,9 @@ static __always_inline void on_return(struct task_struct *task, const struct pt_
 }
 
 static __always_inline void on_library_event(struct task_struct *task, const struct pt_regs *regs,
-					     const struct live_key *key)
+					     struct allocation *chosen)
 {
+	const struct live_key *key = &chosen->key;
 	enum library_event event = REGS_ARG4(regs);
 	struct open_call moving = { .old_addr = key->addr };
 	__u32 tid = task->pid;
@@ -222,9 +223,11 @@ static __always_inline void on_library_event(struct task_struct *task, const str
 		moving.sp = regs->sp;
 		if ((outer && is_nested(task, outer, &moving)) || size >> 46)
 			return;
-		if (wanted >= offered || bpf_get_prandom_u32() < (wanted << 32) / offered)
-			sample_allocation(&(struct allocation){
-				*key, size, wanted < offered ? wanted : offered });
+		chosen->size = size;
+		if (wanted >= offered)
+			chosen->odds = offered;
+		else if (bpf_get_prandom_u32() < (wanted << 32) / offered)
+			chosen->odds = wanted;
 	} else if (event == LIBRARY_NOT_MOVED) {
 		const struct open_call *was = bpf_map_lookup_elem(&moving_blocks, &tid);
 
@@ -239,26 +242,47 @@ static __always_inline void on_library_event(struct task_struct *task, const str
 	}
 }
 
+/* Apart from the walk, because the two together would overflow BPF's stack. */
+__noinline int follow_call(__u64 cookie, struct allocation *chosen)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	const struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
+	union heap_site site = { cookie };
+	struct live_block freed;
+
+	if (!chosen)
+		return 0;
+	/* Forget a block before it is really freed, or another thread could be given it first. */
+	if (site.call == HEAP_FREE)
+		live_take(&chosen->key, &freed);
+	else if (site.call == HEAP_LIBRARY)
+		on_library_event(task, regs, chosen);
+	else if (site.call == HEAP_RETURN_PROBE || site.call == HEAP_RETURN_SITE)
+		on_return(task, regs, site, chosen);
+	else if (site.call != HEAP_IGNORED)
+		on_call(task, regs, site, chosen);
+	return 0;
+}
+
 SEC("uprobe")
 int on_heap_probe(struct pt_regs *regs)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	union heap_site site = { bpf_get_attach_cookie(regs) };
-	struct live_key key = { process_key_of(task, pid_of(task)), REGS_ARG1(regs) };
+	struct allocation chosen = { .key = { process_key_of(task, pid_of(task)),
+					      REGS_ARG1(regs) } };
 	struct heap_budget *budget = budget_of(site);
-	struct live_block freed;
+	__u64 cost_ns = site.cost_ns;
 
+	follow_call(site.cookie, &chosen);
+	if (chosen.odds) {
+		__u64 start_ns = bpf_ktime_get_ns();
+
+		sample_allocation(&chosen);
+		cost_ns += bpf_ktime_get_ns() - start_ns;
+	}
 	if (budget)
-		budget_charge(budget, site.cost_ns, key.process.pid);
-	/* Forget a block before it is really freed, or another thread could be given it first. */
-	if (site.call == HEAP_FREE)
-		live_take(&key, &freed);
-	else if (site.call == HEAP_LIBRARY)
-		on_library_event(task, regs, &key);
-	else if (site.call == HEAP_RETURN_PROBE || site.call == HEAP_RETURN_SITE)
-		on_return(task, regs, site, &key);
-	else if (site.call != HEAP_IGNORED)
-		on_call(task, regs, site, &key);
+		budget_charge(budget, cost_ns, chosen.key.process.pid);
 	return 0;
 }
 

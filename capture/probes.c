@@ -112,6 +112,12 @@ static void configure(struct probes *probes, const struct probes_options *option
 						      UPROBE_MULTI_ATTACH);
 }
 
+/* A sandboxed child must not be able to write what the kernel reads. */
+static void keep_from_children(void *at, size_t size)
+{
+	madvise(at, size, MADV_DONTFORK);
+}
+
 /* NULL, with *@code set, on failure. */
 static void *view(struct probes *probes, const struct bpf_map *map, int *code)
 {
@@ -122,6 +128,7 @@ static void *view(struct probes *probes, const struct bpf_map *map, int *code)
 		*code = -errno;
 		return NULL;
 	}
+	keep_from_children(at, size);
 	vec_push(&probes->views, (struct probes_view){ at, size });
 	return at;
 }
@@ -131,6 +138,7 @@ static int share_maps(struct probes *probes)
 	struct probes_bpf *bpf = probes->bpf;
 	int code = 0;
 
+	keep_from_children(bpf->bss, sizeof(*bpf->bss));
 	probes->cpu_program = bpf_program__fd(bpf->progs.on_cpu_clock);
 	probes->fault_program = bpf_program__fd(bpf->progs.on_page_fault);
 	probes->heap_program = bpf_program__fd(bpf->progs.on_heap_probe);

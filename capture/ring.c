@@ -21,6 +21,9 @@ int ring_init(struct ring *ring, int map_fd, size_t size, struct error *err)
 		munmap(consumed, page);
 		return error_code(err);
 	}
+	/* The ring holds other processes' stacks, which no child of ours should see. */
+	madvise(consumed, page, MADV_DONTFORK);
+	madvise(produced, page + 2 * size, MADV_DONTFORK);
 	*ring = (struct ring){ map_fd, size, consumed, (void *)produced, produced + page };
 	return 0;
 }
