@@ -150,7 +150,8 @@ static int start_heap(struct recorder *recorder, struct error *err)
 	const struct config *config = recorder->config;
 
 	recorder->command_library = recorder_command_library(config);
-	recorder->limits.may_probe_fully = capture_probes(recorder->capture)->multi_links;
+	recorder->limits.may_probe_fully =
+		capture_probes(recorder->capture)->link_type != UPROBE_PERF_LINK;
 	return heap_new(
 		&(struct heap_options){
 			.use_library = uses_library(config),

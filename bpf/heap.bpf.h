@@ -12,8 +12,12 @@
 /* How far down the stack one allocator function can be when another of them has called it. */
 #define NESTED_STACK_BYTES 16384
 #define NESTED_STACK_BYTES_UNCHECKED 512
+/* A call for more than this has to fail. */
+#define ADDRESS_BITS 46
 
 const volatile __u64 heap_sample_bytes = 1;
+/* Each entry probe says whether it wants a return probe, which spares most calls a trap. */
+const volatile bool use_sessions;
 
 /* A thread's outermost call to the allocator. */
 struct open_call {
@@ -81,23 +85,32 @@ __noinline int sample_allocation(const struct allocation *chosen)
 	return 0;
 }
 
-static __always_inline void maybe_choose(const struct open_call *call, struct heap_budget *budget,
-					 struct allocation *chosen)
+static __always_inline __u64 odds_of(const struct open_call *call, const struct heap_budget *budget)
 {
-	bool in_phase = budget && (call->flags & SITE_ENTRIES_ONLY);
-	__u64 odds = heap_odds(call->size, in_phase ? budget->mean_bytes : heap_sample_bytes);
+	return heap_odds(call->size, budget && (call->flags & SITE_ENTRIES_ONLY) ?
+					     budget->mean_bytes :
+					     heap_sample_bytes);
+}
 
+static __always_inline bool roll_dice(const struct open_call *call, struct heap_budget *budget)
+{
 	if (budget) {
 		__sync_fetch_and_add(&budget->calls, 1);
 		__sync_fetch_and_add(&budget->bytes, call->size);
 	}
-	if (bpf_get_prandom_u32() >= odds)
+	return bpf_get_prandom_u32() < odds_of(call, budget);
+}
+
+static __always_inline void maybe_choose(const struct open_call *call, struct heap_budget *budget,
+					 struct allocation *chosen)
+{
+	if (!(call->flags & SITE_CHOSEN) && !roll_dice(call, budget))
 		return;
 	chosen->size = call->size;
-	chosen->odds = odds;
+	chosen->odds = odds_of(call, budget);
 	chosen->sp = call->sp + 8;
 	chosen->ra = call->ra;
-	chosen->phase = in_phase ? budget->phase : 0;
+	chosen->phase = budget && (call->flags & SITE_ENTRIES_ONLY) ? budget->phase : 0;
 }
 
 static __always_inline __u64 user_word(__u64 addr)
@@ -143,7 +156,8 @@ static __always_inline __u64 size_of_call(enum heap_call type, const struct pt_r
 	return type == HEAP_POSIX_MEMALIGN ? arg3 : arg2;
 }
 
-static __always_inline void on_call(struct task_struct *task, const struct pt_regs *regs,
+/* True if the return must be seen. */
+static __always_inline bool on_call(struct task_struct *task, const struct pt_regs *regs,
 				    union heap_site site, struct allocation *chosen)
 {
 	struct live_key *key = &chosen->key;
@@ -155,19 +169,23 @@ static __always_inline void on_call(struct task_struct *task, const struct pt_re
 	const struct open_call *outer = bpf_map_lookup_elem(&open_calls, &tid);
 
 	if (outer && is_nested(task, outer, &call))
-		return;
+		return false;
+	/* malloc is what the others call; it calls none of them, so it need not be open to them. */
+	if (site.call == HEAP_MALLOC && (use_sessions || (site.flags & SITE_ENTRIES_ONLY))) {
+		if (outer)
+			bpf_map_delete_elem(&open_calls, &tid);
+		if (call.size >> ADDRESS_BITS || !roll_dice(&call, budget_of(site)))
+			return false;
+		call.flags |= SITE_CHOSEN;
+	}
 	call.ra = user_word(call.sp);
 	if (site.flags & SITE_ENTRIES_ONLY) {
-		/* malloc is what the others call; it calls none of them. */
 		if (site.call != HEAP_MALLOC)
 			bpf_map_update_elem(&open_calls, &tid, &call, BPF_ANY);
-		else if (outer)
-			bpf_map_delete_elem(&open_calls, &tid);
 		key->addr = 0;
-		/* No address space has room for more, so such a call will fail. */
-		if (call.size >> 46 == 0)
+		if (call.size >> ADDRESS_BITS == 0)
 			maybe_choose(&call, budget_of(site), chosen);
-		return;
+		return false;
 	}
 	if (site.call == HEAP_POSIX_MEMALIGN)
 		call.out = key->addr;
@@ -176,6 +194,7 @@ static __always_inline void on_call(struct task_struct *task, const struct pt_re
 		call.old_addr = key->addr;
 	if (bpf_map_update_elem(&open_calls, &tid, &call, BPF_ANY))
 		counter_add(BPF_LOST_CALLS_FULL, 1);
+	return !(site.flags & SITE_RETURNS_BY_SITES);
 }
 
 static __always_inline void on_return(struct task_struct *task, const struct pt_regs *regs,
@@ -221,7 +240,7 @@ static __always_inline void on_library_event(struct task_struct *task, const str
 		__u64 wanted = heap_odds(size, heap_sample_bytes);
 
 		moving.sp = regs->sp;
-		if ((outer && is_nested(task, outer, &moving)) || size >> 46)
+		if ((outer && is_nested(task, outer, &moving)) || size >> ADDRESS_BITS)
 			return;
 		chosen->size = size;
 		if (wanted >= offered)
@@ -242,7 +261,8 @@ static __always_inline void on_library_event(struct task_struct *task, const str
 	}
 }
 
-/* Apart from the walk, because the two together would overflow BPF's stack. */
+/* True if a return probe is wanted. Apart from the walk: together they would overflow BPF's stack.
+ */
 __noinline int follow_call(__u64 cookie, struct allocation *chosen)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -260,7 +280,7 @@ __noinline int follow_call(__u64 cookie, struct allocation *chosen)
 	else if (site.call == HEAP_RETURN_PROBE || site.call == HEAP_RETURN_SITE)
 		on_return(task, regs, site, chosen);
 	else if (site.call != HEAP_IGNORED)
-		on_call(task, regs, site, chosen);
+		return on_call(task, regs, site, chosen);
 	return 0;
 }
 
@@ -274,7 +294,13 @@ int on_heap_probe(struct pt_regs *regs)
 	struct heap_budget *budget = budget_of(site);
 	__u64 cost_ns = site.cost_ns;
 
-	follow_call(site.cookie, &chosen);
+	if (use_sessions && regs->ip != bpf_get_func_ip(regs)) {
+		site.call = HEAP_RETURN_PROBE;
+		cost_ns = budget ? budget->return_cost_ns : 0;
+	}
+
+	bool wants_return = follow_call(site.cookie, &chosen);
+
 	if (chosen.odds) {
 		__u64 start_ns = bpf_ktime_get_ns();
 
@@ -283,7 +309,7 @@ int on_heap_probe(struct pt_regs *regs)
 	}
 	if (budget)
 		budget_charge(budget, cost_ns, chosen.key.process.pid);
-	return 0;
+	return use_sessions && !wants_return;
 }
 
 SEC("tp_btf/sched_process_exit")

@@ -214,6 +214,7 @@ enum heap_call {
 
 #define SITE_ENTRIES_ONLY 1 /* no return and no free is probed, so count the call as it begins */
 #define SITE_RETURNS_BY_SITES 2
+#define SITE_CHOSEN 4 /* in BPF alone: the call was sampled as it began */
 
 /* A probe's cookie. */
 union heap_site {
@@ -236,8 +237,9 @@ struct heap_budget {
 	__u64 cost_ns, calls, bytes;
 	__u64 mean_bytes; /* between samples, in this phase */
 	__u32 phase;
-	__u32 spent; /* the notice has been sent */
-	__u64 reserved[2];
+	__u32 spent;	      /* the notice has been sent */
+	__u64 return_cost_ns; /* where a return shares the cookie of its entry */
+	__u64 reserved;
 };
 
 /* The whole table of sampled blocks, which thins new ones out as it fills. */

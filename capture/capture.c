@@ -97,7 +97,8 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 		.files = options->files,
 		.workers = options->workers,
 		.track_all = !options->probes.by_pid || options->probes.nr_cgroups,
-		.track_children = options->probes.follow_forks,
+		/* A child that is out of scope still inherits breakpoints. */
+		.track_children = options->probes.follow_forks || options->probes.heap,
 		.changed = process_changed,
 		.sampled = process_sampled,
 		.catch_up = catch_up,

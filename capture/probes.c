@@ -10,7 +10,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "bpf/probes.skel.h"
-#include "capture/uprobe.h"
 
 /* Probes that were preempted in mid-walk hold these. */
 #define SPARE_PROBE_SCRATCH 64
@@ -106,10 +105,10 @@ static void configure(struct probes *probes, const struct probes_options *option
 	bpf_program__set_autoload(bpf->progs.on_page_fault, options->faults);
 	bpf_program__set_autoload(bpf->progs.on_heap_probe, options->heap);
 	bpf_program__set_autoload(bpf->progs.on_thread_exit, options->heap);
-	probes->multi_links = options->heap && uprobe_multi_links_work();
-	if (probes->multi_links)
-		bpf_program__set_expected_attach_type(bpf->progs.on_heap_probe,
-						      UPROBE_MULTI_ATTACH);
+	probes->link_type = options->heap ? uprobe_best_link_type() : UPROBE_PERF_LINK;
+	bpf->rodata->use_sessions = probes->link_type == UPROBE_SESSION_LINK;
+	bpf_program__set_expected_attach_type(bpf->progs.on_heap_probe,
+					      (enum bpf_attach_type)probes->link_type);
 }
 
 /* A sandboxed child must not be able to write what the kernel reads. */

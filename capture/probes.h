@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/vec.h"
 #include "bpf/shared.h"
+#include "capture/uprobe.h"
 
 struct probes_options {
 	bool cpu, faults, heap;
@@ -31,7 +32,7 @@ struct probes {
 	struct probes_bpf *bpf;
 	uint32_t nr_cpus; /* possible ones */
 	uint32_t nr_scratch;
-	bool multi_links; /* the heap program was loaded for these, not for perf events */
+	enum uprobe_link_type link_type; /* that the heap program was loaded for */
 
 	int cpu_program, fault_program, heap_program;
 	int ring_map, live_map;

@@ -48,7 +48,7 @@ bool uprobe_returns_are_safe(void)
 static int attach_multi(const struct uprobe_request *request, const char *path)
 {
 	struct multi_attr attr = { .prog_fd = (uint32_t)request->program,
-				   .attach_type = UPROBE_MULTI_ATTACH,
+				   .attach_type = request->link_type,
 				   .path = (uintptr_t)path,
 				   .offsets = (uintptr_t)request->sites->file_offs,
 				   .ref_ctr_offsets = (uintptr_t)request->sites->counter_offs,
@@ -61,15 +61,16 @@ static int attach_multi(const struct uprobe_request *request, const char *path)
 	return fd < 0 ? -errno : (int)fd;
 }
 
-bool uprobe_multi_links_work(void)
+static bool links_work(enum uprobe_link_type type)
 {
 	const struct bpf_insn return_0[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
 					     { .code = BPF_JMP | BPF_EXIT } };
-	LIBBPF_OPTS(bpf_prog_load_opts, opts, .expected_attach_type = UPROBE_MULTI_ATTACH);
+	LIBBPF_OPTS(bpf_prog_load_opts, opts, .expected_attach_type = (enum bpf_attach_type)type);
 	AUTO(fd)
 	int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", return_0,
 				    ARRAY_SIZE(return_0), &opts);
 	struct uprobe_request request = { .program = program,
+					  .link_type = type,
 					  .pid = getpid(),
 					  .sites = &(struct uprobe_sites){ .count = 1 } };
 
@@ -82,6 +83,13 @@ bool uprobe_multi_links_work(void)
 	 */
 	request.pid = -1;
 	return attach_multi(&request, "/") == -EINVAL;
+}
+
+enum uprobe_link_type uprobe_best_link_type(void)
+{
+	if (links_work(UPROBE_SESSION_LINK))
+		return UPROBE_SESSION_LINK;
+	return links_work(UPROBE_MULTI_LINK) ? UPROBE_MULTI_LINK : UPROBE_PERF_LINK;
 }
 
 static int attach_one(const struct uprobe_request *request, const char *path, uint32_t pmu,
@@ -106,18 +114,20 @@ int uprobe_attach(const struct uprobe_request *request, struct uprobe_links *lin
 		  struct error *err)
 {
 	AUTO(bytes) struct bytes pmu = {};
+	bool is_multi = request->link_type != UPROBE_PERF_LINK;
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", request->file_fd);
-	if (!request->multi_link &&
+	/* A session has its own returns. */
+	if (request->on_return && request->link_type == UPROBE_SESSION_LINK)
+		return 0;
+	if (!is_multi &&
 	    file_read(AT_FDCWD, "/sys/bus/event_source/devices/uprobe/type", 64, &pmu, err) < 0)
 		return error_remedy(err, "use a kernel with CONFIG_UPROBE_EVENTS");
-	for (size_t i = 0; i < MIN(request->sites->count, request->multi_link ? 1 : UINT32_MAX);
-	     i++) {
-		int link =
-			request->multi_link ?
-				attach_multi(request, path) :
-				attach_one(request, path, strtoul((char *)pmu.items, NULL, 10), i);
+	for (size_t i = 0; i < MIN(request->sites->count, is_multi ? 1 : UINT32_MAX); i++) {
+		int link = is_multi ? attach_multi(request, path) :
+				      attach_one(request, path,
+						 strtoul((char *)pmu.items, NULL, 10), i);
 
 		if (link < 0)
 			return error_set(err, link, "attach a uprobe");

@@ -6,8 +6,13 @@
 #include "base/error.h"
 #include "base/vec.h"
 
-/* BPF_TRACE_UPROBE_MULTI, which headers older than Linux 6.6 lack. */
-#define UPROBE_MULTI_ATTACH ((enum bpf_attach_type)48)
+/* The values are enum bpf_attach_type's, which older headers lack. */
+enum uprobe_link_type {
+	UPROBE_PERF_LINK = 0,	  /* one for each probe */
+	UPROBE_MULTI_LINK = 48,	  /* from Linux 6.6 */
+	UPROBE_SESSION_LINK = 57, /* from 6.13; the program decides on each return probe */
+};
+
 #define UPROBE_MAX_SITES 192
 
 struct uprobe_sites {
@@ -25,7 +30,7 @@ struct uprobe_links {
 
 struct uprobe_request {
 	int program;
-	bool multi_link; /* as the program was loaded */
+	enum uprobe_link_type link_type; /* as the program was loaded */
 	bool on_return;
 	pid_t pid; /* 0 for every process */
 	int file_fd;
@@ -37,8 +42,8 @@ void uprobe_sites_add(struct uprobe_sites *sites, uint64_t file_off, uint64_t co
 		      uint64_t counter_off);
 /* False on kernels where a return probe can get a program killed by its own seccomp filter. */
 bool uprobe_returns_are_safe(void);
-/* Whether one link can hold many probes, and covers all threads of its process. */
-bool uprobe_multi_links_work(void);
+/* The best that this kernel has, and that covers all threads of a process. */
+enum uprobe_link_type uprobe_best_link_type(void);
 /* Adds to @links what it attached, even if it then fails. */
 MUST_CHECK int uprobe_attach(const struct uprobe_request *request, struct uprobe_links *links,
 			     struct error *err);

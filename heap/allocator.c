@@ -42,6 +42,11 @@ static const char *const operators[] = {
 static const char *const endings[] = { "", "RKSt9nothrow_t", "St11align_val_t",
 				       "St11align_val_tRKSt9nothrow_t" };
 
+/* The operators jump to these through the PLT, where the search for their returns cannot follow. */
+static const char *const operator_tails[] = { "_ZN8tcmalloc27allocate_full_cpp_throw_oomEm",
+					      "_ZN8tcmalloc29allocate_full_cpp_nothrow_oomEm",
+					      "mi_new_nothrow", "mi_new_aligned_nothrow" };
+
 static bool find(const struct index *index, const char *start, const char *end, uint64_t *file_off)
 {
 	char name[64];
@@ -64,9 +69,19 @@ static void add_function(struct allocator *allocator, uint64_t file_off, enum he
 	for (size_t i = 0; i < allocator->nr_functions; i++)
 		if (allocator->functions[i].file_off == file_off)
 			return;
+	/* BPF takes a HEAP_MALLOC to call no other. A second one may be what the first calls. */
+	if (call == HEAP_MALLOC && allocator->nr_functions)
+		allocator->functions[0].call = HEAP_SIZE_FIRST;
+	if (call == HEAP_MALLOC && !allocator->well_known)
+		call = HEAP_SIZE_FIRST;
 	if (allocator->nr_functions < ALLOCATOR_MAX_FUNCTIONS)
 		allocator->functions[allocator->nr_functions++] =
 			(typeof(allocator->functions[0])){ file_off, call, common };
+}
+
+bool allocator_is_musl_loader(const struct index *index)
+{
+	return has(index, "__dls2b");
 }
 
 /* A program linked statically to glibc may still have a malloc of its own. */
@@ -77,7 +92,7 @@ static bool is_libc(const struct index *index)
 	return (index_find_function(index, "malloc", &malloc_off) &&
 		index_find_function(index, "__libc_malloc", &libc_off) && malloc_off == libc_off &&
 		has(index, "malloc_trim")) ||
-	       has(index, "__dls2b") || has(index, "__malloc_allzerop");
+	       allocator_is_musl_loader(index) || has(index, "__malloc_allzerop");
 }
 
 bool allocator_find(const struct index *index, struct allocator *allocator)
@@ -105,6 +120,9 @@ bool allocator_find(const struct index *index, struct allocator *allocator)
 			if (find(index, operators[o], endings[e], &file_off))
 				add_function(allocator, file_off, o < 2 ? HEAP_NEW : HEAP_FREE,
 					     !o && !e);
+	for (size_t i = 0; i < ARRAY_SIZE(operator_tails); i++)
+		if (index_find_function(index, operator_tails[i], &file_off))
+			add_function(allocator, file_off, HEAP_NEW, false);
 	return true;
 }
 

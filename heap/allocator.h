@@ -26,5 +26,6 @@ struct allocator {
 
 /* False unless the file defines a malloc and a free. */
 bool allocator_find(const struct index *index, struct allocator *allocator);
+bool allocator_is_musl_loader(const struct index *index);
 /* Its input is a struct allocator. */
 attachment_planner allocator_plan;

@@ -116,7 +116,7 @@ static int attach(struct attachment *attachment)
 	struct uprobe_sites sites =
 		attachment->attaching == ATTACH_FULL ? plan->full : plan->entries;
 	struct uprobe_request request = { .program = probes->heap_program,
-					  .multi_link = probes->multi_links,
+					  .link_type = probes->link_type,
 					  .pid = attachment->options.pid,
 					  .file_fd = fd,
 					  .on_return = true,
@@ -226,7 +226,7 @@ void attachment_scrub(struct attachment *attachment)
 {
 	/* The other sort of probe clears itself from a child, the first time that it is hit there.
 	 */
-	attachment->scrub_wanted = attachment->attacher->probes->multi_links;
+	attachment->scrub_wanted = attachment->attacher->probes->link_type != UPROBE_PERF_LINK;
 	advance(attachment);
 }
 

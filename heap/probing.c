@@ -56,9 +56,11 @@ struct probing *probing_new(struct probing_context *context, struct process *pro
 	probing->context = context;
 	probing->process = process_ref(process);
 	probing->budget = budget;
-	if (budget)
+	if (budget) {
 		governor_init(&probing->governor, context->limits, &context->budgets[budget],
 			      now_ns);
+		context->budgets[budget].return_cost_ns = context->costs.return_ns;
+	}
 	return probing;
 }
 
@@ -129,7 +131,7 @@ void probing_add_file(struct probing *probing, struct mapping *mapping, struct a
 	allocator->costs = context->costs;
 	allocator->budget = probing->budget;
 	allocator->no_return_probes = !uprobe_returns_are_safe();
-	allocator->few_entries = !context->attacher->probes->multi_links;
+	allocator->few_entries = context->attacher->probes->link_type == UPROBE_PERF_LINK;
 	vec_push(&probing->files,
 		 (struct probed_file){ kept, attachment_new(context->attacher, &options) });
 	attachment_set(probing->files.items[probing->files.len - 1].attachment, probing->mode);

@@ -84,8 +84,9 @@ static void scrub_children(struct target *target)
 {
 	bool needed = target->children.len == MAX_CHILDREN;
 
+	/* One that has exited may have forked again first. */
 	vec_for_each(child, &target->children)
-		needed |= (*child)->ended_ns == PROCESS_CURRENT && kill((*child)->pid, 0) == 0;
+		needed |= (*child)->ended_ns == PROCESS_CURRENT;
 	forget_children(target);
 	if (needed && target->probing)
 		probing_scrub_children(target->probing);
@@ -232,7 +233,13 @@ static bool examine(struct target *target, uint64_t now_ns)
 		if (!may_probe || !mapping_index(mapping) || mapping->is_heap_library ||
 		    (has_library && is_behind_library(process, mapping)))
 			continue;
-		done &= use_uprobes(target, mapping, now_ns);
+		/* musl's allocator is in its loader, and so is there before the library that we
+		 * preload. */
+		if (options->command_library && (target->reasons & HEAP_IN_TREE) &&
+		    allocator_is_musl_loader(mapping_index(mapping)))
+			target->has_source = true;
+		else
+			done &= use_uprobes(target, mapping, now_ns);
 	}
 	return done;
 }

@@ -75,7 +75,7 @@ int trap_costs_measure(const struct probes *probes, uint16_t budget, struct trap
 				  .budget = budget };
 	struct uprobe_sites plain = {}, returns = {};
 	struct uprobe_request request = { .program = probes->heap_program,
-					  .multi_link = probes->multi_links,
+					  .link_type = probes->link_type,
 					  .pid = getpid(),
 					  .file_fd = fd,
 					  .sites = &plain };
@@ -84,9 +84,9 @@ int trap_costs_measure(const struct probes *probes, uint16_t budget, struct trap
 		return error_set(err, -errno, "open /proc/self/exe");
 	add_site(&plain, trap_costs_emulated, entry);
 	add_site(&plain, trap_costs_stepped, entry);
-	if (probes->multi_links && uprobe_returns_are_safe()) {
+	if (probes->link_type != UPROBE_PERF_LINK && uprobe_returns_are_safe()) {
 		add_site(&plain, trap_costs_returning,
-			 (union heap_site){ .call = HEAP_MALLOC, .budget = budget });
+			 (union heap_site){ .call = HEAP_SIZE_FIRST, .budget = budget });
 		add_site(&returns, trap_costs_returning,
 			 (union heap_site){ .call = HEAP_RETURN_PROBE, .budget = budget });
 	}

@@ -71,7 +71,8 @@ class Builder:
         if key not in self._built:
             path = self._directory / str(len(self._built)) / name
             path.parent.mkdir(exist_ok=True)
-            subprocess.run([need(cc), *self.FLAGS, HERE / "programs" / f"{name}.c", *flags,
+            suffix = ".cc" if (HERE / "programs" / f"{name}.cc").exists() else ".c"
+            subprocess.run([need(cc), *self.FLAGS, HERE / "programs" / f"{name}{suffix}", *flags,
                             "-o", path], check=True)
             self._built[key] = path
         return self._built[key]

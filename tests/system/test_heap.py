@@ -7,25 +7,14 @@ import pytest
 
 import stacks
 from harness import need, wait_until
+from heap_figures import EVERY_CALL, MIB, TYPES, UPROBES, capture, figures
 
-TYPES = ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")
-EVERY_CALL = "--heap-sample-bytes=1", "--heap-overhead=off"
-UPROBES = "--heap-mode=uprobe"
 CALLS = 200
-MIB = 1 << 20
-
-
-def capture(smolder, *args):
-    return smolder.capture(*args, kinds=["memory"], stdin=subprocess.DEVNULL)
 
 
 @pytest.fixture(params=["uprobe", "preload"])
 def source(request):
     return f"--heap-mode={request.param}"
-
-
-def figures(profile, function):
-    return tuple(profile.total(name, within=function) for name in TYPES)
 
 
 def assert_exact_for_eight_threads(profile):

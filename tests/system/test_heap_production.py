@@ -1,0 +1,170 @@
+"""Heap profiles that stay on: the governor, the daemon's defaults, and page faults."""
+import shutil
+import signal
+
+import pytest
+
+import stacks
+import window_file
+from harness import wait_until
+from heap_figures import LIBRARY, MIB, UPROBES, attach, capture, figures, totals_printed
+
+
+def assert_leak_stands_out(profile, leaked):
+    assert profile.total("inuse_space", leaf="leak") == pytest.approx(leaked, rel=0.1)
+    assert profile.total("inuse_space") - profile.total("inuse_space", leaf="leak") < leaked / 50
+
+
+def test_a_leak_among_a_million_pairs_a_second_by_preload(smolder, build):
+    result = capture(smolder, "--heap-sample-bytes=32KiB", "--", build("leaky"), 2, 1_000_000)
+    churned, leaked = totals_printed(result.stdout)
+
+    assert_leak_stands_out(result.profile, leaked)
+    assert result.profile.total("alloc_space", leaf="churn") == pytest.approx(churned, rel=0.05)
+
+
+def test_a_leak_among_ten_thousand_pairs_a_second_by_uprobes(smolder, spawn, build):
+    target = spawn(build("leaky"), 4, 10_000).expect("ready")
+    running = attach(smolder, target, "--heap-sample-bytes=1KiB")
+    target.stdin.write(b"x")
+    _, leaked = totals_printed(target.expect("done").stdout)
+    running.process.signal(signal.SIGINT)
+    result = running.finish()
+
+    assert result.stats["heap_targets_throttled"] == 0
+    assert_leak_stands_out(result.profile, leaked)
+
+
+def test_large_sites_are_within_five_percent_at_the_default_rate(smolder, build):
+    result = capture(smolder, "--", build("steady"), 1000, 0)
+
+    for site, size in zip(("small", "large"), totals_printed(result.stdout)):
+        assert size > 2 << 30
+        assert result.profile.total("alloc_space", leaf=site) == pytest.approx(size, rel=0.05)
+
+
+def test_over_budget_totals_are_scaled_and_in_use_is_left_out(smolder, build):
+    result = capture(smolder, UPROBES, "--heap-overhead=20%", "--", build("steady"), 4000, 5000)
+    small, large = totals_printed(result.stdout)
+
+    assert list(result.profile.sample_types) == ["alloc_objects", "alloc_space"]
+    assert "use --heap-mode inject" in result.stderr
+    assert result.profile.total("alloc_space") == pytest.approx(small + large, rel=0.2)
+    assert result.profile.total("alloc_space", leaf="large") == pytest.approx(large, rel=0.25)
+
+
+def test_a_tight_loop_is_probed_for_a_sliver_of_its_calls(smolder, build):
+    """Fully probed, it would make a hundredth of the calls. bench/ has the slowdown itself."""
+    def calls(*args):
+        return totals_printed(capture(smolder, *args, "--", build("steady"), 1000, 0).stdout)[0]
+
+    assert calls(UPROBES) > 10 * calls(UPROBES, "--heap-overhead=off")
+
+
+def ask(process, byte=b"?"):
+    """See programs/breakpoints.c."""
+    answers = process.stdout.count(b"\n")
+    process.stdin.write(byte)
+    wait_until(lambda: process.stdout.count(b"\n") > answers, "an answer")
+    return process.stdout.split()[-1].decode()
+
+
+def test_breakpoints_are_in_the_target_alone_and_go_with_the_agent(smolder, spawn, build):
+    target, forker, bystander = [spawn(build("breakpoints")).expect("ready") for _ in range(3)]
+    running = attach(smolder, target, "--pid", forker.pid)
+
+    assert [ask(process) for process in (target, forker, bystander)] == ["probed", "probed", "clean"]
+    ask(forker, b"f")
+    wait_until(lambda: ask(forker) == "clean", "the child to be freed", timeout=10)
+    assert ask(target) == "probed"
+    running.process.signal(signal.SIGKILL)
+    wait_until(lambda: ask(target) == "clean", "the probes to go", timeout=10)
+
+
+def memory_profiles(windows):
+    return [window.profiles["memory"] for window in windows if "memory" in window.profiles]
+
+
+def test_the_daemon_takes_the_library_unasked_and_again_after_a_restart(smolder, spawn, build,
+                                                                        cgroups, tmp_path):
+    """The user is in a container, with a copy of the library that only it can see."""
+    cgroup = cgroups.new(2)
+    (tmp_path / "box").mkdir()
+    script = f'''mount -t tmpfs none box; cp {LIBRARY} box
+                 LD_PRELOAD=$PWD/box/{LIBRARY.name} exec "$0" 300 200000'''
+    user = spawn(*cgroups.command(cgroup, "unshare", "--mount", "sh", "-ec", script, build("leaky")),
+                 cwd=tmp_path).expect("ready")
+    plain = spawn(*cgroups.command(cgroup, build("breakpoints"))).expect("ready")
+    user.stdin.write(b"x")
+
+    for _ in range(2):
+        shutil.rmtree(smolder.state_dir, ignore_errors=True)
+        daemon = smolder.daemon("--cgroup", cgroup, "--heap-sample-bytes=32KiB")
+        daemon.wait_for_window(3)
+        assert ask(plain) == "clean"
+        profiles = memory_profiles(daemon.stop().windows)
+
+        in_use = [profile.total("inuse_space", leaf="leak") for profile in profiles]
+        allocated = sum(profile.total("alloc_space", leaf="leak") for profile in profiles)
+        assert in_use == sorted(in_use) and in_use[-1] == allocated > MIB
+        assert stacks.pids(profiles[-1]) == {user.pid}
+
+
+def whole_namespace(smolder, spawn, tmp_path, script, *flags):
+    """Runs the daemon on everything in a new PID namespace, between two halves of a script."""
+    before, after = script
+    agent = (f"{smolder.binary} --config= --cache-dir {smolder.cache_dir} --state-dir state "
+             f"--interval 1s {' '.join(flags)}")
+    process = spawn("unshare", "--pid", "--fork", "--mount-proc", "sh", "-ec", f"""
+        {before}
+        {agent} & agent=$!
+        until ls state/windows | grep -q window; do sleep 0.1; done 2>/dev/null
+        {after}
+        kill $agent; wait $agent""", cwd=tmp_path).wait()
+    assert process.status == 0, process.stderr
+    return memory_profiles(window_file.read_all(tmp_path / "state"))
+
+
+def test_the_daemon_finds_old_and_new_users_of_the_library(smolder, spawn, build, tmp_path):
+    library = shutil.copy(LIBRARY, tmp_path)
+    for name in ("old", "new", "plain"):
+        shutil.copy(build("leaky"), tmp_path / name)
+    profiles = whole_namespace(smolder, spawn, tmp_path, (
+        f"LD_PRELOAD={library} ./old 60 200000 </dev/null & ./plain 60 200000 </dev/null &",
+        f"LD_PRELOAD={library} ./new 1 200000 </dev/null"))
+
+    assert {sample.labels["comm"] for profile in profiles for sample in profile.samples} == {
+        "old", "new"}
+
+
+def test_asked_for_everywhere_it_probes_those_that_grow(smolder, spawn, build, tmp_path):
+    shutil.copy(build("leaky"), tmp_path / "growing")
+    shutil.copy(build("steady"), tmp_path / "level")
+    profiles = whole_namespace(smolder, spawn, tmp_path, (
+        "./growing 60 8000 </dev/null & ./level 60000 100000 </dev/null &", "sleep 2.5"),
+        "--profile=memory", "--heap-sample-bytes=4KiB")
+
+    assert {sample.labels["comm"] for profile in profiles for sample in profile.samples} == {
+        "growing"}
+    assert figures(profiles[-1], "leak")[3] > 0
+
+
+def test_a_volume_with_the_library_unmounts_once_its_users_are_gone(smolder, spawn, build, tmp_path):
+    (tmp_path / "volume").mkdir()
+    profiles = whole_namespace(smolder, spawn, tmp_path, (
+        f"mount -t tmpfs none volume; cp {LIBRARY} volume",
+        f"""LD_PRELOAD=$PWD/volume/{LIBRARY.name} {build("leaky")} 0.5 1000000 </dev/null
+            tries=0
+            until umount volume; do [ $((tries += 1)) -lt 50 ]; sleep 0.2; done"""))
+
+    assert profiles, "the library was probed"
+
+
+def test_faults_show_what_makes_resident_memory_grow(smolder, build):
+    profile = smolder.capture("--", build("grower"), 256, kinds=["faults"]).profile
+
+    assert profile.sample_types == {"faults": "count"}
+    assert profile.total("faults", leaf="grows") == pytest.approx(256 * MIB / 4096, rel=0.02)
+    assert profile.total("faults", within="reuses") == 0
+    assert {tuple(stacks.from_main(sample)) for sample in stacks.running(profile, "grows")} == {
+        ("main", "grows")}
