@@ -43,9 +43,12 @@ static const char *const endings[] = { "", "RKSt9nothrow_t", "St11align_val_t",
 				       "St11align_val_tRKSt9nothrow_t" };
 
 /* The operators jump to these through the PLT, where the search for their returns cannot follow. */
-static const char *const operator_tails[] = { "_ZN8tcmalloc27allocate_full_cpp_throw_oomEm",
-					      "_ZN8tcmalloc29allocate_full_cpp_nothrow_oomEm",
-					      "mi_new_nothrow", "mi_new_aligned_nothrow" };
+static const char *const operator_tails[] = {
+	"_ZN8tcmalloc27allocate_full_cpp_throw_oomEm",
+	"_ZN8tcmalloc29allocate_full_cpp_nothrow_oomEm",
+	"_ZN8tcmalloc11ThreadCache21FetchFromCentralCacheEjiPFPvmE", "mi_new_nothrow",
+	"mi_new_aligned_nothrow"
+};
 
 static bool find(const struct index *index, const char *start, const char *end, uint64_t *file_off)
 {
@@ -122,7 +125,7 @@ bool allocator_find(const struct index *index, struct allocator *allocator)
 					     !o && !e);
 	for (size_t i = 0; i < ARRAY_SIZE(operator_tails); i++)
 		if (index_find_function(index, operator_tails[i], &file_off))
-			add_function(allocator, file_off, HEAP_NEW, false);
+			add_function(allocator, file_off, HEAP_RETURN_SITE, false);
 	return true;
 }
 
@@ -138,17 +141,23 @@ static unsigned int nr_args(enum heap_call call)
 	return call == HEAP_CALLOC || call == HEAP_REALLOC || call == HEAP_MEMALIGN ? 2 : 1;
 }
 
+static void plan_return_sites(const struct allocator *allocator, uint64_t function, int fd,
+			      struct probe_plan *plan)
+{
+	union heap_site site = { .call = HEAP_RETURN_SITE,
+				 .budget = allocator->budget,
+				 .cost_ns = allocator->costs.stepped_ns };
+	uint64_t returns[SITES_MAX_RETURNS];
+
+	for (size_t n = sites_returns(read_code, &fd, function, returns); n > 0; n--)
+		uprobe_sites_add(&plan->full, returns[n - 1], site.cookie, 0);
+}
+
 static void plan_function(const struct allocator *allocator, size_t nth, int fd,
 			  struct probe_plan *plan)
 {
-	uint64_t function = allocator->functions[nth].file_off, returns[SITES_MAX_RETURNS];
+	uint64_t function = allocator->functions[nth].file_off;
 	enum heap_call call = allocator->functions[nth].call;
-	struct site entry = sites_entry(read_code, &fd, function, nr_args(call));
-	const struct trap_costs *costs = &allocator->costs;
-	union heap_site site = { .call = call,
-				 .budget = allocator->budget,
-				 .cost_ns =
-					 entry.emulated ? costs->emulated_ns : costs->stepped_ns };
 	/*
 	 * A return probe replaces the return address. An exception cannot pass that, and a switch
 	 * of stacks confuses the kernel into killing the thread. Probing each return instruction is
@@ -156,21 +165,30 @@ static void plan_function(const struct allocator *allocator, size_t nth, int fd,
 	 */
 	bool by_sites = call == HEAP_NEW || !allocator->well_known || allocator->no_return_probes;
 
-	site.flags = by_sites ? SITE_RETURNS_BY_SITES : 0;
+	if (call == HEAP_RETURN_SITE || (by_sites && call != HEAP_FREE))
+		plan_return_sites(allocator, function, fd, plan);
+	if (call == HEAP_RETURN_SITE)
+		return;
+
+	struct site entry = sites_entry(read_code, &fd, function, nr_args(call));
+	const struct trap_costs *costs = &allocator->costs;
+	union heap_site site = { .call = call,
+				 .flags = by_sites ? SITE_RETURNS_BY_SITES : 0,
+				 .budget = allocator->budget,
+				 .cost_ns =
+					 entry.emulated ? costs->emulated_ns : costs->stepped_ns };
+
 	uprobe_sites_add(&plan->full, entry.file_off, site.cookie, 0);
 	if (call == HEAP_FREE)
 		return;
 	site.flags = SITE_ENTRIES_ONLY;
 	if (allocator->functions[nth].common || !allocator->few_entries)
 		uprobe_sites_add(&plan->entries, entry.file_off, site.cookie, 0);
-
-	site = (union heap_site){ .call = by_sites ? HEAP_RETURN_SITE : HEAP_RETURN_PROBE,
+	site = (union heap_site){ .call = HEAP_RETURN_PROBE,
 				  .budget = allocator->budget,
-				  .cost_ns = by_sites ? costs->stepped_ns : costs->return_ns };
+				  .cost_ns = costs->return_ns };
 	if (!by_sites)
 		uprobe_sites_add(&plan->full_returns, entry.file_off, site.cookie, 0);
-	for (size_t n = by_sites ? sites_returns(read_code, &fd, function, returns) : 0; n > 0; n--)
-		uprobe_sites_add(&plan->full, returns[n - 1], site.cookie, 0);
 }
 
 int allocator_plan(int fd, const void *input, struct probe_plan *plan, struct error *err)

@@ -75,7 +75,7 @@ def test_an_allocator_that_switches_stacks_is_unharmed(smolder, build, source):
 
 
 @sources
-def test_a_program_under_a_deadly_seccomp_filter_is_unharmed_and_keeps_errno(smolder, build, source):
+def test_a_deadly_seccomp_filter_is_not_tripped_and_errno_is_kept(smolder, build, source):
     profile = capture(smolder, *EVERY_CALL, source, "--", build("confined")).profile
 
     assert figures(profile, "confined") == (200, 15_000, 100, 10_000)
@@ -143,6 +143,7 @@ def test_the_library_is_inert_with_no_agent(command):
 def test_the_library_needs_only_an_old_c_library():
     listing = subprocess.check_output([need("readelf"), "-dVW", LIBRARY], text=True)
 
-    assert [line.split()[-1] for line in listing.splitlines() if "NEEDED" in line] == ["[libc.so.6]"]
+    needed = [line.split()[-1] for line in listing.splitlines() if "NEEDED" in line]
+    assert needed == ["[libc.so.6]"]
     assert {word for word in listing.split() if word.startswith("GLIBC_")} <= {
         "GLIBC_2.2.5", "GLIBC_2.3", "GLIBC_2.3.2"}

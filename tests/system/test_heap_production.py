@@ -73,7 +73,7 @@ def test_breakpoints_are_in_the_target_alone_and_go_with_the_agent(smolder, spaw
     target, forker, bystander = [spawn(build("breakpoints")).expect("ready") for _ in range(3)]
     running = attach(smolder, target, "--pid", forker.pid)
 
-    assert [ask(process) for process in (target, forker, bystander)] == ["probed", "probed", "clean"]
+    assert list(map(ask, (target, forker, bystander))) == ["probed", "probed", "clean"]
     ask(forker, b"f")
     wait_until(lambda: ask(forker) == "clean", "the child to be freed", timeout=10)
     assert ask(target) == "probed"
@@ -92,8 +92,8 @@ def test_the_daemon_takes_the_library_unasked_and_again_after_a_restart(smolder,
     (tmp_path / "box").mkdir()
     script = f'''mount -t tmpfs none box; cp {LIBRARY} box
                  LD_PRELOAD=$PWD/box/{LIBRARY.name} exec "$0" 300 200000'''
-    user = spawn(*cgroups.command(cgroup, "unshare", "--mount", "sh", "-ec", script, build("leaky")),
-                 cwd=tmp_path).expect("ready")
+    user = spawn(*cgroups.command(cgroup, "unshare", "--mount", "sh", "-ec", script,
+                                  build("leaky")), cwd=tmp_path).expect("ready")
     plain = spawn(*cgroups.command(cgroup, build("breakpoints"))).expect("ready")
     user.stdin.write(b"x")
 
@@ -149,7 +149,7 @@ def test_asked_for_everywhere_it_probes_those_that_grow(smolder, spawn, build, t
     assert figures(profiles[-1], "leak")[3] > 0
 
 
-def test_a_volume_with_the_library_unmounts_once_its_users_are_gone(smolder, spawn, build, tmp_path):
+def test_a_volume_with_the_library_unmounts_after_its_users(smolder, spawn, build, tmp_path):
     (tmp_path / "volume").mkdir()
     profiles = whole_namespace(smolder, spawn, tmp_path, (
         f"mount -t tmpfs none volume; cp {LIBRARY} volume",
