@@ -119,7 +119,8 @@ static size_t make_labels(struct profile *profile, const struct trace *trace, bo
 	labels[count++] = profile_label_num(profile, PROFILE_LABEL_PID, trace->process->pid);
 	labels[count++] = profile_label_str(profile, PROFILE_LABEL_COMM, comm);
 	labels[count++] = profile_label_str(profile, PROFILE_LABEL_THREAD, thread_name);
-	if (trace->head.kind == SAMPLE_ALLOC && trace->process->in_use_since_ns == IN_USE_UNKNOWN)
+	if (trace->head.kind == SAMPLE_ALLOC && !(trace->head.flags & TRACE_GO_HEAP) &&
+	    trace->process->in_use_since_ns == IN_USE_UNKNOWN)
 		labels[count++] = profile_label_str(profile, PROFILE_LABEL_IN_USE, "unknown");
 	if (with_service) {
 		AUTO(free) char *service = service_of(trace);

@@ -43,7 +43,7 @@ struct recorder {
 	uint64_t heap_due_ns;
 	struct demangler demangler;
 	struct jit *jit;
-	struct window *held; /* until the names of its generated code have been read */
+	struct window *held; /* until its generated code's names and Go's heaps have been read */
 	uint64_t held_until_ns, hurry_ns;
 	uint64_t sweep_due_ns;
 	uint64_t lines_deadline_ns; /* until when closed windows wait for DWARF */
@@ -127,11 +127,16 @@ static void take_notice(void *ctx, const struct notice_record *notice)
 		heap_notice(recorder->heap, notice);
 }
 
-static bool uses_library(const struct config *config)
+static bool profiles_heaps(const struct config *config)
 {
 	/* The daemon takes what costs nothing without being asked. */
 	return (config_wants(config, PROFILE_MEMORY) || !config->oneshot) &&
-	       config->heap_mode != CONFIG_HEAP_UPROBE && config->heap_mode != CONFIG_HEAP_OFF;
+	       config->heap_mode != CONFIG_HEAP_OFF;
+}
+
+static bool uses_library(const struct config *config)
+{
+	return profiles_heaps(config) && config->heap_mode != CONFIG_HEAP_UPROBE;
 }
 
 static bool uses_uprobes(const struct config *config)
@@ -143,6 +148,14 @@ static bool uses_uprobes(const struct config *config)
 char *recorder_command_library(const struct config *config)
 {
 	return config->command && uses_library(config) ? library_find() : NULL;
+}
+
+/* What a Go process allocates after its last reading is lost when it exits. */
+static uint64_t go_poll_ns(const struct config *config)
+{
+	if (!config->pids.len && !config->cgroups.len && !config->command)
+		return 0;
+	return config->oneshot ? 10 * NS_PER_MS : NS_PER_SEC;
 }
 
 static int start_heap(struct recorder *recorder, struct error *err)
@@ -159,6 +172,7 @@ static int start_heap(struct recorder *recorder, struct error *err)
 			.asked = config_wants(config, PROFILE_MEMORY),
 			.whole_host = !config->pids.len && !config->cgroups.len && !config->command,
 			.mean_bytes = config->heap_sample_bytes,
+			.go_poll_ns = go_poll_ns(config),
 			.limits = config->heap_overhead_ppm ? &recorder->limits : NULL,
 			.command_library = recorder->command_library,
 			.capture = recorder->capture,
@@ -181,7 +195,7 @@ static uint64_t ring_bytes(const struct config *config, bool dense_heap)
 static int start_capture(struct recorder *recorder, struct error *err)
 {
 	const struct config *config = recorder->config;
-	bool heap = uses_library(config) || uses_uprobes(config);
+	bool heap = profiles_heaps(config);
 	bool has_targets = config->pids.len || config->cgroups.len || config->command;
 	bool dense_heap = heap && config->heap_sample_bytes < DENSE_HEAP_SAMPLING;
 
@@ -390,11 +404,18 @@ static void allow_time_for_lines(struct recorder *recorder)
 		recorder->lines_deadline_ns = clock_mono_ns() + recorder->config->lines_wait_ns;
 }
 
+static void close_window(struct recorder *recorder)
+{
+	if (recorder->heap)
+		heap_close_window(recorder->heap);
+	capture_close_window(recorder->capture);
+}
+
 void recorder_close_window(struct recorder *recorder)
 {
 	if (!recorder_has_closed_windows(recorder))
 		allow_time_for_lines(recorder);
-	capture_close_window(recorder->capture);
+	close_window(recorder);
 	if (clock_mono_ns() >= recorder->sweep_due_ns)
 		sweep(recorder);
 }
@@ -404,7 +425,7 @@ void recorder_stop(struct recorder *recorder)
 	recorder->stopped = true;
 	allow_time_for_lines(recorder);
 	capture_stop_sampling(recorder->capture);
-	capture_close_window(recorder->capture);
+	close_window(recorder);
 }
 
 void recorder_hurry(struct recorder *recorder, uint64_t limit_ns)
@@ -443,7 +464,8 @@ static struct window *take_named_window(struct recorder *recorder)
 		convert_prepare(recorder->held, recorder->jit);
 	}
 	if (now_ns < MIN(recorder->held_until_ns, recorder->hurry_ns) &&
-	    jit_is_updating(recorder->jit, recorder->held->end_ns))
+	    (jit_is_updating(recorder->jit, recorder->held->end_ns) ||
+	     (recorder->heap && heap_is_reading_for(recorder->heap, recorder->held))))
 		return NULL;
 	return TAKE(recorder->held);
 }

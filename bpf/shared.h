@@ -65,7 +65,8 @@ enum record_type {
 };
 
 #define TRACE_KERNEL_THREAD 1
-#define TRACE_NO_PAGES 2 /* a copy of a stack that could not be read */
+#define TRACE_NO_PAGES 2     /* a copy of a stack that could not be read */
+#define TRACE_GO_HEAP 0x8000 /* user space only: from the records of Go's runtime */
 
 /* A stack, and the first sample that had it. Later ones go to the count table under its hash. */
 struct trace_head {

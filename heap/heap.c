@@ -171,6 +171,7 @@ int heap_new(const struct heap_options *options, struct heap **out, struct error
 	const struct probes *probes = capture_probes(options->capture);
 
 	context->options = *options;
+	context->go = go_heaps_new(&context->options);
 	context->probing.attacher = &context->attacher;
 	context->probing.limits = options->limits;
 	context->probing.budgets = probes->heap_budgets;
@@ -210,6 +211,7 @@ void heap_free(struct heap *heap)
 	free_retired(heap);
 	map_fini(&heap->context.libraries);
 	turns_fini(&heap->turns);
+	go_heaps_free(heap->context.go);
 	attacher_fini(&heap->context.attacher);
 	free(heap);
 }
@@ -284,7 +286,7 @@ uint64_t heap_run(struct heap *heap, uint64_t now_ns)
 	uint64_t due_ns = UINT64_MAX;
 
 	if (heap->stopped)
-		return UINT64_MAX;
+		return go_heaps_run(context->go, now_ns);
 	if (now_ns >= heap->look_due_ns) {
 		heap->look_due_ns = UINT64_MAX;
 		start_survey(new_survey(heap, sizes_run, sizes_done));
@@ -296,7 +298,10 @@ uint64_t heap_run(struct heap *heap, uint64_t now_ns)
 	}
 	if (context->costs_wanted && !context->probing.last_budget)
 		measure_costs(heap);
-	return MIN(due_ns, heap->look_due_ns);
+
+	uint64_t go_due_ns = go_heaps_run(context->go, now_ns);
+
+	return MIN(MIN(due_ns, go_due_ns), heap->look_due_ns);
 }
 
 static bool keep_target(struct map_slot *slot, void *unused)
@@ -318,6 +323,9 @@ static bool keep_target(struct map_slot *slot, void *unused)
 	 * true. */
 	if (alive && target->has_source && procfs_status_field(process->pid, "VmSize") >= 0)
 		process->in_use_since_ns = IN_USE_UNKNOWN;
+	if (alive && target->runs_go && !target->context->options.whole_host &&
+	    procfs_status_field(process->pid, "VmSize") >= 0)
+		go_heaps_drop(target->context->go, process);
 	target_free(target);
 	return false;
 }
@@ -325,6 +333,16 @@ static bool keep_target(struct map_slot *slot, void *unused)
 void heap_sweep(struct heap *heap)
 {
 	map_filter(&heap->targets, keep_target, NULL);
+}
+
+void heap_close_window(struct heap *heap)
+{
+	go_heaps_close_window(heap->context.go);
+}
+
+bool heap_is_reading_for(const struct heap *heap, const struct window *window)
+{
+	return go_heaps_is_reading_for(heap->context.go, window);
 }
 
 void heap_finish_window(struct heap *heap, struct window *window)
@@ -344,6 +362,11 @@ void heap_finish_window(struct heap *heap, struct window *window)
 	    !heap->stopped)
 		start_survey(new_survey(heap, users_run, users_done));
 	heap->event_overflows = overflows;
+	if (options->whole_host && !heap->stopped) {
+		go_heaps_add_sampled(heap->context.go, window);
+		go_heaps_run(heap->context.go, clock_mono_ns());
+	}
+	go_heaps_finish_window(heap->context.go, window);
 }
 
 bool heap_settled(const struct heap *heap)
@@ -351,7 +374,8 @@ bool heap_settled(const struct heap *heap)
 	map_for_each(slot, &heap->targets)
 		if (!target_settled(slot->ptr))
 			return false;
-	return !heap->nr_surveys && !heap->context.attacher.nr_busy;
+	return go_heaps_settled(heap->context.go) && !heap->nr_surveys &&
+	       !heap->context.attacher.nr_busy;
 }
 
 void heap_explain_unseen(struct heap *heap)
@@ -365,7 +389,7 @@ void heap_explain_unseen(struct heap *heap)
 	map_for_each(slot, &heap->targets) {
 		const struct target *target = slot->ptr;
 
-		if (!options->asked || target->has_source ||
+		if (!options->asked || target->has_source || target->runs_go ||
 		    !(target->reasons & (HEAP_NAMED | HEAP_IN_TREE)))
 			continue;
 		heap->context.stats.unprobed++;

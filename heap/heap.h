@@ -1,6 +1,7 @@
 /*
  * Which processes' heaps are profiled, and from which source: the sampling library where a process
- * has it, and otherwise, if asked, uprobes on its allocator. Nothing here blocks.
+ * has it, and otherwise, if asked, uprobes on its allocator. Go's own records are read as well.
+ * Nothing here blocks.
  */
 #pragma once
 
@@ -12,6 +13,7 @@ struct heap_options {
 	bool asked; /* say so when a target's heap cannot be seen */
 	bool whole_host;
 	uint64_t mean_bytes;
+	uint64_t go_poll_ns; /* between readings of a Go heap within a window; 0 for none */
 	const struct governor_limits *limits; /* NULL to probe at any cost */
 	const char *command_library; /* what the command has been given to preload, or NULL */
 	struct capture *capture;
@@ -44,6 +46,10 @@ void heap_process_changed(struct heap *heap, struct process *process, enum proce
 uint64_t heap_run(struct heap *heap, uint64_t now_ns);
 /* Lets go of the targets that have exited or left their cgroup. */
 void heap_sweep(struct heap *heap);
+/* Call it just before a window closes. */
+void heap_close_window(struct heap *heap);
+/* Whether heap_finish_window() would have more for @window if it waited. */
+bool heap_is_reading_for(const struct heap *heap, const struct window *window);
 /* Adds what the kernel did not count. Call it for each window, in order. */
 void heap_finish_window(struct heap *heap, struct window *window);
 /* Starts detaching from every target. */

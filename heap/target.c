@@ -200,6 +200,16 @@ static bool is_behind_library(const struct process *process, const struct mappin
 	return !is_program(process, mapping);
 }
 
+/* False if it has to wait. */
+static bool look_for_go(struct target *target, struct mapping *mapping)
+{
+	struct target_context *context = target->context;
+
+	processes_bind(capture_processes(context->options.capture), target->process, mapping);
+	target->runs_go |= go_heaps_add(context->go, target->process, mapping);
+	return !mapping_is_pending(mapping);
+}
+
 /* False if there is more to see later. */
 static bool examine(struct target *target, uint64_t now_ns)
 {
@@ -224,7 +234,11 @@ static bool examine(struct target *target, uint64_t now_ns)
 
 		if (has_library && mapping->is_heap_library)
 			use_library(target, mapping);
-		if (!options->asked || mapping->kind != MAPPING_FILE)
+		if (mapping->kind != MAPPING_FILE)
+			continue;
+		if (options->asked || (!options->whole_host && is_program(process, mapping)))
+			done &= look_for_go(target, mapping);
+		if (!options->asked)
 			continue;
 		/* Allocations come far faster than clock ticks, and each miss costs a copy. */
 		processes_bind(processes, process, mapping);

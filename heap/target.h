@@ -1,7 +1,7 @@
 /* One pid whose heap is profiled, through every exec, and the sources that it has. */
 #pragma once
 
-#include "heap/heap.h"
+#include "heap/go_heaps.h"
 #include "heap/probing.h"
 
 /* The probes on one copy of the library, for all of its users. */
@@ -15,6 +15,7 @@ struct shared_library {
 struct target_context {
 	struct heap_options options;
 	struct attacher attacher;
+	struct go_heaps *go;
 	struct probing_context probing;
 	bool costs_wanted, costs_known; /* what traps cost here is measured once it matters */
 	struct map libraries;		/* by file */
@@ -31,6 +32,7 @@ struct target {
 	bool dirty;	    /* it may map an allocator that we have not seen */
 	bool ran_unwatched; /* it was born or ran exec while we were there, and was not held */
 	bool has_source, warned;
+	bool runs_go;
 
 	struct probing *probing;
 	struct shared_library *shared_library;

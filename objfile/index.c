@@ -121,6 +121,15 @@ static const char *string_at(const struct index *index, uint32_t offset)
 	return offset < size ? strings + offset : "";
 }
 
+const struct index_go_runtime *index_go_runtime(const struct index *index)
+{
+	size_t count;
+	const struct index_go_runtime *runtime =
+		section(index, INDEX_GO_RUNTIME, sizeof(*runtime), &count);
+
+	return count ? runtime : NULL;
+}
+
 const char *index_build_id(const struct index *index)
 {
 	return index->header.build_id;

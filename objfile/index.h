@@ -18,6 +18,19 @@ struct index_frame {
 	uint32_t line;	  /* 0 if unknown */
 };
 
+enum go_runtime_flag {
+	GO_RUNTIME_READABLE = 1 << 0, /* its heap records were found, and their layout is known */
+	GO_RUNTIME_SAMPLING_OFF = 1 << 1, /* by the linker */
+};
+
+struct index_go_runtime {
+	/* How far runtime.mbuckets and runtime.MemProfileRate are, in memory, from some code. */
+	uint64_t buckets_from_code, rate_from_code;
+	uint32_t code_off;
+	uint16_t release; /* the N of Go 1.N, or 0 if unknown */
+	uint16_t flags;
+};
+
 /* Maps the index in @fd, which is borrowed for the call. Checks its layout in constant time. */
 MUST_CHECK int index_open(int fd, struct index **out, struct error *err);
 /* Checks the layout and the checksum of the index in @fd. Reads all of it. */
@@ -29,6 +42,9 @@ DEFINE_AUTO(index)
 void index_attach_lines(struct index *index, struct index *lines);
 /* Whether index_frames() gives files, lines and inlined calls. */
 bool index_has_lines(const struct index *index);
+
+/* NULL unless the file holds Go's runtime. */
+const struct index_go_runtime *index_go_runtime(const struct index *index);
 
 /* Lower-case hex, or "". */
 const char *index_build_id(const struct index *index);

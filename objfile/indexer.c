@@ -6,6 +6,7 @@
 #include "objfile/dwarf_units.h"
 #include "objfile/go_names.h"
 #include "objfile/go_rows.h"
+#include "objfile/go_runtime.h"
 #include "objfile/inference.h"
 #include "objfile/inflate.h"
 #include "objfile/landmarks.h"
@@ -81,6 +82,7 @@ int indexer_write_with(int elf_fd, int debug_fd, int index_fd, struct error *err
 	elf_symbols_write(&symbols, writer);
 	if (go)
 		go_names_write_source(&elf, go, writer);
+	go_runtime_write(&elf, go, writer);
 	return index_writer_finish(writer, err);
 }
 
