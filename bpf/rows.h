@@ -35,6 +35,7 @@ enum unwind_kind {
 	UNWIND_SIGNAL,	    /* a signal's return trampoline: the stack pointer is at a ucontext */
 	UNWIND_SWITCH,	    /* as UNWIND_CFA, but the caller may be on another stack */
 	UNWIND_INJECTED,    /* as UNWIND_CFA, but the caller was interrupted and made no call */
+	UNWIND_GOROUTINE,   /* at cfa_reg + cfa_off are a depth and a g: see step_goroutine() */
 	UNWIND_ROOT,	    /* the outermost frame of a thread */
 	UNWIND_UNSUPPORTED, /* the table says something that a rule cannot hold: stop */
 	NR_UNWIND_KINDS,

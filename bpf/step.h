@@ -11,6 +11,7 @@
 #define STEP_INLINE static inline __attribute__((always_inline))
 /* A frame pointer further than this above the stack pointer is some other value. */
 #define MAX_FRAME_SIZE (16 << 20)
+#define GOROUTINE_STACK_TOP 8 /* the offset of stack.hi in Go's runtime.g */
 
 struct step_source;
 
@@ -127,6 +128,21 @@ STEP_INLINE struct unwind_rule step_frame_pointer_rule(void)
 }
 
 /*
+ * A goroutine's stack can move while it is in C, so Go keeps its place as a depth below the top.
+ * @addr holds that depth, and then a pointer to the goroutine. Turns it into that place.
+ */
+STEP_INLINE bool step_goroutine(struct step_source *source, __u64 *addr)
+{
+	__u64 depth = 0, word = 0;
+
+	if (!step_read(source, *addr, &depth) || !step_read(source, *addr + 8, &word) ||
+	    !step_read(source, word + GOROUTINE_STACK_TOP, &word))
+		return false;
+	*addr = word - depth;
+	return true;
+}
+
+/*
  * Moves @c to the caller's frame. False at a root, and where the rule leads nowhere; @c is then of
  * no further use. May overwrite @rule.
  */
@@ -145,8 +161,9 @@ STEP_INLINE bool step(struct step_source *source, struct cursor *c, struct unwin
 	if (!step_reg(c, rule->cfa_reg, &cfa))
 		return false;
 	cfa += rule->cfa_off;
-	if (kind == UNWIND_CFA_DEREF) {
-		if (!step_read(source, cfa, &cfa))
+	if (kind == UNWIND_CFA_DEREF || kind == UNWIND_GOROUTINE) {
+		if (kind == UNWIND_GOROUTINE ? !step_goroutine(source, &cfa) :
+					       !step_read(source, cfa, &cfa))
 			return false;
 		cfa += rule->cfa_add;
 	}

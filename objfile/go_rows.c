@@ -8,6 +8,8 @@
 #define SET_RBP "\x48\x8d"
 #define ADD_BYTE_TO_RSP "\x48\x83\xc4"
 #define MOV_RSI_TO_RSP "\x48\x89\xf4"
+#define LOAD_RDI_FROM_STACK "\x48\x8b\x7c\x24" /* and a byte of offset */
+#define LOAD_STACK_TOP "\x48\x8b\x77\x08"
 #define G_SCHED_SP 56 /* where a goroutine's record keeps its stack pointer */
 
 enum role {
@@ -15,6 +17,7 @@ enum role {
 	ROLE_ROOT,
 	ROLE_LEAVES_STACK, /* it goes to the thread's own stack, and never comes back */
 	ROLE_CLONE,
+	ROLE_CALLS_C,
 	ROLE_INJECTED, /* a signal handler fakes a call to it */
 	ROLE_SIGRETURN,
 };
@@ -25,6 +28,7 @@ static const struct {
 } roles[] = {
 	{ "runtime.mcall", ROLE_LEAVES_STACK },
 	{ "runtime.morestack", ROLE_LEAVES_STACK },
+	{ "runtime.asmcgocall", ROLE_CALLS_C },
 	{ "runtime.clone", ROLE_CLONE },
 	{ "runtime.asyncPreempt", ROLE_INJECTED },
 	{ "runtime.sigpanic0", ROLE_INJECTED },
@@ -41,6 +45,10 @@ struct shape {
 	uint32_t fp_saved;  /* the caller's rbp is just below the return address */
 	uint32_t fp_set;    /* rbp points there */
 	uint32_t sp_unsure; /* the table of stack offsets cannot be trusted */
+	/* From a goroutine's call into C until it is back on its stack, and then until the return.
+	 */
+	uint32_t in_c, back_from_c, returned;
+	uint8_t g_slot; /* meanwhile, where the goroutine is noted on the thread's stack */
 };
 
 static enum role role_of(const struct go_func *func)
@@ -107,10 +115,31 @@ static uint32_t find_switch(const struct shape *shape)
 	return 1;
 }
 
+/* After the call, asmcgocall loads its goroutine, and from that the top of the stack. */
+static void find_call_to_c(struct shape *shape)
+{
+	const size_t slot_at = strlen(LOAD_RDI_FROM_STACK);
+	uint32_t at = 1, back;
+
+	while (at < shape->code.len && !(has_at(shape->code, at, LOAD_RDI_FROM_STACK) &&
+					 has_at(shape->code, at + slot_at + 1, LOAD_STACK_TOP)))
+		at++;
+	for (back = at; back < shape->code.len && !has_at(shape->code, back, MOV_RSI_TO_RSP);)
+		back++;
+	if (back >= shape->code.len)
+		return;
+	shape->g_slot = shape->code.data[at + slot_at];
+	shape->in_c = at - 1;
+	shape->back_from_c = shape->returned = back + strlen(MOV_RSI_TO_RSP);
+	while (shape->returned < shape->code.len && !has_at(shape->code, shape->returned++, "\xc3"))
+		;
+}
+
 static struct unwind_rule rule_at(const struct shape *shape, const struct go_values *range,
 				  uint32_t at, uint32_t rbp_restored)
 {
 	bool framed = range->value > 0;
+	bool around_c = at >= shape->in_c && at < shape->returned;
 	bool leaves = shape->role == ROLE_LEAVES_STACK || shape->role == ROLE_CLONE;
 	struct unwind_rule rule = {
 		.kind = UNWIND_CFA, .cfa_reg = ARCH_REG_SP, .ra_saved = SAVED_AT_CFA, .ra_off = -8
@@ -118,7 +147,8 @@ static struct unwind_rule rule_at(const struct shape *shape, const struct go_val
 
 	if (shape->role == ROLE_ROOT || (leaves && at >= shape->sp_unsure))
 		return (struct unwind_rule){ .kind = UNWIND_ROOT };
-	if (range->value < 0 || range->value > INT32_MAX - 8 || at >= shape->sp_unsure)
+	if (range->value < 0 || range->value > INT32_MAX - 8 ||
+	    (at >= shape->sp_unsure && !around_c))
 		return (struct unwind_rule){ .kind = UNWIND_UNSUPPORTED };
 	rule.cfa_off = range->value + 8;
 	/* No frame above Go's is based on rbx, and to call it lost would leave the fast path. */
@@ -128,7 +158,12 @@ static struct unwind_rule rule_at(const struct shape *shape, const struct go_val
 	}
 	if (shape->role == ROLE_INJECTED) {
 		rule.kind = UNWIND_INJECTED;
-	} else if (shape->writes_sp && !leaves && framed && at >= shape->fp_set &&
+	} else if (around_c && at < shape->back_from_c) {
+		/* A callback may have moved the stack, and left rbp pointing into the old copy. */
+		rule.kind = UNWIND_GOROUTINE;
+		rule.cfa_add = (int16_t)rule.cfa_off;
+		rule.cfa_off = shape->g_slot - 8;
+	} else if (shape->writes_sp && !leaves && !around_c && framed && at >= shape->fp_set &&
 		   at < rbp_restored) {
 		rule.kind = UNWIND_SWITCH;
 		rule.cfa_reg = ARCH_REG_FP;
@@ -147,7 +182,8 @@ static void add_range(struct row_table *table, uint32_t file_off, const struct s
 					range->end - 4 :
 					NEVER;
 	const uint32_t changes[] = { shape->fp_saved, shape->fp_set, shape->sp_unsure,
-				     rbp_restored };
+				     rbp_restored,    shape->in_c,   shape->back_from_c,
+				     shape->returned };
 
 	for (uint32_t at = range->start, until; at < range->end; at = until) {
 		struct unwind_rule rule = rule_at(shape, range, at, rbp_restored);
@@ -170,7 +206,8 @@ static void add_func(const struct elf_file *elf, const struct go_pclntab *go,
 			       .writes_sp = func->flags & GO_FUNC_WRITES_SP,
 			       .fp_saved = NEVER,
 			       .fp_set = NEVER,
-			       .sp_unsure = NEVER };
+			       .sp_unsure = NEVER,
+			       .in_c = NEVER };
 
 	if (code.size != func->max_size)
 		return;
@@ -181,6 +218,8 @@ static void add_func(const struct elf_file *elf, const struct go_pclntab *go,
 		return;
 	}
 	read_prologue(&shape, offsets);
+	if (shape.role == ROLE_CALLS_C)
+		find_call_to_c(&shape);
 	if (shape.writes_sp &&
 	    (shape.fp_set == NEVER || shape.role == ROLE_LEAVES_STACK || shape.role == ROLE_CLONE))
 		shape.sp_unsure = find_switch(&shape);

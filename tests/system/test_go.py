@@ -125,10 +125,17 @@ def test_signal_handlers_and_preemption(profile_of):
 def test_calls_between_go_and_c(profile_of, mode, function):
     samples = stacks.running(profile_of("cgo", mode), function)
 
-    assert stacks.count(samples) > 10
-    if frames_its_stack_switches():
-        assert stacks.count(whole(samples)) > 0.8 * stacks.count(samples)
+    assert stacks.count(whole(samples)) > 0.8 * stacks.count(samples) > 8
     for sample in whole(samples):
         names = stacks.user_names(sample)
         at = names.index("main.intoC")
         assert names[:3] == MAIN and names[at:at + 4] == INTO_C and "c_outer" in names[at + 4:]
+
+
+def test_a_callback_may_move_the_stack_that_called_c(profile_of):
+    samples = stacks.running(profile_of("cgo", "moved"), "main.leaf")
+
+    assert stacks.count(whole(samples)) > 0.8 * stacks.count(samples) > 10
+    for sample in whole(samples):
+        names = stacks.user_names(sample)
+        assert names[:2] == ["runtime.goexit", "main.onNewStack.func1"] and names[3:7] == INTO_C

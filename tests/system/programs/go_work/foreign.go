@@ -6,6 +6,27 @@ import "C"
 func init() {
 	modes["cgo"] = func() { intoC(0) }
 	modes["callback"] = func() { intoC(1) }
+	modes["moved"] = func() {
+		beforeCalls = moveStack
+		onNewStack(func() { intoC(1) })
+	}
+}
+
+var beforeCalls = func() {}
+
+func onNewStack(work func()) {
+	done := make(chan bool)
+	go func() {
+		work()
+		done <- true
+	}()
+	<-done
+}
+
+// Outgrows the stack, and has other goroutines write over the old copies.
+func moveStack() {
+	grow(200)
+	onNewStack(func() { grow(100) })
 }
 
 //go:noinline
@@ -15,5 +36,6 @@ func intoC(callBack C.int) {
 
 //export backInGo
 func backInGo() {
+	beforeCalls()
 	calls()
 }
