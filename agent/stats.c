@@ -17,7 +17,7 @@
 	{ prefix "_truncated_no_rule", AT(kinds[kind].by_end[STACK_STUCK]), STAT_TRUNCATION,       \
 	  what " cut short in code with no usable unwind table or frame pointer" },                \
 	{ prefix "_truncated_too_deep", AT(kinds[kind].by_end[STACK_TOO_DEEP]), STAT_TRUNCATION,   \
-	  what " cut short at 512 frames" },                                                       \
+	  what " cut short at the depth limit" },                                                       \
 	{ prefix "_truncated_no_room", AT(kinds[kind].by_end[STACK_NO_ROOM]), STAT_TRUNCATION,     \
 	  what " cut short because the ring buffer had no room for a copy" },                      \
 	{ prefix "_truncated_no_index", AT(kinds[kind].by_end[STACK_NO_INDEX]), STAT_TRUNCATION,   \

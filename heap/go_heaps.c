@@ -139,8 +139,8 @@ static void report(struct source *source)
 
 	if (!source->given_up && ledger->read_ns && is_sampling_off(source))
 		explain(heaps, ledger->process, ledger->code,
-			"its heap sampling is off; import runtime/pprof and refer to "
-			"pprof.WriteHeapProfile, or set runtime.MemProfileRate = 512 * 1024 in main");
+			"its heap sampling is off, as Go's linker leaves it in a program that does not use "
+			"pprof; set runtime.MemProfileRate = 512 * 1024 in main, or import net/http/pprof");
 	/* If we only lost track of it, it is followed afresh, and its blocks are counted there. */
 	vec_for_each(batch, &heaps->batches)
 		if (batch->closed_ns == source->owed_ns)

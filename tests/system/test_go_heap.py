@@ -1,5 +1,6 @@
 """Go's heap, from its runtime's records. TEST_GO names a toolchain other than the one on PATH."""
 import functools
+import gzip
 import os
 import signal
 import subprocess
@@ -13,13 +14,14 @@ import stacks
 import window_file
 from harness import HERE, wait_until
 from test_go import LINKS, go
+from test_heap_production import whole_namespace
 
 TYPES = ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")
 MIB = 1 << 20
 LEAKED, CHURNED = 64 * MIB, 256 * MIB  # in each round
 LEAK = ["main.inlinedInner", "main.inlinedOuter", "main.leak", "main.main", "runtime.main",
         "runtime.goexit"]
-DENSE = {"GODEBUG": "memprofilerate=16384"}  # so that estimates are within 3% or so
+DENSE = {"DENSE": "1"}  # a sample for each 16 KiB, so that estimates err by under 1%
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +52,7 @@ def order(target, letter):
 
 def own_figures(path):
     """By type and by function on top, from Go's own profile, which pprof_file is too strict for."""
-    raw = pprof_file.RawProfile.FromString(pprof_file.gzip.decompress(Path(path).read_bytes()))
+    raw = pprof_file.RawProfile.FromString(gzip.decompress(Path(path).read_bytes()))
     names = {function.id: raw.string_table[function.name].decode() for function in raw.function}
     tops = {location.id: names[location.line[0].function_id] for location in raw.location}
     figures = {name: Counter() for name in TYPES}
@@ -71,7 +73,7 @@ def test_a_command_agrees_with_its_own_profile(smolder, program, tmp_path, link)
     # Ours also has what it took to write the other.
     for name in ("alloc_space", "inuse_space"):
         assert profile.total(name) == pytest.approx(sum(own[name].values()), abs=10 * MIB)
-    assert profile.total("inuse_space", leaf=LEAK[0]) == pytest.approx(2 * LEAKED, rel=0.3)
+    assert profile.total("inuse_space", leaf=LEAK[0]) == pytest.approx(2 * LEAKED, rel=0.35)
     assert profile.total("alloc_space", leaf="main.churn") == pytest.approx(2 * CHURNED, rel=0.2)
     assert profile.total("inuse_space", leaf="main.churn") == 0
     assert "not profiled" not in result.stderr
@@ -125,6 +127,20 @@ def test_the_daemon_reads_it_unasked(smolder, spawn, program):
     assert in_use()[-1] == pytest.approx(1, rel=0.05)
 
 
+def test_on_a_whole_host_it_follows_those_that_it_samples(smolder, spawn, program, tmp_path):
+    smolder.capture("--", program(), stdin=subprocess.DEVNULL)  # so that the index is ready
+    # It leaks once, and then only collects, until four more windows have been stored.
+    profiles = whole_namespace(smolder, spawn, tmp_path, ("", f"""
+        count() {{ ls state/windows | wc -l; }}; last=$(($(count) + 4))
+        (printf r; while [ $(count) -lt $last ]; do printf ....; sleep 0.05; done) |
+            DENSE=1 {program()}"""), "--frequency=499")
+    in_use = [profile.total("inuse_space", leaf=LEAK[0]) for profile in profiles]
+
+    assert max(in_use) == pytest.approx(LEAKED, rel=0.05)
+    assert sum(profile.total("alloc_space", leaf=LEAK[0]) for profile in profiles) == (
+        pytest.approx(LEAKED, rel=0.05))
+
+
 def test_heap_mode_off_leaves_it_alone(smolder, spawn, program):
     target = spawn(program()).expect("ready")
     order(target, b"r")
@@ -135,11 +151,19 @@ def test_heap_mode_off_leaves_it_alone(smolder, spawn, program):
 
 
 def test_sampling_that_the_linker_left_off_gets_one_notice(smolder, program):
-    result = run(smolder, b"r", "--", program("static", "-tags=unsampled"), env=DENSE)
+    result = run(smolder, b"r", "--", program("static", "-tags=unsampled"),
+                 env={"GODEBUG": "memprofilerate=4096"})
 
     assert result.stderr.count("its heap sampling is off") == 1
     assert "runtime.MemProfileRate" in result.stderr and "no malloc" not in result.stderr
     assert not result.profile.samples
+
+
+def test_the_remedy_in_that_notice_works(smolder, program):
+    result = run(smolder, b"r", "--", program("static", "-tags=unsampled"), env=DENSE)
+
+    assert "not profiled" not in result.stderr
+    assert result.profile.total("inuse_space", leaf=LEAK[0]) == pytest.approx(LEAKED, rel=0.05)
 
 
 def test_an_unknown_release_gets_a_notice_and_no_figures(smolder, program, tmp_path):

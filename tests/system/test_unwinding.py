@@ -57,7 +57,7 @@ def test_600_frames_keep_the_innermost_and_say_so(smolder, build, unwinder):
     assert only_stack(result.profile, "bottom") == expected
     too_deep = result.stats["cpu_samples_truncated_too_deep"]
     assert too_deep >= result.profile.total("samples", within="bottom")
-    assert f"{too_deep} CPU samples cut short at 512 frames" in result.stderr
+    assert f"{too_deep} CPU samples cut short at the depth limit" in result.stderr
 
 
 @by_tables

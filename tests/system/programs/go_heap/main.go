@@ -1,6 +1,8 @@
 // Leaks among churn. Each byte on stdin runs a round, and the end of stdin ends the program:
 //
 //	r  allocate and collect    f  free what has leaked    x  run a child    c  go through C
+//
+// Any other byte only collects.
 package main
 
 import (
@@ -54,6 +56,9 @@ func descend(depth int, then func()) {
 }
 
 func main() {
+	if os.Getenv("DENSE") != "" {
+		runtime.MemProfileRate = 16 << 10
+	}
 	fmt.Println("ready")
 	for n, order := 1, []byte{0}; ; n++ {
 		if got, _ := os.Stdin.Read(order); got == 0 {
