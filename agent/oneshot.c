@@ -311,6 +311,8 @@ int oneshot_run(const struct config *config, const struct targets *targets, stru
 		log_error("%s", err.text);
 		return run.command.status ? run.command.status : EXIT_FAILURE;
 	}
+	if (recorder_injection_failed(run.recorder))
+		return EXIT_FAILURE;
 	record(&run);
 	finish(&run);
 	*stats = *recorder_stats(run.recorder);

@@ -169,6 +169,7 @@ static int start_heap(struct recorder *recorder, struct error *err)
 		&(struct heap_options){
 			.use_library = uses_library(config),
 			.use_uprobes = uses_uprobes(config),
+			.inject = config->heap_mode == CONFIG_HEAP_INJECT,
 			.asked = config_wants(config, PROFILE_MEMORY),
 			.whole_host = !config->pids.len && !config->cgroups.len && !config->command,
 			.mean_bytes = config->heap_sample_bytes,
@@ -331,6 +332,11 @@ struct recorder_signal recorder_settle(struct recorder *recorder)
 	}
 	heap_explain_unseen(recorder->heap);
 	return signal;
+}
+
+bool recorder_injection_failed(const struct recorder *recorder)
+{
+	return recorder->heap && heap_injection_failed(recorder->heap);
 }
 
 int recorder_start(struct recorder *recorder, struct error *err)

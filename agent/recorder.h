@@ -33,6 +33,8 @@ MUST_CHECK char *recorder_command_library(const struct config *config);
 
 /* Works until the targets' allocators are probed, a signal comes, or it has taken too long. */
 struct recorder_signal recorder_settle(struct recorder *recorder);
+/* Whether a target refused the library. The user has been told why. */
+bool recorder_injection_failed(const struct recorder *recorder);
 MUST_CHECK int recorder_start(struct recorder *recorder, struct error *err);
 /* Sleeps until there is work, @wake_fd (or -1) is readable or @until_ns comes, and does the work.
  */

@@ -12,6 +12,7 @@
 #include "process/procfs.h"
 
 #define FIRST_LOOK_NS NS_PER_SEC
+#define LEAVE_LIMIT_NS (1500 * NS_PER_MS)
 #define LOOK_NS (5 * NS_PER_SEC)
 
 /* Work that reads all of /proc, or that takes a while.  */
@@ -208,6 +209,12 @@ void heap_free(struct heap *heap)
 	if (!heap)
 		return;
 	heap_stop(heap);
+
+	uint64_t deadline_ns = clock_mono_ns() + LEAVE_LIMIT_NS;
+
+	vec_for_each(injection, &heap->context.leaving)
+		injection_free(*injection, deadline_ns);
+	vec_fini(&heap->context.leaving);
 	free_retired(heap);
 	map_fini(&heap->context.libraries);
 	turns_fini(&heap->turns);
@@ -389,7 +396,7 @@ void heap_explain_unseen(struct heap *heap)
 	map_for_each(slot, &heap->targets) {
 		const struct target *target = slot->ptr;
 
-		if (!options->asked || target->has_source || target->runs_go ||
+		if (!options->asked || target->has_source || target->runs_go || target->injection ||
 		    !(target->reasons & (HEAP_NAMED | HEAP_IN_TREE)))
 			continue;
 		heap->context.stats.unprobed++;
@@ -404,6 +411,11 @@ void heap_explain_unseen(struct heap *heap)
 				 "with LD_PRELOAD, or choose another --heap-mode",
 				 target->process->pid);
 	}
+}
+
+bool heap_injection_failed(const struct heap *heap)
+{
+	return heap->context.injection_failed;
 }
 
 struct heap_stats heap_get_stats(const struct heap *heap)

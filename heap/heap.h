@@ -10,7 +10,8 @@
 
 struct heap_options {
 	bool use_library, use_uprobes;
-	bool asked; /* say so when a target's heap cannot be seen */
+	bool inject; /* load the library into the targets that are named by pid */
+	bool asked;  /* say so when a target's heap cannot be seen */
 	bool whole_host;
 	uint64_t mean_bytes;
 	uint64_t go_poll_ns; /* between readings of a Go heap within a window; 0 for none */
@@ -59,4 +60,6 @@ void heap_stop(struct heap *heap);
 bool heap_settled(const struct heap *heap);
 /* Tells the user of each target named by pid or command whose heap we cannot see. */
 void heap_explain_unseen(struct heap *heap);
+/* True if the library could not be injected into some target. The user has been told why. */
+bool heap_injection_failed(const struct heap *heap);
 struct heap_stats heap_get_stats(const struct heap *heap);

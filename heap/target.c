@@ -9,6 +9,7 @@
 
 /* Most children run exec within this time, and need nothing done. */
 #define SCRUB_DELAY_NS (20 * NS_PER_MS)
+#define INJECTION_POLL_NS (5 * NS_PER_MS)
 #define MAX_CHILDREN 64
 
 struct target *target_new(struct target_context *context, struct process *process)
@@ -55,6 +56,10 @@ void target_free(struct target *target)
 {
 	if (!target)
 		return;
+	if (target->injection) {
+		injection_leave(target->injection, target->process);
+		vec_push(&target->context->leaving, target->injection);
+	}
 	retire_probing(target);
 	drop_library(target);
 	forget_children(target);
@@ -64,6 +69,9 @@ void target_free(struct target *target)
 
 void target_set_process(struct target *target, struct process *process)
 {
+	if (target->injection && target->has_source && target->process->gone)
+		log_warn("pid %d has started another program, which we have not injected",
+			 process->pid);
 	if (target->probing)
 		probing_set_process(target->probing, process);
 	process_unref(target->process);
@@ -210,6 +218,31 @@ static bool look_for_go(struct target *target, struct mapping *mapping)
 	return !mapping_is_pending(mapping);
 }
 
+static bool is_injected(const struct target *target)
+{
+	return target->injection && injection_is_over(target->injection) &&
+	       !injection_failed(target->injection);
+}
+
+/* True while it is under way. */
+static bool inject(struct target *target)
+{
+	struct target_context *context = target->context;
+
+	if (!context->options.inject || !(target->reasons & HEAP_NAMED))
+		return false;
+	if (!target->injection && !target->dirty)
+		target->injection = injection_new(target->process->pid);
+	if (!target->injection || injection_is_over(target->injection))
+		return false;
+	if (injection_run(target->injection, target->process))
+		return true;
+	context->injection_failed |= injection_failed(target->injection);
+	context->stats.unprobed += injection_failed(target->injection);
+	target->dirty = true;
+	return true;
+}
+
 /* False if there is more to see later. */
 static bool examine(struct target *target, uint64_t now_ns)
 {
@@ -222,7 +255,9 @@ static bool examine(struct target *target, uint64_t now_ns)
 	if (!processes_load(processes, process))
 		return false;
 
-	bool has_library = options->use_library && process->space->has_heap_library;
+	/* One that was injected before may be loaded, and yet not see every free. */
+	bool has_library = options->use_library && process->space->has_heap_library &&
+			   (!options->inject || is_injected(target));
 	bool may_probe = options->use_uprobes && (target->reasons & ~HEAP_HAS_LIBRARY);
 	bool done = true;
 
@@ -292,10 +327,17 @@ uint64_t target_run(struct target *target, uint64_t now_ns)
 
 	uint64_t due_ns = target->probing ? probing_run(target->probing, now_ns) : UINT64_MAX;
 
+	if (inject(target))
+		due_ns = MIN(due_ns, now_ns + INJECTION_POLL_NS);
 	return MIN(due_ns, target->scrub_due_ns);
 }
 
 bool target_settled(const struct target *target)
 {
+	if (target->injection && !injection_is_over(target->injection))
+		return false;
+	/* The news of the library's mapping can come after that of the injection. */
+	if (is_injected(target) && !target->has_source)
+		return false;
 	return !target->dirty && (!target->probing || probing_has_begun(target->probing));
 }

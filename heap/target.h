@@ -2,6 +2,7 @@
 #pragma once
 
 #include "heap/go_heaps.h"
+#include "heap/injection.h"
 #include "heap/probing.h"
 
 /* The probes on one copy of the library, for all of its users. */
@@ -21,6 +22,8 @@ struct target_context {
 	struct map libraries;		/* by file */
 	uint64_t command_library_ino;	/* its probes are the command's, and are not in libraries */
 	VEC(struct probing *) retired;	/* their last pauses are still to be filled */
+	VEC(struct injection *) leaving; /* these are being undone */
+	bool injection_failed;
 	struct heap_stats stats;
 };
 
@@ -35,6 +38,7 @@ struct target {
 	bool runs_go;
 
 	struct probing *probing;
+	struct injection *injection;
 	struct shared_library *shared_library;
 	struct attachment *own_library;
 	uint64_t library_key;

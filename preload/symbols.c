@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "preload/redirect.h"
+
 #define VERSION_HIDDEN 0x8000
 
 __attribute__((visibility("default"))) const int smolder_heap_version = 1;
@@ -65,7 +67,7 @@ static uint32_t find_by_gnu_hash(const struct lookup *lookup, const uint32_t *ta
 	return 0;
 }
 
-static const ElfW(Sym) * find_in(const struct dynamic *dynamic, const char *name)
+const ElfW(Sym) * dynamic_find(const struct dynamic *dynamic, const char *name)
 {
 	struct lookup lookup = { name, dynamic_pointer(dynamic, DT_STRTAB),
 				 dynamic_pointer(dynamic, DT_SYMTAB),
@@ -95,23 +97,24 @@ static int visit(struct dl_phdr_info *object, size_t size, void *ctx)
 	struct search *search = ctx;
 	struct dynamic dynamic = dynamic_of(object);
 
-	if (find_in(&dynamic, SYMBOLS_OWN_MARK)) {
+	if (dynamic_find(&dynamic, SYMBOLS_OWN_MARK)) {
 		/* What a program defines ahead of a preloaded library may be calling us. */
 		if (!search->past_libc && !search->past_us)
 			search->found = (struct symbol){};
 		search->past_us = true;
 		return search->found.addr != NULL;
 	}
-	search->past_libc |= find_in(&dynamic, "__libc_start_main") != NULL;
+	search->past_libc |= dynamic_find(&dynamic, "__libc_start_main") != NULL;
 
-	const ElfW(Sym) *symbol = search->found.addr ? NULL : find_in(&dynamic, search->name);
+	const ElfW(Sym) *symbol = search->found.addr ? NULL : dynamic_find(&dynamic, search->name);
 
 	if (symbol) {
 		void *addr = (void *)(dynamic.base + symbol->st_value);
 
 		if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
 			addr = ((void *(*)(void))addr)();
-		search->found = (struct symbol){ addr, (uintptr_t)object->dlpi_phdr };
+		search->found =
+			(struct symbol){ redirect_original(addr), (uintptr_t)object->dlpi_phdr };
 	}
 	return search->found.addr && search->past_us;
 }

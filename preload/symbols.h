@@ -28,6 +28,8 @@ struct dynamic dynamic_of(const struct dl_phdr_info *object);
 /* The value of the first entry with @tag, or 0. */
 uintptr_t dynamic_value(const struct dynamic *dynamic, ElfW(Sxword) tag);
 const void *dynamic_pointer(const struct dynamic *dynamic, ElfW(Sxword) tag);
+/* The definition of @name in its default version, or NULL. */
+const ElfW(Sym) * dynamic_find(const struct dynamic *dynamic, const char *name);
 
 /* The first definition after ours or, if we were loaded too late to be in front, the first of all.
  */

@@ -13,7 +13,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env -u SUDO_UID -u SUDO_GID PAT
 
 .PHONY: test unit-test guest-kernels format
 
-test: all $(BUILD)/unit-tests guest-kernels $(if $(filter tests tests/ tests/fuzz%,$(TESTS)),fuzz)
+test: all $(BUILD)/unit-tests $(BUILD)/inject-rounds guest-kernels $(if $(filter tests tests/ tests/fuzz%,$(TESTS)),fuzz)
 	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest $(PYTEST_FLAGS) $(TESTS)
 
@@ -25,6 +25,10 @@ $(eval $(call object_rules,san,$$(CC) $$(SANITIZE)))
 $(BUILD)/unit-tests: $(addprefix $(BUILD)/san/,$(LIB_OBJECTS) $(UNIT_OBJECTS))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(SANITIZE) -o $@ $^ $(LIBS)
+
+$(BUILD)/inject-rounds: $(addprefix $(BUILD)/obj/,$(LIB_OBJECTS) tests/system/inject_rounds.o)
+	$(call say,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 unit-test: $(BUILD)/unit-tests
 	$(BUILD)/unit-tests

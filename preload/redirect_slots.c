@@ -1,0 +1,145 @@
+#include "preload/redirect_slots.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "preload/redirect_abi.h"
+
+#define PAGE_BYTES ((uintptr_t)4096)
+#define MAX_TRIES 1000
+
+struct pass {
+	const struct swap *swaps;
+	size_t count;
+	unsigned long long loads; /* how many objects had ever been loaded when it began */
+	int result;
+};
+
+/* As the loader left it. */
+static int protection_at(const struct dl_phdr_info *object, uintptr_t addr)
+{
+	int protection = PROT_NONE;
+
+	for (size_t i = 0; i < object->dlpi_phnum; i++) {
+		const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+		uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+		uintptr_t end = start + segment->p_memsz;
+
+		if (segment->p_type == PT_GNU_RELRO && addr >= (start & -PAGE_BYTES) &&
+		    addr < (end & -PAGE_BYTES))
+			return PROT_READ;
+		if (segment->p_type == PT_LOAD && addr >= start && addr < end)
+			protection = PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+				     (segment->p_flags & PF_X ? PROT_EXEC : 0);
+	}
+	return protection;
+}
+
+static void swap_word(struct pass *pass, const struct dl_phdr_info *object, uintptr_t addr,
+		      uintptr_t from, uintptr_t to)
+{
+	uintptr_t *word = (uintptr_t *)addr;
+	void *page = (void *)(addr & -PAGE_BYTES);
+	int protection = protection_at(object, addr);
+	bool read_only = !(protection & PROT_WRITE);
+
+	if (protection == PROT_NONE || addr % sizeof(*word) ||
+	    __atomic_load_n(word, __ATOMIC_RELAXED) != from)
+		return;
+	if (read_only && mprotect(page, PAGE_BYTES, protection | PROT_WRITE) < 0) {
+		pass->result = -errno;
+		return;
+	}
+	__sync_bool_compare_and_swap(word, from, to);
+	if (read_only)
+		mprotect(page, PAGE_BYTES, protection);
+}
+
+/* So that lazy binding, dlsym() and objects that are loaded later all find the new address. */
+static int swap_definitions(struct dl_phdr_info *object, size_t size, void *ctx)
+{
+	struct pass *pass = ctx;
+	struct dynamic dynamic = dynamic_of(object);
+
+	if (dynamic_find(&dynamic, SYMBOLS_OWN_MARK))
+		return 0;
+	for (const struct swap *swap = pass->swaps; swap < pass->swaps + pass->count; swap++) {
+		const ElfW(Sym) *symbol = dynamic_find(&dynamic, swap->name);
+
+		if (symbol)
+			swap_word(pass, object, (uintptr_t)&symbol->st_value,
+				  swap->from - dynamic.base, swap->to - dynamic.base);
+	}
+	return 0;
+}
+
+static void swap_relocated(struct pass *pass, const struct dl_phdr_info *object,
+			   ElfW(Sxword) table_tag, ElfW(Sxword) size_tag)
+{
+	struct dynamic dynamic = dynamic_of(object);
+	const ElfW(Rela) *table = dynamic_pointer(&dynamic, table_tag);
+	const ElfW(Sym) *symbols = dynamic_pointer(&dynamic, DT_SYMTAB);
+	const char *strings = dynamic_pointer(&dynamic, DT_STRTAB);
+	size_t count = table ? dynamic_value(&dynamic, size_tag) / sizeof(*table) : 0;
+
+	for (size_t i = 0; i < count; i++) {
+		uint32_t type = ELF64_R_TYPE(table[i].r_info);
+
+		if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64)
+			continue;
+
+		const char *name = strings + symbols[ELF64_R_SYM(table[i].r_info)].st_name;
+
+		for (const struct swap *swap = pass->swaps; swap < pass->swaps + pass->count;
+		     swap++)
+			if (name[0] == swap->name[0] && strcmp(name, swap->name) == 0)
+				swap_word(pass, object, dynamic.base + table[i].r_offset,
+					  swap->from, swap->to);
+	}
+}
+
+static int swap_uses(struct dl_phdr_info *object, size_t size, void *ctx)
+{
+	struct pass *pass = ctx;
+
+	if (object->dlpi_adds != pass->loads)
+		return 1;
+	swap_relocated(pass, object, DT_RELA, DT_RELASZ);
+	swap_relocated(pass, object, DT_JMPREL, DT_PLTRELSZ);
+	return 0;
+}
+
+static int count_loads(struct dl_phdr_info *object, size_t size, void *ctx)
+{
+	((struct pass *)ctx)->loads = object->dlpi_adds;
+	return 1;
+}
+
+int redirect_slots_swap(const struct swap *swaps, size_t count)
+{
+	struct pass pass = { .swaps = swaps, .count = count };
+	void *found = symbols_find_next("dladdr").addr;
+	/* Before glibc 2.34, libc has only the inner function, which takes two more arguments. */
+	int (*describe)(const void *, Dl_info *, void *, void *) =
+		found ? found : symbols_find_next("_dl_addr").addr;
+
+	if (!describe)
+		return REDIRECT_UNSUPPORTED;
+	dl_iterate_phdr(swap_definitions, &pass);
+
+	/*
+	 * An object is listed before it is relocated, and to protect its pages then would crash the
+	 * loader. dladdr() waits for any dlopen(), and the count shows that none has begun since.
+	 */
+	for (int i = 0; i < MAX_TRIES; i++) {
+		Dl_info ignored;
+
+		dl_iterate_phdr(count_loads, &pass);
+		describe(NULL, &ignored, NULL, NULL);
+		if (dl_iterate_phdr(swap_uses, &pass) == 0)
+			return pass.result;
+	}
+	return REDIRECT_LOADER_BUSY;
+}
