@@ -218,6 +218,15 @@ def test_a_stopped_or_traced_process_is_refused(smolder, spawn, build):
     assert_refused(smolder, target, f"already traced by pid {tracer.pid}")
 
 
+def test_a_loader_that_fails_is_reported_and_leaves_nothing(smolder, spawn, build):
+    target = spawn(need("unshare"), "--mount", "sh", "-c", 'mount -t tmpfs none /proc && exec "$@"',
+                   "sh", build("leaky"), 0, 100).expect("ready")
+
+    assert_refused(smolder, target, "needs /proc mounted")
+    assert sorted(os.listdir(f"/proc/{target.pid}/fd")) == ["0", "1", "2"]
+    assert_ends_well(target)
+
+
 def test_a_missing_library_is_reported(smolder, spawn, build, tmp_path):
     smolder.binary = shutil.copy(harness.BINARY, tmp_path)
 

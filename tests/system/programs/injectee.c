@@ -100,7 +100,7 @@ int main(int argc, char **argv)
 		prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 1, &allow });
 		idle();
 	} else if (strcmp(scene, "handler") == 0) {
-		signal(SIGUSR1, idle_in_handler);
+		sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = idle_in_handler }, NULL);
 		raise(SIGUSR1);
 	} else if (strcmp(scene, "exit") == 0) {
 		atexit(idle);
