@@ -165,7 +165,8 @@ static void add_row(struct symbolizer *symbolizer, const struct window_row *row,
 	stats->samples += count;
 	stats->by_end[stack.end] += count;
 	stats->named += stack.named ? count : 0;
-	stats->walked_in_kernel += row->trace->copied ? 0 : count;
+	stats->walked_in_kernel +=
+		row->trace->copied || (row->trace->head.flags & TRACE_GO_HEAP) ? 0 : count;
 }
 
 /* pprof takes the first mapping for the program. Make that the one of the heaviest stack. */

@@ -19,7 +19,7 @@
 
 /* The distinct variables that some code names, in order. Any more than fit are only counted. */
 struct variables {
-	uint64_t vaddrs[2];
+	uint64_t vaddrs[3];
 	size_t count;
 };
 
@@ -123,11 +123,12 @@ static void find_records(const struct elf_file *elf, const struct go_pclntab *go
 	struct elf_code flush = find_func(elf, go, "runtime.mProf_FlushLocked");
 	struct variables list = { 0 }, rate = { 0 };
 
+	/* Where nothing is inlined, as for a debugger, the list comes after two locks. */
 	find_variables(elf, flush, &list);
 	/* The rate comes after mcache0, if getMCache is inlined. nextSample may be, too. */
 	find_variables(elf, find_func(elf, go, "runtime.profilealloc"), &rate);
 	find_variables(elf, find_func(elf, go, "runtime.nextSample"), &rate);
-	if (list.count != 1 || !rate.count || rate.count > ARRAY_SIZE(rate.vaddrs))
+	if ((list.count != 1 && list.count != 3) || !rate.count || rate.count > 2)
 		return;
 
 	uint64_t rate_vaddr = rate.vaddrs[rate.count - 1];
@@ -136,7 +137,7 @@ static void find_records(const struct elf_file *elf, const struct go_pclntab *go
 	if (runtime->release >= STATIC_RATE_RELEASE && reader_u64(&preset) != DEFAULT_RATE)
 		return;
 	runtime->code_off = flush.file_off;
-	runtime->buckets_from_code = list.vaddrs[0] - flush.vaddr;
+	runtime->buckets_from_code = list.vaddrs[list.count - 1] - flush.vaddr;
 	runtime->rate_from_code = rate_vaddr - flush.vaddr;
 	runtime->flags = GO_RUNTIME_READABLE;
 	/* The linker turns sampling off when it finds that nothing could read the records. */

@@ -91,6 +91,13 @@ def test_stacks_are_whole_or_marked(smolder, program):
     assert set(deep[1:-1]) == {"main.descend"} and deep[-1] == stacks.TRUNCATED
 
 
+def test_a_build_for_a_debugger(smolder, program):
+    profile = run(smolder, b"r", "--", program("static", "-gcflags=runtime=-N -l"),
+                  env=DENSE).profile
+
+    assert profile.total("inuse_space", leaf=LEAK[0]) == pytest.approx(LEAKED, rel=0.05)
+
+
 def test_by_pid_only_in_use_includes_the_past(smolder, spawn, program):
     target = spawn(program("pie"), env=DENSE).expect("ready")
     order(target, b"r")
