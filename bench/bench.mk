@@ -33,3 +33,15 @@ bench-stacks: $(BUILD)/stack-check
 	$(Q)$< 2000 $(PYTHON) -c 'import json; [json.loads(json.dumps([n] * 50)) for n in range(99999)]'
 	$(Q)$< 2000 $$($(CXX) -print-prog-name=cc1plus) -quiet -O2 -D_GNU_SOURCE -o /dev/null \
 		-imultiarch $$($(CXX) -print-multiarch) -include regex /dev/null
+
+.PHONY: bench-heap
+bench-heap: all $(BUILD)/malloc-loop $(BUILD)/stopwatch.so
+	$(Q)$(AS_ROOT) $(PYTHON) bench/heap.py --build $(BUILD) $(BENCH_FLAGS)
+
+$(BUILD)/malloc-loop: bench/malloc_loop.c
+	$(call say,CC,$@)
+	$(Q)$(CC) -I. $(WARNINGS) -O2 -fno-builtin -o $@ $<
+
+$(BUILD)/stopwatch.so: bench/stopwatch.c
+	$(call say,CC,$@)
+	$(Q)$(CC) -I. -D_GNU_SOURCE $(WARNINGS) -O2 -shared -fPIC -o $@ $<
