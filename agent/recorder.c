@@ -87,15 +87,20 @@ static void raise_file_limit(void)
 	}
 }
 
+static const char *cache_dir(const struct config *config)
+{
+	if (config->cache_dir)
+		return config->cache_dir;
+	return geteuid() == 0 ? "/var/cache/smolder" : NULL;
+}
+
 static int start_indexing(struct recorder *recorder, struct error *err)
 {
 	const struct config *config = recorder->config;
 
 	return objfiles_start(
 		&(struct objfiles_options){
-			.cache_dir = config->cache_dir ? config->cache_dir :
-				     geteuid() == 0    ? "/var/cache/smolder" :
-							 NULL,
+			.cache_dir = cache_dir(config),
 			.cache_bytes = config->cache_bytes,
 			.debug_dirs = config->debug_dirs,
 			.lines_awaited = config->oneshot,
@@ -206,6 +211,7 @@ static int start_capture(struct recorder *recorder, struct error *err)
 
 	struct capture_options options = {
 		.probes = {
+			.cache_dir = cache_dir(config),
 			.cpu = config_wants(config, PROFILE_CPU),
 			.faults = config_wants(config, PROFILE_FAULTS),
 			.heap = heap,

@@ -312,7 +312,7 @@ int on_heap_probe(struct pt_regs *regs)
 	return use_sessions && !wants_return;
 }
 
-SEC("tp_btf/sched_process_exit")
+SEC("raw_tp/sched_process_exit")
 int on_thread_exit(void *ctx)
 {
 	struct task_struct *task = bpf_get_current_task_btf();

@@ -42,10 +42,8 @@ int learn_namespace(void *ctx)
 }
 
 /* The process's id in our PID namespace; 0 for the idle task and for those outside it. */
-static __always_inline __u32 pid_of(struct task_struct *task)
+static __always_inline __u32 pid_of_any(struct task_struct *task)
 {
-	if (!own_pid_level)
-		return task->tgid;
 
 	struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
 
@@ -55,6 +53,12 @@ static __always_inline __u32 pid_of(struct task_struct *task)
 	struct upid *upid = upid_at(pid, own_pid_level);
 
 	return (__u64)BPF_CORE_READ(upid, ns) == own_pid_ns ? BPF_CORE_READ(upid, nr) : 0;
+}
+
+/* The same, quicker, for the current task. */
+static __always_inline __u32 pid_of(struct task_struct *task)
+{
+	return own_pid_level ? pid_of_any(task) : task->tgid;
 }
 
 static __always_inline struct process_key process_key_of(struct task_struct *task, __u32 pid)
@@ -71,15 +75,16 @@ static __always_inline bool pid_chosen(__u32 pid)
 	return word && ((*word >> (pid % 64)) & 1);
 }
 
-SEC("tp_btf/sched_process_fork")
+/* Raw, because libbpf would read all of the kernel's types to attach a typed one. */
+SEC("raw_tp/sched_process_fork")
 int on_fork(__u64 *args)
 {
-	struct task_struct *parent = (void *)args[0], *child = (void *)args[1];
+	struct task_struct *parent = bpf_get_current_task_btf(), *child = (void *)args[1];
 
-	if (child->pid != child->tgid)
+	if (BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid))
 		return 0;
 
-	__u32 pid = pid_of(child);
+	__u32 pid = pid_of_any(child);
 	__u64 *word = array_at(&scope_pids, pid / 64), bit = 1ULL << (pid % 64);
 
 	if (!pid || !word)

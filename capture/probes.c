@@ -10,6 +10,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "bpf/probes.skel.h"
+#include "capture/kernel_types.h"
+#include "objfile/fd_path.h"
 
 /* Probes that were preempted in mid-walk hold these. */
 #define SPARE_PROBE_SCRATCH 64
@@ -175,6 +177,20 @@ static int load_failed(int code, const char *doing, struct error *err)
 	return error_remedy(err, "run with --log-level debug for the kernel's reason");
 }
 
+/* Only the object knows which types it wants, and only its opening takes their file. */
+static int open_types(const char *cache_dir, struct error *err)
+{
+	struct probes_bpf *bpf = probes_bpf__open();
+
+	if (!bpf)
+		return load_failed(-errno, "open the BPF programs", err);
+
+	int fd = kernel_types_open(bpf_object__btf(bpf->obj), cache_dir, err);
+
+	probes_bpf__destroy(bpf);
+	return fd;
+}
+
 int probes_load(const struct probes_options *options, struct probes **out, struct error *err)
 {
 	int cpus = libbpf_num_possible_cpus();
@@ -186,10 +202,17 @@ int probes_load(const struct probes_options *options, struct probes **out, struc
 				 MAX_SCOPE_CGROUPS);
 	libbpf_set_print(log_libbpf);
 
+	AUTO(fd) int types_fd = open_types(options->cache_dir, err);
+
+	if (types_fd < 0)
+		return types_fd;
+
+	struct fd_path types = fd_path(types_fd);
+	LIBBPF_OPTS(bpf_object_open_opts, open_options, .btf_custom_path = types.text);
 	AUTO(probes) struct probes *probes = xcalloc(1, sizeof(*probes));
 
 	probes->nr_cpus = (uint32_t)cpus;
-	probes->bpf = probes_bpf__open();
+	probes->bpf = probes_bpf__open_opts(&open_options);
 	if (!probes->bpf)
 		return load_failed(-errno, "open the BPF programs", err);
 	size_maps(probes, options);
@@ -210,7 +233,7 @@ int probes_load(const struct probes_options *options, struct probes **out, struc
 	code = probes_bpf__attach(probes->bpf);
 	if (code < 0)
 		return load_failed(code, "attach to the scheduler's tracepoints", err);
-	malloc_trim(0); /* libbpf has just freed megabytes of the kernel's BTF */
+	malloc_trim(0); /* with a cold cache, megabytes of the kernel's types were just freed */
 	*out = TAKE(probes);
 	return 0;
 }

@@ -9,6 +9,7 @@
 #include "capture/uprobe.h"
 
 struct probes_options {
+	const char *cache_dir; /* or NULL */
 	bool cpu, faults, heap;
 	bool frame_pointers_only;
 	uint64_t samples_per_window; /* on one CPU */
