@@ -25,11 +25,15 @@ static void preload(const char *library, uint64_t sample_bytes)
 	const char *others = getenv("LD_PRELOAD");
 	AUTO(free)
 	char *list = others && *others ? xasprintf("%s:%s", library, others) : xstrdup(library);
+	/* AddressSanitizer refuses to start behind another library, though it works there. */
+	AUTO(free)
+	char *asan = xasprintf("verify_asan_link_order=0:%s", getenv("ASAN_OPTIONS") ?: "");
 	AUTO(free) char *rate = xasprintf("%" PRIu64, sample_bytes);
 
 	if (access(library, R_OK) < 0 || strpbrk(library, ": "))
 		return;
 	setenv("LD_PRELOAD", list, 1);
+	setenv("ASAN_OPTIONS", asan, 1);
 	setenv(LIBRARY_RATE_VARIABLE, rate, 1);
 }
 

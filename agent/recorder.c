@@ -72,6 +72,9 @@ static int take_signals(struct recorder *recorder, struct error *err)
 	sigprocmask(SIG_BLOCK, &set, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
+	/* Suspended, we could not take the probes off a process that goes over its budget. */
+	if (config_wants(recorder->config, PROFILE_MEMORY) && !recorder->command_pid)
+		signal(SIGTSTP, SIG_IGN);
 	recorder->signal_fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 	return recorder->signal_fd < 0 ? error_set(err, -errno, "create a signalfd") : 0;
 }
@@ -218,7 +221,6 @@ static int start_capture(struct recorder *recorder, struct error *err)
 			.heap_is_busy = config_wants(config, PROFILE_MEMORY),
 			.heap_peaks = config->heap_snapshot == CONFIG_SNAPSHOT_PEAK,
 			.budget_slowness = recorder->limits.slowness,
-			.budget_credit_ns = recorder->limits.credit_ns,
 			.frame_pointers_only = config->unwinder == CONFIG_UNWINDER_FP,
 			.samples_per_window = config->interval_ns / period_ns(config),
 			.ring_bytes = ring_bytes(config, dense_heap),

@@ -5,8 +5,6 @@
 
 /* A nanosecond of cost takes this many 16ths of one to pay off. */
 const volatile __u64 budget_slowness = 16;
-/* How far ahead of the present a target may have spent. */
-const volatile __u64 budget_credit_ns;
 
 ARRAY_MAP(heap_budgets, struct heap_budget, BPF_F_MMAPABLE);
 
@@ -24,6 +22,6 @@ static __always_inline void budget_charge(struct heap_budget *budget, __u64 cost
 	__sync_fetch_and_add(&budget->paid_until_ns, cost_ns * budget_slowness / 16);
 	__sync_fetch_and_add(&budget->cost_ns, cost_ns);
 	/* If the ring is full, the next trap tries again. */
-	if (!budget->spent && budget->paid_until_ns > now_ns + budget_credit_ns)
+	if (!budget->spent && budget->paid_until_ns > now_ns + budget->credit_ns)
 		budget->spent = send_notice(NOTICE_BUDGET_SPENT, pid);
 }

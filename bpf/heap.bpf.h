@@ -232,7 +232,7 @@ static __always_inline void on_library_event(struct task_struct *task, const str
 	struct open_call moving = { .old_addr = key->addr };
 	__u32 tid = task->pid;
 
-	if (event == LIBRARY_ALLOCATED) {
+	if (event == LIBRARY_ALLOCATED || event == LIBRARY_ALLOCATED_UNTRACKED) {
 		/* A program's own malloc, which we probe, may pass its work on to the library. */
 		const struct open_call *outer = bpf_map_lookup_elem(&open_calls, &tid);
 		/* Another agent may have asked for more samples than we did. */
@@ -242,6 +242,10 @@ static __always_inline void on_library_event(struct task_struct *task, const str
 		moving.sp = regs->sp;
 		if ((outer && is_nested(task, outer, &moving)) || size >> ADDRESS_BITS)
 			return;
+		if (event == LIBRARY_ALLOCATED_UNTRACKED) {
+			chosen->key.addr = 0;
+			counter_add(BPF_LOST_LIVE_FULL, 1);
+		}
 		chosen->size = size;
 		if (wanted >= offered)
 			chosen->odds = offered;

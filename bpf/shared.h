@@ -240,7 +240,7 @@ struct heap_budget {
 	__u32 phase;
 	__u32 spent;	      /* the notice has been sent */
 	__u64 return_cost_ns; /* where a return shares the cookie of its entry */
-	__u64 reserved;
+	__u64 credit_ns;      /* how far ahead of the present paid_until_ns may be */
 };
 
 /* The whole table of sampled blocks, which thins new ones out as it fills. */

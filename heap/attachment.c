@@ -214,6 +214,10 @@ void attachment_move(struct attachment *attachment, const struct file_ref *ref)
 	free((void *)attachment->moved.path);
 	attachment->moved = *ref;
 	attachment->moved.path = xstrdup(ref->path);
+	if (attachment->failed && attachment->err.code == -ENOENT) {
+		attachment->failed = false;
+		advance(attachment);
+	}
 }
 
 void attachment_set(struct attachment *attachment, enum attach_mode mode)

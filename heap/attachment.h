@@ -49,12 +49,12 @@ void attacher_close(struct attacher *attacher, struct uprobe_links *links);
 MUST_CHECK struct attachment *attachment_new(struct attacher *attacher,
 					     const struct attachment_options *options);
 void attachment_free(struct attachment *attachment); /* detaches; accepts NULL */
-/* The file is mapped anew, after an exec. */
+/* The file is mapped anew, or by another process. If it could not be opened, it is tried again. */
 void attachment_move(struct attachment *attachment, const struct file_ref *ref);
 void attachment_set(struct attachment *attachment, enum attach_mode mode);
 /* Frees the process's forked children of the breakpoints that they inherited. */
 void attachment_scrub(struct attachment *attachment);
 /* What is attached now. */
 enum attach_mode attachment_mode(const struct attachment *attachment);
-/* Why it could not be attached, or NULL. It does not try again. */
+/* Why it could not be attached, or NULL.  */
 const struct error *attachment_failure(const struct attachment *attachment);

@@ -5,8 +5,8 @@
 
 /* Shares of what the budget allows in ten seconds. */
 #define INCOME 0.74
-#define BURST 0.10
-#define QUANTUM 0.06
+#define BURST 0.12
+#define QUANTUM 0.05
 #define SAMPLES_PER_PHASE 400
 /* A target that has stayed far within its budget for this long gets its in-use figures back. */
 #define CALM_NS (60 * NS_PER_SEC)
@@ -26,12 +26,22 @@ struct governor_limits governor_limits(double overhead, uint64_t mean_bytes)
 }
 
 void governor_init(struct governor *governor, const struct governor_limits *limits,
-		   struct heap_budget *budget, uint64_t now_ns)
+		   struct heap_budget *budget, uint64_t paid_until_ns, uint64_t now_ns)
 {
 	*governor = (struct governor){
 		.limits = limits, .budget = budget, .due_ns = now_ns, .random = now_ns
 	};
-	*budget = (struct heap_budget){ .mean_bytes = limits->mean_bytes };
+	*budget = (struct heap_budget){ .paid_until_ns = paid_until_ns,
+					.mean_bytes = limits->mean_bytes };
+}
+
+void governor_charge(struct governor *governor, uint64_t cost_ns, uint64_t now_ns)
+{
+	struct heap_budget *budget = governor->budget;
+
+	budget->paid_until_ns =
+		MAX(budget->paid_until_ns, now_ns) + cost_ns * governor->limits->slowness / 16;
+	budget->spent |= budget->paid_until_ns > now_ns + budget->credit_ns;
 }
 
 /* A phase is a small part of the time, so it samples densely enough to stand for the rest. */
@@ -59,6 +69,10 @@ void governor_pause(struct governor *governor, uint64_t now_ns)
 	/* A random wait, so that no rhythm of the target's can hide from the phases. */
 	governor->due_ns = MAX(now_ns, room_ns - MIN(room_ns, limits->quantum_ns / 4)) +
 			   governor->random % (limits->quantum_ns / 2);
+	/* A full phase has left a quantum unspent, since it has too few samples to stand for a
+	 * pause. */
+	if (governor->mode == ATTACH_FULL)
+		governor->due_ns = now_ns;
 	governor->mode = ATTACH_NONE;
 }
 
@@ -90,6 +104,7 @@ bool governor_resume(struct governor *governor, uint32_t phase, uint64_t now_ns)
 		return false;
 	governor->mode = fully ? ATTACH_FULL : ATTACH_ENTRIES;
 	budget->phase = phase;
+	budget->credit_ns = limits->credit_ns - (fully ? limits->quantum_ns : 0);
 	__atomic_store_n(&budget->spent, 0, __ATOMIC_RELEASE);
 	return true;
 }

@@ -4,7 +4,7 @@
  * enough to pay each off. Time arrives as an argument, and nothing here attaches anything.
  *
  * Over any ten seconds the cost is at most the credit, plus ten seconds' income, plus whatever is
- * spent while the probes are being removed. The first two come to 90% of the budget.
+ * spent while the probes are being removed. The first two come to 91% of the budget.
  */
 #pragma once
 
@@ -29,9 +29,11 @@ struct governor {
 
 /* @overhead is a fraction of the target's time. */
 struct governor_limits governor_limits(double overhead, uint64_t mean_bytes);
-/* It starts paused, and due. */
+/* It starts paused and due, owing whatever lies between @now_ns and @paid_until_ns. */
 void governor_init(struct governor *governor, const struct governor_limits *limits,
-		   struct heap_budget *budget, uint64_t now_ns);
+		   struct heap_budget *budget, uint64_t paid_until_ns, uint64_t now_ns);
+/* Charges for something other than a trap. It sets the budget's `spent` if that is too much. */
+void governor_charge(struct governor *governor, uint64_t cost_ns, uint64_t now_ns);
 /* The budget is spent: pauses. */
 void governor_pause(struct governor *governor, uint64_t now_ns);
 /* Call it when due_ns has come. True if a new phase begins, whose samples will carry @phase. */

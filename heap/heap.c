@@ -217,6 +217,7 @@ void heap_free(struct heap *heap)
 	vec_fini(&heap->context.leaving);
 	free_retired(heap);
 	map_fini(&heap->context.libraries);
+	map_fini(&heap->context.explained);
 	turns_fini(&heap->turns);
 	go_heaps_free(heap->context.go);
 	attacher_fini(&heap->context.attacher);
@@ -393,24 +394,9 @@ void heap_explain_unseen(struct heap *heap)
 
 	if (err)
 		log_warn("cannot probe %s: %s", options->command_library, err->text);
-	map_for_each(slot, &heap->targets) {
-		const struct target *target = slot->ptr;
-
-		if (!options->asked || target->has_source || target->runs_go || target->injection ||
-		    !(target->reasons & (HEAP_NAMED | HEAP_IN_TREE)))
-			continue;
-		heap->context.stats.unprobed++;
-		if (options->use_uprobes)
-			log_warn(
-				"pid %d has no malloc that we can see, so its heap is not profiled; a static "
-				"program needs its symbol table, and --profile faults works with any allocator",
-				target->process->pid);
-		else
-			log_warn("pid %d has not loaded " LIBRARY_FILE
-				 ", so its heap is not profiled; start it "
-				 "with LD_PRELOAD, or choose another --heap-mode",
-				 target->process->pid);
-	}
+	map_for_each(slot, &heap->targets)
+		if (!((struct target *)slot->ptr)->awaits_library)
+			target_explain_unseen(slot->ptr);
 }
 
 bool heap_injection_failed(const struct heap *heap)

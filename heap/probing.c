@@ -6,6 +6,7 @@
 
 #define ATTACH_SPACING_NS (50 * NS_PER_MS)
 #define ATTACH_BURST 20
+#define CHILDHOOD_NS (10 * NS_PER_SEC)
 /* A process's clock goes with it, so in a pause it is read this often. */
 #define READING_NS (100 * NS_PER_MS)
 
@@ -27,6 +28,7 @@ struct probing {
 	struct gaps gaps;
 	struct gaps_reading reading;
 	uint64_t reading_due_ns;
+	uint64_t child_until_ns;
 };
 
 uint16_t probing_take_budget(struct probing_context *context)
@@ -43,7 +45,7 @@ uint16_t probing_take_budget(struct probing_context *context)
 	return 0;
 }
 
-struct probing *probing_new(struct probing_context *context, struct process *process,
+struct probing *probing_new(struct probing_context *context, struct process *process, bool is_child,
 			    uint64_t now_ns)
 {
 	uint16_t budget = context->limits ? probing_take_budget(context) : 0;
@@ -58,7 +60,8 @@ struct probing *probing_new(struct probing_context *context, struct process *pro
 	probing->budget = budget;
 	if (budget) {
 		governor_init(&probing->governor, context->limits, &context->budgets[budget],
-			      now_ns);
+			      is_child ? context->children_paid_until_ns : 0, now_ns);
+		probing->child_until_ns = is_child ? now_ns + CHILDHOOD_NS : 0;
 		context->budgets[budget].return_cost_ns = context->costs.return_ns;
 	}
 	return probing;
@@ -153,15 +156,11 @@ void probing_drop_files(struct probing *probing,
 	probing->files.len = kept;
 }
 
-static void set_mode(struct probing *probing, enum attach_mode mode, uint64_t now_ns)
+static void set_mode(struct probing *probing, enum attach_mode mode)
 {
-	uint64_t *since_ns = &probing->process->in_use_since_ns;
 
 	/* This comes first, or a window could close on blocks whose frees went unseen. */
-	if (mode != ATTACH_FULL)
-		*since_ns = IN_USE_UNKNOWN;
-	else if (*since_ns == IN_USE_UNKNOWN)
-		*since_ns = now_ns;
+	probing->process->in_use_since_ns = IN_USE_UNKNOWN;
 	probing->mode = mode;
 	probing->mode_reached = false;
 	vec_for_each(file, &probing->files)
@@ -187,12 +186,27 @@ void probing_budget_spent(struct probing *probing, uint64_t now_ns)
 		return;
 	gaps_pause(&probing->gaps, take_reading(probing));
 	governor_pause(&probing->governor, now_ns);
-	set_mode(probing, ATTACH_NONE, now_ns);
+	set_mode(probing, ATTACH_NONE);
 	explain_throttling(probing, "allocates too fast to be probed all the time");
 }
 
-void probing_scrub_children(struct probing *probing)
+static void count_attach(struct probing_context *context, uint64_t now_ns)
 {
+	context->attaches_paid_until_ns =
+		MAX(context->attaches_paid_until_ns, now_ns) + ATTACH_SPACING_NS;
+}
+
+void probing_scrub_children(struct probing *probing, uint64_t unseen_ns, uint64_t now_ns)
+{
+	if (probing->mode == ATTACH_NONE)
+		return;
+	if (probing->budget) {
+		governor_charge(&probing->governor, unseen_ns, now_ns);
+		probing_budget_spent(probing, now_ns);
+	}
+	/* Pausing frees the children too. */
+	if (probing->mode != ATTACH_NONE)
+		count_attach(probing->context, now_ns);
 	vec_for_each(file, &probing->files)
 		attachment_scrub(file->attachment);
 }
@@ -211,8 +225,7 @@ static void resume(struct probing *probing, uint64_t now_ns)
 	context->last_phase = context->last_phase % UINT32_MAX + 1;
 	if (probing->budget && !governor_resume(&probing->governor, context->last_phase, now_ns))
 		return;
-	context->attaches_paid_until_ns =
-		MAX(context->attaches_paid_until_ns, now_ns) + ATTACH_SPACING_NS;
+	count_attach(context, now_ns);
 	if (probing->budget) {
 		bool is_partial = probing->governor.mode == ATTACH_ENTRIES;
 
@@ -222,7 +235,7 @@ static void resume(struct probing *probing, uint64_t now_ns)
 			explain_throttling(probing,
 					   "can be probed only lightly on a kernel this old");
 	}
-	set_mode(probing, probing->budget ? probing->governor.mode : ATTACH_FULL, now_ns);
+	set_mode(probing, probing->budget ? probing->governor.mode : ATTACH_FULL);
 }
 
 static bool has_reached_mode(const struct probing *probing)
@@ -251,9 +264,17 @@ uint64_t probing_run(struct probing *probing, uint64_t now_ns)
 		resume(probing, now_ns);
 	if (!probing->mode_reached && probing->mode != ATTACH_NONE && has_reached_mode(probing)) {
 		probing->mode_reached = probing->begun = true;
+		if (probing->mode == ATTACH_FULL)
+			probing->process->in_use_since_ns = now_ns;
 		if (probing->budget)
 			gaps_probes_are_on(&probing->gaps, take_reading(probing));
 	}
+	if (probing_failure(probing))
+		probing->process->in_use_since_ns = IN_USE_UNKNOWN;
+	if (now_ns < probing->child_until_ns)
+		probing->context->children_paid_until_ns =
+			MAX(probing->context->children_paid_until_ns,
+			    probing->governor.budget->paid_until_ns);
 	if (!probing->budget || probing->mode != ATTACH_NONE)
 		return resume_due_ns(probing);
 	if (now_ns >= probing->reading_due_ns) {

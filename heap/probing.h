@@ -16,6 +16,8 @@ struct probing_context {
 	uint32_t last_phase;
 	/* Each attach briefly locks every process that maps the file, so they are spaced out. */
 	uint64_t attaches_paid_until_ns;
+	/* Young children share their debts, or each of a stream of them would get a fresh burst. */
+	uint64_t children_paid_until_ns;
 	uint64_t nr_throttled; /* targets that went over their budget */
 };
 
@@ -25,7 +27,7 @@ struct probing;
 uint16_t probing_take_budget(struct probing_context *context);
 /* NULL if there are too many targets. */
 MUST_CHECK struct probing *probing_new(struct probing_context *context, struct process *process,
-				       uint64_t now_ns);
+				       bool is_child, uint64_t now_ns);
 void probing_free(struct probing *probing); /* accepts NULL */
 
 /* The process has run exec. Its probes stay, and work again if it maps the same file. */
@@ -39,7 +41,8 @@ void probing_drop_files(struct probing *probing,
 void probing_stop(struct probing *probing);
 
 void probing_budget_spent(struct probing *probing, uint64_t now_ns);
-void probing_scrub_children(struct probing *probing);
+/* Frees its forked children of its breakpoints. @unseen_ns is what those may have cost them. */
+void probing_scrub_children(struct probing *probing, uint64_t unseen_ns, uint64_t now_ns);
 /* Returns when it is next due. */
 uint64_t probing_run(struct probing *probing, uint64_t now_ns);
 /* True once each of its files has been probed, or has failed to be. */

@@ -8,9 +8,12 @@
 #include "heap/library.h"
 
 /* Most children run exec within this time, and need nothing done. */
-#define SCRUB_DELAY_NS (20 * NS_PER_MS)
+#define SCRUB_DELAY_NS (2 * NS_PER_MS)
+/* From its fork until it is freed, a child may do nothing but trap. */
+#define UNSEEN_CHILD_NS (4 * NS_PER_MS)
 #define INJECTION_POLL_NS (5 * NS_PER_MS)
 #define MAX_CHILDREN 64
+#define MAX_EXPLAINED 4096
 
 struct target *target_new(struct target_context *context, struct process *process)
 {
@@ -60,6 +63,7 @@ void target_free(struct target *target)
 		injection_leave(target->injection, target->process);
 		vec_push(&target->context->leaving, target->injection);
 	}
+	target_explain_unseen(target);
 	retire_probing(target);
 	drop_library(target);
 	forget_children(target);
@@ -72,6 +76,7 @@ void target_set_process(struct target *target, struct process *process)
 	if (target->injection && target->has_source && target->process->gone)
 		log_warn("pid %d has started another program, which we have not injected",
 			 process->pid);
+	target->has_source = target->awaits_library = target->examined = false;
 	if (target->probing)
 		probing_set_process(target->probing, process);
 	process_unref(target->process);
@@ -88,18 +93,47 @@ void target_forked(struct target *target, struct process *child)
 	target->scrub_due_ns = MIN(target->scrub_due_ns, clock_mono_ns() + SCRUB_DELAY_NS);
 }
 
-static void scrub_children(struct target *target)
+static void scrub_children(struct target *target, uint64_t now_ns)
 {
-	bool needed = target->children.len == MAX_CHILDREN;
+	/* A child that is a target itself has a budget of its own. */
+	uint64_t each_ns = target->reasons & (HEAP_IN_TREE | HEAP_IN_CGROUP) ? 0 : UNSEEN_CHILD_NS;
+	size_t count = target->children.len == MAX_CHILDREN;
 
 	/* One that has exited may have forked again first. */
 	vec_for_each(child, &target->children)
-		needed |= (*child)->ended_ns == PROCESS_CURRENT;
+		count += (*child)->ended_ns == PROCESS_CURRENT;
 	forget_children(target);
-	if (needed && target->probing)
-		probing_scrub_children(target->probing);
-	if (needed && target->own_library)
+	if (count && target->probing)
+		probing_scrub_children(target->probing, count * each_ns, now_ns);
+	if (count && target->own_library)
 		attachment_scrub(target->own_library);
+}
+
+void target_explain_unseen(struct target *target)
+{
+	struct target_context *context = target->context;
+	const char *path = target->process->space->exe_path;
+
+	if (!context->options.asked || !target->examined || target->has_source || target->runs_go ||
+	    target->injection || !path || !(target->reasons & ~HEAP_HAS_LIBRARY))
+		return;
+
+	uint64_t key = hash_bytes(path, strlen(path), 0);
+
+	if (map_get_num(&context->explained, key) || context->explained.len >= MAX_EXPLAINED)
+		return;
+	map_put_num(&context->explained, key, true);
+	context->stats.unprobed++;
+	if (context->options.use_uprobes && !target->awaits_library)
+		log_warn(
+			"%s (pid %d) has no malloc that we can see, so its heap is not profiled; a static "
+			"program needs its symbol table, and --profile faults works with any allocator",
+			path, target->process->pid);
+	else
+		log_warn("%s (pid %d) does not allocate through " LIBRARY_FILE
+			 ", so its heap is not "
+			 "profiled; start it with LD_PRELOAD, or use --heap-mode uprobe",
+			 path, target->process->pid);
 }
 
 void target_leader_left(struct target *target)
@@ -187,7 +221,8 @@ static bool use_uprobes(struct target *target, struct mapping *mapping, uint64_t
 	if (context->costs_wanted)
 		return false;
 	if (!target->probing) {
-		target->probing = probing_new(&context->probing, target->process, now_ns);
+		target->probing = probing_new(&context->probing, target->process,
+					      target->ran_unwatched, now_ns);
 		context->stats.unprobed += !target->probing;
 		context->stats.probed_late += target->probing && target->ran_unwatched;
 	}
@@ -259,7 +294,8 @@ static bool examine(struct target *target, uint64_t now_ns)
 	bool has_library = options->use_library && process->space->has_heap_library &&
 			   (!options->inject || is_injected(target));
 	bool may_probe = options->use_uprobes && (target->reasons & ~HEAP_HAS_LIBRARY);
-	bool done = true;
+	bool done = true, bypasses_library = false;
+	uint64_t own_malloc;
 
 	if (has_library && target->probing)
 		probing_drop_files(target->probing, is_behind_library);
@@ -279,6 +315,9 @@ static bool examine(struct target *target, uint64_t now_ns)
 		processes_bind(processes, process, mapping);
 		capture_prefetch(options->capture, mapping);
 		done &= !mapping_is_pending(mapping);
+		bypasses_library |=
+			!may_probe && is_program(process, mapping) && mapping_index(mapping) &&
+			index_find_function(mapping_index(mapping), "malloc", &own_malloc);
 		if (!may_probe || !mapping_index(mapping) || mapping->is_heap_library ||
 		    (has_library && is_behind_library(process, mapping)))
 			continue;
@@ -286,10 +325,12 @@ static bool examine(struct target *target, uint64_t now_ns)
 		 * preload. */
 		if (options->command_library && (target->reasons & HEAP_IN_TREE) &&
 		    allocator_is_musl_loader(mapping_index(mapping)))
-			target->has_source = true;
+			target->awaits_library = true;
 		else
 			done &= use_uprobes(target, mapping, now_ns);
 	}
+	target->has_source &= !bypasses_library;
+	target->examined = done;
 	return done;
 }
 
@@ -308,6 +349,18 @@ static void report_failure(struct target *target)
 	const struct error *err = failure_of(target);
 	pid_t pid = target->process->pid;
 
+	/* The file was opened through its first user, who may have been too quick for us. */
+	if (err && target->shared_library && !target->offered_file) {
+		target->offered_file = true;
+		space_for_each(span, target->process->space)
+		{
+			struct file_ref ref = process_file_ref(target->process, span->mapping);
+
+			if (span->mapping->is_heap_library)
+				attachment_move(target->shared_library->attachment, &ref);
+		}
+		return;
+	}
 	if (!err || target->warned)
 		return;
 	target->warned = true;
@@ -322,7 +375,7 @@ uint64_t target_run(struct target *target, uint64_t now_ns)
 	if (target->dirty)
 		target->dirty = !examine(target, now_ns);
 	if (now_ns >= target->scrub_due_ns)
-		scrub_children(target);
+		scrub_children(target, now_ns);
 	report_failure(target);
 
 	uint64_t due_ns = target->probing ? probing_run(target->probing, now_ns) : UINT64_MAX;

@@ -25,6 +25,7 @@ struct target_context {
 	VEC(struct injection *) leaving; /* these are being undone */
 	bool injection_failed;
 	struct heap_stats stats;
+	struct map explained; /* the programs that the user has been told we cannot see into */
 };
 
 struct target {
@@ -34,7 +35,8 @@ struct target {
 	bool seen_in_cgroup;
 	bool dirty;	    /* it may map an allocator that we have not seen */
 	bool ran_unwatched; /* it was born or ran exec while we were there, and was not held */
-	bool has_source, warned;
+	bool has_source, awaits_library; /* these two are of its present program */
+	bool examined, warned, offered_file;
 	bool runs_go;
 
 	struct probing *probing;
@@ -55,6 +57,8 @@ void target_forked(struct target *target, struct process *child);
 void target_leader_left(struct target *target);
 /* Stops using uprobes on its allocator, while it lives on. */
 void target_stop_probing(struct target *target);
+/* Tells the user, once for each program, if its heap cannot be seen. */
+void target_explain_unseen(struct target *target);
 /* Lets go of the files of a program that it no longer runs. */
 void target_tidy(struct target *target);
 /* Returns when it is next due. */

@@ -36,6 +36,8 @@ struct library_switches {
 enum library_event {
 	LIBRARY_ALLOCATED,
 	LIBRARY_FREEING,
-	LIBRARY_MOVING,	   /* as FREEING, but by a realloc that may yet fail */
-	LIBRARY_NOT_MOVED, /* it did */
+	LIBRARY_MOVING,		     /* as FREEING, but by a realloc that may yet fail */
+	LIBRARY_NOT_MOVED,	     /* it did */
+	LIBRARY_ALLOCATED_UNTRACKED, /* there was no room to remember it, so its free will be missed
+				      */
 };

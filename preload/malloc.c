@@ -6,11 +6,15 @@
 #include "preload/sampler.h"
 #include "preload/symbols.h"
 
+/* The block, then its size and flags, or its flags alone. */
+typedef void jemalloc_free(void *, size_t, size_t);
+
 static void first_free(void *block);
 
 /* A thread's first allocation takes the slow path, which fills these in. */
 static struct {
 	void *(*malloc)(size_t);
+	void *(*unknown_malloc)(size_t);
 	void *(*calloc)(size_t, size_t);
 	void *(*realloc)(void *, size_t);
 	void *(*aligned_alloc)(size_t, size_t);
@@ -19,14 +23,41 @@ static struct {
 	void *(*pvalloc)(size_t);
 	int (*posix_memalign)(void **, size_t, size_t);
 	void (*free)(void *);
+	jemalloc_free *sdallocx, *dallocx;
 	bool found;
 } next = { .free = first_free };
+
+/* An allocator that we do not know may build even malloc on its other functions. */
+static void *call_unknown_malloc(size_t size)
+{
+	sampler_thread.depth++;
+
+	void *block = next.unknown_malloc(size);
+
+	sampler_thread.depth--;
+	return block;
+}
+
+static void find_malloc(void)
+{
+	static const char *const marks[] = { "__libc_start_main", "mallocx", "tc_malloc",
+					     "mi_malloc" };
+	struct symbol found = symbols_find_next("malloc");
+	bool known = false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(marks); i++)
+		known |= symbols_find_next(marks[i]).object == found.object;
+	next.unknown_malloc = found.addr;
+	next.malloc = known ? next.unknown_malloc : call_unknown_malloc;
+}
 
 static void find_next(void)
 {
 	if (likely(__atomic_load_n(&next.found, __ATOMIC_ACQUIRE)))
 		return;
-	next.malloc = symbols_find_next("malloc").addr;
+	find_malloc();
+	next.sdallocx = symbols_find_next("sdallocx").addr;
+	next.dallocx = symbols_find_next("dallocx").addr;
 	next.calloc = symbols_find_next("calloc").addr;
 	next.realloc = symbols_find_next("realloc").addr;
 	next.aligned_alloc = symbols_find_next("aligned_alloc").addr;
@@ -109,6 +140,36 @@ EXPORT void free_sized(void *block, size_t size)
 EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size)
 {
 	free(block);
+}
+
+/*
+ * Programs that find these give them blocks from malloc, which would then look like leaks. mallocx
+ * is not here, because its presence tells a program that it runs on jemalloc.
+ */
+static void free_by(jemalloc_free *at_start, const char *name, void *block, size_t second,
+		    size_t third)
+{
+	jemalloc_free *function = at_start ? at_start : symbols_find_next(name).addr;
+
+	if (!function) {
+		free(block);
+		return;
+	}
+	if (sampler_may_know(block))
+		sampler_release(block, LIBRARY_FREEING);
+	function(block, second, third);
+}
+
+EXPORT jemalloc_free sdallocx, dallocx;
+
+void sdallocx(void *block, size_t size, size_t flags)
+{
+	free_by(next.sdallocx, "sdallocx", block, size, flags);
+}
+
+void dallocx(void *block, size_t flags, size_t unused)
+{
+	free_by(next.dallocx, "dallocx", block, flags, unused);
 }
 
 EXPORT void *calloc(size_t count, size_t size)

@@ -18,7 +18,7 @@ enum group {
 static const char *const names[NR_GROUPS][MAX_GROUP] = {
 	[RELEASES] = {
 		"free", "free_sized", "free_aligned_sized", "_ZdlPv", "_ZdaPv", "_ZdlPvm", "_ZdaPvm",
-		"_ZdlPvRKSt9nothrow_t", "_ZdaPvRKSt9nothrow_t",
+		"sdallocx", "dallocx", "_ZdlPvRKSt9nothrow_t", "_ZdaPvRKSt9nothrow_t",
 		"_ZdlPvSt11align_val_t", "_ZdaPvSt11align_val_t",
 		"_ZdlPvmSt11align_val_t", "_ZdaPvmSt11align_val_t",
 		"_ZdlPvSt11align_val_tRKSt9nothrow_t", "_ZdaPvSt11align_val_tRKSt9nothrow_t" },

@@ -1,6 +1,7 @@
 #include "preload/sampler.h"
 
 #include <stdlib.h>
+#include <time.h>
 
 #define STRING(x) #x
 #define NUMBER(x) STRING(x)
@@ -11,8 +12,15 @@
 #define BUCKET_SLOTS 8
 /* A bucket spills into the next. */
 #define SEARCH_SLOTS (2 * BUCKET_SLOTS)
-/* A count that reaches this stays there, and all of its bucket's frees are reported. */
-#define OVERFLOWED UINT8_MAX
+/*
+ * A sample and its free cost some microseconds, and a loop on large blocks could take one at every
+ * turn. So a thread may take a burst of them and then one in each period; for each step that it
+ * runs further ahead, it samples half as densely.
+ */
+#define SAMPLE_PERIOD_NS 500000
+#define BURST_SAMPLES 24576
+#define STEP_SAMPLES 512
+#define MAX_MEAN (UINT64_C(1) << 31)
 
 __thread struct sampler_thread sampler_thread;
 uint8_t sampler_counts[SAMPLER_BUCKETS];
@@ -110,6 +118,40 @@ static uint64_t wanted_mean(void)
 	return mean == UINT64_MAX ? 0 : mean;
 }
 
+/* The coarse clock is read from memory, with no system call. Its function may be interposed. */
+static uint64_t coarse_now_ns(void)
+{
+	struct timespec now;
+
+	sampler_thread.depth++;
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	sampler_thread.depth--;
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/*
+ * A sample point at @mean lies in a block, with @rest bytes after it. Returns the mean that the
+ * thread can afford if the block holds a point at that mean too, and otherwise 0.
+ */
+static uint64_t afford(uint64_t mean, uint64_t rest)
+{
+	struct sampler_thread *thread = &sampler_thread;
+	uint64_t now_ns = coarse_now_ns();
+
+	thread->paid_until_ns = MAX(thread->paid_until_ns, now_ns);
+
+	uint64_t owed = (thread->paid_until_ns - now_ns) / SAMPLE_PERIOD_NS;
+	uint64_t halvings = (owed - MIN(owed, BURST_SAMPLES)) / STEP_SAMPLES, sparser = mean;
+
+	for (; halvings && sparser * 2 <= MAX_MEAN; halvings--)
+		sparser *= 2;
+	/* Either that point is one of the sparser ones, or a later one is. */
+	if (sparser > mean && next_random() % (sparser / mean) && rest < draw_gap(sparser))
+		return 0;
+	thread->paid_until_ns += SAMPLE_PERIOD_NS;
+	return sparser;
+}
+
 uint64_t sampler_decide(size_t size)
 {
 	struct sampler_thread *thread = &sampler_thread;
@@ -125,11 +167,15 @@ uint64_t sampler_decide(size_t size)
 	}
 
 	/* It is sampled at the rate of the gap that ran out. With none, draw its own. */
-	uint64_t sampled = thread->mean > 1 ? thread->mean : size >= draw_gap(mean) ? mean : 0;
+	uint64_t gap_mean = thread->mean > 1 ? thread->mean : mean;
+	uint64_t gap = thread->mean > 1 ? thread->left : draw_gap(mean);
 
 	thread->left = draw_gap(mean);
 	thread->mean = mean;
-	return thread->depth ? 0 : sampled;
+	if (thread->depth || size < gap)
+		return 0;
+	/* Whoever asks for nearly every call means it. */
+	return gap_mean < DENSE_BELOW_BYTES ? gap_mean : afford(gap_mean, size - gap);
 }
 
 /* Replaces one @from with @to among the slots that @hash may use. */
@@ -150,29 +196,24 @@ static uint32_t tag_of(uint64_t hash)
 	return (uint32_t)(hash >> 16) | 1;
 }
 
-static void adjust_count(uint64_t hash, int by)
-{
-	uint8_t *count = &sampler_counts[hash >> 48];
-
-	for (uint8_t seen; (seen = __atomic_load_n(count, __ATOMIC_RELAXED)) != OVERFLOWED;)
-		if (__sync_bool_compare_and_swap(count, seen, (uint8_t)MIN(seen + by, OVERFLOWED)))
-			break;
-}
-
-static void remember(const void *block)
+static bool remember(const void *block)
 {
 	uint64_t hash = sampler_hash(block);
 
-	if (!__atomic_load_n(&sampler_dense, __ATOMIC_RELAXED))
-		adjust_count(hash, swap_tag(hash, 0, tag_of(hash)) ? 1 : OVERFLOWED);
+	if (__atomic_load_n(&sampler_dense, __ATOMIC_RELAXED))
+		return true;
+	if (!swap_tag(hash, 0, tag_of(hash)))
+		return false;
+	__atomic_fetch_add(&sampler_counts[hash >> 48], 1, __ATOMIC_RELAXED);
+	return true;
 }
 
 void *sampler_allocated(void *block, size_t size, uint64_t mean)
 {
-	if (block && mean) {
-		remember(block);
-		smolder_heap_event(block, size, mean, LIBRARY_ALLOCATED);
-	}
+	if (block && mean)
+		smolder_heap_event(block, size, mean,
+				   remember(block) ? LIBRARY_ALLOCATED :
+						     LIBRARY_ALLOCATED_UNTRACKED);
 	return block;
 }
 
@@ -183,9 +224,8 @@ bool sampler_release(void *block, enum library_event event)
 	bool known = count && swap_tag(hash, tag_of(hash), 0);
 
 	if (known)
-		adjust_count(hash, -1);
-	if (!block ||
-	    !(known || count == OVERFLOWED || __atomic_load_n(&sampler_dense, __ATOMIC_RELAXED)))
+		__atomic_fetch_sub(&sampler_counts[hash >> 48], 1, __ATOMIC_RELAXED);
+	if (!block || !(known || __atomic_load_n(&sampler_dense, __ATOMIC_RELAXED)))
 		return false;
 	smolder_heap_event(block, 0, 0, event);
 	return true;
@@ -193,8 +233,8 @@ bool sampler_release(void *block, enum library_event event)
 
 void sampler_not_moved(void *block)
 {
-	remember(block);
-	smolder_heap_event(block, 0, 0, LIBRARY_NOT_MOVED);
+	if (remember(block))
+		smolder_heap_event(block, 0, 0, LIBRARY_NOT_MOVED);
 }
 
 static void before_fork(void)
@@ -206,7 +246,8 @@ static void before_fork(void)
 static void in_child(void)
 {
 	seeds = scramble(seeds);
-	sampler_thread = (struct sampler_thread){ .depth = sampler_thread.depth };
+	sampler_thread = (struct sampler_thread){ .depth = sampler_thread.depth,
+						  .paid_until_ns = sampler_thread.paid_until_ns };
 }
 
 /* glibc's name for pthread_atfork in every version; musl has only the standard one. */

@@ -18,7 +18,8 @@ struct sampler_thread {
 	uint64_t left; /* an allocation of this size or more is due; 0 in a new thread */
 	uint64_t mean; /* of the gap that is being counted down; 0 while no agent listens */
 	uint64_t random;
-	uint32_t depth; /* of the allocator's calls that we are inside */
+	uint64_t paid_until_ns; /* when the samples so far will have been paid for */
+	uint32_t depth;		/* of the allocator's calls that we are inside */
 };
 
 extern __thread struct sampler_thread sampler_thread __attribute__((tls_model("initial-exec")));

@@ -81,11 +81,32 @@ def test_a_deadly_seccomp_filter_is_not_tripped_and_errno_is_kept(smolder, build
     assert figures(profile, "confined") == (200, 15_000, 100, 10_000)
 
 
-def test_a_hidden_allocator_gets_a_notice(smolder, build):
-    result = capture(smolder, "--", build("life", "-static", "-s"), "exit")
+@pytest.mark.parametrize("flags, program, notice", [
+    (("--",), ("life", "-static", "-s"), "has no malloc that we can see"),
+    (("--", "sh", "-c", '"$0" exit; sleep 0.3'), ("life", "-static", "-s"), "has no malloc"),
+    (("--heap-mode=preload", "--"), ("switching",), "does not allocate through"),
+], ids=["stripped", "stripped-child", "own-malloc"])
+def test_a_hidden_allocator_gets_a_notice(smolder, build, flags, program, notice):
+    result = capture(smolder, *flags, build(*program), "exit")
 
-    assert "has no malloc that we can see" in result.stderr
+    assert notice in result.stderr
     assert "no samples lost" not in result.stderr
+
+
+def test_a_block_that_goes_back_by_sdallocx_is_no_leak(smolder, build):
+    program = build("steady",  "-DJEMALLOC", "-ljemalloc")
+    profile = capture(smolder, "--", program, 100, 0).profile
+
+    assert profile.total("alloc_space", leaf="large") > 0
+    assert profile.total("inuse_space", leaf="large") == 0
+
+
+def test_a_program_built_with_addresssanitizer_runs(smolder, build):
+    program = build("life", "-fsanitize=address")
+    profile = capture(smolder, *EVERY_CALL, "--", program, "exit",
+                      env={"ASAN_OPTIONS": "detect_leaks=0"}).profile
+
+    assert figures(profile, "leak") == (50, 5000, 50, 5000)
 
 
 @sources
@@ -146,4 +167,4 @@ def test_the_library_needs_only_an_old_c_library():
     needed = [line.split()[-1] for line in listing.splitlines() if "NEEDED" in line]
     assert needed == ["[libc.so.6]"]
     assert {word for word in listing.split() if word.startswith("GLIBC_")} <= {
-        "GLIBC_2.2.5", "GLIBC_2.3", "GLIBC_2.3.2"}
+        "GLIBC_2.2.5", "GLIBC_2.3", "GLIBC_2.3.2", "GLIBC_2.17"}

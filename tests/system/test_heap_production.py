@@ -36,8 +36,9 @@ def test_a_leak_among_ten_thousand_pairs_a_second_by_uprobes(smolder, spawn, bui
 
 
 def test_large_sites_are_within_five_percent_at_the_default_rate(smolder, build):
-    result = capture(smolder, "--", build("steady"), 1000, 0)
+    result = capture(smolder, "--", build("steady"), 5000, 50)
 
+    assert result.stats["heap_samples_taken"] < 45_000, "it thins out rather than slow the loop"
     for site, size in zip(("small", "large"), totals_printed(result.stdout)):
         assert size > 2 << 30
         assert result.profile.total("alloc_space", leaf=site) == pytest.approx(size, rel=0.05)
@@ -59,6 +60,15 @@ def test_a_tight_loop_is_probed_for_a_sliver_of_its_calls(smolder, build):
         return totals_printed(capture(smolder, *args, "--", build("steady"), 1000, 0).stdout)[0]
 
     assert calls(UPROBES) > 10 * calls(UPROBES, "--heap-overhead=off")
+
+
+def test_a_stream_of_children_shares_one_budget(smolder, build):
+    script = 'for i in $(seq 30); do "$0" 30 0; done </dev/null'
+    result = capture(smolder, UPROBES, "--heap-sample-bytes=1", "--", "sh", "-c", script,
+                     build("steady"))
+
+    # With a burst each, every one of them would be probed from its first moments to its last.
+    assert 0 < len(stacks.pids(result.profile)) < 15
 
 
 def ask(process, byte=b"?"):

@@ -8,18 +8,6 @@
 #define SPAN_STEPS 10000
 #define OVERHEAD 0.05
 
-/* What bpf/budget.bpf.h does. */
-static void charge(struct heap_budget *budget, const struct governor_limits *limits,
-		   uint64_t cost_ns, uint64_t now_ns)
-{
-	budget->paid_until_ns =
-		MAX(budget->paid_until_ns, now_ns) + cost_ns * limits->slowness / 16;
-	budget->cost_ns += cost_ns;
-	budget->calls += cost_ns / 1000;
-	budget->bytes += cost_ns / 10;
-	budget->spent |= budget->paid_until_ns > now_ns + limits->credit_ns;
-}
-
 struct outcome {
 	uint64_t worst_span_ns, total_ns, full_steps, phases;
 	enum attach_mode last_mode;
@@ -36,7 +24,7 @@ static struct outcome simulate(double (*load)(int step), int steps_to_remove)
 	uint64_t span_ns = 0;
 	int removing = 0;
 
-	governor_init(&governor, &limits, &budget, 0);
+	governor_init(&governor, &limits, &budget, 0, 0);
 	for (int step = 0; step < STEPS; step++) {
 		uint64_t now_ns = step * STEP_NS;
 
@@ -47,7 +35,8 @@ static struct outcome simulate(double (*load)(int step), int steps_to_remove)
 		bool probed = governor.mode != ATTACH_NONE || removing-- > 0;
 
 		costs[step] = probed ? (uint64_t)(MIN(share, 1) * STEP_NS) : 0;
-		charge(&budget, &limits, costs[step], now_ns);
+		governor_charge(&governor, costs[step], now_ns);
+		budget.cost_ns += costs[step];
 		if (budget.spent && governor.mode != ATTACH_NONE) {
 			governor_pause(&governor, now_ns);
 			removing = steps_to_remove;

@@ -6,13 +6,20 @@
 
 #include "workload.h"
 
+#ifdef JEMALLOC
+#include <jemalloc/jemalloc.h>
+#define RELEASE(block, size) sdallocx(block, size, 0)
+#else
+#define RELEASE(block, size) free(block)
+#endif
+
 static long work;
 
 INLINE void allocate(size_t size)
 {
 	unsigned long state = 1;
 
-	free(malloc(size));
+	RELEASE(malloc(size), size);
 	for (long i = 0; i < work; i++)
 		__asm__ volatile("imul %0, %0" : "+r"(state));
 }
