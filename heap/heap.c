@@ -273,7 +273,7 @@ void heap_process_changed(struct heap *heap, struct process *process, enum proce
 		if (inherited)
 			add_target(heap, process, inherited)->ran_unwatched = true;
 	}
-	if (options->whole_host && options->use_library && process->space->has_heap_library &&
+	if (options->whole_host && options->use_library && process->space->preloads_heap_library &&
 	    process->ended_ns == PROCESS_CURRENT)
 		add_target(heap, process, HEAP_HAS_LIBRARY);
 
@@ -320,7 +320,7 @@ static bool keep_target(struct map_slot *slot, void *unused)
 
 	if (!target->seen_in_cgroup)
 		target->reasons &= ~HEAP_IN_CGROUP;
-	if (!target->dirty && !process->space->has_heap_library)
+	if (!target->dirty && !process->space->preloads_heap_library)
 		target->reasons &= ~HEAP_HAS_LIBRARY;
 	target->seen_in_cgroup = false;
 	if (alive && target->reasons) {

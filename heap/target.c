@@ -290,9 +290,9 @@ static bool examine(struct target *target, uint64_t now_ns)
 	if (!processes_load(processes, process))
 		return false;
 
-	/* One that was injected before may be loaded, and yet not see every free. */
-	bool has_library = options->use_library && process->space->has_heap_library &&
-			   (!options->inject || is_injected(target));
+	bool has_library =
+		options->use_library && process->space->has_heap_library &&
+		(options->inject ? is_injected(target) : process->space->preloads_heap_library);
 	bool may_probe = options->use_uprobes && (target->reasons & ~HEAP_HAS_LIBRARY);
 	bool done = true, bypasses_library = false;
 	uint64_t own_malloc;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 #define STRING(x) #x
 #define NUMBER(x) STRING(x)
@@ -98,6 +99,8 @@ static uint64_t command_mean(void)
 	static uint64_t mean;
 	uint64_t value = __atomic_load_n(&mean, __ATOMIC_RELAXED);
 
+	if (!value && !environ)
+		return UINT64_MAX; /* a sanitizer allocates before libc has started */
 	if (!value) {
 		for (const char *at = getenv(LIBRARY_RATE_VARIABLE); at && *at >= '0' && *at <= '9';
 		     at++)
@@ -254,8 +257,9 @@ static void in_child(void)
 /* NOLINTNEXTLINE(bugprone-reserved-identifier) */
 __attribute__((weak)) int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *);
 
-__attribute__((constructor)) static void watch_forks(void)
+__attribute__((constructor)) static void start(void)
 {
+	sampler_thread.left = sampler_thread.mean = 0; /* the environment can be read now */
 	if (__register_atfork)
 		__register_atfork(before_fork, NULL, in_child, NULL);
 }

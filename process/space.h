@@ -22,8 +22,8 @@ struct space {
 	uint64_t remapped_ns; /* when an address last took on a new meaning */
 	char *exe_path;	      /* NULL until known */
 	bool saw_exec;
-	bool has_heap_library; /* which is never unloaded */
-	bool complete;	       /* we saw the exec, or have read /proc */
+	bool has_heap_library, preloads_heap_library; /* it is never unloaded */
+	bool complete;				      /* we saw the exec, or have read /proc */
 	uint32_t refs;
 };
 

@@ -91,6 +91,14 @@ def test_breakpoints_are_in_the_target_alone_and_go_with_the_agent(smolder, spaw
     wait_until(lambda: ask(target) == "clean", "the probes to go", timeout=10)
 
 
+def test_a_library_left_by_an_injection_does_not_keep_uprobes_away(smolder, spawn, build):
+    target = spawn(build("breakpoints")).expect("ready")
+    smolder.capture("--heap-mode=inject", "--pid", target.pid, "--duration=10ms", kinds=["memory"])
+    attach(smolder, target)
+
+    assert ask(target) == "probed"
+
+
 def memory_profiles(windows):
     return [window.profiles["memory"] for window in windows if "memory" in window.profiles]
 
