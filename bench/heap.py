@@ -1,5 +1,6 @@
 """Measures how much each heap profiler slows its target. See docs/performance.md."""
 import argparse
+import math
 import os
 import shlex
 import shutil
@@ -79,12 +80,15 @@ def measure(tool: Tool, name: str, argv: list[str], build: Path) -> float:
                          env=env, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
                          stderr=subprocess.PIPE, text=True)
     if not result.exists():
-        sys.exit(f"{name} did not finish under {tool.name}:\n{run.stderr}")
+        print(f"{name} did not finish under {tool.name}:\n{run.stderr}", file=sys.stderr)
+        return math.nan
     return float(result.read_text())
 
 
 def cell(tool: Tool, name: str, results: dict[tuple[str, str], list[float]]) -> str:
     own, baseline = results[tool.name, name], results[tool.baseline, name]
+    if any(map(math.isnan, own + baseline)):
+        return "did not finish"
     if tool.name == tool.baseline:
         return spread(own, 1) + " ns" if name == LOOP else spread(own, 2) + " s"
     ratio = spread([a / b for a, b in zip(own, baseline)], 3 if max(own) < 2 * max(baseline) else 1)

@@ -6,6 +6,7 @@
 #define MEMORY 0.95 /* the weight that earlier phases keep at each new one */
 /* The cost of a trap is not known to better than this share. */
 #define LEAST_NET_SHARE 0.03
+#define SATURATED 0.9 /* of one CPU */
 
 static void phase_fini(struct gaps_phase *phase)
 {
@@ -59,59 +60,67 @@ void gaps_probes_are_on(struct gaps *gaps, struct gaps_reading reading)
 		phase->probed = reading;
 }
 
-struct span_of_work {
-	double net_cpu_ns, cost_ns, calls;
-};
-
-static struct span_of_work between(struct gaps_reading from, struct gaps_reading to)
+static struct gaps_work between(struct gaps_reading from, struct gaps_reading to)
 {
-	double cost_ns = (double)(to.cost_ns - from.cost_ns);
+	return (struct gaps_work){ (double)(to.cpu_ns - from.cpu_ns),
+				   (double)(to.cost_ns - from.cost_ns),
+				   (double)(to.calls - from.calls),
+				   (double)(to.wall_ns - from.wall_ns) };
+}
 
-	return (struct span_of_work){ (double)(to.cpu_ns - from.cpu_ns) - cost_ns, cost_ns,
-				      (double)(to.calls - from.calls) };
+static bool is_long(const struct gaps_work *work)
+{
+	return work->wall_ns > LONG_PHASE_NS;
 }
 
 void gaps_pause(struct gaps *gaps, struct gaps_reading reading)
 {
 	struct gaps_phase *phase = open_phase(gaps);
+	struct gaps_work *recent = &gaps->recent;
 
 	if (!phase || phase->paused)
 		return;
 	phase->latest = reading;
 	phase->paused = true;
+	phase->own = between(phase->probed, reading);
+	if (!is_long(&phase->own))
+		*recent = (struct gaps_work){ recent->cpu_ns * MEMORY + phase->own.cpu_ns,
+					      recent->cost_ns * MEMORY + phase->own.cost_ns,
+					      recent->calls * MEMORY + phase->own.calls,
+					      recent->wall_ns * MEMORY + phase->own.wall_ns };
+}
 
-	struct span_of_work work = between(phase->probed, reading);
+/* How many calls the target made in @all, which is a phase and its pause so far. */
+static double estimate_calls(struct gaps *gaps, const struct gaps_work *own,
+			     const struct gaps_work *all)
+{
+	const struct gaps_work *probed = is_long(own) ? own : &gaps->recent;
+	double pause_cpu_ns = all->cpu_ns - own->cpu_ns, pause_ns = all->wall_ns - own->wall_ns;
 
-	if (work.net_cpu_ns > LONG_PHASE_NS && work.calls > 0) {
-		phase->own_pace_ns = work.net_cpu_ns / work.calls;
+	if (probed->calls <= 0 || probed->wall_ns <= 0 || pause_ns <= 0)
+		return 0;
+
+	double by_wall = probed->calls / probed->wall_ns * pause_ns;
+	double net_ns = MAX(probed->cpu_ns - probed->cost_ns, probed->cost_ns * LEAST_NET_SHARE);
+	double by_cpu = probed->calls / net_ns * pause_cpu_ns;
+	double use_probed = probed->cpu_ns / probed->wall_ns;
+
+	/* Unless the probes took all the time that it had to spare, and more. */
+	if (pause_cpu_ns / pause_ns < use_probed / 2 && use_probed < SATURATED)
+		return own->calls + (pause_cpu_ns > 0 ? by_wall : 0);
+	gaps->rough |= pause_ns > LONG_PHASE_NS && net_ns < probed->cost_ns / 2;
+	return own->calls + MAX(by_cpu, pause_cpu_ns > 0 ? by_wall : 0);
+}
+
+static void fill_phase(struct gaps *gaps, struct gaps_phase *phase, struct window *window)
+{
+	struct gaps_work all = between(phase->start, phase->latest);
+	double calls = all.calls;
+
+	if (!phase->paused || !phase->rows.len || calls <= 0)
 		return;
-	}
-	gaps->net_cpu_ns = gaps->net_cpu_ns * MEMORY + work.net_cpu_ns;
-	gaps->cost_ns = gaps->cost_ns * MEMORY + work.cost_ns;
-	gaps->calls = gaps->calls * MEMORY + work.calls;
-}
 
-bool gaps_are_rough(const struct gaps *gaps)
-{
-	return gaps->net_cpu_ns < gaps->cost_ns / 2;
-}
-
-static double pace_ns(const struct gaps *gaps, const struct gaps_phase *phase)
-{
-	if (phase->own_pace_ns > 0 || gaps->calls <= 0)
-		return phase->own_pace_ns;
-	return MAX(gaps->net_cpu_ns, gaps->cost_ns * LEAST_NET_SHARE) / gaps->calls;
-}
-
-static void fill_phase(const struct gaps *gaps, struct gaps_phase *phase, struct window *window)
-{
-	struct span_of_work work = between(phase->start, phase->latest);
-	double calls = work.calls, pace = pace_ns(gaps, phase);
-
-	if (!phase->paused || !phase->rows.len || calls <= 0 || pace <= 0)
-		return;
-
-	double missing = work.net_cpu_ns / pace - calls - phase->filled_calls;
+	double missing = estimate_calls(gaps, &phase->own, &all) - calls - phase->filled_calls;
 
 	if (missing <= 0)
 		return;

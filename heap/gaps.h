@@ -1,7 +1,8 @@
 /*
- * Estimates what a target allocated while it was not probed. Each pause is filled with the samples
- * of the phase before it, in proportion to the CPU time that the target used. A probed target runs
- * slower, so its pace is taken net of what the traps cost.
+ * Estimates what a target allocated while it was not probed, by filling each pause with the samples
+ * of the phase before it. A target with time to spare keeps its pace under the probes, so its
+ * pauses go by the wall clock. A busy one is slowed, so they go by its CPU time, net of what the
+ * traps cost.
  */
 #pragma once
 
@@ -9,7 +10,12 @@
 
 /* Counts that only rise. */
 struct gaps_reading {
-	uint64_t cpu_ns, cost_ns, calls;
+	uint64_t cpu_ns, cost_ns, calls, wall_ns;
+};
+
+/* What lies between two readings. */
+struct gaps_work {
+	double cpu_ns, cost_ns, calls, wall_ns;
 };
 
 struct gaps_phase {
@@ -18,7 +24,7 @@ struct gaps_phase {
 	struct gaps_reading probed; /* when its probes were known to be in place */
 	struct gaps_reading mark;   /* the latest when its rows were last added to */
 	bool paused, over;	    /* its probes have gone; the next phase has begun */
-	double own_pace_ns; /* CPU time a call, if it was long enough to tell alone; else 0 */
+	struct gaps_work own;	    /* its probed part, once it has paused */
 	double filled_calls;
 	VEC(struct window_row) rows;
 };
@@ -27,7 +33,8 @@ struct gaps_phase {
 struct gaps {
 	VEC(struct gaps_phase) phases;
 	/* Of recent short phases. A running thread's clock moves only at each tick. */
-	double net_cpu_ns, cost_ns, calls;
+	struct gaps_work recent;
+	bool rough; /* the traps cost so much more than its own work that its pace is a guess */
 };
 
 void gaps_fini(struct gaps *gaps);
@@ -36,7 +43,5 @@ void gaps_begin(struct gaps *gaps, uint32_t id, struct gaps_reading reading);
 void gaps_probes_are_on(struct gaps *gaps, struct gaps_reading reading);
 void gaps_pause(struct gaps *gaps, struct gaps_reading reading);
 void gaps_update(struct gaps *gaps, struct gaps_reading reading);
-/* Whether the traps cost so much more than the target's own work that its pace is a guess. */
-bool gaps_are_rough(const struct gaps *gaps);
 /* Adds rows to @window for the pauses so far. Its first @nr_rows are the ones that were sampled. */
 void gaps_fill(struct gaps *gaps, struct window *window, size_t nr_rows);

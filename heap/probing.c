@@ -75,9 +75,11 @@ static struct gaps_reading take_reading(struct probing *probing)
 
 	if (!probing->stopped && clock_getcpuclockid(probing->process->pid, &clock) == 0 &&
 	    clock_gettime(clock, &cpu) == 0)
-		probing->reading =
-			(struct gaps_reading){ MAX(timespec_to_ns(cpu), probing->reading.cpu_ns),
-					       budget->cost_ns, budget->calls };
+		probing->reading = (struct gaps_reading){
+			MAX(timespec_to_ns(cpu), probing->reading.cpu_ns),
+			(uint64_t)((double)budget->cost_ns * probing->context->costs.undisturbed),
+			budget->calls, clock_mono_ns()
+		};
 	return probing->reading;
 }
 
@@ -303,7 +305,7 @@ void probing_fill_gaps(struct probing *probing, struct window *window, size_t nr
 		return;
 	gaps_update(&probing->gaps, take_reading(probing));
 	gaps_fill(&probing->gaps, window, nr_rows);
-	if (!probing->called_rough && gaps_are_rough(&probing->gaps)) {
+	if (!probing->called_rough && probing->gaps.rough) {
 		probing->called_rough = true;
 		log_warn(
 			"pid %d does little but allocate, so a probe changes its pace too much to measure: "

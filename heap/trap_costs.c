@@ -6,8 +6,8 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 
-#define BATCHES 9
-#define BATCH_NS (200 * NS_PER_US)
+#define BATCHES 31
+#define BATCH_NS (100 * NS_PER_US)
 #define MIN_BATCH_CALLS 4
 
 /* Three allocators that always fail, and begin with the sorts of instruction that real ones do. */
@@ -49,8 +49,8 @@ static int by_value(const void *a, const void *b)
 	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-/* The median of some batches, so that being preempted does not count. */
-static uint32_t time_calls(void *(*function)(size_t))
+/* The median of some batches, so that being preempted does not count. @least_ns may be NULL. */
+static uint32_t time_calls(void *(*function)(size_t), uint64_t *least_ns)
 {
 	uint64_t each_ns[BATCHES];
 
@@ -63,6 +63,8 @@ static uint32_t time_calls(void *(*function)(size_t))
 		each_ns[batch] = spent_ns / calls;
 	}
 	qsort(each_ns, BATCHES, sizeof(each_ns[0]), by_value);
+	if (least_ns)
+		*least_ns = each_ns[0];
 	return (uint32_t)MIN(each_ns[BATCHES / 2], UINT32_MAX);
 }
 
@@ -96,10 +98,14 @@ int trap_costs_measure(const struct probes *probes, uint16_t budget, struct trap
 	request.sites = &returns;
 	if (uprobe_attach(&request, links, err) < 0)
 		return error_code(err);
-	costs->emulated_ns = time_calls(trap_costs_emulated);
-	costs->stepped_ns = time_calls(trap_costs_stepped);
 
-	uint32_t both_ns = time_calls(trap_costs_returning);
+	uint64_t least_ns;
+
+	costs->emulated_ns = time_calls(trap_costs_emulated, &least_ns);
+	costs->undisturbed = (double)least_ns / MAX(costs->emulated_ns, 1);
+	costs->stepped_ns = time_calls(trap_costs_stepped, NULL);
+
+	uint32_t both_ns = time_calls(trap_costs_returning, NULL);
 
 	costs->return_ns = both_ns - MIN(both_ns, costs->emulated_ns);
 	return 0;

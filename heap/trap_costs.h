@@ -6,6 +6,8 @@
 struct trap_costs {
 	uint32_t emulated_ns, stepped_ns; /* a plain probe, by its sort of instruction */
 	uint32_t return_ns;		  /* what a return probe adds */
+	/* Those are typical, so fit for a budget. Undisturbed, a trap costs this share of them. */
+	double undisturbed;
 };
 
 /*

@@ -54,6 +54,14 @@ def test_over_budget_totals_are_scaled_and_in_use_is_left_out(smolder, build):
     assert result.profile.total("alloc_space", leaf="large") == pytest.approx(large, rel=0.25)
 
 
+def test_a_paced_load_over_budget_is_scaled_by_the_clock(smolder, build):
+    result = capture(smolder, UPROBES, "--", build("leaky"), 4, 60_000)
+    churned, _ = totals_printed(result.stdout)
+
+    assert result.stats["heap_targets_throttled"] == 1
+    assert result.profile.total("alloc_space", leaf="churn") == pytest.approx(churned, rel=0.2)
+
+
 def test_a_tight_loop_is_probed_for_a_sliver_of_its_calls(smolder, build):
     """Fully probed, it would make a hundredth of the calls. bench/ has the slowdown itself."""
     def calls(*args):
