@@ -220,7 +220,6 @@ static int start_capture(struct recorder *recorder, struct error *err)
 			.heap = heap,
 			.heap_is_busy = config_wants(config, PROFILE_MEMORY),
 			.heap_peaks = config->heap_snapshot == CONFIG_SNAPSHOT_PEAK,
-			.budget_slowness = recorder->limits.slowness,
 			.frame_pointers_only = config->unwinder == CONFIG_UNWINDER_FP,
 			.samples_per_window = config->interval_ns / period_ns(config),
 			.ring_bytes = ring_bytes(config, dense_heap),

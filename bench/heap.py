@@ -45,7 +45,7 @@ def under_bpftrace(argv: Sequence[str]) -> list[str]:
 
 def all_tools(build: Path) -> list[Tool]:
     smolder = (str(build / "smolder"), "--oneshot", "--config=", "--cache-dir=cache",
-               "--lines-wait=1ms", "--profile=memory", "-o", "out.pb.gz")
+               "--profile=memory", "-o", "out.pb.gz")
     return [Tool("bare", prefixed()),
             Tool("smolder, preload", prefixed(*smolder, "--heap-mode=preload", "--")),
             Tool("smolder, governed uprobes", prefixed(*smolder, "--heap-mode=uprobe", "--"),
@@ -107,6 +107,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="smolder-bench-") as directory:
         os.chdir(directory)
         workloads = all_workloads(build)
+        for name, argv in workloads.items():
+            measure(tools[1], name, argv, build)  # warms the page cache, and smolder's own
         for number in range(options.rounds):
             print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
             for name, argv in workloads.items():

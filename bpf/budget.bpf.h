@@ -3,9 +3,6 @@
 
 #include "bpf/count.bpf.h"
 
-/* A nanosecond of cost takes this many 16ths of one to pay off. */
-const volatile __u64 budget_slowness = 16;
-
 ARRAY_MAP(heap_budgets, struct heap_budget, BPF_F_MMAPABLE);
 
 static __always_inline struct heap_budget *budget_of(union heap_site site)
@@ -19,7 +16,7 @@ static __always_inline void budget_charge(struct heap_budget *budget, __u64 cost
 
 	if (budget->paid_until_ns < now_ns)
 		budget->paid_until_ns = now_ns;
-	__sync_fetch_and_add(&budget->paid_until_ns, cost_ns * budget_slowness / 16);
+	__sync_fetch_and_add(&budget->paid_until_ns, cost_ns * budget->slowness / 16);
 	__sync_fetch_and_add(&budget->cost_ns, cost_ns);
 	/* If the ring is full, the next trap tries again. */
 	if (!budget->spent && budget->paid_until_ns > now_ns + budget->credit_ns)

@@ -239,7 +239,8 @@ struct heap_budget {
 	__u64 mean_bytes; /* between samples, in this phase */
 	__u32 phase;
 	__u32 spent;	      /* the notice has been sent */
-	__u64 return_cost_ns; /* where a return shares the cookie of its entry */
+	__u32 return_cost_ns; /* where a return shares the cookie of its entry */
+	__u32 slowness;	      /* a nanosecond of cost takes this many 16ths of one to pay off */
 	__u64 credit_ns;      /* how far ahead of the present paid_until_ns may be */
 };
 

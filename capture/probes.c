@@ -96,7 +96,6 @@ static void configure(struct probes *probes, const struct probes_options *option
 	bpf->rodata->heap_sample_bytes = options->heap_sample_bytes;
 	bpf->rodata->max_live_blocks = options->heap_live_blocks;
 	bpf->rodata->track_peaks = options->heap_peaks;
-	bpf->rodata->budget_slowness = options->budget_slowness;
 	bpf->rodata->scope_by_pid = options->by_pid;
 	bpf->rodata->scope_follows_forks = options->follow_forks;
 	bpf->rodata->nr_scope_cgroups = (uint32_t)options->nr_cgroups;

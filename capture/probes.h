@@ -17,7 +17,6 @@ struct probes_options {
 	uint64_t heap_sample_bytes, heap_live_blocks;
 	bool heap_is_busy; /* expect many more allocation samples than CPU samples */
 	bool heap_peaks;
-	uint64_t budget_slowness;
 
 	bool by_pid, follow_forks; /* with neither pids nor cgroups, everything is in scope */
 

@@ -7,6 +7,8 @@
 #define INCOME 0.74
 #define BURST 0.12
 #define QUANTUM 0.05
+/* A busy program loses more to a trap than the loop that measured it: its caches go cold too. */
+#define PHASE_SURCHARGE 1.6
 #define SAMPLES_PER_PHASE 400
 /* A target that has stayed far within its budget for this long gets its in-use figures back. */
 #define CALM_NS (60 * NS_PER_SEC)
@@ -40,7 +42,7 @@ void governor_charge(struct governor *governor, uint64_t cost_ns, uint64_t now_n
 	struct heap_budget *budget = governor->budget;
 
 	budget->paid_until_ns =
-		MAX(budget->paid_until_ns, now_ns) + cost_ns * governor->limits->slowness / 16;
+		MAX(budget->paid_until_ns, now_ns) + cost_ns * budget->slowness / 16;
 	budget->spent |= budget->paid_until_ns > now_ns + budget->credit_ns;
 }
 
@@ -104,6 +106,8 @@ bool governor_resume(struct governor *governor, uint32_t phase, uint64_t now_ns)
 		return false;
 	governor->mode = fully ? ATTACH_FULL : ATTACH_ENTRIES;
 	budget->phase = phase;
+	budget->slowness =
+		(uint32_t)MIN((double)limits->slowness * (fully ? 1 : PHASE_SURCHARGE), UINT32_MAX);
 	budget->credit_ns = limits->credit_ns - (fully ? limits->quantum_ns : 0);
 	__atomic_store_n(&budget->spent, 0, __ATOMIC_RELEASE);
 	return true;

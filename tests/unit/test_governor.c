@@ -87,7 +87,7 @@ TEST(governor_keeps_any_ten_seconds_within_the_budget)
 		struct outcome steady = simulate(tight, steps_to_remove);
 
 		CHECK(steady.worst_span_ns <= limit_ns);
-		CHECK(steady.total_ns > OVERHEAD / 2 * STEPS * STEP_NS && steady.phases > 80);
+		CHECK(steady.total_ns > OVERHEAD / 3 * STEPS * STEP_NS && steady.phases > 80);
 		CHECK(simulate(sudden, steps_to_remove).worst_span_ns <= limit_ns);
 	}
 }
