@@ -120,12 +120,12 @@ static __attribute__((noinline)) void free_slowly(void *block)
 	next.free(block);
 }
 
-EXPORT void free(void *block)
+EXPORT void free(void *ptr)
 {
-	if (likely(!sampler_may_know(block)))
-		next.free(block);
+	if (likely(!sampler_may_know(ptr)))
+		next.free(ptr);
 	else
-		free_slowly(block);
+		free_slowly(ptr);
 }
 
 /* C23. Where the C library lacks these, nothing calls them. */
@@ -172,30 +172,30 @@ void dallocx(void *block, size_t flags, size_t unused)
 	free_by(next.dallocx, "dallocx", block, flags, unused);
 }
 
-EXPORT void *calloc(size_t count, size_t size)
+EXPORT void *calloc(size_t nmemb, size_t size)
 {
-	uint64_t mean = enter(count * size);
+	uint64_t mean = enter(nmemb * size);
 
-	return leave(next.calloc(count, size), count * size, mean);
+	return leave(next.calloc(nmemb, size), nmemb * size, mean);
 }
 
-EXPORT void *realloc(void *old, size_t size)
+EXPORT void *realloc(void *ptr, size_t size)
 {
-	bool was_sampled = !likely(!sampler_may_know(old)) && sampler_release(old, LIBRARY_MOVING);
+	bool was_sampled = !likely(!sampler_may_know(ptr)) && sampler_release(ptr, LIBRARY_MOVING);
 	uint64_t mean = enter(size);
-	void *block = next.realloc(old, size);
+	void *block = next.realloc(ptr, size);
 
 	if (was_sampled && !block && size)
-		sampler_not_moved(old);
+		sampler_not_moved(ptr);
 	return leave(block, size, mean);
 }
 
-EXPORT void *reallocarray(void *old, size_t count, size_t size)
+EXPORT void *reallocarray(void *ptr, size_t nmemb, size_t size)
 {
 	size_t total;
 
-	if (!__builtin_mul_overflow(count, size, &total))
-		return realloc(old, total);
+	if (!__builtin_mul_overflow(nmemb, size, &total))
+		return realloc(ptr, total);
 	errno = ENOMEM;
 	return NULL;
 }
@@ -228,11 +228,11 @@ EXPORT void *pvalloc(size_t size)
 	return leave(next.pvalloc ? next.pvalloc(size) : NULL, size, mean);
 }
 
-EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
+EXPORT int posix_memalign(void **memptr, size_t alignment, size_t size)
 {
 	uint64_t mean = enter(size);
-	int code = next.posix_memalign(block, alignment, size);
+	int code = next.posix_memalign(memptr, alignment, size);
 
-	leave(code == 0 ? *block : NULL, size, mean);
+	leave(code == 0 ? *memptr : NULL, size, mean);
 	return code;
 }

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from heap_figures import LIBRARY
 
 CHECKOUT = harness.HERE.parents[1]
 
@@ -12,7 +13,8 @@ CHECKOUT = harness.HERE.parents[1]
 def make(target, destdir):
     """Takes the binary as it is, so that root builds nothing in someone's checkout."""
     subprocess.run(["make", "-C", CHECKOUT, target, f"DESTDIR={destdir}", "PREFIX=/opt/smolder",
-                    f"BUILD={harness.BINARY.parent}", f"--old-file={harness.BINARY}"],
+                    f"BUILD={harness.BINARY.parent}", f"--old-file={harness.BINARY}",
+                    f"--old-file={LIBRARY}"],
                    env=harness.clean_environment() | {"MAKEFLAGS": ""}, check=True)
 
 
@@ -27,7 +29,8 @@ def destdir(tmp_path):
 
 
 def test_install_and_uninstall_honour_destdir_and_prefix(destdir):
-    assert files_in(destdir) == [Path("opt/smolder/bin/smolder")]
+    assert sorted(files_in(destdir)) == [Path("opt/smolder/bin/smolder"),
+                                         Path("opt/smolder/lib/smolder/libsmolder-heap.so")]
     make("uninstall", destdir)
     assert files_in(destdir) == []
 
@@ -42,3 +45,6 @@ def test_installed_binary_profiles_without_the_checkout(destdir, smolder, build,
     smolder.binary.chmod(0o755)
     capture = smolder.capture("--frequency=999", "--", build("chain"), 200)
     assert capture.profile.total("samples", leaf="inner", within="main") > 50
+    capture = smolder.capture("--heap-mode=preload", "--heap-sample-bytes=1", "--", build("life"),
+                              "exit", kinds=["memory"])
+    assert capture.profile.total("inuse_space", leaf="leak") == 5000

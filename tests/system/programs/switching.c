@@ -22,7 +22,7 @@ FRAME void *malloc(size_t size)
 	return pool + used - ((size + 15) & ~15ul);
 }
 
-FRAME void free(void *block)
+FRAME void free(void *ptr)
 {
 }
 
