@@ -12,9 +12,10 @@
 #include "base/log.h"
 #include "profile/format.h"
 #include "profile/labels.h"
+#include "uploader/protocol.h"
 
 #define CONFIG_DEFAULT_FILE "/etc/smolder/smolder.conf"
-#define CONFIG_MAX_SETTINGS 64
+#define CONFIG_MAX_SETTINGS 96
 
 enum config_action {
 	CONFIG_RUN,
@@ -50,10 +51,6 @@ enum config_heap_mode {
 enum config_heap_snapshot {
 	CONFIG_SNAPSHOT_LAST,
 	CONFIG_SNAPSHOT_PEAK,
-};
-
-enum config_protocol {
-	CONFIG_PROTOCOL_PYROSCOPE,
 };
 
 enum config_source {
@@ -97,7 +94,8 @@ struct config {
 	bool as_root;
 
 	char *url;
-	enum config_protocol protocol;
+	enum protocol_id protocol;
+	struct http_options http;
 	uint64_t interval_ns;
 	struct labels labels;
 	char *state_dir;

@@ -28,7 +28,7 @@
 #define DURATION(member, low, high) \
 	RANGE(SETTING_DURATION, member, low, high), .placeholder = "TIME"
 
-static const char *const protocols[] = { [CONFIG_PROTOCOL_PYROSCOPE] = "pyroscope", NULL };
+static const char *const protocols[] = { [PROTOCOL_PYROSCOPE] = "pyroscope", NULL };
 static const char *const unwinders[] = { [CONFIG_UNWINDER_AUTO] = "auto",
 					 [CONFIG_UNWINDER_COPY] = "copy",
 					 [CONFIG_UNWINDER_FP] = "fp",

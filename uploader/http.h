@@ -1,5 +1,5 @@
 /*
- * Several POSTs at once to one URL, on kept connections, for one thread at a time. Redirects are
+ * Several POSTs at once to one server, on kept connections, for one thread at a time. Redirects are
  * not followed, so credentials go to no other host.
  */
 #pragma once
@@ -7,16 +7,44 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/vec.h"
+#include "uploader/http_options.h"
 
 #define HTTP_TIMEOUT_MS 15000
 
 struct http;
 
+struct http_request {
+	char *query;		    /* without its '?', or NULL */
+	const char *const *headers; /* static, with a NULL at the end */
+	struct bytes body;
+};
+
+/* Why no reply came. */
+enum http_failure {
+	HTTP_FAILED_NETWORK,
+	HTTP_FAILED_TIMEOUT,
+	HTTP_FAILED_TLS,
+	HTTP_FAILED_PROXY,
+	HTTP_FAILED_CREDENTIALS, /* their file could not be read, so nothing was sent */
+};
+
 struct http_reply {
 	void *tag;
-	long status;	/* 0 if no whole reply came */
-	char text[256]; /* the start of the body, or why no reply came */
+	long status;		   /* 0 if no whole reply came */
+	enum http_failure failure; /* only then */
+	uint64_t retry_after_ns;   /* what Retry-After asks for, at most a day; 0 without one */
+	size_t text_len;
+	char text[512]; /* the start of the body, or why no reply came, with secrets starred out */
 };
+
+/*
+ * Requests go to @path under @url, unless @url ends with it already. @options is copied, and may be
+ * NULL. Fails if a file that it names cannot be read. Those files are read again as they change.
+ */
+MUST_CHECK int http_open(const char *url, const char *path, const struct http_options *options,
+			 struct http **out, struct error *err);
+/* The bytes of @request's body must stay as they are until the reply, which carries @tag. */
+void http_send(struct http *http, const struct http_request *request, void *tag);
 
 /* @headers ends with NULL. */
 MUST_CHECK int http_new(const char *url, const char *const *headers, struct http **out,
