@@ -196,6 +196,17 @@ static int check_heap_mode(const struct config *config, struct error *err)
 	return 0;
 }
 
+static int check_label_count(const struct config *config, struct error *err)
+{
+	size_t most = protocol_max_labels(protocol_get(config->protocol));
+
+	if (config->labels.len - !!labels_get(&config->labels, PROFILE_LABEL_SERVICE) > most)
+		return error_msg(err, -EINVAL,
+				 "this protocol has no room for so many labels; give at most %zu",
+				 most);
+	return 0;
+}
+
 int config_load(struct config *config, char **argv, char **envp, struct error *err)
 {
 	AUTO(assignments) struct assignments flags = { 0 };
@@ -223,7 +234,9 @@ int config_load(struct config *config, char **argv, char **envp, struct error *e
 		return blame(config, settings_find("heap-mode"), err);
 	if (check_sample_type(config, err) < 0)
 		return blame(config, settings_find("sample-type"), err);
-	return 0;
+	if (check_label_count(config, err) < 0)
+		return blame(config, settings_find("label"), err);
+	return http_options_check(&config->http, config->url, err);
 }
 
 void config_fini(struct config *config)

@@ -28,7 +28,11 @@
 #define DURATION(member, low, high) \
 	RANGE(SETTING_DURATION, member, low, high), .placeholder = "TIME"
 
-static const char *const protocols[] = { [PROTOCOL_PYROSCOPE] = "pyroscope", NULL };
+static const char *const protocols[] = { [PROTOCOL_PYROSCOPE] = "pyroscope",
+					 [PROTOCOL_INGEST] = "ingest",
+					 [PROTOCOL_OTLP] = "otlp",
+					 [PROTOCOL_PARCA] = "parca",
+					 NULL };
 static const char *const unwinders[] = { [CONFIG_UNWINDER_AUTO] = "auto",
 					 [CONFIG_UNWINDER_COPY] = "copy",
 					 [CONFIG_UNWINDER_FP] = "fp",
@@ -120,6 +124,29 @@ const struct setting settings[] = {
 	  .scope = SETTING_DAEMON_ONLY, .preset = "1d",
 	  .help = "How long profiles are kept" },
 
+	{ .heading = "Reaching the server",
+	  .name = "tls-ca-file", TEXT(http.ca_file, "FILE"),
+	  .help = "The certificate authorities to trust, in PEM, in place of the system's" },
+	{ .name = "tls-cert-file", TEXT(http.cert_file, "FILE"),
+	  .help = "A client certificate, in PEM" },
+	{ .name = "tls-key-file", TEXT(http.key_file, "FILE"),
+	  .help = "Its key, unless that is in the same file" },
+	{ .name = "basic-user", TEXT(http.user, "NAME"),
+	  .help = "The user for basic authentication" },
+	{ .name = "basic-password-file", TEXT(http.password_file, "FILE"),
+	  .help = "Holds that user's password. Read again for each request" },
+	{ .name = "bearer-token-file", TEXT(http.token_file, "FILE"),
+	  .help = "Holds a bearer token. Read again for each request" },
+	{ .name = "tenant", TEXT(http.tenant, "NAME"),
+	  .help = "The tenant, sent as " HTTP_TENANT_HEADER },
+	{ .name = "header", FIELD(SETTING_HEADERS, struct labels, http.headers),
+	  .placeholder = "NAME:VALUE",
+	  .help = "A header for every request. Its value is treated as a secret" },
+	{ .name = "proxy", FIELD(SETTING_URL, char *, http.proxy), .placeholder = "URL",
+	  .help = "The proxy to send through, in place of http_proxy and https_proxy" },
+	{ .name = "no-proxy", TEXT(http.no_proxy, "HOST,..."),
+	  .help = "Hosts and domains to reach directly, or * for all, in place of no_proxy" },
+
 	{ .heading = "Names",
 	  .name = "symbols", CHOICE(symbols, symbol_sources), .preset = "local",
 	  .help = "Name frames on this host, or write addresses and build-ids to resolve later" },
@@ -186,7 +213,8 @@ char *setting_variable(const struct setting *setting)
 bool setting_is_list(const struct setting *setting)
 {
 	return setting->type == SETTING_KINDS || setting->type == SETTING_PIDS ||
-	       setting->type == SETTING_PATHS || setting->type == SETTING_LABELS;
+	       setting->type == SETTING_PATHS || setting->type == SETTING_LABELS ||
+	       setting->type == SETTING_HEADERS;
 }
 
 bool setting_applies(const struct setting *setting, bool oneshot)

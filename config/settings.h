@@ -16,6 +16,7 @@ enum setting_type {
 	SETTING_PIDS,	  /* struct config_pids */
 	SETTING_PATHS,	  /* struct config_paths */
 	SETTING_LABELS,	  /* struct labels */
+	SETTING_HEADERS,  /* struct labels, whose values are never shown */
 };
 
 enum setting_scope {

@@ -283,6 +283,8 @@ int value_parse(const struct setting *setting, struct config *config, const char
 		return parse_text(setting, text, at, err);
 	case SETTING_URL:
 		return parse_text(setting, trimmed, at, err);
+	case SETTING_HEADERS:
+		return http_options_parse_header(trimmed, at, err);
 	default:
 		return parse_list(setting, at, trimmed, err);
 	}
@@ -319,6 +321,7 @@ void value_clear(const struct setting *setting, struct config *config)
 		vec_fini((struct config_paths *)at);
 		break;
 	case SETTING_LABELS:
+	case SETTING_HEADERS:
 		labels_fini(at);
 		break;
 	}
@@ -364,6 +367,8 @@ char *value_format(const struct setting *setting, const struct config *config, s
 		if (index >= labels->len)
 			return NULL;
 		return xasprintf("%s=%s", labels->items[index].key, labels->items[index].value);
+	case SETTING_HEADERS:
+		return index < labels->len ? xasprintf("%s: ***", labels->items[index].key) : NULL;
 	default:
 		return index ? NULL : format_single(setting, at);
 	}

@@ -33,16 +33,27 @@ struct profile *profile_new(enum profile_kind kind)
 	return profile;
 }
 
-void profile_drop_snapshots(struct profile *profile)
+void profile_keep_types(struct profile *profile, size_t first, size_t kept)
 {
-	size_t all = profile->types.len,
-	       kept = MIN(all, profile_kinds[profile->kind].nr_flow_types);
-	size_t count = profile_nr_samples(profile);
+	size_t all = profile->types.len, count = profile_nr_samples(profile);
+	bool keeps_default = false;
 
 	for (size_t i = 0; i < count * kept; i++)
-		profile->values.items[i] = profile->values.items[i / kept * all + i % kept];
+		profile->values.items[i] = profile->values.items[i / kept * all + first + i % kept];
 	profile->values.len = count * kept;
+	for (size_t i = 0; i < kept; i++) {
+		profile->types.items[i] = profile->types.items[first + i];
+		keeps_default |= profile->types.items[i].type == profile->default_type;
+	}
 	profile->types.len = kept;
+	if (!keeps_default)
+		profile->default_type = 0;
+}
+
+void profile_drop_snapshots(struct profile *profile)
+{
+	profile_keep_types(profile, 0,
+			   MIN(profile->types.len, profile_kinds[profile->kind].nr_flow_types));
 }
 
 void profile_free(struct profile *profile)

@@ -108,6 +108,8 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
 /* Repeats, and those past PROFILE_MAX_COMMENTS, are left out. */
 void profile_add_comment(struct profile *profile, const char *text);
 
+/* Leaves only the @kept sample types from index @first, and their values. */
+void profile_keep_types(struct profile *profile, size_t first, size_t kept);
 /* Takes the in-use types, and their values, out of a memory profile. */
 void profile_drop_snapshots(struct profile *profile);
 

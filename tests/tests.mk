@@ -13,9 +13,16 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env -u SUDO_UID -u SUDO_GID PAT
 
 .PHONY: test unit-test guest-kernels format
 
-test: all $(BUILD)/unit-tests $(BUILD)/inject-rounds guest-kernels $(if $(filter tests tests/ tests/fuzz%,$(TESTS)),fuzz)
+test: all $(BUILD)/unit-tests $(BUILD)/inject-rounds guest-kernels $(BUILD)/python/ok \
+      $(if $(filter tests tests/ tests/fuzz%,$(TESTS)),fuzz)
 	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest $(PYTEST_FLAGS) $(TESTS)
+
+$(BUILD)/python/ok: tests/requirements.txt
+	$(call say,PIP,$<)
+	$(Q)$(PYTHON) -m pip install --quiet --disable-pip-version-check \
+		--no-deps --upgrade --target $(@D) -r $<
+	@touch $@
 
 guest-kernels:
 	$(Q)tests/guest/fetch-kernel $(BUILD)/guest $(GUEST_KERNELS)

@@ -34,7 +34,7 @@ struct http_reply {
 	enum http_failure failure; /* only then */
 	uint64_t retry_after_ns;   /* what Retry-After asks for, at most a day; 0 without one */
 	size_t text_len;
-	char text[512]; /* the start of the body, or why no reply came, with secrets starred out */
+	char text[4096]; /* the start of the body, or why no reply came, with secrets starred out */
 };
 
 /*

@@ -10,7 +10,7 @@
 	X(global_init) X(slist_append) X(slist_free_all) \
 	X(easy_init) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) \
 	X(multi_init) X(multi_add_handle) X(multi_remove_handle) X(multi_perform) \
-	X(multi_poll) X(multi_info_read) X(multi_cleanup)
+	X(multi_setopt) X(multi_poll) X(multi_info_read) X(multi_cleanup)
 /* clang-format on */
 
 struct libcurl {

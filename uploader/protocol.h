@@ -49,14 +49,16 @@ struct protocol_requests {
 struct protocol_wire;
 
 struct protocol {
-	const char *server; /* "a Pyroscope server", for messages */
-	const char *path;   /* for http_open() */
+	const char *server;	       /* "a Pyroscope server", for messages */
+	const char *path;	       /* for http_open() */
 	struct protocol_limits limits; /* what a server with default settings takes */
 	uint64_t max_age_ns; /* such a server refuses what started longer ago; 0 for no limit */
 	const struct protocol_wire *wire;
 };
 
 const struct protocol *protocol_get(enum protocol_id id);
+/* Besides service_name. */
+size_t protocol_max_labels(const struct protocol *protocol);
 
 /*
  * Appends to @out one request for each service in @profile, or several where one would be over

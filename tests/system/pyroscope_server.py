@@ -10,6 +10,7 @@ or misread, and whatever pprof_file refuses. The rate limit over time is not mod
 """
 import json
 import re
+import ssl
 import threading
 import time
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ PushRequest = message_class("push.v1", "PushRequest", {
 
 PUSH_PATH = "/push.v1.PusherService/Push"
 SECOND = 10**9
+PROBE_SERVICE = "smolder-probe"
 CONNECT_CODES = {400: "invalid_argument", 401: "unauthenticated", 403: "permission_denied",
                  404: "not_found", 429: "resource_exhausted", 503: "unavailable"}
 # The types under which Grafana looks for each __name__, and their period type.
@@ -48,56 +50,49 @@ class Push:
 
 
 class Refusal(Exception):
-    def __init__(self, status, message):
+    def __init__(self, status, message, headers=None):
         super().__init__(status, message)
-        self.status, self.message = status, message
+        self.status, self.message, self.headers = status, message, headers or {}
 
 
-def _require(condition, message, status=400):
+def require(condition, message, status=400):
     if not condition:
         raise Refusal(status, message)
 
 
-def _check_headers(path, headers):
-    _require(path == PUSH_PATH, f"no such path: {path}", 404)
-    _require(headers.get("content-type") == "application/proto", "wrong content type", 415)
-    _require("content-encoding" not in headers, "the body is compressed twice", 501)
-    _require(headers.get("connect-protocol-version", "1") == "1", "wrong protocol version")
-
-
-def _checked_labels(pairs):
-    labels = {pair.name: pair.value for pair in pairs}
-    _require(len(labels) == len(pairs), "duplicate label name")
-    _require(len(labels) <= 30, f"{len(labels)} labels")
-    _require(labels.get("__name__"), "no __name__")
-    _require(labels.get("service_name"), "no service_name")
-    _require(labels.get("__delta__") == "false", "__delta__ is not false")
+def checked_labels(pairs):
+    labels = dict(pairs)
+    require(len(labels) == len(pairs), "duplicate label name")
+    require(len(labels) <= 30, f"{len(labels)} labels")
+    require(labels.get("__name__"), "no __name__")
+    require(labels.get("service_name"), "no service_name")
+    require(labels.get("__delta__") == "false", "__delta__ is not false")
     for name, value in labels.items():
-        _require(re.fullmatch(r"[a-zA-Z_]\w{0,1023}", name, re.ASCII), f"bad label name {name!r}")
-        _require(name in ("__name__", "__delta__") or name[:2] != "__", f"{name} is reserved")
-        _require(name not in ("pid", "comm", "thread_name"), f"{name} multiplies series")
-        _require(0 < len(value.encode()) <= 2048, f"empty or overlong value for {name}")
+        require(re.fullmatch(r"[a-zA-Z_]\w{0,1023}", name, re.ASCII), f"bad label name {name!r}")
+        require(name in ("__name__", "__delta__") or name[:2] != "__", f"{name} is reserved")
+        require(name not in ("pid", "comm", "thread_name"), f"{name} multiplies series")
+        require(0 < len(value.encode()) <= 2048, f"empty or overlong value for {name}")
     return labels
 
 
-def _checked_profile(data, name):
+def checked_profile(data, name):
     try:
         profile = pprof_file.parse(data)
     except pprof_file.BadProfile as error:
         raise Refusal(500 if isinstance(error, pprof_file.Undecodable) else 400, str(error))
     age = time.time_ns() - profile.time_nanos
-    _require(-600 * SECOND <= age <= 3600 * SECOND, "time_nanos is outside the ingestion window")
-    _require(profile.uncompressed_size <= 4 << 20, "the profile is over 4 MiB")
-    _require(profile.uncompressed_size <= 2 << 20, "the profile is over the burst size", 429)
-    _require(0 < len(profile.samples) <= 16000, f"{len(profile.samples)} samples")
-    _require(all(len(text.encode()) <= 65535 for text in profile.strings), "overlong string")
-    _require(profile.period > 0, "no period")
+    require(-600 * SECOND <= age <= 3600 * SECOND, "time_nanos is outside the ingestion window")
+    require(profile.uncompressed_size <= 4 << 20, "the profile is over 4 MiB")
+    require(profile.uncompressed_size <= 2 << 20, "the profile is over the burst size", 429)
+    require(len(profile.samples) <= 16000, f"{len(profile.samples)} samples")
+    require(all(len(text.encode()) <= 65535 for text in profile.strings), "overlong string")
+    require(profile.period > 0, "no period")
     types, period_type = KNOWN_TYPES.get(name, (profile.sample_types, profile.period_type))
-    _require(profile.sample_types.items() <= types.items() and profile.period_type == period_type,
-             f"wrong sample or period types for {name}")
+    require(profile.sample_types.items() <= types.items() and profile.period_type == period_type,
+            f"wrong sample or period types for {name}")
     for sample in profile.samples:
-        _require(not sample.labels, f"labels on a sample: {sample.labels}")
-        _require(len(sample.frames) <= 1000, "a stack is deeper than 1000")
+        require(not sample.labels, f"labels on a sample: {sample.labels}")
+        require(len(sample.frames) <= 1000, "a stack is deeper than 1000")
     return profile
 
 
@@ -113,45 +108,62 @@ class _Handler(BaseHTTPRequestHandler):
             if len(body) < length or not self.server.owner.handle(self.path, headers, body):
                 self.close_connection = True
                 return
-            self._reply(200, "application/proto", b"")
+            self._reply(200, *self.server.owner.SUCCESS)
         except Refusal as refusal:
             error = {"code": CONNECT_CODES.get(refusal.status, "unknown"),
                      "message": refusal.message}
-            self._reply(refusal.status, "application/json", json.dumps(error).encode())
+            self._reply(refusal.status, "application/json", json.dumps(error).encode(),
+                        refusal.headers)
 
-    def _reply(self, status, content_type, body):
+    def _reply(self, status, content_type, body, headers=None):
         self.send_response(status)
-        if status // 100 == 3:
-            self.send_header("Location", "/elsewhere")
+        redirect = {"Location": "/elsewhere"} if status // 100 == 3 else {}
+        for name, value in (redirect | (headers or {})).items():
+            self.send_header(name, value)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
 
     def handle(self):
+        self.server.owner.connections += 1
         try:
             super().handle()
-        except ConnectionError:
-            pass  # the agent may be killed at any moment
+        except (ConnectionError, ssl.SSLError):
+            pass  # the agent may be killed at any moment, or have the wrong certificate
 
     def log_message(self, *args):
         pass
 
 
+class _Listener(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
 class PyroscopeServer:
     """Records `accepted` (Push), `refused` (Refusal, for broken rules only) and `requests`, the
-    path of every request that arrived."""
+    path of every request that arrived. `probes` are the pushes that only tried the connection.
 
-    def __init__(self, port=0):
+    A test may set `authorization` to the header that it requires, and lower `max_samples`."""
+
+    SUCCESS = "application/proto", b""
+
+    def __init__(self, port=0, tls=None):
+        self.probes, self.connections = [], 0
+        self.authorization, self.max_samples = None, 16000
+        self._failure_headers = None
         self.accepted, self.refused, self.requests = [], [], []
         self._by_series_and_time = {}
         self._changed = threading.Condition()
         self._hanging = False
         self._failure_status, self._failures_left = None, 0
-        self._http = ThreadingHTTPServer(("127.0.0.1", port), _Handler)
+        self._http = _Listener(("127.0.0.1", port), _Handler)
         self._http.owner = self
         self.port = self._http.server_address[1]
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        if tls:
+            self._http.socket = tls.wrap_socket(self._http.socket, server_side=True,
+                                                do_handshake_on_connect=False)
         threading.Thread(target=self._http.serve_forever, args=(0.05,), daemon=True).start()
 
     def __enter__(self):
@@ -170,8 +182,9 @@ class PyroscopeServer:
         with self._changed:
             self._hanging = True
 
-    def fail(self, status, times=float("inf")):
+    def fail(self, status, times=float("inf"), headers=None):
         with self._changed:
+            self._failure_headers = headers
             self._failure_status, self._failures_left = status, times
 
     def recover(self):
@@ -202,31 +215,49 @@ class PyroscopeServer:
                 return False
             if self._failures_left:
                 self._failures_left -= 1
-                raise Refusal(self._failure_status, "the test asked for this")
+                raise Refusal(self._failure_status, "the test asked for this",
+                              self._failure_headers)
+            given = headers.get("authorization")
+            # Some gateways do quote what they were given.
+            require(self.authorization in (None, given), f"who is {given}?", 401)
             try:
-                _check_headers(path, headers)
+                self._check_headers(path, headers)
                 self._ingest(headers, body)
             except Refusal as refusal:
                 self.refused.append(refusal)
                 raise
         return True
 
+    def _check_headers(self, path, headers):
+        require(path == PUSH_PATH, f"no such path: {path}", 404)
+        require(headers.get("content-type") == "application/proto", "wrong content type", 415)
+        require("content-encoding" not in headers, "the body is compressed twice", 501)
+        require(headers.get("connect-protocol-version", "1") == "1", "wrong protocol version")
+
     def _ingest(self, headers, body):
         try:
             request = PushRequest.FromString(body)
         except (DecodeError, UnicodeDecodeError) as error:
             raise Refusal(400, f"not a PushRequest: {error}")
-        _require(request.series and all(each.samples for each in request.series), "no profiles")
+        require(request.series and all(each.samples for each in request.series), "no profiles")
         for series in request.series:
-            labels = _checked_labels(series.labels)
+            labels = checked_labels([(each.name, each.value) for each in series.labels])
             for sample in series.samples:
-                profile = _checked_profile(sample.raw_profile, labels["__name__"])
+                profile = checked_profile(sample.raw_profile, labels["__name__"])
                 self._keep(Push(labels, profile, headers, sample.raw_profile))
 
     def _keep(self, push):
         """The real server keeps one profile for a series and millisecond, so a resend is merged."""
-        key = frozenset(push.labels.items()), push.profile.time_nanos // 10**6
+        count = len(push.profile.samples)
+        if push.labels["service_name"] == PROBE_SERVICE and not count:
+            self.probes.append(push)
+            return
+        require(count, "no samples")
+        require(count <= self.max_samples, "the profile exceeds the samples count limit "
+                f"(max_profile_stacktrace_samples, actual: {count}, limit: {self.max_samples})")
+        key = (frozenset(push.labels.items()), tuple(push.profile.sample_types),
+               push.profile.time_nanos // 10**6)
         kept = self._by_series_and_time.setdefault(key, push)
-        _require(kept.raw_profile == push.raw_profile, "two profiles with one series and time")
+        require(kept.raw_profile == push.raw_profile, "two profiles with one series and time")
         if kept is push:
             self.accepted.append(push)

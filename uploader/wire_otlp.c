@@ -1,0 +1,248 @@
+/*
+ * OTLP profiles over HTTP. Each table of the dictionary starts with an empty entry, so the ids of a
+ * normal profile's mappings, functions and locations are their indexes there.
+ */
+#include "uploader/wire.h"
+
+#include "profile/gzip.h"
+#include "uploader/otlp.pb-c.h"
+
+static const char *const headers[] = { "Content-Type: application/x-protobuf",
+				       "Content-Encoding: gzip", NULL };
+
+/* The message tree lives in the arena, and borrows from the interners and the profile. */
+struct builder {
+	const struct profile *profile;
+	struct arena arena;
+	struct interner strings, stacks, build_ids;
+};
+
+static void cleanup_builder(struct builder *b)
+{
+	arena_fini(&b->arena);
+	interner_fini(&b->strings);
+	interner_fini(&b->stacks);
+	interner_fini(&b->build_ids);
+}
+
+static void *new_message(struct builder *b, const ProtobufCMessageDescriptor *descriptor)
+{
+	void *message = arena_alloc(&b->arena, descriptor->sizeof_message);
+
+	protobuf_c_message_init(descriptor, message);
+	return message;
+}
+
+static void *new_messages(struct builder *b, const ProtobufCMessageDescriptor *descriptor,
+			  size_t count)
+{
+	void **list = arena_alloc(&b->arena, count * sizeof(*list));
+
+	for (size_t i = 0; i < count; i++)
+		list[i] = new_message(b, descriptor);
+	return list;
+}
+
+#define NEW(b, type) new_message(b, &otlp__##type##__descriptor)
+/* Gives the repeated @field of @message @count empty entries. */
+#define FILL(b, message, field, type, count) \
+	((message)->n_##field = (count),     \
+	 (message)->field = new_messages(b, &otlp__##type##__descriptor, (message)->n_##field))
+
+static int32_t add_text(struct builder *b, const char *text)
+{
+	return (int32_t)interner_add_str(&b->strings, text);
+}
+
+static int32_t add_string(struct builder *b, uint32_t id)
+{
+	return add_text(b, profile_string(b->profile, id));
+}
+
+static Otlp__AnyValue *build_value(struct builder *b, const char *text)
+{
+	Otlp__AnyValue *out = NEW(b, any_value);
+
+	out->string_value = (char *)text;
+	return out;
+}
+
+static Otlp__ValueType *build_type(struct builder *b, struct profile_type type)
+{
+	Otlp__ValueType *out = NEW(b, value_type);
+
+	out->type = add_string(b, type.type);
+	out->unit = add_string(b, type.unit);
+	return out;
+}
+
+static void build_profile(struct builder *b, size_t type, Otlp__Profile *out)
+{
+	const struct profile *profile = b->profile;
+
+	out->sample_type = build_type(b, profile->types.items[type]);
+	out->time_unix_nano = profile->time_ns;
+	out->duration_nano = profile->duration_ns;
+	out->period_type = build_type(b, profile->period_type);
+	out->period = profile->period;
+	out->samples = arena_alloc(&b->arena, (profile_nr_samples(profile) + 1) * sizeof(void *));
+	for (size_t i = 0; i < profile_nr_samples(profile); i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+
+		if (!sample.values[type])
+			continue;
+
+		Otlp__Sample *message = NEW(b, sample);
+
+		message->stack = (int32_t)interner_add(&b->stacks, sample.locations,
+						       sample.nr_locations * sizeof(uint32_t));
+		message->n_values = 1;
+		message->values = (int64_t *)&sample.values[type];
+		out->samples[out->n_samples++] = message;
+	}
+}
+
+static void build_scope(struct builder *b, Otlp__ScopeProfiles *out)
+{
+	/* CPU time goes as a count and a period: only so does Pyroscope file it as process_cpu. */
+	size_t nr_types = b->profile->kind == PROFILE_CPU ? 1 : b->profile->types.len;
+
+	out->scope = NEW(b, scope);
+	out->scope->name = (char *)"smolder";
+	out->scope->version = (char *)SMOLDER_VERSION;
+	out->profiles = new_messages(b, &otlp__profile__descriptor, nr_types);
+	for (size_t type = 0; type < nr_types; type++)
+		if (profile_total(b->profile, type) || !profile_nr_samples(b->profile))
+			build_profile(b, type, out->profiles[out->n_profiles++]);
+}
+
+static Otlp__Resource *build_resource(struct builder *b, const struct labels *labels)
+{
+	Otlp__Resource *out = NEW(b, resource);
+
+	FILL(b, out, attributes, key_value, labels->len);
+	for (size_t i = 0; i < labels->len; i++) {
+		char *key = labels->items[i].key;
+
+		out->attributes[i]->key =
+			strcmp(key, PROFILE_LABEL_SERVICE) == 0 ? (char *)"service.name" : key;
+		out->attributes[i]->value = build_value(b, labels->items[i].value);
+	}
+	return out;
+}
+
+static void build_mapping(struct builder *b, uint32_t id, Otlp__Mapping *out)
+{
+	const struct profile_mapping *mapping = profile_mapping(b->profile, id);
+	const char *build_id = profile_string(b->profile, mapping->build_id);
+	int32_t attribute = (int32_t)interner_add_str(&b->build_ids, build_id);
+
+	out->memory_start = mapping->start;
+	out->memory_limit = mapping->limit;
+	out->file_offset = mapping->file_off;
+	out->filename = add_string(b, mapping->filename);
+	out->n_attributes = attribute != 0;
+	out->attributes = arena_dup(&b->arena, &attribute, sizeof(attribute));
+}
+
+static void build_location(struct builder *b, uint32_t id, Otlp__Location *out)
+{
+	const struct profile_location *location = profile_location(b->profile, id);
+
+	out->mapping = (int32_t)location->mapping;
+	out->address = location->address;
+	FILL(b, out, lines, line, location->nr_lines);
+	for (size_t i = 0; i < location->nr_lines; i++) {
+		out->lines[i]->function = (int32_t)location->lines[i].function;
+		out->lines[i]->line = location->lines[i].line;
+	}
+}
+
+static void build_function(struct builder *b, uint32_t id, Otlp__Function *out)
+{
+	const struct profile_function *function = profile_function(b->profile, id);
+
+	out->name = add_string(b, function->name);
+	out->system_name = add_string(b, function->system_name);
+	out->filename = add_string(b, function->filename);
+	out->start_line = function->start_line;
+}
+
+static void build_code_tables(struct builder *b, Otlp__Dictionary *out)
+{
+	FILL(b, out, mappings, mapping, interner_count(&b->profile->mappings) + 1);
+	for (uint32_t id = 1; id < out->n_mappings; id++)
+		build_mapping(b, id, out->mappings[id]);
+	FILL(b, out, locations, location, interner_count(&b->profile->locations) + 1);
+	for (uint32_t id = 1; id < out->n_locations; id++)
+		build_location(b, id, out->locations[id]);
+	FILL(b, out, functions, function, interner_count(&b->profile->functions) + 1);
+	for (uint32_t id = 1; id < out->n_functions; id++)
+		build_function(b, id, out->functions[id]);
+}
+
+/* After everything that adds to the interners. */
+static void build_interned_tables(struct builder *b, Otlp__Dictionary *out)
+{
+	static uint8_t zeroes[16];
+
+	FILL(b, out, links, link, 1);
+	out->links[0]->trace_id = (ProtobufCBinaryData){ 16, zeroes };
+	out->links[0]->span_id = (ProtobufCBinaryData){ 8, zeroes };
+	FILL(b, out, attributes, attribute, interner_count(&b->build_ids));
+	for (uint32_t i = 1; i < out->n_attributes; i++) {
+		out->attributes[i]->key = add_text(b, "process.executable.build_id.gnu");
+		out->attributes[i]->value = build_value(b, interner_get(&b->build_ids, i));
+	}
+	FILL(b, out, stacks, stack, interner_count(&b->stacks));
+	for (uint32_t i = 1; i < out->n_stacks; i++) {
+		out->stacks[i]->n_locations = interner_len(&b->stacks, i) / sizeof(int32_t);
+		out->stacks[i]->locations = (int32_t *)interner_get(&b->stacks, i);
+	}
+	out->n_strings = interner_count(&b->strings);
+	out->strings = arena_alloc(&b->arena, out->n_strings * sizeof(*out->strings));
+	for (uint32_t i = 0; i < out->n_strings; i++)
+		out->strings[i] = (char *)interner_get(&b->strings, i);
+}
+
+static struct http_request pack(const struct wire_piece *piece)
+{
+	AUTO(builder) struct builder b = { .profile = piece->profile };
+	struct http_request request = { .headers = headers };
+	Otlp__Request *root = NEW(&b, request);
+
+	interner_add_str(&b.strings, "");
+	interner_add_str(&b.stacks, "");
+	interner_add_str(&b.build_ids, "");
+	FILL(&b, root, resource_profiles, resource_profiles, 1);
+	root->resource_profiles[0]->resource = build_resource(&b, piece->labels);
+	FILL(&b, root->resource_profiles[0], scope_profiles, scope_profiles, 1);
+	build_scope(&b, root->resource_profiles[0]->scope_profiles[0]);
+	root->dictionary = NEW(&b, dictionary);
+	build_code_tables(&b, root->dictionary);
+	build_interned_tables(&b, root->dictionary);
+
+	uint8_t *plain = arena_alloc(&b.arena, otlp__request__get_packed_size(root));
+
+	gzip_compress(plain, otlp__request__pack(root, plain), &request.body);
+	return request;
+}
+
+/* A partial success must not be sent again. With nothing rejected, it is only a warning. */
+static bool is_rejection(const struct http_reply *reply)
+{
+	Otlp__Response *response =
+		otlp__response__unpack(NULL, reply->text_len, (const uint8_t *)reply->text);
+
+	if (!response)
+		return false;
+
+	bool rejected = response->partial_success && response->partial_success->rejected_profiles;
+
+	otlp__response__free_unpacked(response, NULL);
+	return rejected;
+}
+
+const struct protocol_wire wire_otlp = { .label_rules = { .max_labels = SIZE_MAX },
+					 .pack = pack,
+					 .is_rejection = is_rejection };
