@@ -65,11 +65,7 @@ static void deliver_ready_windows(struct daemon *daemon)
 static int start(struct daemon *daemon, const struct config *config, const struct targets *targets,
 		 struct error *err)
 {
-	struct delivery_options options = { .url = config->url,
-					    .labels = &config->labels,
-					    .state_dir = config->state_dir,
-					    .store_bytes = config->store_bytes,
-					    .store_age_ns = config->store_age_ns };
+	struct delivery_options options = delivery_options_of(config);
 
 	if (recorder_new(config, targets, 0, &daemon->recorder, err) < 0 ||
 	    delivery_start(&options, &daemon->delivery, err) < 0 ||

@@ -6,34 +6,44 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
+#include "agent/outbox.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "store/store.h"
-#include "uploader/uploader.h"
 
 #define MAX_QUEUED 8
 #define REMINDER_NS (60 * NS_PER_SEC)
 /* The thread stops this long before the deadline, to leave time for cleaning up. */
 #define STOP_MARGIN_NS (100 * NS_PER_MS)
+/* How long new settings wait for the replies to requests that were sent under the old ones. */
+#define DRAIN_NS (2 * NS_PER_SEC)
 #define NO_DEADLINE UINT64_MAX
+
+/* Settings on their way to the thread. */
+struct change {
+	struct uploader *uploader; /* NULL without a URL */
+	struct store_limits limits;
+	struct outbox_pace pace;
+};
 
 struct delivery {
 	pthread_t thread;
 	int wake_fd;
-	struct labels labels; /* constant */
+	struct labels labels; /* the submitting thread's alone */
 
 	/* The thread's alone. */
-	struct store *store;
+	struct outbox outbox;
 	struct uploader *uploader; /* NULL without a URL */
-	uint64_t warned_ns;	   /* when the present outage was last logged, or 0 */
+	struct uploader *next;	   /* takes over once that has drained, or at next_due_ns */
+	uint64_t next_due_ns;
+	uint64_t warned_ns; /* when the present outage was last logged, or 0 */
 
 	pthread_mutex_t lock; /* for the rest; never held across I/O */
 	struct window queue[MAX_QUEUED];
 	size_t nr_queued;
+	struct change *change;
 	uint64_t deadline_ns;
 	struct delivery_stats stats;
-	struct store_stats store_stats;
 };
 
 static void bump(struct delivery *d, uint64_t *counter)
@@ -43,10 +53,39 @@ static void bump(struct delivery *d, uint64_t *counter)
 	pthread_mutex_unlock(&d->lock);
 }
 
-static void publish_store_stats(struct delivery *d)
+static void publish_levels(struct delivery *d)
 {
+	struct store_stats store = store_get_stats(d->outbox.store);
+	struct uploader_load load =
+		d->uploader ? uploader_get_load(d->uploader) : (struct uploader_load){ 0 };
+
 	pthread_mutex_lock(&d->lock);
-	d->store_stats = store_get_stats(d->store);
+	d->stats.windows_unsent = store.unsent;
+	d->stats.windows_given_up = d->outbox.nr_given_up + store.evicted_unsent;
+	d->stats.requests_pending = load.requests;
+	d->stats.requests_active = load.under_way;
+	d->stats.store_bytes = store.bytes;
+	d->stats.spool_bytes = store.unsent_bytes;
+	d->stats.disk_degraded = store.degraded;
+	pthread_mutex_unlock(&d->lock);
+}
+
+static void count_try(struct delivery *d, enum uploader_outcome outcome, const struct error *err)
+{
+	struct delivery_stats *stats = &d->stats;
+
+	pthread_mutex_lock(&d->lock);
+	if (outcome == UPLOADER_ACCEPTED) {
+		stats->profiles_accepted++;
+		stats->last_success_unix_ns = clock_unix_ns();
+	} else if (outcome == UPLOADER_SPLIT) {
+		stats->profiles_split++;
+	} else {
+		++*(outcome == UPLOADER_REFUSED ? &stats->profiles_refused : &stats->retries);
+		stats->last_error_unix_ns = clock_unix_ns();
+		snprintf(stats->last_error, sizeof(stats->last_error), "%.*s",
+			 (int)sizeof(stats->last_error) - 1, err->text);
+	}
 	pthread_mutex_unlock(&d->lock);
 }
 
@@ -54,41 +93,105 @@ static void on_tried(void *ctx, enum uploader_outcome outcome, const struct erro
 {
 	struct delivery *d = ctx;
 
+	count_try(d, outcome, err);
 	if (outcome == UPLOADER_ACCEPTED) {
-		bump(d, &d->stats.profiles_accepted);
 		if (d->warned_ns)
 			log_info("the server is taking profiles again");
 		d->warned_ns = 0;
+	} else if (outcome == UPLOADER_SPLIT) {
+		log_debug("sending a profile again in halves: %s", err->text);
 	} else if (outcome == UPLOADER_REFUSED) {
-		bump(d, &d->stats.profiles_refused);
 		log_warn("a profile was refused and will not be sent again: %s", err->text);
-	} else {
-		bump(d, &d->stats.retries);
-		if (d->warned_ns && clock_mono_ns() - d->warned_ns < REMINDER_NS)
-			return;
+	} else if (!d->warned_ns || clock_mono_ns() - d->warned_ns >= REMINDER_NS) {
 		d->warned_ns = clock_mono_ns();
 		log_warn("keeping profiles to try again: %s", err->text);
 	}
-}
-
-static void settle(struct delivery *d, uint64_t id, uint64_t *counter)
-{
-	struct error err;
-
-	if (store_settle(d->store, id, &err) < 0)
-		log_warn("%s; a restart may send this window again", err.text);
-	publish_store_stats(d);
-	bump(d, counter);
 }
 
 static void on_finished(void *ctx, uint64_t id, bool too_old)
 {
 	struct delivery *d = ctx;
 
-	if (too_old)
-		log_warn("window %" PRIu64 " is now too old for the server; it stays in the store",
-			 id);
-	settle(d, id, too_old ? &d->stats.windows_given_up : &d->stats.windows_sent);
+	outbox_settle(&d->outbox, id, too_old);
+	publish_levels(d);
+	if (!too_old)
+		bump(d, &d->stats.windows_sent);
+}
+
+static void change_free(struct change *change)
+{
+	if (change)
+		uploader_free(change->uploader);
+	free(change);
+}
+DEFINE_AUTO(change)
+
+static int change_new(struct delivery *d, const struct delivery_options *options,
+		      struct change **out, struct error *err)
+{
+	const struct uploader_options server = delivery_uploader_options(options);
+	const struct uploader_hooks hooks = { on_tried, on_finished, d };
+	AUTO(change) struct change *change = xcalloc(1, sizeof(*change));
+
+	change->limits = (struct store_limits){ options->store_bytes, options->store_age_ns };
+	change->pace =
+		outbox_pace_of(outbox_host_id(), options->interval_ns, options->backlog_rate);
+	if (options->url && uploader_new(&server, &hooks, &change->uploader, err) < 0)
+		return error_code(err);
+	*out = TAKE(change);
+	return 0;
+}
+
+static void take_change(struct delivery *d)
+{
+	pthread_mutex_lock(&d->lock);
+	AUTO(change) struct change *change = TAKE(d->change);
+
+	pthread_mutex_unlock(&d->lock);
+	if (!change)
+		return;
+	store_set_limits(d->outbox.store, change->limits);
+	d->outbox.pace = change->pace;
+	d->warned_ns = 0;
+	uploader_free(TAKE(d->next));
+	if (d->uploader && change->uploader) {
+		uploader_drain(d->uploader);
+		d->next = TAKE(change->uploader);
+		d->next_due_ns = clock_mono_ns() + DRAIN_NS;
+	} else {
+		uploader_free(d->uploader);
+		d->uploader = TAKE(change->uploader);
+	}
+}
+
+static void switch_uploader(struct delivery *d)
+{
+	uploader_take_over(d->next, d->uploader);
+	d->uploader = TAKE(d->next);
+}
+
+static void report_disk(const struct error *err, bool sending)
+{
+	log_error("%s; until the disk takes them, windows are %s; free some space there, or choose "
+		  "another --state-dir",
+		  err->text, sending ? "sent from memory, and a restart loses the unsent" : "lost");
+}
+
+static void store_window(struct delivery *d, const struct window *window)
+{
+	bool was_degraded = store_get_stats(d->outbox.store).degraded;
+	struct error err;
+	int code = store_append(d->outbox.store, window, d->uploader, &err);
+
+	if (code < 0)
+		report_disk(&err, d->uploader);
+	else if (was_degraded)
+		log_info("the disk is taking windows again");
+	if (d->uploader)
+		outbox_add_fresh(&d->outbox, d->uploader, clock_mono_ns());
+	publish_levels(d);
+	if (code == 0 || !d->uploader)
+		bump(d, code < 0 ? &d->stats.windows_dropped : &d->stats.windows_stored);
 }
 
 /* The caller holds the lock, and the queue is not empty. */
@@ -105,7 +208,6 @@ static uint64_t store_queued(struct delivery *d)
 {
 	for (;;) {
 		AUTO(window) struct window window = { 0 };
-		struct error err;
 
 		pthread_mutex_lock(&d->lock);
 		uint64_t deadline_ns = d->deadline_ns;
@@ -113,55 +215,38 @@ static uint64_t store_queued(struct delivery *d)
 		if (d->nr_queued)
 			window = dequeue(d);
 		pthread_mutex_unlock(&d->lock);
+		take_change(d);
 		if (!window.profiles.len)
 			return deadline_ns;
-
-		int code = store_append(d->store, &window, d->uploader, &err);
-
-		if (code < 0)
-			log_error("%s; free some space there, or choose another --state-dir",
-				  err.text);
-		publish_store_stats(d);
-		bump(d, code < 0 ? &d->stats.windows_dropped : &d->stats.windows_stored);
+		store_window(d, &window);
 	}
 }
 
-static void start_sending(struct delivery *d, struct store_entry entry)
+static void send_some(struct delivery *d)
 {
-	AUTO(window) struct window window = { 0 };
-	struct error err;
+	if (d->next &&
+	    (!uploader_get_load(d->uploader).under_way || clock_mono_ns() >= d->next_due_ns))
+		switch_uploader(d);
 
-	if (uploader_is_too_old(entry.time_ns)) {
-		on_finished(d, entry.id, true);
-	} else if (store_load(d->store, entry.id, &window, &err) < 0) {
-		log_warn("a stored window cannot be sent: %s", err.text);
-		settle(d, entry.id, &d->stats.windows_given_up);
-	} else {
-		uploader_add(d->uploader, entry.id, &window);
-	}
+	uint64_t due_ns = outbox_feed(&d->outbox, d->uploader, clock_mono_ns());
+
+	publish_levels(d);
+	uploader_run(d->uploader, d->wake_fd, d->next ? MIN(due_ns, d->next_due_ns) : due_ns);
 }
 
-/* Newest first. Settling an entry can remove it, which moves only those that we have passed. */
-static void feed_uploader(struct delivery *d)
+static void send_the_rest(struct delivery *d, uint64_t deadline_ns)
 {
-	uint64_t nr_unsent = store_get_stats(d->store).unsent;
-
-	for (size_t i = store_count(d->store);
-	     i-- > 0 && nr_unsent && uploader_has_room(d->uploader);) {
-		struct store_entry entry = store_entry(d->store, i);
-
-		nr_unsent -= entry.unsent;
-		if (entry.unsent && !uploader_has_window(d->uploader, entry.id))
-			start_sending(d, entry);
-	}
-}
-
-static void send_until(struct delivery *d, uint64_t deadline_ns)
-{
+	if (d->next)
+		switch_uploader(d);
 	uploader_hurry(d->uploader);
-	for (feed_uploader(d); uploader_is_busy(d->uploader) && clock_mono_ns() < deadline_ns;
-	     feed_uploader(d))
+	outbox_hurry(&d->outbox);
+	while (clock_mono_ns() < deadline_ns) {
+		outbox_feed(&d->outbox, d->uploader, clock_mono_ns());
+		if (!uploader_is_busy(d->uploader))
+			break;
 		uploader_run(d->uploader, -1, deadline_ns);
+	}
+	publish_levels(d);
 }
 
 static void *run(void *ctx)
@@ -171,16 +256,14 @@ static void *run(void *ctx)
 	eventfd_t wakes;
 
 	while ((deadline_ns = store_queued(d)) == NO_DEADLINE) {
-		if (d->uploader) {
-			feed_uploader(d);
-			uploader_run(d->uploader, d->wake_fd, NO_DEADLINE);
-		} else {
+		if (d->uploader)
+			send_some(d);
+		else
 			poll(&(struct pollfd){ .fd = d->wake_fd, .events = POLLIN }, 1, -1);
-		}
 		eventfd_read(d->wake_fd, &wakes);
 	}
 	if (d->uploader)
-		send_until(d, deadline_ns);
+		send_the_rest(d, deadline_ns);
 	/* Here, where the deadline covers it: libcurl may wait for a name lookup. */
 	uploader_free(TAKE(d->uploader));
 	return NULL;
@@ -192,7 +275,8 @@ static void delivery_free(struct delivery *d)
 	if (!d)
 		return;
 	uploader_free(d->uploader);
-	store_free(d->store);
+	change_free(d->change);
+	store_free(d->outbox.store);
 	labels_fini(&d->labels);
 	cleanup_fd(&d->wake_fd);
 	free(d);
@@ -219,7 +303,6 @@ int delivery_start(const struct delivery_options *options, struct delivery **out
 {
 	AUTO(delivery) struct delivery *d = xmalloc(sizeof(*d));
 	const struct store_limits limits = { options->store_bytes, options->store_age_ns };
-	const struct uploader_hooks hooks = { on_tried, on_finished, d };
 
 	*d = (struct delivery){ .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 				.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -227,14 +310,19 @@ int delivery_start(const struct delivery_options *options, struct delivery **out
 	if (d->wake_fd < 0)
 		return error_set(err, -errno, "create an eventfd");
 	labels_set_all(&d->labels, options->labels);
-	if (store_open(options->state_dir, limits, &d->store, err) < 0)
+	if (store_open(options->state_dir, limits, &d->outbox.store, err) < 0)
 		return error_remedy(err, "%s",
 				    err->code == -EBUSY ?
 					    "stop it, or choose another --state-dir" :
 					    "choose a writable directory with --state-dir");
-	publish_store_stats(d);
-	if (options->url && uploader_new(options->url, &hooks, &d->uploader, err) < 0)
+	if (store_get_stats(d->outbox.store).degraded)
+		report_disk(err, options->url);
+	if (change_new(d, options, &d->change, err) < 0)
 		return error_code(err);
+	take_change(d);
+	/* Hosts that restart together do not start on their backlogs together. */
+	d->outbox.backlog_due_ns = clock_mono_ns() + d->outbox.pace.turn_ns;
+	publish_levels(d);
 	if (start_thread(d, err) < 0)
 		return error_code(err);
 	*out = TAKE(d);
@@ -262,13 +350,31 @@ void delivery_submit(struct delivery *d, struct profile *const *profiles, size_t
 		log_warn("dropped a window, because the state directory's disk is not keeping up");
 }
 
+int delivery_reconfigure(struct delivery *d, const struct delivery_options *options,
+			 struct error *err)
+{
+	struct change *change = NULL;
+
+	if (change_new(d, options, &change, err) < 0)
+		return error_code(err);
+	labels_fini(&d->labels);
+	labels_set_all(&d->labels, options->labels);
+	pthread_mutex_lock(&d->lock);
+	struct change *superseded = d->change;
+
+	d->change = change;
+	pthread_mutex_unlock(&d->lock);
+	eventfd_write(d->wake_fd, 1);
+	change_free(superseded);
+	return 0;
+}
+
 struct delivery_stats delivery_get_stats(struct delivery *d)
 {
 	pthread_mutex_lock(&d->lock);
 	struct delivery_stats stats = d->stats;
 
-	stats.windows_unsent = d->store_stats.unsent;
-	stats.windows_given_up += d->store_stats.evicted_unsent;
+	stats.windows_queued = d->nr_queued;
 	pthread_mutex_unlock(&d->lock);
 	return stats;
 }

@@ -245,7 +245,7 @@ static bool save_all(const struct oneshot *run)
 static bool push(struct oneshot *run)
 {
 	struct config to_file = *run->config;
-	struct delivery_options options = { .url = to_file.url, .labels = &to_file.labels };
+	struct delivery_options options = delivery_options_of(run->config);
 	struct error err;
 
 	if (delivery_push(&options, run->profiles.of, NR_PROFILE_KINDS, PUSH_LIMIT_MS, &err) == 0) {

@@ -76,6 +76,8 @@ const struct stat_row stat_rows[] = {
 	  "profiles that the server accepted" },
 	{ "profiles_refused", AT(delivery.profiles_refused), STAT_LOSS,
 	  "profiles that the server refused for good" },
+	{ "profiles_split", AT(delivery.profiles_split), STAT_PLAIN,
+	  "profiles sent again in halves after a refusal for size" },
 	{ "upload_retries", AT(delivery.retries), STAT_PLAIN, "requests that were sent again" },
 };
 /* clang-format on */

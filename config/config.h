@@ -100,6 +100,7 @@ struct config {
 	struct labels labels;
 	char *state_dir;
 	uint64_t store_bytes, store_age_ns;
+	uint64_t upload_requests, backlog_rate;
 
 	enum config_symbols symbols;
 	enum config_demangle demangle;

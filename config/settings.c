@@ -123,6 +123,11 @@ const struct setting settings[] = {
 	{ .name = "store-age", DURATION(store_age_ns, NS_PER_SEC, 3650 * DAY),
 	  .scope = SETTING_DAEMON_ONLY, .preset = "1d",
 	  .help = "How long profiles are kept" },
+	{ .name = "upload-requests", NUMBER(upload_requests, 1, 256), .preset = "32",
+	  .help = "The most requests to the server at once" },
+	{ .name = "backlog-rate", NUMBER(backlog_rate, 1, 1000),
+	  .scope = SETTING_DAEMON_ONLY, .preset = "2",
+	  .help = "Windows from an outage to send in each interval, beside the fresh one" },
 
 	{ .heading = "Reaching the server",
 	  .name = "tls-ca-file", TEXT(http.ca_file, "FILE"),

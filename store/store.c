@@ -17,17 +17,17 @@
 
 struct slot {
 	struct store_entry entry;
+	uint64_t file_id; /* in its name; entry.id differs only if two files had the same */
 	uint64_t size;
 	uint8_t *memory; /* the file's bytes, if the disk refused them */
 };
 
 struct store {
-	char *path; /* of the windows directory */
-	int dir_fd, lock_fd;
+	char *state_dir, *path; /* path is that of the windows directory */
+	int dir_fd, lock_fd;	/* either is -1 while the disk will not let us have it */
 	struct store_limits limits;
 	VEC(struct slot) slots;
 	uint64_t last_id;
-	uint64_t memory_bytes;
 	struct store_stats stats;
 };
 
@@ -44,6 +44,14 @@ static struct file_name name_of(struct store_entry entry)
 	return name;
 }
 
+static struct file_name file_of(const struct slot *slot)
+{
+	struct store_entry entry = slot->entry;
+
+	entry.id = slot->file_id;
+	return name_of(entry);
+}
+
 static bool parse_name(const char *name, struct store_entry *entry)
 {
 	uint64_t *fields[] = { &entry->id, &entry->time_ns, &entry->duration_ns };
@@ -58,13 +66,25 @@ static bool parse_name(const char *name, struct store_entry *entry)
 	return strcmp(name, name_of(*entry).text) == 0;
 }
 
+/* Adds @slot to the totals, or takes it out with a @sign of -1. */
+static void account(struct store *store, const struct slot *slot, int sign)
+{
+	uint64_t times = (uint64_t)(int64_t)sign;
+
+	if (slot->memory)
+		store->stats.memory_bytes += times * slot->size;
+	else
+		store->stats.bytes += times * align_up(slot->size, BLOCK_BYTES);
+	if (slot->entry.unsent) {
+		store->stats.unsent += times;
+		store->stats.unsent_bytes += times * slot->size;
+	}
+}
+
 static void add_slot(struct store *store, struct slot slot)
 {
-	if (slot.memory)
-		store->memory_bytes += slot.size;
-	else
-		store->stats.bytes += align_up(slot.size, BLOCK_BYTES);
-	store->stats.unsent += slot.entry.unsent;
+	slot.file_id = slot.entry.id;
+	account(store, &slot, 1);
 	store->last_id = MAX(store->last_id, slot.entry.id);
 	vec_push(&store->slots, slot);
 }
@@ -72,15 +92,12 @@ static void add_slot(struct store *store, struct slot slot)
 /* The caller takes @slot out of the list. */
 static void discard(struct store *store, struct slot *slot)
 {
-	if (slot->memory) {
-		store->memory_bytes -= slot->size;
-		free(slot->memory);
-	} else {
-		store->stats.bytes -= align_up(slot->size, BLOCK_BYTES);
-		unlinkat(store->dir_fd, name_of(slot->entry).text, 0);
-	}
-	store->stats.unsent -= slot->entry.unsent;
+	account(store, slot, -1);
 	store->stats.evicted_unsent += slot->entry.unsent;
+	if (slot->memory)
+		free(slot->memory);
+	else
+		unlinkat(store->dir_fd, file_of(slot).text, 0);
 }
 
 static int compare_slots(const void *a, const void *b)
@@ -97,23 +114,63 @@ static struct slot *find_slot(const struct store *store, uint64_t id)
 	return bsearch(&key, store->slots.items, store->slots.len, sizeof(key), compare_slots);
 }
 
-/* A record lock, because children that we fork do not inherit one. */
-static int lock(struct store *store, int state_fd, const char *state_dir, struct error *err)
+static int refuse_if_locked(int fd, const char *state_dir, struct error *err)
 {
 	struct flock range = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
 
-	store->lock_fd =
-		openat(state_fd, LOCK_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-	if (store->lock_fd < 0)
-		return error_set(err, -errno, "create %s/" LOCK_FILE, state_dir);
-	if (fcntl(store->lock_fd, F_SETLK, &range) == 0)
+	if (fcntl(fd, F_GETLK, &range) < 0 || range.l_type == F_UNLCK)
 		return 0;
-	if (errno != EAGAIN && errno != EACCES)
-		return error_set(err, -errno, "lock %s/" LOCK_FILE, state_dir);
-	if (fcntl(store->lock_fd, F_GETLK, &range) == 0 && range.l_pid > 0)
+	if (range.l_pid > 0)
 		return error_msg(err, -EBUSY, "another smolder (pid %d) is using %s", range.l_pid,
 				 state_dir);
 	return error_msg(err, -EBUSY, "another smolder is using %s", state_dir);
+}
+
+/* A record lock, because children that we fork do not inherit one. */
+static int lock(struct store *store, struct error *err)
+{
+	struct flock range = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
+	AUTO(free) char *path = xasprintf("%s/" LOCK_FILE, store->state_dir);
+	AUTO(fd) int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+
+	if (fd < 0) {
+		int code = -errno;
+
+		/* What is read-only to us may be another daemon's, through another mount. */
+		fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+		if (fd >= 0 && refuse_if_locked(fd, store->state_dir, err) < 0)
+			return error_code(err);
+		return error_set(err, code, "create %s", path);
+	}
+	if (fcntl(fd, F_SETLK, &range) == 0) {
+		store->lock_fd = take_fd(&fd);
+		return 0;
+	}
+	if (errno != EAGAIN && errno != EACCES)
+		return error_set(err, -errno, "lock %s", path);
+	if (refuse_if_locked(fd, store->state_dir, err) < 0)
+		return error_code(err);
+	return error_msg(err, -EBUSY, "another smolder is using %s", store->state_dir);
+}
+
+static int open_windows_dir(struct store *store)
+{
+	if (store->dir_fd < 0)
+		store->dir_fd = open(store->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	return store->dir_fd;
+}
+
+/* Gets whatever writing needs and we do not have yet. */
+static int attach(struct store *store, struct error *err)
+{
+	if (store->lock_fd < 0 &&
+	    (file_make_dirs(store->state_dir, DIR_MODE, err) < 0 || lock(store, err) < 0))
+		return error_code(err);
+	if (store->dir_fd < 0 && mkdir(store->path, DIR_MODE) < 0 && errno != EEXIST)
+		return error_set(err, -errno, "create directory %s", store->path);
+	if (open_windows_dir(store) < 0)
+		return error_set(err, -errno, "open %s", store->path);
+	return 0;
 }
 
 static int scan(struct store *store, struct error *err)
@@ -129,10 +186,20 @@ static int scan(struct store *store, struct error *err)
 		if (parse_name(file->d_name, &entry) &&
 		    fstatat(store->dir_fd, file->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
 		    S_ISREG(st.st_mode))
-			add_slot(store, (struct slot){ entry, (uint64_t)st.st_size });
+			add_slot(store, (struct slot){ entry, .size = (uint64_t)st.st_size });
 	}
 	vec_sort(&store->slots, compare_slots);
+	/* Files copied in from another store may repeat an id. */
+	store->last_id = 0;
+	vec_for_each(slot, &store->slots)
+		store->last_id = slot->entry.id = MAX(slot->entry.id, store->last_id + 1);
 	return 0;
+}
+
+/* As opposed to a mistake in the settings. */
+static bool is_disk_trouble(int code)
+{
+	return code == -ENOSPC || code == -EDQUOT || code == -EROFS || code == -EIO;
 }
 
 int store_open(const char *state_dir, struct store_limits limits, struct store **out,
@@ -140,29 +207,24 @@ int store_open(const char *state_dir, struct store_limits limits, struct store *
 {
 	AUTO(store) struct store *store = xmalloc(sizeof(*store));
 
-	*store = (struct store){ .path = xasprintf("%s/" WINDOWS_DIR, state_dir),
+	*store = (struct store){ .state_dir = xstrdup(state_dir),
+				 .path = xasprintf("%s/" WINDOWS_DIR, state_dir),
 				 .dir_fd = -1,
 				 .lock_fd = -1,
 				 .limits = limits };
-	if (file_make_dirs(state_dir, DIR_MODE, err) < 0)
+	store->stats.degraded = attach(store, err) < 0;
+	if (store->stats.degraded && !is_disk_trouble(err->code))
 		return error_code(err);
-
-	AUTO(fd) int state_fd = open(state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	if (state_fd < 0)
-		return error_set(err, -errno, "open %s", state_dir);
-	if (lock(store, state_fd, state_dir, err) < 0)
-		return error_code(err);
-	if (mkdirat(state_fd, WINDOWS_DIR, DIR_MODE) < 0 && errno != EEXIST)
-		return error_set(err, -errno, "create directory %s", store->path);
-	store->dir_fd =
-		openat(state_fd, WINDOWS_DIR, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	if (store->dir_fd < 0)
-		return error_set(err, -errno, "open %s", store->path);
-	if (scan(store, err) < 0)
+	/* What a read-only disk holds can still be sent. */
+	if (open_windows_dir(store) >= 0 && scan(store, err) < 0 && !store->stats.degraded)
 		return error_code(err);
 	*out = TAKE(store);
 	return 0;
+}
+
+void store_set_limits(struct store *store, struct store_limits limits)
+{
+	store->limits = limits;
 }
 
 void store_free(struct store *store)
@@ -174,6 +236,7 @@ void store_free(struct store *store)
 	vec_fini(&store->slots);
 	cleanup_fd(&store->dir_fd);
 	cleanup_fd(&store->lock_fd);
+	free(store->state_dir);
 	free(store->path);
 	free(store);
 }
@@ -182,7 +245,7 @@ void store_free(struct store *store)
  * There is no fsync: on a busy disk it could hold up sending and shutdown for seconds. The checksum
  * catches what a power cut leaves of the last few windows.
  */
-static int write_file(struct store *store, const char *name, const struct bytes *data)
+static int write_file(struct store *store, const char *name, const void *data, size_t len)
 {
 	unlinkat(store->dir_fd, TEMP_FILE, 0);
 
@@ -192,7 +255,7 @@ static int write_file(struct store *store, const char *name, const struct bytes 
 	if (fd < 0)
 		return -errno;
 
-	int code = file_write_all(fd, data->items, data->len);
+	int code = file_write_all(fd, data, len);
 
 	if (close(fd) < 0 && !code)
 		code = -errno;
@@ -203,22 +266,49 @@ static int write_file(struct store *store, const char *name, const struct bytes 
 	return code;
 }
 
-static void apply_limits(struct store *store, uint64_t now_unix_ns)
+static void evict(struct store *store, uint64_t now_unix_ns, bool spare_unsent)
 {
 	size_t kept = 0;
 
 	vec_for_each(slot, &store->slots) {
 		uint64_t end_ns = slot->entry.time_ns + slot->entry.duration_ns;
 		bool too_old = end_ns < now_unix_ns && now_unix_ns - end_ns > store->limits.age_ns;
-		bool no_room = slot->memory ? store->memory_bytes > STORE_MAX_MEMORY_BYTES :
-					      store->stats.bytes > store->limits.bytes;
+		bool no_room = slot->memory ? store->stats.memory_bytes > STORE_MAX_MEMORY_BYTES :
+					      store->stats.bytes > store->limits.bytes &&
+						      store->lock_fd >= 0;
+		bool spared =
+			slot->entry.id == store->last_id || (spare_unsent && slot->entry.unsent);
 
-		if (too_old || (no_room && slot->entry.id != store->last_id))
+		if (too_old || (no_room && !spared))
 			discard(store, slot);
 		else
 			store->slots.items[kept++] = *slot;
 	}
 	store->slots.len = kept;
+}
+
+static void move_memory_to_disk(struct store *store)
+{
+	vec_for_each(slot, &store->slots) {
+		if (!slot->memory)
+			continue;
+		if (write_file(store, file_of(slot).text, slot->memory, slot->size) < 0)
+			return;
+		account(store, slot, -1);
+		free(TAKE(slot->memory));
+		account(store, slot, 1);
+	}
+}
+
+static int write_window(struct store *store, struct store_entry entry, const struct bytes *data,
+			struct error *err)
+{
+	if (attach(store, err) < 0)
+		return error_code(err);
+
+	int code = write_file(store, name_of(entry).text, data->items, data->len);
+
+	return code < 0 ? error_set(err, code, "write a window to %s", store->path) : 0;
 }
 
 int store_append(struct store *store, const struct window *window, bool unsent, struct error *err)
@@ -229,14 +319,18 @@ int store_append(struct store *store, const struct window *window, bool unsent, 
 	window_encode(window, &data);
 	slot.size = data.len;
 
-	int code = write_file(store, name_of(slot.entry).text, &data);
+	int code = write_window(store, slot.entry, &data, err);
 
+	store->stats.degraded = code < 0;
 	if (code < 0 && unsent)
 		slot.memory = xmemdup(data.items, data.len);
 	if (code == 0 || unsent)
 		add_slot(store, slot);
-	apply_limits(store, window->time_ns + window->duration_ns);
-	return code < 0 ? error_set(err, code, "write a window to %s", store->path) : 0;
+	if (code == 0)
+		move_memory_to_disk(store);
+	evict(store, window->time_ns + window->duration_ns, true);
+	evict(store, window->time_ns + window->duration_ns, false);
+	return code;
 }
 
 size_t store_count(const struct store *store)
@@ -249,6 +343,13 @@ struct store_entry store_entry(const struct store *store, size_t index)
 	return store->slots.items[index].entry;
 }
 
+bool store_is_unsent(const struct store *store, uint64_t id)
+{
+	const struct slot *slot = find_slot(store, id);
+
+	return slot && slot->entry.unsent;
+}
+
 int store_load(struct store *store, uint64_t id, struct window *window, struct error *err)
 {
 	const struct slot *slot = find_slot(store, id);
@@ -258,7 +359,7 @@ int store_load(struct store *store, uint64_t id, struct window *window, struct e
 	if (slot->memory)
 		return window_decode(slot->memory, slot->size, window, err);
 
-	struct file_name name = name_of(slot->entry);
+	struct file_name name = file_of(slot);
 	AUTO(bytes) struct bytes data = { 0 };
 
 	if (file_read(store->dir_fd, name.text, MAX_FILE_BYTES, &data, err) < 0)
@@ -275,10 +376,11 @@ int store_settle(struct store *store, uint64_t id, struct error *err)
 	if (!slot || !slot->entry.unsent)
 		return 0;
 
-	struct file_name old_name = name_of(slot->entry);
+	struct file_name old_name = file_of(slot);
 
+	account(store, slot, -1);
 	slot->entry.unsent = false;
-	store->stats.unsent--;
+	account(store, slot, 1);
 	if (slot->memory) {
 		discard(store, slot);
 		store->slots.len--;
@@ -286,7 +388,7 @@ int store_settle(struct store *store, uint64_t id, struct error *err)
 			(size_t)(store->slots.items + store->slots.len - slot) * sizeof(*slot));
 		return 0;
 	}
-	if (renameat(store->dir_fd, old_name.text, store->dir_fd, name_of(slot->entry).text) < 0 &&
+	if (renameat(store->dir_fd, old_name.text, store->dir_fd, file_of(slot).text) < 0 &&
 	    errno != ENOENT)
 		return error_set(err, -errno, "rename %s/%s", store->path, old_name.text);
 	return 0;

@@ -11,7 +11,10 @@
 
 struct store;
 
-/* Past either, the oldest windows go, sent or not. The newest is never removed for its size. */
+/*
+ * Past either, the oldest windows go. For size, unsent ones go only when no others are left, and
+ * the newest never does.
+ */
 struct store_limits {
 	uint64_t bytes, age_ns;
 };
@@ -24,25 +27,35 @@ struct store_entry {
 
 struct store_stats {
 	uint64_t bytes;		 /* on disk, in whole blocks */
+	uint64_t memory_bytes;	 /* of unsent windows that the disk refused */
 	uint64_t unsent;	 /* windows */
+	uint64_t unsent_bytes;	 /* on disk or in memory */
 	uint64_t evicted_unsent; /* windows, since opening */
+	bool degraded;		 /* the disk refused the last write */
 };
 
-/* Creates @state_dir if need be, and locks it. -EBUSY if another process has it. */
+/*
+ * Creates @state_dir if need be, and locks it. -EBUSY if another process has it. If the disk is
+ * full or read-only, this succeeds with a degraded store and the reason in @err.
+ */
 MUST_CHECK int store_open(const char *state_dir, struct store_limits limits, struct store **out,
 			  struct error *err);
 void store_free(struct store *store); /* accepts NULL */
 DEFINE_AUTO(store)
+/* They apply from the next window. */
+void store_set_limits(struct store *store, struct store_limits limits);
 
 /*
  * Adds @window, then applies the limits as of its end. If the disk refuses it this fails, but an
- * @unsent one is still listed, from memory.
+ * @unsent one is still listed, from memory, and is written once the disk takes another.
  */
 MUST_CHECK int store_append(struct store *store, const struct window *window, bool unsent,
 			    struct error *err);
 /* Entries are in order of id. */
 size_t store_count(const struct store *store);
 struct store_entry store_entry(const struct store *store, size_t index);
+/* False too if the window has gone. */
+bool store_is_unsent(const struct store *store, uint64_t id);
 /* As window_decode(). -ENOENT if the window has gone. */
 MUST_CHECK int store_load(struct store *store, uint64_t id, struct window *window,
 			  struct error *err);

@@ -4,75 +4,36 @@
 
 #include "base/alloc.h"
 #include "base/hash.h"
-#include "base/text.h"
 #include "base/url.h"
-#include "uploader/http.h"
-#include "uploader/pyroscope.h"
+#include "uploader/job.h"
 
-#define MAX_WINDOWS 8
-#define MAX_TRANSFERS 4
-#define FIRST_BACKOFF_NS (500 * NS_PER_MS)
-#define MAX_BACKOFF_NS (30 * NS_PER_SEC)
-/* 429 and 500 can be for good, so a request gets only this many of them. */
-#define MAX_STRIKES 10
 #define NEVER UINT64_MAX
-
-struct request {
-	struct job *job;
-	struct bytes body;    /* a retry sends the same bytes, which the server can then merge */
-	uint64_t next_try_ns; /* NEVER while it is under way, and once it is settled */
-	unsigned int strikes;
-};
-
-/* The requests of one window. */
-struct job {
-	uint64_t id, time_ns;
-	size_t nr_unsettled, nr_under_way;
-	size_t nr_requests;
-	struct request requests[];
-};
 
 struct uploader {
 	struct http *http;
+	const struct protocol *protocol;
 	char *shown_url;
 	struct uploader_hooks hooks;
+	struct pacing pacing;
 	VEC(struct job *) jobs; /* by falling id */
-	unsigned int nr_pauses; /* since the server last took a request */
-	uint64_t paused_until_ns;
-	bool hurried;
+	bool draining, hurried, failed_in_hurry;
 };
 
-static char *endpoint_of(const char *url)
-{
-	size_t len = strlen(url);
-
-	while (len && url[len - 1] == '/')
-		len--;
-
-	AUTO(free) char *base = xstrndup(url, len);
-
-	return xasprintf("%s%s", base, text_ends_with(base, PYROSCOPE_PATH) ? "" : PYROSCOPE_PATH);
-}
-
-int uploader_new(const char *url, const struct uploader_hooks *hooks, struct uploader **out,
-		 struct error *err)
+int uploader_new(const struct uploader_options *options, const struct uploader_hooks *hooks,
+		 struct uploader **out, struct error *err)
 {
 	AUTO(uploader) struct uploader *uploader = xcalloc(1, sizeof(*uploader));
-	AUTO(free) char *endpoint = endpoint_of(url);
 
+	uploader->protocol = protocol_get(options->protocol);
 	uploader->hooks = *hooks;
-	uploader->shown_url = url_redact(url);
-	if (http_new(endpoint, pyroscope_headers, &uploader->http, err) < 0)
+	uploader->shown_url = url_redact(options->url);
+	pacing_init(&uploader->pacing, options->max_requests ?: UPLOADER_DEFAULT_REQUESTS,
+		    hash_combine(clock_unix_ns(), clock_mono_ns()));
+	if (http_open(options->url, uploader->protocol->path, options->http, &uploader->http, err) <
+	    0)
 		return error_code(err);
 	*out = TAKE(uploader);
 	return 0;
-}
-
-static void free_job(struct job *job)
-{
-	for (size_t i = 0; i < job->nr_requests; i++)
-		vec_fini(&job->requests[i].body);
-	free(job);
 }
 
 void uploader_free(struct uploader *uploader)
@@ -81,20 +42,17 @@ void uploader_free(struct uploader *uploader)
 		return;
 	http_free(uploader->http);
 	vec_for_each(job, &uploader->jobs)
-		free_job(*job);
+		job_free(*job);
 	vec_fini(&uploader->jobs);
 	free(uploader->shown_url);
 	free(uploader);
 }
 
-bool uploader_is_too_old(uint64_t time_ns)
+bool uploader_is_too_old(const struct uploader *uploader, uint64_t time_ns)
 {
-	return time_ns + PYROSCOPE_MAX_AGE_NS < clock_unix_ns();
-}
+	uint64_t max_age_ns = uploader->protocol->max_age_ns;
 
-bool uploader_has_room(const struct uploader *uploader)
-{
-	return uploader->jobs.len < MAX_WINDOWS + (size_t)uploader->hurried;
+	return max_age_ns && time_ns + max_age_ns < clock_unix_ns();
 }
 
 bool uploader_has_window(const struct uploader *uploader, uint64_t id)
@@ -105,37 +63,124 @@ bool uploader_has_window(const struct uploader *uploader, uint64_t id)
 	return false;
 }
 
+struct uploader_load uploader_get_load(const struct uploader *uploader)
+{
+	struct uploader_load load = { .windows = uploader->jobs.len };
+
+	vec_for_each(job, &uploader->jobs) {
+		load.bytes += (*job)->bytes;
+		load.requests += (*job)->requests.len;
+		load.under_way += (*job)->nr_under_way;
+	}
+	return load;
+}
+
+static bool is_full(const struct uploader *uploader)
+{
+	struct uploader_load load = uploader_get_load(uploader);
+
+	return load.windows >= UPLOADER_MAX_WINDOWS || load.bytes >= UPLOADER_MAX_BYTES;
+}
+
+bool uploader_wants_backlog(const struct uploader *uploader)
+{
+	if (uploader->draining || uploader->failed_in_hurry || is_full(uploader) ||
+	    (pacing_is_paused(&uploader->pacing) && uploader->jobs.len))
+		return false;
+	vec_for_each(job, &uploader->jobs)
+		vec_for_each(request, &(*job)->requests)
+			if (!(*request)->under_way && !(*request)->record.failures)
+				return false;
+	return true;
+}
+
+static void forget_job(struct uploader *uploader, size_t index)
+{
+	struct job **at = &uploader->jobs.items[index];
+
+	job_free(*at);
+	memmove(at, at + 1, (--uploader->jobs.len - index) * sizeof(void *));
+}
+
+static void make_room(struct uploader *uploader)
+{
+	for (size_t i = uploader->jobs.len; i-- > 0;) {
+		const struct job *job = uploader->jobs.items[i];
+
+		if (!job->nr_under_way && !job->has_progress)
+			forget_job(uploader, i);
+	}
+	for (size_t i = uploader->jobs.len; i-- > 0 && is_full(uploader);)
+		if (!uploader->jobs.items[i]->nr_under_way)
+			forget_job(uploader, i);
+}
+
 static int compare_jobs(const void *a, const void *b)
 {
 	return COMPARE((*(struct job *const *)b)->id, (*(struct job *const *)a)->id);
 }
 
-void uploader_add(struct uploader *uploader, uint64_t id, const struct window *window)
+void uploader_add(struct uploader *uploader, uint64_t id, const struct window *window, bool fresh)
 {
-	struct pyroscope_bodies bodies = { 0 };
+	if (fresh && !uploader->hurried)
+		make_room(uploader);
 
-	vec_for_each(profile, &window->profiles)
-		pyroscope_encode(*profile, &window->labels, &bodies);
+	struct job *job =
+		job_new(id, window, uploader->protocol, pacing_new_record(&uploader->pacing));
 
-	struct job *job = xmalloc(sizeof(*job) + bodies.len * sizeof(*job->requests));
-
-	*job = (struct job){ id, window->time_ns, .nr_unsettled = bodies.len,
-			     .nr_requests = bodies.len };
-	for (size_t i = 0; i < bodies.len; i++)
-		job->requests[i] = (struct request){ job, bodies.items[i] };
-	vec_fini(&bodies);
+	job->fresh = fresh;
 	vec_push(&uploader->jobs, job);
 	vec_sort(&uploader->jobs, compare_jobs);
 }
 
+void uploader_drain(struct uploader *uploader)
+{
+	uploader->draining = true;
+}
+
+void uploader_take_over(struct uploader *uploader, struct uploader *old)
+{
+	if (old->protocol == uploader->protocol) {
+		vec_for_each(job, &old->jobs) {
+			vec_for_each(request, &(*job)->requests) {
+				(*request)->under_way = false;
+				(*request)->record = pacing_new_record(&uploader->pacing);
+			}
+			(*job)->nr_under_way = 0;
+			vec_push(&uploader->jobs, *job);
+		}
+		old->jobs.len = 0;
+		vec_sort(&uploader->jobs, compare_jobs);
+	}
+	uploader_free(old);
+}
+
 void uploader_hurry(struct uploader *uploader)
 {
+	struct pacing *pacing = &uploader->pacing;
+
 	uploader->hurried = true;
-	uploader->paused_until_ns = 0;
+	/* With twice the room, the last window does not queue behind requests that hang. */
+	pacing_init(pacing, 2 * pacing->max_active, pacing->random);
 	vec_for_each(job, &uploader->jobs)
-		for (size_t i = 0; i < (*job)->nr_requests; i++)
-			if ((*job)->requests[i].next_try_ns != NEVER)
-				(*job)->requests[i].next_try_ns = 0;
+		vec_for_each(request, &(*job)->requests)
+			(*request)->record.next_try_ns = 0;
+}
+
+/* When the pacing lets a request of the job at @index start. */
+static uint64_t job_may_start_ns(const struct uploader *uploader, size_t index)
+{
+	const struct job *job = uploader->jobs.items[index];
+
+	if (uploader->draining || job->too_old)
+		return NEVER;
+	return pacing_next_start_ns(&uploader->pacing, http_active(uploader->http),
+				    job->fresh && index == 0);
+}
+
+static uint64_t request_due_ns(const struct job_request *request)
+{
+	return request->under_way ? NEVER : request->record.next_try_ns;
 }
 
 /* When there is next something to do, other than waiting for replies. */
@@ -143,13 +188,16 @@ static uint64_t next_due_ns(const struct uploader *uploader)
 {
 	uint64_t due_ns = NEVER;
 
-	vec_for_each(job, &uploader->jobs) {
-		if (!(*job)->nr_unsettled)
+	for (size_t i = 0; i < uploader->jobs.len; i++) {
+		const struct job *job = uploader->jobs.items[i];
+		uint64_t start_ns = job_may_start_ns(uploader, i);
+
+		if (!job->requests.len)
 			return 0;
-		for (size_t i = 0; i < (*job)->nr_requests; i++)
-			due_ns = MIN(due_ns, (*job)->requests[i].next_try_ns);
+		for (size_t j = 0; j < job->requests.len && start_ns < due_ns; j++)
+			due_ns = MIN(due_ns, MAX(start_ns, request_due_ns(job->requests.items[j])));
 	}
-	return MAX(due_ns, uploader->paused_until_ns);
+	return due_ns;
 }
 
 bool uploader_is_busy(const struct uploader *uploader)
@@ -157,98 +205,85 @@ bool uploader_is_busy(const struct uploader *uploader)
 	return http_active(uploader->http) || next_due_ns(uploader) != NEVER;
 }
 
-static bool can_start_another(const struct uploader *uploader)
+static void start_due_requests(struct uploader *uploader, size_t index, uint64_t now_ns)
 {
-	/* In a hurry, the last window must not queue behind requests that hang. */
-	if (uploader->hurried)
-		return http_active(uploader->http) < (size_t)2 * MAX_TRANSFERS;
-	/* One request is enough to find out whether the server is back. */
-	return http_active(uploader->http) < (uploader->nr_pauses ? 1 : MAX_TRANSFERS);
-}
+	struct job *job = uploader->jobs.items[index];
+	/* Probes take turns, or one poisoned profile could make the server seem down for good. */
+	size_t first = uploader->pacing.nr_probes;
 
-static void start_due_requests(struct uploader *uploader, uint64_t now_ns)
-{
-	if (now_ns < uploader->paused_until_ns)
-		return;
-	vec_for_each(job, &uploader->jobs) {
-		for (size_t i = 0; i < (*job)->nr_requests && can_start_another(uploader); i++) {
-			struct request *request = &(*job)->requests[i];
+	for (size_t i = 0; i < job->requests.len && job_may_start_ns(uploader, index) <= now_ns;
+	     i++) {
+		struct job_request *request = job->requests.items[(first + i) % job->requests.len];
 
-			if (request->next_try_ns > now_ns)
-				continue;
-			request->next_try_ns = NEVER;
-			(*job)->nr_under_way++;
-			http_post(uploader->http, &request->body, request);
-		}
+		if (request_due_ns(request) > now_ns)
+			continue;
+		request->under_way = true;
+		job->nr_under_way++;
+		pacing_started(&uploader->pacing, now_ns);
+		http_send(uploader->http, &request->wire.http, request);
 	}
 }
 
-/* Between half and all of a doubling delay, so that hosts which failed together spread out. */
-static uint64_t backoff_ns(unsigned int earlier_failures, uint64_t now_ns)
+static enum uploader_outcome plan_retry(struct uploader *uploader, const struct http_reply *reply,
+					enum pacing_failure failure)
 {
-	uint64_t most_ns = MIN(FIRST_BACKOFF_NS << MIN(earlier_failures, 16), MAX_BACKOFF_NS);
+	struct job_request *request = reply->tag;
 
-	return most_ns - hash_u64(now_ns) % (most_ns / 2);
-}
-
-static enum uploader_outcome plan_retry(struct uploader *uploader, struct request *request,
-					enum pyroscope_verdict verdict, uint64_t now_ns)
-{
-	bool is_strike = verdict == PYROSCOPE_FAILED || verdict == PYROSCOPE_THROTTLED;
-
-	if (is_strike && ++request->strikes == MAX_STRIKES)
+	if (uploader->hurried) {
+		uploader->failed_in_hurry = true;
+		request->record.failures++;
+		request->record.next_try_ns = NEVER;
+	} else if (!pacing_failed(&uploader->pacing, &request->record, failure,
+				  reply->retry_after_ns, clock_mono_ns())) {
+		job_settle(request);
 		return UPLOADER_REFUSED;
-	if (!uploader->hurried) {
-		request->next_try_ns =
-			now_ns + (is_strike ? backoff_ns(request->strikes - 1, now_ns) : 0);
-		if (verdict != PYROSCOPE_FAILED && now_ns >= uploader->paused_until_ns)
-			uploader->paused_until_ns =
-				now_ns + backoff_ns(uploader->nr_pauses++, now_ns);
 	}
-	return verdict == PYROSCOPE_MISDIRECTED ? UPLOADER_NEEDS_FIXING : UPLOADER_WILL_RETRY;
+	request->job->has_progress |= request->record.strikes > 0;
+	return failure == PACING_MISDIRECTED ? UPLOADER_NEEDS_FIXING : UPLOADER_WILL_RETRY;
 }
 
-static void explain(const struct uploader *uploader, const struct http_reply *reply,
-		    struct error *err)
+static enum uploader_outcome act_on(struct uploader *uploader, const struct http_reply *reply)
 {
-	int len = (int)strcspn(reply->text, "\r\n");
+	enum protocol_verdict verdict = protocol_judge(uploader->protocol, reply);
+	struct job_request *request = reply->tag;
 
-	if (reply->status)
-		error_format(err, -EPROTO, false, "push to %s: HTTP %ld%s%.*s", uploader->shown_url,
-			     reply->status, len ? " " : "", len, reply->text);
-	else
-		error_format(err, -ECOMM, false, "push to %s: %s", uploader->shown_url,
-			     reply->text);
-
-	if (!reply->status)
-		error_append(err, "check --url, and that the server is up");
-	else if (reply->status == 401 || reply->status == 403)
-		error_append(err, "check the user and password in --url");
-	else if (reply->status / 100 == 3)
-		error_append(err, "redirects are not followed, so give --url the final address");
-	else if (pyroscope_judge(reply->status) == PYROSCOPE_MISDIRECTED)
-		error_append(err, "check that --url is a Pyroscope server's base address");
+	switch (verdict) {
+	case PROTOCOL_NEEDS_CREDENTIALS:
+	case PROTOCOL_MISDIRECTED:
+		return plan_retry(uploader, reply, PACING_MISDIRECTED);
+	case PROTOCOL_FAILED:
+		return plan_retry(uploader, reply, PACING_FAILED);
+	case PROTOCOL_THROTTLED:
+		return plan_retry(uploader, reply, PACING_THROTTLED);
+	case PROTOCOL_UNAVAILABLE:
+		return plan_retry(uploader, reply, PACING_UNAVAILABLE);
+	case PROTOCOL_ACCEPTED:
+	case PROTOCOL_REFUSED:
+	case PROTOCOL_TOO_LARGE:
+	case PROTOCOL_TOO_OLD:
+		break;
+	}
+	pacing_answered(&uploader->pacing, verdict == PROTOCOL_ACCEPTED);
+	if (verdict == PROTOCOL_TOO_LARGE &&
+	    job_split(request, uploader->protocol, pacing_new_record(&uploader->pacing)))
+		return UPLOADER_SPLIT;
+	request->job->too_old |= verdict == PROTOCOL_TOO_OLD;
+	job_settle(request);
+	return verdict == PROTOCOL_ACCEPTED ? UPLOADER_ACCEPTED : UPLOADER_REFUSED;
 }
 
-static void handle_reply(struct uploader *uploader, const struct http_reply *reply, uint64_t now_ns)
+static void handle_reply(struct uploader *uploader, const struct http_reply *reply)
 {
-	enum pyroscope_verdict verdict = pyroscope_judge(reply->status);
-	enum uploader_outcome outcome =
-		verdict == PYROSCOPE_ACCEPTED ? UPLOADER_ACCEPTED : UPLOADER_REFUSED;
-	struct request *request = reply->tag;
+	struct job_request *request = reply->tag;
 	struct error err;
 
-	if (verdict == PYROSCOPE_ACCEPTED || verdict == PYROSCOPE_REFUSED)
-		uploader->nr_pauses = 0;
-	else
-		outcome = plan_retry(uploader, request, verdict, now_ns);
+	request->under_way = false;
 	request->job->nr_under_way--;
-	if (outcome == UPLOADER_ACCEPTED || outcome == UPLOADER_REFUSED) {
-		request->job->nr_unsettled--;
-		vec_fini(&request->body);
-	}
+
+	enum uploader_outcome outcome = act_on(uploader, reply);
+
 	if (outcome != UPLOADER_ACCEPTED)
-		explain(uploader, reply, &err);
+		protocol_explain(uploader->protocol, uploader->shown_url, reply, &err);
 	uploader->hooks.tried(uploader->hooks.ctx, outcome,
 			      outcome == UPLOADER_ACCEPTED ? NULL : &err);
 }
@@ -256,21 +291,18 @@ static void handle_reply(struct uploader *uploader, const struct http_reply *rep
 /* Returns whether any window finished. */
 static bool retire_jobs(struct uploader *uploader)
 {
-	size_t before = uploader->jobs.len, kept = 0;
+	size_t before = uploader->jobs.len;
 
-	vec_for_each(at, &uploader->jobs) {
-		struct job *job = *at;
+	for (size_t i = before; i-- > 0;) {
+		struct job *job = uploader->jobs.items[i];
 
-		if (job->nr_under_way ||
-		    (job->nr_unsettled && !uploader_is_too_old(job->time_ns))) {
-			uploader->jobs.items[kept++] = job;
+		job->too_old |= job->requests.len && uploader_is_too_old(uploader, job->time_ns);
+		if (job->nr_under_way || (job->requests.len && !job->too_old))
 			continue;
-		}
-		uploader->hooks.finished(uploader->hooks.ctx, job->id, job->nr_unsettled);
-		free_job(job);
+		uploader->hooks.finished(uploader->hooks.ctx, job->id, job->too_old);
+		forget_job(uploader, i);
 	}
-	uploader->jobs.len = kept;
-	return kept < before;
+	return uploader->jobs.len < before;
 }
 
 static int timeout_ms(uint64_t until_ns, uint64_t now_ns)
@@ -287,11 +319,11 @@ void uploader_run(struct uploader *uploader, int wake_fd, uint64_t deadline_ns)
 
 	if (retire_jobs(uploader))
 		return;
-	start_due_requests(uploader, now_ns);
-	if (can_start_another(uploader))
-		deadline_ns = MIN(deadline_ns, next_due_ns(uploader));
-	http_wait(uploader->http, wake_fd, timeout_ms(deadline_ns, now_ns));
+	for (size_t i = 0; i < uploader->jobs.len; i++)
+		start_due_requests(uploader, i, now_ns);
+	http_wait(uploader->http, wake_fd,
+		  timeout_ms(MIN(deadline_ns, next_due_ns(uploader)), now_ns));
 	while (http_take_reply(uploader->http, &reply))
-		handle_reply(uploader, &reply, clock_mono_ns());
+		handle_reply(uploader, &reply);
 	retire_jobs(uploader);
 }

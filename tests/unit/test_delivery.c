@@ -49,8 +49,8 @@ static void *serve(void *unused)
 		if (status == HANG)
 			continue;
 		dprintf(fd,
-			"HTTP/1.1 %d X\r\nConnection: close\r\nLocation: /other\r\nContent-Length: 3\r\n\r\nwhy",
-			status);
+			"HTTP/1.1 %d X\r\nConnection: close\r\n%s\r\nContent-Length: 3\r\n\r\nwhy",
+			status, status == 429 ? "Retry-After: 1" : "Location: /other");
 		close(fd);
 	}
 	return NULL;
@@ -136,6 +136,50 @@ TEST(delivery_retries_what_can_pass_and_nothing_else)
 	CHECK_EQ(stats.profiles_refused, 1);
 	CHECK_EQ(stats.windows_given_up, 1);
 	CHECK_EQ(stats.windows_unsent, 0);
+}
+
+TEST(delivery_waits_as_long_as_the_server_asks)
+{
+	const struct delivery_options options = SERVE(429, 200);
+	struct delivery *delivery = start(&options);
+	uint64_t start_ns = clock_mono_ns();
+	struct delivery_stats stats;
+
+	submit(delivery, 10);
+	WAIT_UNTIL(delivery_get_stats(delivery).windows_sent == 1);
+	CHECK(clock_mono_ns() - start_ns >= NS_PER_SEC);
+	delivery_stop(delivery, 10000, &stats);
+	CHECK_CONTAINS(stats.last_error, "HTTP 429");
+	CHECK(stats.last_error_unix_ns && stats.last_error_unix_ns < stats.last_success_unix_ns);
+	CHECK(stats.store_bytes && !stats.spool_bytes);
+}
+
+TEST(delivery_goes_on_under_new_settings_without_repeating_itself)
+{
+	struct delivery_options options = SERVE(200, HANG, 200);
+
+	options.labels = NULL; /* so that a window is two requests */
+
+	struct delivery *delivery = start(&options);
+	struct delivery_options bad = options;
+	struct delivery_stats stats;
+
+	submit(delivery, 10);
+	WAIT_UNTIL(server.nr_requests == 2 && delivery_get_stats(delivery).profiles_accepted == 1);
+	CHECK(delivery_get_stats(delivery).spool_bytes > 0);
+	bad.http = &(struct http_options){ .token_file = (char *)"no-such-file" };
+	CHECK(delivery_reconfigure(delivery, &bad, &err) < 0);
+	CHECK_EQ(delivery_reconfigure(delivery, &options, &err), 0);
+	WAIT_UNTIL(delivery_get_stats(delivery).windows_sent == 1);
+	CHECK_EQ(server.nr_requests, 3);
+
+	options.url = NULL;
+	CHECK_EQ(delivery_reconfigure(delivery, &options, &err), 0);
+	submit(delivery, 0);
+	delivery_stop(delivery, 10000, &stats);
+	CHECK_EQ(stats.windows_stored, 2);
+	CHECK_EQ(stats.windows_unsent, 0);
+	CHECK_EQ(server.nr_requests, 3);
 }
 
 TEST(delivery_stops_on_time_and_a_restart_sends_the_rest)

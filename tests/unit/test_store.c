@@ -150,6 +150,45 @@ TEST(store_holds_an_unsent_window_that_the_disk_refuses)
 	CHECK_EQ(store_count(store), 0);
 }
 
+TEST(store_drops_what_was_sent_before_what_was_not)
+{
+	AUTO(store) struct store *store = open_store((struct store_limits){ 12288, UINT64_MAX });
+
+	CHECK_EQ(append(store, 10, true), 0);
+	for (uint64_t time_sec = 20; time_sec <= 50; time_sec += 10)
+		CHECK_EQ(append(store, time_sec, false), 0);
+	CHECK_EQ(store_count(store), 3);
+	CHECK(store_is_unsent(store, 1));
+	CHECK_EQ(store_entry(store, 1).id, 4);
+}
+
+TEST(store_writes_what_it_held_once_the_disk_recovers)
+{
+	AUTO(store) struct store *store = open_store(roomy);
+
+	CHECK_EQ(mkdir("state/windows/incomplete", 0700), 0);
+	CHECK_EQ(append(store, 10, true), -EEXIST);
+	CHECK(store_get_stats(store).degraded && store_get_stats(store).memory_bytes);
+	CHECK_EQ(rmdir("state/windows/incomplete"), 0);
+	CHECK_EQ(append(store, 20, true), 0);
+	CHECK(!store_get_stats(store).degraded && !store_get_stats(store).memory_bytes);
+	CHECK_EQ(access(FIRST_FILE ".unsent", F_OK), 0);
+}
+
+TEST(store_tells_apart_two_files_with_one_id)
+{
+	AUTO(store) struct store *store = open_store(roomy);
+
+	CHECK_EQ(append(store, 10, true), 0);
+	CHECK_EQ(link(FIRST_FILE ".unsent", "state/windows/0000000001-5-5.unsent"), 0);
+	store_free(store);
+	store = open_store(roomy);
+	for (size_t i = 0; i < 2; i++)
+		CHECK_EQ(store_settle(store, store_entry(store, i).id, &err), 0);
+	CHECK_EQ(store_get_stats(store).unsent, 0);
+	CHECK_EQ(access("state/windows/0000000001-5-5.window", F_OK), 0);
+}
+
 TEST(store_refuses_a_second_process)
 {
 	AUTO(store) struct store *store = open_store(roomy);
