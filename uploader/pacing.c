@@ -3,6 +3,10 @@
 #include "base/hash.h"
 
 #define FIRST_BACKOFF_NS (500 * NS_PER_MS)
+/* So many different requests do not fail one after another through faults of their own. */
+#define OUTAGE_FAILURES 8
+/* With fewer, a request or two that hang would hold up the rest. */
+#define MIN_ALLOWED 4
 
 void pacing_init(struct pacing *pacing, size_t max_active, uint64_t seed)
 {
@@ -54,6 +58,7 @@ void pacing_answered(struct pacing *pacing, bool accepted)
 {
 	pacing->tally.accepted += accepted;
 	pacing->nr_probes = 0;
+	pacing->nr_failed_in_a_row = 0;
 	pacing->next_probe_ns = 0;
 	pacing->allowed = MIN(pacing->allowed + 1, pacing->max_active);
 }
@@ -75,8 +80,10 @@ bool pacing_failed(struct pacing *pacing, struct pacing_record *record, enum pac
 {
 	bool is_first = !record->failures;
 	bool is_strike = failure != PACING_MISDIRECTED && most_others_pass(pacing, record);
+	bool others_pass = record->strikes || pacing->tally.accepted > record->seen.accepted;
 
 	pacing->tally.failed += is_first;
+	pacing->nr_failed_in_a_row += is_first;
 	if (is_strike) {
 		record->strikes++;
 		record->seen = pacing->tally;
@@ -84,10 +91,12 @@ bool pacing_failed(struct pacing *pacing, struct pacing_record *record, enum pac
 	record->next_try_ns = now_ns + backoff_ns(pacing, record->failures++);
 
 	bool slows_all = failure == PACING_THROTTLED && (is_first || !record->strikes);
+	bool is_outage = !others_pass || pacing->nr_failed_in_a_row >= OUTAGE_FAILURES;
 
-	if (!pacing_is_paused(pacing) &&
-	    (slows_all || !record->strikes || failure == PACING_MISDIRECTED)) {
-		pacing->allowed = 1;
+	if (!pacing_is_paused(pacing) && (slows_all || is_outage)) {
+		if (slows_all)
+			pacing->allowed =
+				MIN(pacing->allowed, MAX(pacing->allowed / 2, MIN_ALLOWED));
 		plan_probe(pacing, now_ns);
 	}
 	if (retry_after_ns) {

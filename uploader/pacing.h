@@ -18,8 +18,9 @@ struct pacing_tally {
 };
 
 struct pacing {
-	size_t max_active, allowed; /* allowed grows back from 1 after a pause */
+	size_t max_active, allowed; /* throttling halves allowed, and replies grow it back */
 	unsigned int nr_probes;	    /* since the server last took a request; 0 while it is well */
+	unsigned int nr_failed_in_a_row; /* first tries */
 	uint64_t next_probe_ns;
 	uint64_t held_until_ns; /* the server asked for this, so no success lifts it */
 	struct pacing_tally tally;

@@ -73,14 +73,35 @@ TEST(pacing_blames_no_request_when_the_server_fails_most)
 	}
 }
 
-TEST(pacing_keeps_room_for_fresh_requests_and_recovers_gently)
+TEST(pacing_keeps_room_for_fresh_requests_and_halves_it_when_throttled)
 {
 	start(0);
 	CHECK_EQ(pacing_next_start_ns(&pacing, 24, false), UINT64_MAX);
 	CHECK_EQ(pacing_next_start_ns(&pacing, 31, true), 0);
 	CHECK_EQ(pacing_next_start_ns(&pacing, 32, true), UINT64_MAX);
-	pacing_failed(&pacing, &record, PACING_UNAVAILABLE, 0, 0);
+	pacing_failed(&pacing, &record, PACING_THROTTLED, 0, 0);
 	pacing_answered(&pacing, true);
-	CHECK_EQ(pacing_next_start_ns(&pacing, 1, true), 0);
-	CHECK_EQ(pacing_next_start_ns(&pacing, 2, true), UINT64_MAX);
+	CHECK(pacing_next_start_ns(&pacing, 16, true) <= 500 * NS_PER_MS);
+	CHECK_EQ(pacing_next_start_ns(&pacing, 17, true), UINT64_MAX);
+}
+
+TEST(pacing_leaves_full_room_after_a_request_fails_ahead_of_the_rest)
+{
+	start(0);
+	pacing_failed(&pacing, &record, PACING_FAILED, 0, 0);
+	pacing_answered(&pacing, true);
+	CHECK_EQ(pacing_next_start_ns(&pacing, 31, true), 0);
+}
+
+TEST(pacing_notices_an_outage_that_begins_partway_through_a_window)
+{
+	start(0);
+	pacing_answered(&pacing, true);
+	for (int i = 0; i < 8; i++) {
+		struct pacing_record each = record;
+
+		CHECK(!pacing_is_paused(&pacing));
+		pacing_failed(&pacing, &each, PACING_UNAVAILABLE, 0, 0);
+	}
+	CHECK(pacing_is_paused(&pacing));
 }
