@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <malloc.h>
 
+#include "agent/reload.h"
+#include "agent/routes.h"
 #include "agent/schedule.h"
 
 /* Of the five seconds that we have after SIGTERM. Closing the probes takes some of the rest. */
@@ -10,8 +12,12 @@
 #define LAST_DELIVERY_MS 2800
 
 struct daemon {
+	struct config *config;
+	char **argv;
 	struct recorder *recorder;
 	struct delivery *delivery;
+	struct routes *routes; /* NULL without --listen */
+	struct metrics_status status;
 	struct schedule schedule;
 	VEC(struct schedule_window) closed; /* the times of the recorder's closed windows */
 	struct stats reported;
@@ -19,6 +25,7 @@ struct daemon {
 
 static void cleanup_daemon(struct daemon *daemon)
 {
+	routes_free(daemon->routes);
 	delivery_stop(daemon->delivery, 0, NULL);
 	recorder_free(daemon->recorder);
 	vec_fini(&daemon->closed);
@@ -42,6 +49,13 @@ static void report_losses(struct daemon *daemon)
 	daemon->reported = *stats;
 }
 
+static void publish_status(struct daemon *daemon)
+{
+	daemon->status.interval_ns = daemon->config->interval_ns;
+	daemon->status.frequency_hz = daemon->config->frequency_hz;
+	routes_set_status(daemon->routes, &daemon->status);
+}
+
 static void deliver_ready_windows(struct daemon *daemon)
 {
 	for (struct profile_set set = {}; recorder_take_window(daemon->recorder, &set);
@@ -56,19 +70,76 @@ static void deliver_ready_windows(struct daemon *daemon)
 				set.of[kind]->duration_ns = times.duration_ns;
 			}
 		}
+		daemon->status.last_window_unix_ns = clock_unix_ns();
+		publish_status(daemon);
+		routes_publish(daemon->routes, &set, recorder_stats(daemon->recorder),
+			       daemon->schedule.due_mono_ns);
 		delivery_submit(daemon->delivery, set.of, NR_PROFILE_KINDS);
 		report_losses(daemon);
 		malloc_trim(0);
 	}
 }
 
-static int start(struct daemon *daemon, const struct config *config, const struct targets *targets,
-		 struct error *err)
+/* All that can fail comes before anything changes. */
+static int try_reload(struct daemon *daemon, struct error *err)
 {
+	AUTO(config) struct config fresh = {};
+	struct token token = {};
+
+	if (config_load(&fresh, daemon->argv, environ, err) < 0)
+		return error_code(err);
+	if (fresh.oneshot)
+		return error_msg(err, -EINVAL, "a daemon cannot become oneshot; leave that out");
+
+	struct delivery_options options = delivery_options_of(&fresh);
+
+	if ((daemon->routes && token_load(fresh.listen_token_file, &token, err) < 0) ||
+	    delivery_reconfigure(daemon->delivery, &options, err) < 0)
+		return error_code(err);
+	routes_set_token(daemon->routes, &token);
+	reload_adopt(daemon->config, &fresh);
+	daemon->schedule.interval_ns = daemon->config->interval_ns;
+	return 0;
+}
+
+static void reload(struct daemon *daemon)
+{
+	struct error err;
+
+	daemon->status.reload_failed = try_reload(daemon, &err) < 0;
+	publish_status(daemon);
+	if (daemon->status.reload_failed)
+		log_error("keeping the old settings: %s", err.text);
+	else
+		log_info("reloaded the settings");
+}
+
+/*
+ * One that comes during start-up waits for the loop. Linux keeps a blocked signal even if it is
+ * ignored, and ignoring it spares our helpers when it is sent to them all.
+ */
+static void hold_hangups(void)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGHUP);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	signal(SIGHUP, SIG_IGN);
+}
+
+static int start(struct daemon *daemon, const struct targets *targets, struct error *err)
+{
+	const struct config *config = daemon->config;
 	struct delivery_options options = delivery_options_of(config);
 
+	hold_hangups();
+	daemon->status.start_unix_ns = clock_unix_ns();
+	publish_status(daemon);
 	if (recorder_new(config, targets, 0, &daemon->recorder, err) < 0 ||
 	    delivery_start(&options, &daemon->delivery, err) < 0 ||
+	    (config->listen &&
+	     routes_start(config, daemon->delivery, &daemon->status, &daemon->routes, err) < 0) ||
 	    recorder_start(daemon->recorder, err) < 0)
 		return error_code(err);
 	schedule_init(&daemon->schedule, config->interval_ns, now());
@@ -79,26 +150,30 @@ static int start(struct daemon *daemon, const struct config *config, const struc
 	return 0;
 }
 
-static bool is_stop(struct recorder_signal signal)
+/* Returns whether to stop. */
+static bool obey(struct daemon *daemon, struct recorder_signal signal)
 {
+	if (signal.number == SIGHUP)
+		reload(daemon);
 	return signal.number == SIGTERM || signal.number == SIGINT;
 }
 
-int daemon_run(const struct config *config, const struct targets *targets, struct stats *stats)
+int daemon_run(struct config *config, char **argv, const struct targets *targets,
+	       struct stats *stats)
 {
-	AUTO(daemon) struct daemon daemon = {};
+	AUTO(daemon) struct daemon daemon = { .config = config, .argv = argv };
 	struct error err;
 
-	if (start(&daemon, config, targets, &err) < 0) {
+	if (start(&daemon, targets, &err) < 0) {
 		log_error("%s", err.text);
 		return EXIT_FAILURE;
 	}
 
 	int exit_fd = targets_next_exit_fd(targets);
 
-	for (bool stop = is_stop(recorder_settle(daemon.recorder)); !stop;) {
-		stop = is_stop(
-			recorder_wait(daemon.recorder, daemon.schedule.due_mono_ns, exit_fd));
+	for (bool stop = obey(&daemon, recorder_settle(daemon.recorder)); !stop;) {
+		stop = obey(&daemon,
+			    recorder_wait(daemon.recorder, daemon.schedule.due_mono_ns, exit_fd));
 		if (exit_fd >= 0 && (exit_fd = targets_next_exit_fd(targets)) < 0)
 			log_warn(
 				"every process given by --pid has exited; --cgroup follows a service through restarts");
@@ -116,6 +191,7 @@ int daemon_run(const struct config *config, const struct targets *targets, struc
 		deliver_ready_windows(&daemon);
 	}
 	*stats = *recorder_stats(daemon.recorder);
+	routes_free(TAKE(daemon.routes));
 	delivery_stop(TAKE(daemon.delivery), LAST_DELIVERY_MS, &stats->delivery);
 	return EXIT_SUCCESS;
 }

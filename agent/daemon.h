@@ -3,5 +3,6 @@
 
 #include "agent/recorder.h"
 
-/* Logs its own errors, and returns the exit status. */
-int daemon_run(const struct config *config, const struct targets *targets, struct stats *stats);
+/* Logs its own errors, and returns the exit status. SIGHUP updates @config, from @argv again. */
+int daemon_run(struct config *config, char **argv, const struct targets *targets,
+	       struct stats *stats);

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 
 #include "agent/daemon.h"
+#include "agent/doctor.h"
 #include "agent/oneshot.h"
 #include "agent/output.h"
 #include "capture/host.h"
@@ -29,7 +30,7 @@ static int finish_stdout(void)
 	return EXIT_FAILURE;
 }
 
-static int profile(const struct config *config)
+static int profile(struct config *config, char **argv)
 {
 	AUTO(targets) struct targets targets = {};
 	AUTO(output) struct output stats_file = {};
@@ -37,12 +38,12 @@ static int profile(const struct config *config)
 	struct stats stats = {};
 	struct error err;
 
-	log_set_level(config->log_level);
 	if (targets_init(&targets, config, &err) < 0 || host_check(&err) < 0 ||
 	    (config->stats_path && output_init(&stats_file, config->stats_path, &err) < 0))
 		return fail(&err, EXIT_FAILURE);
 
-	int status = (config->oneshot ? oneshot_run : daemon_run)(config, &targets, &stats);
+	int status = config->oneshot ? oneshot_run(config, &targets, &stats) :
+				       daemon_run(config, argv, &targets, &stats);
 
 	if (!stats_file.path || !stats.windows)
 		return status;
@@ -59,10 +60,18 @@ int main(int argc, char **argv)
 	if (argc > 1 && strcmp(argv[1], "check-config") == 0)
 		return config_check(argv + 1, environ, stdout, &err) < 0 ? fail(&err, EXIT_USAGE) :
 									   finish_stdout();
-	if (config_load(&config, argv, environ, &err) < 0)
+
+	bool is_doctor = argc > 1 && strcmp(argv[1], "doctor") == 0;
+	int code = config_load(&config, argv + is_doctor, environ, &err);
+
+	log_set_format(config.log_format);
+	if (code < 0)
 		return fail(&err, EXIT_USAGE);
+	log_set_level(config.log_level);
+	if (config.action == CONFIG_RUN && is_doctor)
+		return doctor_run(&config) ? finish_stdout() : EXIT_FAILURE;
 	if (config.action == CONFIG_RUN)
-		return profile(&config);
+		return profile(&config, argv);
 	(config.action == CONFIG_SHOW_HELP ? config_print_help : config_print_version)(stdout);
 	return finish_stdout();
 }

@@ -64,8 +64,9 @@ static int take_signals(struct recorder *recorder, struct error *err)
 	sigemptyset(&set);
 	sigaddset(&set, SIGINT);
 	sigaddset(&set, SIGTERM);
-	/* Blocking a signal would undo nohup. */
-	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+	/* Blocking a signal would undo nohup, which matters only where it would end the run. */
+	if (!recorder->config->oneshot ||
+	    (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN))
 		sigaddset(&set, SIGHUP);
 	if (recorder->command_pid)
 		sigaddset(&set, SIGCHLD);
@@ -90,7 +91,7 @@ static void raise_file_limit(void)
 	}
 }
 
-static const char *cache_dir(const struct config *config)
+const char *recorder_cache_dir(const struct config *config)
 {
 	if (config->cache_dir)
 		return config->cache_dir;
@@ -103,7 +104,7 @@ static int start_indexing(struct recorder *recorder, struct error *err)
 
 	return objfiles_start(
 		&(struct objfiles_options){
-			.cache_dir = cache_dir(config),
+			.cache_dir = recorder_cache_dir(config),
 			.cache_bytes = config->cache_bytes,
 			.debug_dirs = config->debug_dirs,
 			.lines_awaited = config->oneshot,
@@ -214,7 +215,7 @@ static int start_capture(struct recorder *recorder, struct error *err)
 
 	struct capture_options options = {
 		.probes = {
-			.cache_dir = cache_dir(config),
+			.cache_dir = recorder_cache_dir(config),
 			.cpu = config_wants(config, PROFILE_CPU),
 			.faults = config_wants(config, PROFILE_FAULTS),
 			.heap = heap,
@@ -426,9 +427,13 @@ static void close_window(struct recorder *recorder)
 
 void recorder_close_window(struct recorder *recorder)
 {
+	struct error err;
+
 	if (!recorder_has_closed_windows(recorder))
 		allow_time_for_lines(recorder);
 	close_window(recorder);
+	if (capture_set_period(recorder->capture, period_ns(recorder->config), &err) < 0)
+		log_warn("the old --frequency stays: %s", err.text);
 	if (clock_mono_ns() >= recorder->sweep_due_ns)
 		sweep(recorder);
 }
@@ -486,7 +491,7 @@ static struct window *take_named_window(struct recorder *recorder)
 static void add_missing_profiles(const struct config *config, const struct window *window,
 				 struct profile_set *set)
 {
-	const uint64_t periods[NR_PROFILE_KINDS] = { [PROFILE_CPU] = period_ns(config),
+	const uint64_t periods[NR_PROFILE_KINDS] = { [PROFILE_CPU] = window->period_ns,
 						     [PROFILE_MEMORY] = config->heap_sample_bytes,
 						     [PROFILE_FAULTS] = config->fault_period };
 	unsigned int kinds = config->kinds;
@@ -541,12 +546,20 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 	return true;
 }
 
+struct objfiles *recorder_files(struct recorder *recorder)
+{
+	return recorder->files;
+}
+
 struct stats *recorder_stats(struct recorder *recorder)
 {
 	for (enum bpf_counter counter = 0; counter < NR_BPF_COUNTERS; counter++)
 		recorder->stats.bpf[counter] =
 			probes_counter(capture_probes(recorder->capture), counter);
 	recorder->stats.capture = capture_get_stats(recorder->capture);
+	recorder->stats.files = objfiles_count(recorder->files);
+	recorder->stats.files_pending = objfiles_pending(recorder->files);
+	recorder->stats.lines_pending = objfiles_lines_pending(recorder->files);
 	if (recorder->heap)
 		recorder->stats.heap = heap_get_stats(recorder->heap);
 	return &recorder->stats;

@@ -28,6 +28,8 @@ MUST_CHECK int recorder_new(const struct config *config, const struct targets *t
 void recorder_free(struct recorder *recorder); /* accepts NULL */
 DEFINE_AUTO(recorder)
 
+/* Where indexes are cached, or NULL. */
+const char *recorder_cache_dir(const struct config *config);
 /* The sampling library to preload into the command, or NULL. The caller frees it. */
 MUST_CHECK char *recorder_command_library(const struct config *config);
 
@@ -40,6 +42,7 @@ MUST_CHECK int recorder_start(struct recorder *recorder, struct error *err);
  */
 struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_ns, int wake_fd);
 
+/* The next window is sampled at the frequency that the settings now have. */
 void recorder_close_window(struct recorder *recorder);
 /* Stops sampling and closes the last window. */
 void recorder_stop(struct recorder *recorder);
@@ -52,6 +55,7 @@ bool recorder_has_closed_windows(const struct recorder *recorder);
  */
 bool recorder_take_window(struct recorder *recorder, struct profile_set *set);
 
+struct objfiles *recorder_files(struct recorder *recorder);
 /* Up to date, apart from the delivery's part, which is the caller's to fill in. */
 struct stats *recorder_stats(struct recorder *recorder);
 

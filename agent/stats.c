@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 
+#define GAUGE .is_gauge = true
 #define AT(field) offsetof(struct stats, field)
 
 /* clang-format off */
@@ -34,7 +35,7 @@ const struct stat_row stat_rows[] = {
 	  "sampled blocks followed only by chance, as their table was over half full" },
 	{ "heap_targets_throttled", AT(heap.throttled), STAT_PLAIN,
 	  "processes probed only part of the time" },
-	{ "heap_live_samples", AT(capture.live_blocks), STAT_PLAIN, "sampled blocks in use" },
+	{ "heap_live_samples", AT(capture.live_blocks), STAT_PLAIN, "sampled blocks in use", GAUGE },
 	{ "fault_samples_taken", AT(bpf[BPF_FAULT_SAMPLES]), STAT_PLAIN, "page faults sampled" },
 	KIND_ROWS("fault_samples", SAMPLE_FAULT, "samples of page faults"),
 	{ "lost_ring_full", AT(bpf[BPF_LOST_RING_FULL]), STAT_LOSS,
@@ -55,19 +56,24 @@ const struct stat_row stat_rows[] = {
 	  "overflows of the process event buffers" },
 	{ "bpf_walked_samples", AT(bpf[BPF_WALKED_SAMPLES]), STAT_PLAIN,
 	  "CPU samples that BPF finished" },
-	{ "bpf_walked_frames", AT(bpf[BPF_WALKED_FRAMES]), STAT_PLAIN, "user frames in those" },
-	{ "bpf_walked_ns", AT(bpf[BPF_WALKED_NS]), STAT_PLAIN, "nanoseconds in BPF for those" },
+	{ "bpf_walked_frames", AT(bpf[BPF_WALKED_FRAMES]), STAT_PLAIN, "user frames in the CPU samples that BPF finished" },
+	{ "bpf_walked_ns", AT(bpf[BPF_WALKED_NS]), STAT_PLAIN,
+	  "time in BPF for the CPU samples that it finished" },
 	{ "bpf_copied_ns", AT(bpf[BPF_COPIED_NS]), STAT_PLAIN,
-	  "nanoseconds in BPF for the CPU samples that it copied" },
-	{ "processes", AT(capture.processes), STAT_PLAIN, "processes being followed" },
+	  "time in BPF for the CPU samples that it copied" },
+	{ "processes", AT(capture.processes), STAT_PLAIN, "processes being followed", GAUGE },
+	{ "files", AT(files), STAT_PLAIN, "mapped files in the cache in memory", GAUGE },
+	{ "files_awaiting_index", AT(files_pending), STAT_PLAIN, "files being indexed", GAUGE },
+	{ "files_awaiting_lines", AT(lines_pending), STAT_PLAIN,
+	  "files whose DWARF has yet to be read", GAUGE },
 	{ "unwind_table_loads", AT(capture.table_loads), STAT_PLAIN,
 	  "unwind tables given to the kernel, each for 64 KiB of code" },
 	{ "unwind_table_evictions", AT(capture.table_evictions), STAT_PLAIN,
-	  "of those evicted for room" },
+	  "unwind tables evicted for room" },
 	{ "windows", AT(windows), STAT_PLAIN, "windows closed" },
 	{ "windows_stored", AT(delivery.windows_stored), STAT_PLAIN, "windows written to the store" },
 	{ "windows_sent", AT(delivery.windows_sent), STAT_PLAIN, "windows sent to the server" },
-	{ "windows_unsent", AT(delivery.windows_unsent), STAT_PLAIN, "windows waiting to be sent" },
+	{ "windows_unsent", AT(delivery.windows_unsent), STAT_PLAIN, "windows waiting to be sent", GAUGE },
 	{ "windows_dropped", AT(delivery.windows_dropped), STAT_LOSS,
 	  "windows that could not be stored" },
 	{ "windows_given_up", AT(delivery.windows_given_up), STAT_LOSS,
@@ -79,6 +85,17 @@ const struct stat_row stat_rows[] = {
 	{ "profiles_split", AT(delivery.profiles_split), STAT_PLAIN,
 	  "profiles sent again in halves after a refusal for size" },
 	{ "upload_retries", AT(delivery.retries), STAT_PLAIN, "requests that were sent again" },
+	{ "windows_queued", AT(delivery.windows_queued), STAT_PLAIN,
+	  "windows waiting to be stored", GAUGE },
+	{ "upload_requests_pending", AT(delivery.requests_pending), STAT_PLAIN,
+	  "requests in memory, under way or waiting", GAUGE },
+	{ "upload_requests_active", AT(delivery.requests_active), STAT_PLAIN,
+	  "requests under way", GAUGE },
+	{ "store_bytes", AT(delivery.store_bytes), STAT_PLAIN, "bytes of windows on disk", GAUGE },
+	{ "spool_bytes", AT(delivery.spool_bytes), STAT_PLAIN,
+	  "bytes of unsent windows, on disk or in memory", GAUGE },
+	{ "store_degraded", AT(delivery.disk_degraded), STAT_PLAIN,
+	  "1 while the disk refuses windows, else 0", GAUGE },
 };
 /* clang-format on */
 

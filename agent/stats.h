@@ -18,6 +18,7 @@ struct stats {
 	struct kind_stats kinds[NR_SAMPLE_KINDS];
 	uint64_t bpf[NR_BPF_COUNTERS];
 	uint64_t windows, lost_in_window;
+	uint64_t files, files_pending, lines_pending;
 	struct capture_stats capture;
 	struct heap_stats heap;
 	struct delivery_stats delivery;
@@ -34,6 +35,7 @@ struct stat_row {
 	size_t offset; /* of a uint64_t in struct stats */
 	enum stat_class class;
 	const char *meaning; /* reads on from a number */
+	bool is_gauge;	     /* it can fall */
 };
 
 extern const struct stat_row stat_rows[];

@@ -8,15 +8,22 @@
 #include "base/clock.h"
 #include "base/text.h"
 
+#define MAX_MESSAGE 2048
 #define BURST 20
 #define PERIOD_NS (60 * NS_PER_SEC)
 
 static _Atomic enum log_level max_level = LOG_LEVEL_INFO;
+static _Atomic enum log_format line_format = LOG_FORMAT_TEXT;
 static pthread_mutex_t sites_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void log_set_level(enum log_level level)
 {
 	max_level = level;
+}
+
+void log_set_format(enum log_format format)
+{
+	line_format = format;
 }
 
 /* How many lines were held back before this one, or -1 to hold this one back too. */
@@ -41,10 +48,39 @@ static int64_t admit(struct log_site *site)
 	return held_back;
 }
 
-void log_write(struct log_site *site, enum log_level level, const char *fmt, ...)
+static void print_text(enum log_level level, const char *message, long long held_back)
 {
 	static const char *const prefixes[] = { "error: ", "warning: ", "", "debug: " };
+	char note[64] = "";
 
+	if (held_back)
+		snprintf(note, sizeof(note), " (and %lld more like it)", held_back);
+	fprintf(stderr, "smolder: %s%s%s\n", prefixes[level], message, note);
+}
+
+/* @message is well-formed UTF-8 with no control character, so only two others need escaping. */
+static void print_json(enum log_level level, const char *message, long long held_back)
+{
+	static const char *const names[] = { "error", "warn", "info", "debug" };
+	struct timespec now = timespec_from_ns(clock_unix_ns());
+	char stamp[32], note[64] = "", quoted[2 * MAX_MESSAGE], *end = quoted;
+	struct tm utc;
+
+	strftime(stamp, sizeof(stamp), "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &utc));
+	for (; *message; message++) {
+		if (*message == '"' || *message == '\\')
+			*end++ = '\\';
+		*end++ = *message;
+	}
+	*end = '\0';
+	if (held_back)
+		snprintf(note, sizeof(note), ",\"suppressed\":%lld", held_back);
+	fprintf(stderr, "{\"time\":\"%s.%03dZ\",\"level\":\"%s\",\"msg\":\"%s\"%s}\n", stamp,
+		(int)(now.tv_nsec / NS_PER_MS), names[level], quoted, note);
+}
+
+void log_write(struct log_site *site, enum log_level level, const char *fmt, ...)
+{
 	if (level > max_level)
 		return;
 
@@ -54,15 +90,13 @@ void log_write(struct log_site *site, enum log_level level, const char *fmt, ...
 	if (held_back < 0)
 		return;
 
-	char raw[2048], line[2048], note[64] = "";
+	char raw[MAX_MESSAGE], line[MAX_MESSAGE];
 	va_list args;
 
 	va_start(args, fmt);
 	vsnprintf(raw, sizeof(raw), fmt, args);
 	va_end(args);
-	if (held_back)
-		snprintf(note, sizeof(note), " (and %lld more like it)", (long long)held_back);
-	fprintf(stderr, "smolder: %s%s%s\n", prefixes[level], text_escape(line, sizeof(line), raw),
-		note);
+	text_escape(line, sizeof(line), raw);
+	(line_format == LOG_FORMAT_JSON ? print_json : print_text)(level, line, held_back);
 	errno = saved_errno;
 }

@@ -14,12 +14,18 @@ enum log_level {
 	LOG_LEVEL_DEBUG,
 };
 
+enum log_format {
+	LOG_FORMAT_TEXT,
+	LOG_FORMAT_JSON,
+};
+
 struct log_site {
 	uint64_t period_start_ns;
 	uint32_t printed, held_back;
 };
 
 void log_set_level(enum log_level level);
+void log_set_format(enum log_format format);
 PRINTF_LIKE(3, 4) void log_write(struct log_site *site, enum log_level level, const char *fmt, ...);
 
 #define log_at(level, ...)                                \

@@ -181,6 +181,22 @@ void capture_stop_sampling(struct capture *capture)
 	sampler_free(TAKE(capture->sampler));
 }
 
+int capture_set_period(struct capture *capture, uint64_t period_ns, struct error *err)
+{
+	struct sampler *old = capture->sampler;
+	uint64_t old_period_ns = capture->options.period_ns;
+
+	if (!old || period_ns == old_period_ns)
+		return 0;
+	capture->options.period_ns = period_ns;
+	if (capture_start_sampling(capture, err) < 0) {
+		capture->options.period_ns = old_period_ns;
+		return error_code(err);
+	}
+	sampler_free(old);
+	return 0;
+}
+
 /* The closed window that can still get records, or NULL. */
 static struct closed *draining(const struct capture *capture)
 {
@@ -272,6 +288,7 @@ void capture_close_window(struct capture *capture)
 	uint32_t epoch = __atomic_add_fetch(capture->probes->epoch, 1, __ATOMIC_SEQ_CST);
 
 	capture->open->end_ns = now_ns;
+	capture->open->period_ns = capture->options.period_ns;
 	vec_push(&capture->closed, (struct closed){ .window = capture->open });
 	capture->open = window_new(epoch, now_ns);
 	drain(capture, draining(capture), false);
@@ -347,7 +364,7 @@ struct window *capture_take_window(struct capture *capture)
 	    (window->nr_unfinished || awaits_names(window, give_up_ns(capture, now_ns))))
 		return NULL;
 	finisher_flush(capture->finisher, window);
-	window_make_rows(window, capture->options.period_ns);
+	window_make_rows(window, window->period_ns);
 	if (capture->options.probes.heap)
 		live_add_rows(&capture->live, &closed.live, window);
 	live_snapshot_fini(&closed.live);

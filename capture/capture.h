@@ -50,6 +50,8 @@ void capture_catch_up(struct capture *capture);
 
 MUST_CHECK int capture_start_sampling(struct capture *capture, struct error *err);
 void capture_stop_sampling(struct capture *capture);
+/* Call it just after a window closes, since each has one period. On failure, nothing changes. */
+MUST_CHECK int capture_set_period(struct capture *capture, uint64_t period_ns, struct error *err);
 
 /* Fills in what to poll, and returns the time by which capture_run() is due in any case. */
 uint64_t capture_prepare(struct capture *capture, struct pollfd fds[CAPTURE_NR_FDS],

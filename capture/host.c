@@ -54,7 +54,7 @@ bool host_can_freeze(unsigned int version)
 	       (version >= HOST_VERSION(6, 2, 0) && version < HOST_VERSION(6, 3, 10));
 }
 
-static bool has_capability(unsigned int capability)
+bool host_has_capability(unsigned int capability)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = {};
@@ -63,17 +63,22 @@ static bool has_capability(unsigned int capability)
 	       (data[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
 }
 
-int host_check(struct error *err)
+int host_check_privileges(struct error *err)
 {
-	unsigned int version = host_version();
-	unsigned int major = version >> 24, minor = (version >> 16) & 0xff;
-
-	if (!has_capability(CAP_SYS_ADMIN) &&
-	    !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
+	if (!host_has_capability(CAP_SYS_ADMIN) &&
+	    !(host_has_capability(CAP_BPF) && host_has_capability(CAP_PERFMON)))
 		return error_msg(
 			err, -EPERM,
 			"missing privileges: profiling needs root, or CAP_BPF and CAP_PERFMON; "
 			"run it with sudo");
+	return 0;
+}
+
+int host_check_kernel(struct error *err)
+{
+	unsigned int version = host_version();
+	unsigned int major = version >> 24, minor = (version >> 16) & 0xff;
+
 	if (version < HOST_VERSION(5, 17, 0))
 		return error_msg(err, -EOPNOTSUPP,
 				 "Linux %u.%u cannot walk stacks in BPF; use Linux 6.1.36 or later",
@@ -83,9 +88,19 @@ int host_check(struct error *err)
 				 "Linux %u.%u.%u can freeze when BPF reads a stack; "
 				 "upgrade to 6.1.36, 6.3.10 or later",
 				 major, minor, version & 0xffff);
+	return 0;
+}
+
+int host_check_btf(struct error *err)
+{
 	if (access("/sys/kernel/btf/vmlinux", R_OK) < 0)
 		return error_msg(err, -ENOENT,
 				 "/sys/kernel/btf/vmlinux is missing; mount /sys, and use a kernel "
 				 "built with CONFIG_DEBUG_INFO_BTF");
 	return 0;
+}
+
+int host_check(struct error *err)
+{
+	return host_check_privileges(err) ?: host_check_kernel(err) ?: host_check_btf(err);
 }

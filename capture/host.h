@@ -10,5 +10,10 @@ unsigned int host_parse_version(const char *release, const char *version, const 
 unsigned int host_version(void);
 /* Whether reading user memory from a sampling interrupt can deadlock a kernel of @version. */
 bool host_can_freeze(unsigned int version);
+bool host_has_capability(unsigned int capability);
 /* Fails, with the remedy, if we cannot or must not profile here. */
 MUST_CHECK int host_check(struct error *err);
+/* Its parts. */
+MUST_CHECK int host_check_privileges(struct error *err);
+MUST_CHECK int host_check_kernel(struct error *err);
+MUST_CHECK int host_check_btf(struct error *err);

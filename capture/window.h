@@ -34,6 +34,7 @@ struct window_row {
 struct window {
 	uint32_t epoch;
 	uint64_t start_ns, end_ns;
+	uint64_t period_ns; /* between its CPU samples; set when it closes */
 	struct map tallies; /* by hash */
 	struct map copies;  /* finished copies by content, so that equal ones share a trace */
 	struct arena arena;

@@ -1,5 +1,6 @@
 #include "config/config.h"
 
+#include "base/address.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "config/sources.h"
@@ -234,6 +235,8 @@ int config_load(struct config *config, char **argv, char **envp, struct error *e
 		return blame(config, settings_find("heap-mode"), err);
 	if (check_sample_type(config, err) < 0)
 		return blame(config, settings_find("sample-type"), err);
+	if (config->listen && address_parse(config->listen, &(struct address){}, err) < 0)
+		return blame(config, settings_find("listen"), err);
 	if (check_label_count(config, err) < 0)
 		return blame(config, settings_find("label"), err);
 	return http_options_check(&config->http, config->url, err);

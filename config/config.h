@@ -119,6 +119,8 @@ struct config {
 	uint64_t heap_live_samples; /* 0: automatic */
 	char *stats_path;
 	enum log_level log_level;
+	enum log_format log_format;
+	char *listen, *listen_token_file;
 
 	struct config_origin origins[CONFIG_MAX_SETTINGS]; /* by row of the table */
 };

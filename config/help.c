@@ -11,6 +11,7 @@ static const char usage[] =
 	"Usage: smolder --oneshot [FLAG]... [-- COMMAND...]   take one profile\n"
 	"       smolder [FLAG]...                             profile continuously\n"
 	"       smolder check-config [FILE] [FLAG]...         show the settings in effect\n"
+	"       smolder doctor [--pid PID] [FLAG]...          find what spoils profiles\n"
 	"\n"
 	"Examples:\n"
 	"  sudo smolder --oneshot -o xz.pb.gz -- xz -k big.tar\n"
@@ -101,8 +102,8 @@ void config_print_reference(FILE *out)
 			fprintf(out,
 				"\n## %s\n\n| Setting | Default | Values | Meaning |\n| --- | --- | --- | --- |\n",
 				setting->heading);
-		fprintf(out, "| `%s` | %s | %s | %s.%s%s |\n", flag, preset ?: "", values ?: "",
+		fprintf(out, "| `%s` | %s | %s | %s.%s%s%s |\n", flag, preset ?: "", values ?: "",
 			setting->help, setting_is_list(setting) ? " Repeatable." : "",
-			scopes[setting->scope]);
+			scopes[setting->scope], setting->reloads ? " Reloadable." : "");
 	}
 }

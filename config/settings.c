@@ -14,9 +14,10 @@
 #define DAY (1440 * MINUTE)
 
 /* A member of the wrong C type does not compile. */
-#define FIELD(kind, c_type, member)                                                     \
-	.type = (kind), .offset = _Generic(((struct config *)0)->member, typeof(c_type) \
-					   : offsetof(struct config, member))
+#define FIELD(kind, c_type, member)                                     \
+	.type = (kind), .size = sizeof(c_type),                         \
+	.offset = _Generic(((struct config *)0)->member, typeof(c_type) \
+			   : offsetof(struct config, member))
 #define RANGE(kind, member, low, high) FIELD(kind, uint64_t, member), .min = (low), .max = (high)
 
 #define SWITCH(member) FIELD(SETTING_SWITCH, bool, member)
@@ -57,6 +58,9 @@ static const char *const log_levels[] = { [LOG_LEVEL_ERROR] = "error",
 					  [LOG_LEVEL_INFO] = "info",
 					  [LOG_LEVEL_DEBUG] = "debug",
 					  NULL };
+static const char *const log_formats[] = {
+	[LOG_FORMAT_TEXT] = "text", [LOG_FORMAT_JSON] = "json", NULL
+};
 
 /* clang-format off */
 const struct setting settings[] = {
@@ -65,7 +69,7 @@ const struct setting settings[] = {
 	  .preset = "cpu",
 	  .help = "Kinds of profile to take" },
 	{ .name = "frequency", NUMBER(frequency_hz, 1, 10000),
-	  .preset = "19", .oneshot_preset = "99",
+	  .preset = "19", .oneshot_preset = "99", .reloads = true,
 	  .help = "CPU samples a second on each CPU" },
 	{ .name = "pid", FIELD(SETTING_PIDS, struct config_pids, pids), .placeholder = "PID",
 	  .help = "Profile this process, rather than all" },
@@ -106,50 +110,53 @@ const struct setting settings[] = {
 	  .help = "Page faults between samples, for --profile faults" },
 
 	{ .heading = "Sending and keeping",
-	  .name = "url", FIELD(SETTING_URL, char *, url), .placeholder = "URL",
+	  .name = "url", FIELD(SETTING_URL, char *, url), .placeholder = "URL", .reloads = true,
 	  .help = "The server to push profiles to, such as http://localhost:4040" },
-	{ .name = "protocol", CHOICE(protocol, protocols), .preset = "pyroscope",
+	{ .name = "protocol", CHOICE(protocol, protocols), .preset = "pyroscope", .reloads = true,
 	  .help = "What the server speaks" },
 	{ .name = "label", FIELD(SETTING_LABELS, struct labels, labels), .placeholder = "KEY=VALUE",
+	  .reloads = true,
 	  .help = "A label for everything sent or kept. service_name replaces the default name" },
 	{ .name = "interval", DURATION(interval_ns, NS_PER_SEC, 30 * MINUTE),
-	  .scope = SETTING_DAEMON_ONLY, .preset = "10s",
+	  .scope = SETTING_DAEMON_ONLY, .preset = "10s", .reloads = true,
 	  .help = "The time that each of the daemon's profiles covers" },
 	{ .name = "state-dir", TEXT(state_dir, "DIR"), .preset = "/var/lib/smolder",
 	  .help = "Where the daemon keeps its profiles" },
 	{ .name = "store-size", SIZE(store_bytes, 4 * KIB, 16 * TIB),
-	  .scope = SETTING_DAEMON_ONLY, .preset = "512MiB",
+	  .scope = SETTING_DAEMON_ONLY, .preset = "512MiB", .reloads = true,
 	  .help = "Disk space for kept profiles. The oldest go first" },
 	{ .name = "store-age", DURATION(store_age_ns, NS_PER_SEC, 3650 * DAY),
-	  .scope = SETTING_DAEMON_ONLY, .preset = "1d",
+	  .scope = SETTING_DAEMON_ONLY, .preset = "1d", .reloads = true,
 	  .help = "How long profiles are kept" },
 	{ .name = "upload-requests", NUMBER(upload_requests, 1, 256), .preset = "32",
+	  .reloads = true,
 	  .help = "The most requests to the server at once" },
 	{ .name = "backlog-rate", NUMBER(backlog_rate, 1, 1000),
-	  .scope = SETTING_DAEMON_ONLY, .preset = "2",
+	  .scope = SETTING_DAEMON_ONLY, .preset = "2", .reloads = true,
 	  .help = "Windows from an outage to send in each interval, beside the fresh one" },
 
 	{ .heading = "Reaching the server",
-	  .name = "tls-ca-file", TEXT(http.ca_file, "FILE"),
+	  .name = "tls-ca-file", TEXT(http.ca_file, "FILE"), .reloads = true,
 	  .help = "The certificate authorities to trust, in PEM, in place of the system's" },
-	{ .name = "tls-cert-file", TEXT(http.cert_file, "FILE"),
+	{ .name = "tls-cert-file", TEXT(http.cert_file, "FILE"), .reloads = true,
 	  .help = "A client certificate, in PEM" },
-	{ .name = "tls-key-file", TEXT(http.key_file, "FILE"),
+	{ .name = "tls-key-file", TEXT(http.key_file, "FILE"), .reloads = true,
 	  .help = "Its key, unless that is in the same file" },
-	{ .name = "basic-user", TEXT(http.user, "NAME"),
+	{ .name = "basic-user", TEXT(http.user, "NAME"), .reloads = true,
 	  .help = "The user for basic authentication" },
-	{ .name = "basic-password-file", TEXT(http.password_file, "FILE"),
+	{ .name = "basic-password-file", TEXT(http.password_file, "FILE"), .reloads = true,
 	  .help = "Holds that user's password. Read again for each request" },
-	{ .name = "bearer-token-file", TEXT(http.token_file, "FILE"),
+	{ .name = "bearer-token-file", TEXT(http.token_file, "FILE"), .reloads = true,
 	  .help = "Holds a bearer token. Read again for each request" },
-	{ .name = "tenant", TEXT(http.tenant, "NAME"),
+	{ .name = "tenant", TEXT(http.tenant, "NAME"), .reloads = true,
 	  .help = "The tenant, sent as " HTTP_TENANT_HEADER },
 	{ .name = "header", FIELD(SETTING_HEADERS, struct labels, http.headers),
-	  .placeholder = "NAME:VALUE",
+	  .placeholder = "NAME:VALUE", .reloads = true,
 	  .help = "A header for every request. Its value is treated as a secret" },
 	{ .name = "proxy", FIELD(SETTING_URL, char *, http.proxy), .placeholder = "URL",
+	  .reloads = true,
 	  .help = "The proxy to send through, in place of http_proxy and https_proxy" },
-	{ .name = "no-proxy", TEXT(http.no_proxy, "HOST,..."),
+	{ .name = "no-proxy", TEXT(http.no_proxy, "HOST,..."), .reloads = true,
 	  .help = "Hosts and domains to reach directly, or * for all, in place of no_proxy" },
 
 	{ .heading = "Names",
@@ -174,12 +181,20 @@ const struct setting settings[] = {
 	  .help = "How long to wait at the end for lines and inlined frames" },
 
 	{ .heading = "General",
-	  .name = "config", TEXT(file, "FILE"),
+	  .name = "config", TEXT(file, "FILE"), .reloads = true,
 	  .help = "The settings file, in place of " CONFIG_DEFAULT_FILE ". Empty for none" },
 	{ .name = "stats", TEXT(stats_path, "FILE"),
 	  .help = "Write the run's counters here at exit, as JSON" },
-	{ .name = "log-level", CHOICE(log_level, log_levels), .preset = "info",
+	{ .name = "log-level", CHOICE(log_level, log_levels), .preset = "info", .reloads = true,
 	  .help = "The least severe messages to print" },
+	{ .name = "log-format", CHOICE(log_format, log_formats), .preset = "text",
+	  .reloads = true,
+	  .help = "How each line of the log is written" },
+	{ .name = "listen", TEXT(listen, "[IP:]PORT"), .scope = SETTING_DAEMON_ONLY,
+	  .help = "Serve metrics, health and profiles over HTTP. A bare port is on loopback" },
+	{ .name = "listen-token-file", TEXT(listen_token_file, "FILE"),
+	  .scope = SETTING_DAEMON_ONLY, .reloads = true,
+	  .help = "Holds the token that requests for profiles must give. Needed beyond loopback" },
 };
 /* clang-format on */
 

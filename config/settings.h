@@ -31,7 +31,8 @@ struct setting {
 	char letter; /* of the short flag */
 	enum setting_type type;
 	enum setting_scope scope;
-	size_t offset; /* in struct config */
+	bool reloads;	     /* the daemon takes a new value on SIGHUP */
+	size_t offset, size; /* in struct config */
 	uint64_t min, max;
 	const char *const *choices; /* by value, with a NULL at the end */
 	const char *placeholder;

@@ -374,6 +374,27 @@ char *value_format(const struct setting *setting, const struct config *config, s
 	}
 }
 
+void value_swap(const struct setting *setting, struct config *a, struct config *b)
+{
+	AUTO(free) void *of_a = xmemdup(member(setting, a), setting->size);
+
+	memcpy(member(setting, a), member(setting, b), setting->size);
+	memcpy(member(setting, b), of_a, setting->size);
+}
+
+bool value_equal(const struct setting *setting, const struct config *a, const struct config *b)
+{
+	for (size_t index = 0;; index++) {
+		AUTO(free) char *of_a = value_format(setting, a, index);
+		AUTO(free) char *of_b = value_format(setting, b, index);
+
+		if (!of_a || !of_b)
+			return !of_a && !of_b;
+		if (strcmp(of_a, of_b) != 0)
+			return false;
+	}
+}
+
 char *value_describe(const struct setting *setting)
 {
 	const char *names[NR_PROFILE_KINDS + 1];

@@ -8,6 +8,9 @@ MUST_CHECK int value_parse(const struct setting *setting, struct config *config,
 			   struct error *err);
 /* Frees the member and makes it zero. */
 void value_clear(const struct setting *setting, struct config *config);
+void value_swap(const struct setting *setting, struct config *a, struct config *b);
+/* Whether value_format() shows the two alike. */
+bool value_equal(const struct setting *setting, const struct config *a, const struct config *b);
 /* The value, or item @index of a list, without secrets; NULL past the end. The caller frees it. */
 MUST_CHECK char *value_format(const struct setting *setting, const struct config *config,
 			      size_t index);

@@ -262,6 +262,11 @@ void objfiles_want_lines(struct objfiles *files, struct objfile *file)
 	send_unsent_lines(files);
 }
 
+size_t objfiles_count(const struct objfiles *files)
+{
+	return files->all.len;
+}
+
 size_t objfiles_lines_pending(const struct objfiles *files)
 {
 	return files->lines_sent.len + files->lines_unsent.len;

@@ -42,6 +42,8 @@ MUST_CHECK struct objfile *objfiles_get_vdso(struct objfiles *files);
 int objfiles_fd(const struct objfiles *files);
 /* Takes in the finished requests. True if the state of any file changed. */
 bool objfiles_collect(struct objfiles *files);
+/* How many files are known, whatever their state. */
+size_t objfiles_count(const struct objfiles *files);
 /* How many files are pending. */
 size_t objfiles_pending(const struct objfiles *files);
 /*

@@ -1,0 +1,16 @@
+/* `smolder doctor`: what stands in the way of good profiles here, and what to do about it. */
+#pragma once
+
+#include "agent/findings.h"
+#include "agent/recorder.h"
+
+/* Prints the report, and returns whether nothing failed. It samples only itself, or --pid. */
+bool doctor_run(const struct config *config);
+
+/* Its parts. */
+
+/* Returns whether a capture is worth trying. */
+bool doctor_check_host(struct findings *findings, const struct config *config);
+/* @cpu is a short capture by @recorder, which has stopped. */
+void doctor_check_process(struct findings *findings, pid_t pid, const struct profile *cpu,
+			  struct recorder *recorder);

@@ -1,0 +1,66 @@
+"""SIGHUP, and the forms of the log."""
+import json
+import os
+import signal
+
+import pytest
+
+import window_file
+from harness import SECOND, check_accounts, wait_until
+from pyroscope_server import PyroscopeServer
+
+
+@pytest.fixture
+def settings(tmp_path):
+    return tmp_path / "settings"
+
+
+def test_a_reload_changes_the_server_labels_and_rates_and_loses_no_window(smolder, burner, server,
+                                                                          settings, cleanup):
+    second = cleanup.enter_context(PyroscopeServer())
+    settings.write_text(f"url = {server.url}\nlabel = env=old\nfrequency = 100\n")
+    daemon = smolder.daemon("--config", settings, "--pid", burner().pid)
+    server.wait_for(lambda: server.accepted)
+    settings.write_text(f"url = {second.url}\nlabel = env=new\nfrequency = 1000\nunwinder = fp\n")
+    os.killpg(daemon.process.pid, signal.SIGHUP)  # its helpers get it too
+    second.wait_for(lambda: sum(push.profile.period == 10**6 for push in second.accepted) >= 2)
+    windows = daemon.stop().windows
+
+    assert "old values until a restart: unwinder\n" in daemon.process.stderr
+    for earlier, later in zip(windows, windows[1:]):
+        assert earlier.time_nanos + earlier.duration_nanos == later.time_nanos
+    assert (windows[0].labels, windows[-1].labels) == ({"env": "old"}, {"env": "new"})
+    stored = [window.profiles["cpu"] for window in windows]
+    check_accounts(daemon.stats, stored)
+    assert ({push.profile.time_nanos for push in server.accepted + second.accepted}
+            == {profile.time_nanos for profile in stored if profile.samples})
+    assert all(profile.total("cpu") <= 1.1 * profile.duration_nanos + SECOND / 10
+               for profile in stored)
+    assert stored[-2].total("samples", within="main") > 110
+
+
+def test_a_bad_file_keeps_the_old_settings_and_a_good_one_then_applies(smolder, burner, settings):
+    settings.write_text("label = env=old\ninterval = 1s\n")
+    process = smolder.start("--config", settings, "--pid", burner().pid).expect("windows, kept in")
+    settings.write_text("label = env=new\nfrequency = fast\n")
+    process.signal(signal.SIGHUP)
+    process.expect(f"keeping the old settings: {settings}:2: frequency: 'fast' is not")
+    count = len(list(smolder.state_dir.glob("windows/[0-9]*")))
+    wait_until(lambda: len(list(smolder.state_dir.glob("windows/[0-9]*"))) > count, "a window")
+
+    settings.write_text("label = env=old\ninterval = 2s\nlog-format = json\n")
+    process.signal(signal.SIGHUP)
+    process.expect('"msg":"reloaded the settings"')
+    wait_until(lambda: any(window.duration_nanos == 2 * SECOND
+                           for window in window_file.read_all(smolder.state_dir)), "2 s windows")
+    process.signal(signal.SIGTERM)
+    assert process.wait().status == 0
+    assert {window.labels["env"] for window in window_file.read_all(smolder.state_dir)} == {"old"}
+
+
+def test_text_in_a_json_log_stays_text(smolder):
+    process = smolder.run("--log-format=json", "--cgroup", b'/a"\\\n\x1b[2J\xff\xc3\xa9')
+
+    (event,) = map(json.loads, process.stderr.splitlines())
+    assert event.keys() == {"time", "level", "msg"} and event["level"] == "error"
+    assert 'a"\\\\x0a\\x1b[2J\\xffé' in event["msg"]
