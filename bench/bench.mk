@@ -45,3 +45,11 @@ $(BUILD)/malloc-loop: bench/malloc_loop.c
 $(BUILD)/stopwatch.so: bench/stopwatch.c
 	$(call say,CC,$@)
 	$(Q)$(CC) -I. -D_GNU_SOURCE $(WARNINGS) -O2 -shared -fPIC -o $@ $<
+
+.PHONY: bench-delivery
+bench-delivery: $(BUILD)/smolder $(BUILD)/service
+	$(Q)$(AS_ROOT) $(PYTHON) bench/delivery.py --build $(BUILD) $(BENCH_FLAGS)
+
+$(BUILD)/service: bench/service.c
+	$(call say,CC,$@)
+	$(Q)$(CC) -I. -D_GNU_SOURCE $(WARNINGS) -O2 -o $@ $<
