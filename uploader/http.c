@@ -33,7 +33,6 @@ struct http {
 	CURLM *multi;
 	char *url;
 	struct http_options options;
-	const char *const *post_headers;
 	VEC(struct transfer *) transfers;
 };
 
@@ -90,19 +89,6 @@ int http_open(const char *url, const char *path, const struct http_options *opti
 	(http->curl->multi_setopt)(http->multi, CURLMOPT_MAXCONNECTS, MAX_KEPT_CONNECTIONS);
 	*out = TAKE(http);
 	return 0;
-}
-
-int http_new(const char *url, const char *const *headers, struct http **out, struct error *err)
-{
-	if (http_open(url, "", NULL, out, err) < 0)
-		return error_code(err);
-	(*out)->post_headers = headers;
-	return 0;
-}
-
-void http_post(struct http *http, const struct bytes *body, void *tag)
-{
-	http_send(http, &(struct http_request){ NULL, http->post_headers, *body }, tag);
 }
 
 static void end_transfer(struct http *http, size_t index)

@@ -43,21 +43,14 @@ struct http_reply {
  */
 MUST_CHECK int http_open(const char *url, const char *path, const struct http_options *options,
 			 struct http **out, struct error *err);
-/* The bytes of @request's body must stay as they are until the reply, which carries @tag. */
-void http_send(struct http *http, const struct http_request *request, void *tag);
-
-/* @headers ends with NULL. */
-MUST_CHECK int http_new(const char *url, const char *const *headers, struct http **out,
-			struct error *err);
 /* Abandons what is under way. Accepts NULL. */
 void http_free(struct http *http);
 DEFINE_AUTO(http)
 
-/* @body must stay as it is until the reply, which carries @tag. */
-void http_post(struct http *http, const struct bytes *body, void *tag);
-/* Posts whose replies have not been taken. */
+/* The bytes of @request's body must stay as they are until the reply, which carries @tag. */
+void http_send(struct http *http, const struct http_request *request, void *tag);
+/* Requests whose replies have not been taken. */
 size_t http_active(const struct http *http);
-/* Works until something happens, @wake_fd (or -1) is readable, or @timeout_ms (or -1) has passed.
- */
+/* Works until something happens, @wake_fd (or -1) is readable, or @timeout_ms (or -1) is up. */
 void http_wait(struct http *http, int wake_fd, int timeout_ms);
 bool http_take_reply(struct http *http, struct http_reply *reply);

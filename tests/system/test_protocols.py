@@ -1,0 +1,72 @@
+"""What each protocol delivers is what the same run wrote to its files."""
+import shutil
+import subprocess
+from collections import Counter
+
+import pytest
+
+from ingest_server import IngestServer
+from otlp_server import OtlpServer
+from parca_server import ParcaServer
+from pyroscope_server import PyroscopeServer
+
+SERVERS = {"pyroscope": PyroscopeServer, "ingest": IngestServer, "otlp": OtlpServer,
+           "parca": ParcaServer}
+NAMES = {"cpu": "process_cpu", "memory": "memory", "faults": "faults"}
+
+
+@pytest.fixture(params=SERVERS)
+def protocol(request):
+    return request.param
+
+
+@pytest.fixture
+def backend(protocol, cleanup):
+    return cleanup.enter_context(SERVERS[protocol]())
+
+
+def by_stack(profiles, sample_type):
+    totals = Counter()
+    for profile in profiles:
+        for sample in profile.samples:
+            stack = tuple((frame.name, frame.file, frame.line, frame.address,
+                           frame.mapping and (frame.mapping.filename, frame.mapping.build_id))
+                          for frame in sample.frames)
+            totals[stack] += sample.values.get(sample_type, 0)
+    return +totals
+
+
+def assert_delivered(protocol, backend, kind, written):
+    pushed = [push.profile for push in backend.series(NAMES[kind])]
+    assert {profile.period for profile in pushed} == {written.period}
+    for sample_type in written.sample_types:
+        assert written.total(sample_type) > 0
+        if (protocol, sample_type) == ("otlp", "cpu"):
+            assert sum(each.total("samples") * each.period for each in pushed) == written.total()
+        else:
+            assert by_stack(pushed, sample_type) == by_stack([written], sample_type)
+
+
+def test_every_kind_arrives_whole_under_a_clean_name(smolder, build, protocol, backend, tmp_path):
+    program = shutil.copy(build("heap_threads"), tmp_path / 'a b,"c"}\\é&\t')
+    capture = smolder.capture(
+        "--frequency=4999", "--fault-period=1", "--heap-mode=preload", "--heap-sample-bytes=1",
+        "--url", backend.url, "--protocol", protocol, "--label=env=50% & =+", "--", program, 200,
+        kinds=list(NAMES), stdin=subprocess.DEVNULL)
+
+    assert not backend.refused
+    for kind, written in capture.profiles.items():
+        assert_delivered(protocol, backend, kind, written)
+    name = 'a b_"c"_\\é&_' if protocol == "ingest" else 'a b,"c"}\\é&_'
+    assert name in {push.labels["service_name"] for push in backend.accepted}
+    assert {push.labels["env"] for push in backend.accepted} == {"50% & =+"}
+
+
+def test_a_profile_refused_for_its_size_arrives_in_pieces(smolder, build, protocol, backend):
+    backend.max_samples = 5
+    capture = smolder.capture("--heap-mode=preload", "--heap-sample-bytes=1", "--url", backend.url,
+                              "--protocol", protocol, "--", build("heap_threads"), 200,
+                              kinds=["memory"], stdin=subprocess.DEVNULL)
+
+    assert backend.refused
+    assert_delivered(protocol, backend, "memory", capture.profile)
