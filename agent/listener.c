@@ -122,14 +122,16 @@ static void answer(struct listener *listener, struct connection *c)
 
 	exchange->path = cut(&target, '?');
 	exchange->query = target;
-	exchange->authorization = "";
+	exchange->host = exchange->authorization = "";
 	while (*rest) {
 		char *header = cut(&rest, '\n');
+		const char *name = cut(&header, ':');
 
-		if (strcasecmp(cut(&header, ':'), "authorization") != 0)
-			continue;
 		header += strspn(header, " \t");
-		exchange->authorization = cut(&header, '\r');
+		if (strcasecmp(name, "authorization") == 0)
+			exchange->authorization = cut(&header, '\r');
+		else if (strcasecmp(name, "host") == 0)
+			exchange->host = cut(&header, '\r');
 	}
 	c->head_only = strcmp(method, "HEAD") == 0;
 	if (strncmp(line, "HTTP/1.", strlen("HTTP/1.")) != 0)

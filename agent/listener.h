@@ -14,8 +14,8 @@
 struct listener;
 
 struct exchange {
-	const char *path, *query, *authorization; /* "" if absent */
-	int status;				  /* 0 until there is an answer */
+	const char *path, *query, *host, *authorization; /* "" if absent */
+	int status;					 /* 0 until there is an answer */
 	const char *content_type;
 	struct bytes body;
 	void *held; /* see listener_hold() */

@@ -145,6 +145,15 @@ static void serve_heap(struct routes *routes, struct exchange *exchange)
 		answer_with_heap(routes, exchange);
 }
 
+/* A web page can reach loopback by pointing its own name there, but cannot hide that name. */
+static bool is_local_name(const char *host)
+{
+	AUTO(free) char *name = xstrndup(host, strcspn(host, ":"));
+
+	return *name == '[' || !name[strspn(name, "0123456789.")] ||
+	       strcasecmp(name, "localhost") == 0;
+}
+
 static bool authorize(struct routes *routes, struct exchange *exchange)
 {
 	pthread_mutex_lock(&routes->lock);
@@ -153,8 +162,10 @@ static bool authorize(struct routes *routes, struct exchange *exchange)
 	pthread_mutex_unlock(&routes->lock);
 	if (*token.text && !token_admits(&token, exchange->authorization))
 		exchange_say(exchange, 401, "give the token, as a bearer token or a password");
-	if (!*token.text && !listener_is_loopback(routes->listener))
-		exchange_say(exchange, 403, "on this address, profiles need --listen-token-file");
+	if (!*token.text &&
+	    !(listener_is_loopback(routes->listener) && is_local_name(exchange->host)))
+		exchange_say(exchange, 403,
+			     "by this address or name, profiles need --listen-token-file");
 	return !exchange->status;
 }
 

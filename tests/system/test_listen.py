@@ -54,7 +54,8 @@ class Client:
 def test_metrics_agree_with_the_stats_and_cover_the_alert_rules(smolder, burner, server):
     daemon = smolder.daemon(FAST, "--pid", burner().pid, "--listen=0", "--url", server.url)
     client = Client(daemon)
-    wait_until(lambda: (now := client.metrics())["smolder_cpu_samples_total"] > 20
+    wait_until(lambda: (now := client.metrics())["smolder_cpu_samples_whole_total"] > 20
+               and now["smolder_bpf_walked_samples_total"]
                and now["smolder_profiles_accepted_total"], "samples and a push")
     metrics = client.metrics()
     assert client.get("/healthz") == client.get("/readyz") == (200, b"ok\n")
@@ -101,6 +102,8 @@ def test_bad_slow_and_many_clients_keep_nobody_waiting(smolder, burner, cleanup)
     assert client.status_of(b"\xff\xfe\r\n\r\n") == 400
     assert client.status_of(b"POST /metrics HTTP/1.1\r\n\r\n") == 405
     assert client.get("/")[0] == 404
+    assert client.get("/debug/pprof/heap", Host="127.0.0.1.example:80")[0] == 403
+    assert client.get("/debug/pprof/profile?seconds=0", Host="localhost:80")[0] == 400
     for seconds in ("0", "601", "-1", "1x", ""):
         assert client.get(f"/debug/pprof/profile?seconds={seconds}")[0] == 400
     assert client.get("/readyz")[0] == (200 if client.metrics()["smolder_windows_total"] else 503)

@@ -19,11 +19,14 @@ def test_a_reload_changes_the_server_labels_and_rates_and_loses_no_window(smolde
                                                                           settings, cleanup):
     second = cleanup.enter_context(PyroscopeServer())
     settings.write_text(f"url = {server.url}\nlabel = env=old\nfrequency = 100\n")
-    daemon = smolder.daemon("--config", settings, "--pid", burner().pid)
+    target = burner()
+    daemon = smolder.daemon("--config", settings, "--pid", target.pid)
+    cpu_before = target.cpu_seconds
     server.wait_for(lambda: server.accepted)
     settings.write_text(f"url = {second.url}\nlabel = env=new\nfrequency = 1000\nunwinder = fp\n")
     os.killpg(daemon.process.pid, signal.SIGHUP)  # its helpers get it too
     second.wait_for(lambda: sum(push.profile.period == 10**6 for push in second.accepted) >= 2)
+    cpu_ns = (target.cpu_seconds - cpu_before) * SECOND
     windows = daemon.stop().windows
 
     assert "old values until a restart: unwinder\n" in daemon.process.stderr
@@ -36,7 +39,7 @@ def test_a_reload_changes_the_server_labels_and_rates_and_loses_no_window(smolde
             == {profile.time_nanos for profile in stored if profile.samples})
     assert all(profile.total("cpu") <= 1.1 * profile.duration_nanos + SECOND / 10
                for profile in stored)
-    assert stored[-2].total("samples", within="main") > 110
+    assert sum(profile.total("cpu") for profile in stored) > 0.75 * cpu_ns
 
 
 def test_a_bad_file_keeps_the_old_settings_and_a_good_one_then_applies(smolder, burner, settings):
