@@ -121,20 +121,6 @@ bool protocol_split(const struct protocol *protocol, const struct protocol_reque
 	return true;
 }
 
-struct protocol_request protocol_probe(const struct protocol *protocol, uint64_t time_ns)
-{
-	AUTO(profile) struct profile *empty = profile_new(PROFILE_CPU);
-	AUTO(labels) struct labels labels = { 0 };
-	AUTO(bytes) struct bytes plain = { 0 };
-
-	empty->time_ns = time_ns;
-	empty->duration_ns = NS_PER_SEC;
-	empty->period = NS_PER_SEC;
-	labels_set(&labels, PROFILE_LABEL_SERVICE, "smolder-probe");
-	pprof_serialize(empty, &plain);
-	return make_request(protocol, empty, &plain, &labels);
-}
-
 void protocol_request_fini(struct protocol_request *request)
 {
 	free(TAKE(request->http.query));

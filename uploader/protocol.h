@@ -74,8 +74,6 @@ void protocol_encode(const struct protocol *protocol, const struct profile *prof
  */
 bool protocol_split(const struct protocol *protocol, const struct protocol_request *request,
 		    struct protocol_requests *out);
-/* A request for a profile with no samples, to try the server and the credentials with. */
-struct protocol_request protocol_probe(const struct protocol *protocol, uint64_t time_ns);
 void protocol_request_fini(struct protocol_request *request); /* may be called twice */
 void protocol_requests_fini(struct protocol_requests *requests);
 

@@ -85,7 +85,7 @@ static void build_profile(struct builder *b, size_t type, Otlp__Profile *out)
 	out->duration_nano = profile->duration_ns;
 	out->period_type = build_type(b, profile->period_type);
 	out->period = profile->period;
-	out->samples = arena_alloc(&b->arena, (profile_nr_samples(profile) + 1) * sizeof(void *));
+	out->samples = arena_alloc(&b->arena, profile_nr_samples(profile) * sizeof(void *));
 	for (size_t i = 0; i < profile_nr_samples(profile); i++) {
 		struct profile_sample sample = profile_sample(profile, i);
 
@@ -112,7 +112,7 @@ static void build_scope(struct builder *b, Otlp__ScopeProfiles *out)
 	out->scope->version = (char *)SMOLDER_VERSION;
 	out->profiles = new_messages(b, &otlp__profile__descriptor, nr_types);
 	for (size_t type = 0; type < nr_types; type++)
-		if (profile_total(b->profile, type) || !profile_nr_samples(b->profile))
+		if (profile_total(b->profile, type))
 			build_profile(b, type, out->profiles[out->n_profiles++]);
 }
 

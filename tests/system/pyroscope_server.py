@@ -30,7 +30,6 @@ PushRequest = message_class("push.v1", "PushRequest", {
 
 PUSH_PATH = "/push.v1.PusherService/Push"
 SECOND = 10**9
-PROBE_SERVICE = "smolder-probe"
 CONNECT_CODES = {400: "invalid_argument", 401: "unauthenticated", 403: "permission_denied",
                  404: "not_found", 429: "resource_exhausted", 503: "unavailable"}
 # The types under which Grafana looks for each __name__, and their period type.
@@ -142,14 +141,14 @@ class _Listener(ThreadingHTTPServer):
 
 class PyroscopeServer:
     """Records `accepted` (Push), `refused` (Refusal, for broken rules only) and `requests`, the
-    path of every request that arrived. `probes` are the pushes that only tried the connection.
+    path of every request that arrived.
 
     A test may set `authorization` to the header that it requires, and lower `max_samples`."""
 
     SUCCESS = "application/proto", b""
 
     def __init__(self, port=0, tls=None):
-        self.probes, self.connections = [], 0
+        self.connections = 0
         self.authorization, self.max_samples = None, 16000
         self._failure_headers = None
         self.accepted, self.refused, self.requests = [], [], []
@@ -249,9 +248,6 @@ class PyroscopeServer:
     def _keep(self, push):
         """The real server keeps one profile for a series and millisecond, so a resend is merged."""
         count = len(push.profile.samples)
-        if push.labels["service_name"] == PROBE_SERVICE and not count:
-            self.probes.append(push)
-            return
         require(count, "no samples")
         require(count <= self.max_samples, "the profile exceeds the samples count limit "
                 f"(max_profile_stacktrace_samples, actual: {count}, limit: {self.max_samples})")

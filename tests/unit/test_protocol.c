@@ -246,7 +246,7 @@ TEST(protocol_sends_nothing_while_the_token_file_is_bad)
 	AUTO(free) char *path = xasprintf("%s/token", check_tmp_dir());
 	AUTO(file) FILE *file = fopen(path, "w");
 	AUTO(http) struct http *http = NULL;
-	struct protocol_request probe = protocol_probe(PUSH, 1);
+	struct http_request request = { 0 };
 	struct http_reply reply;
 	struct error err;
 
@@ -255,12 +255,11 @@ TEST(protocol_sends_nothing_while_the_token_file_is_bad)
 			   &(struct http_options){ .token_file = path }, &http, &err),
 		 0);
 	CHECK(fputs("Host: other\n", file) >= 0 && fflush(file) == 0);
-	http_send(http, &probe.http, &probe);
+	http_send(http, &request, &request);
 	http_wait(http, -1, -1);
-	CHECK(http_take_reply(http, &reply) && reply.tag == &probe);
+	CHECK(http_take_reply(http, &reply) && reply.tag == &request);
 	CHECK_EQ(protocol_judge(PUSH, &reply), PROTOCOL_NEEDS_CREDENTIALS);
 	CHECK_CONTAINS(reply.text, "is not one line of text");
-	protocol_request_fini(&probe);
 }
 
 TEST(protocol_base64_is_padded)
