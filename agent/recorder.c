@@ -195,9 +195,10 @@ static int start_heap(struct recorder *recorder, struct error *err)
 static uint64_t ring_bytes(const struct config *config, bool dense_heap)
 {
 	uint64_t samples = config->frequency_hz * (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) / 8;
-	uint64_t least = dense_heap					? 32 * MIB :
-			 config->kinds != PROFILE_KIND_BIT(PROFILE_CPU) ? 4 * MIB :
-									  MIB;
+	uint64_t least = dense_heap ? 32 * MIB :
+			 config->oneshot || config->kinds != PROFILE_KIND_BIT(PROFILE_CPU) ?
+				      4 * MIB :
+				      MIB;
 
 	return MIN(MAX(samples * 16 * KIB, least), MAX(least, 16 * MIB));
 }

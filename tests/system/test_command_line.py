@@ -109,8 +109,14 @@ def test_a_misspelt_variable(unprivileged):
                    "did you mean SMOLDER_INTERVAL?")
 
 
-def test_memory_needs_a_target(unprivileged):
-    assert_refused(unprivileged("--config=", "--oneshot", "--profile=memory"), "needs a target")
+@pytest.mark.parametrize("flags, complaint", [
+    (["--heap-overhead=5"], "write a percentage"),
+    (["--heap-overhead=0%"], "or off"),
+    (["--heap-mode=off", "--profile=memory"], "no source"),
+    (["--heap-mode=inject", "--profile=memory"], "by --pid alone"),
+])
+def test_heap_settings_that_cannot_work(unprivileged, flags, complaint):
+    assert_refused(unprivileged("--config=", "--oneshot", *flags), complaint)
 
 
 @pytest.mark.parametrize("mode", [["--oneshot"], ["--state-dir=state"]], ids=["oneshot", "daemon"])

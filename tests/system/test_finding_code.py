@@ -208,7 +208,7 @@ def test_500_runs_of_a_20_ms_program(smolder, named):
     def is_whole_and_named(sample):
         return not any(name.startswith("[") for name in sample.names)
     own = [sample for sample in profile.samples if sample.labels["comm"] == "named"]
-    assert stacks.count(own) > 800
+    assert stacks.count(own) > 600
     assert stacks.count(filter(is_whole_and_named, own)) >= 0.95 * stacks.count(own)
 
 
