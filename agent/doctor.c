@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "agent/tuning.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -54,7 +55,7 @@ static void check_directory(struct findings *findings, const char *setting, cons
 
 static void check_files(struct findings *findings, const struct config *config)
 {
-	const char *cache_dir = recorder_cache_dir(config);
+	const char *cache_dir = tuning_cache_dir(config);
 	AUTO(free) char *library = library_find();
 
 	check_directory(findings, "state-dir", config->state_dir, config->store_bytes,

@@ -5,6 +5,7 @@
 #include "agent/command.h"
 #include "agent/output.h"
 #include "agent/summary.h"
+#include "agent/tuning.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -114,7 +115,7 @@ static int start(struct oneshot *run, struct error *err)
 {
 	const struct config *config = run->config;
 	struct invoker invoker = invoker_find();
-	AUTO(free) char *heap_library = recorder_command_library(config);
+	AUTO(free) char *heap_library = tuning_command_library(config);
 	struct command_options options = {
 		.argv = config->command,
 		.as = invoker.via_sudo && !config->as_root ? &invoker : NULL,

@@ -5,20 +5,15 @@
 #include <sys/signalfd.h>
 
 #include "agent/convert.h"
+#include "agent/tuning.h"
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "heap/heap.h"
-#include "heap/library.h"
 #include "process/procfs.h"
 
-#define KIB UINT64_C(1024)
-#define MIB (KIB * KIB)
 #define MAX_WORKERS 16
 #define SETTLE_LIMIT_NS (20 * NS_PER_SEC)
 #define SWEEP_NS NS_PER_SEC
-/* With fewer bytes than this between samples, most allocations are sampled. */
-#define DENSE_HEAP_SAMPLING (16 * KIB)
-/* The loop waits for the demangler, and the daemon's ring holds half a second of samples. */
+/* The loop waits for the demangler, while the ring fills. */
 #define DAEMON_DEMANGLE_MS 400
 #define ONESHOT_DEMANGLE_MS 4000
 #define JIT_PATIENCE_NS (3 * NS_PER_SEC)
@@ -50,11 +45,6 @@ struct recorder {
 	bool stopped;
 	struct stats stats;
 };
-
-static uint64_t period_ns(const struct config *config)
-{
-	return NS_PER_SEC / config->frequency_hz;
-}
 
 static int take_signals(struct recorder *recorder, struct error *err)
 {
@@ -91,20 +81,13 @@ static void raise_file_limit(void)
 	}
 }
 
-const char *recorder_cache_dir(const struct config *config)
-{
-	if (config->cache_dir)
-		return config->cache_dir;
-	return geteuid() == 0 ? "/var/cache/smolder" : NULL;
-}
-
 static int start_indexing(struct recorder *recorder, struct error *err)
 {
 	const struct config *config = recorder->config;
 
 	return objfiles_start(
 		&(struct objfiles_options){
-			.cache_dir = recorder_cache_dir(config),
+			.cache_dir = tuning_cache_dir(config),
 			.cache_bytes = config->cache_bytes,
 			.debug_dirs = config->debug_dirs,
 			.lines_awaited = config->oneshot,
@@ -136,121 +119,38 @@ static void take_notice(void *ctx, const struct notice_record *notice)
 		heap_notice(recorder->heap, notice);
 }
 
-static bool profiles_heaps(const struct config *config)
-{
-	/* The daemon takes what costs nothing without being asked. */
-	return (config_wants(config, PROFILE_MEMORY) || !config->oneshot) &&
-	       config->heap_mode != CONFIG_HEAP_OFF;
-}
-
-static bool uses_library(const struct config *config)
-{
-	return profiles_heaps(config) && config->heap_mode != CONFIG_HEAP_UPROBE;
-}
-
-static bool uses_uprobes(const struct config *config)
-{
-	return config_wants(config, PROFILE_MEMORY) &&
-	       (config->heap_mode == CONFIG_HEAP_AUTO || config->heap_mode == CONFIG_HEAP_UPROBE);
-}
-
-char *recorder_command_library(const struct config *config)
-{
-	return config->command && uses_library(config) ? library_find() : NULL;
-}
-
-/* What a Go process allocates after its last reading is lost when it exits. */
-static uint64_t go_poll_ns(const struct config *config)
-{
-	if (!config->pids.len && !config->cgroups.len && !config->command)
-		return 0;
-	return config->oneshot ? 10 * NS_PER_MS : NS_PER_SEC;
-}
-
 static int start_heap(struct recorder *recorder, struct error *err)
 {
 	const struct config *config = recorder->config;
+	struct heap_options options = tuning_heap(config);
 
-	recorder->command_library = recorder_command_library(config);
-	recorder->limits.may_probe_fully =
-		capture_probes(recorder->capture)->link_type != UPROBE_PERF_LINK;
-	return heap_new(
-		&(struct heap_options){
-			.use_library = uses_library(config),
-			.use_uprobes = uses_uprobes(config),
-			.inject = config->heap_mode == CONFIG_HEAP_INJECT,
-			.asked = config_wants(config, PROFILE_MEMORY),
-			.whole_host = !config->pids.len && !config->cgroups.len && !config->command,
-			.mean_bytes = config->heap_sample_bytes,
-			.go_poll_ns = go_poll_ns(config),
-			.limits = config->heap_overhead_ppm ? &recorder->limits : NULL,
-			.command_library = recorder->command_library,
-			.capture = recorder->capture,
-			.workers = recorder->workers,
-		},
-		&recorder->heap, err);
-}
-
-/* Room for the copied stacks that can arrive while the loop is busy for an eighth of a second. */
-static uint64_t ring_bytes(const struct config *config, bool dense_heap)
-{
-	uint64_t samples = config->frequency_hz * (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) / 8;
-	uint64_t least = dense_heap ? 32 * MIB :
-			 config->oneshot || config->kinds != PROFILE_KIND_BIT(PROFILE_CPU) ?
-				      4 * MIB :
-				      MIB;
-
-	return MIN(MAX(samples * 16 * KIB, least), MAX(least, 16 * MIB));
+	if (config->heap_overhead_ppm) {
+		recorder->limits = governor_limits((double)config->heap_overhead_ppm / 1e6,
+						   config->heap_sample_bytes);
+		recorder->limits.may_probe_fully =
+			capture_probes(recorder->capture)->link_type != UPROBE_PERF_LINK;
+		options.limits = &recorder->limits;
+	}
+	recorder->command_library = tuning_command_library(config);
+	options.command_library = recorder->command_library;
+	options.capture = recorder->capture;
+	options.workers = recorder->workers;
+	return heap_new(&options, &recorder->heap, err);
 }
 
 static int start_capture(struct recorder *recorder, struct error *err)
 {
-	const struct config *config = recorder->config;
-	bool heap = profiles_heaps(config);
-	bool has_targets = config->pids.len || config->cgroups.len || config->command;
-	bool dense_heap = heap && config->heap_sample_bytes < DENSE_HEAP_SAMPLING;
+	struct capture_options options = tuning_capture(recorder->config);
 
-	if (config->heap_overhead_ppm)
-		recorder->limits = governor_limits((double)config->heap_overhead_ppm / 1e6,
-						   config->heap_sample_bytes);
-
-	struct capture_options options = {
-		.probes = {
-			.cache_dir = recorder_cache_dir(config),
-			.cpu = config_wants(config, PROFILE_CPU),
-			.faults = config_wants(config, PROFILE_FAULTS),
-			.heap = heap,
-			.heap_is_busy = config_wants(config, PROFILE_MEMORY),
-			.heap_peaks = config->heap_snapshot == CONFIG_SNAPSHOT_PEAK,
-			.frame_pointers_only = config->unwinder == CONFIG_UNWINDER_FP,
-			.samples_per_window = config->interval_ns / period_ns(config),
-			.ring_bytes = ring_bytes(config, dense_heap),
-			.pool_bytes = config->unwind_table_bytes,
-			.heap_sample_bytes = config->heap_sample_bytes,
-			.heap_live_blocks = config->heap_live_samples ? config->heap_live_samples :
-					    dense_heap ? 512 * KIB : 32 * KIB,
-			.by_pid = config->pids.len || recorder->command_pid,
-			.follow_forks = recorder->command_pid,
-			.nr_cgroups = recorder->targets->cgroups.len,
-		},
-		.period_ns = period_ns(config),
-		.fault_period = config->fault_period,
-		.copy_only = config->unwinder != CONFIG_UNWINDER_AUTO,
-		.patience_ns = (config->oneshot ? 30 : 2) * NS_PER_SEC,
-		/* A new process's allocations go unseen until we have heard of it. */
-		.event_pause_ns = (uses_uprobes(config) && has_targets ? 0 : config->oneshot ? 10 : 100) * NS_PER_MS,
-		.max_held_bytes = (config->oneshot ? 64 : 8) * MIB,
-		.files = recorder->files,
-		.workers = recorder->workers,
-		.process_changed = process_changed,
-		.process_sampled = process_sampled,
-		.notice = take_notice,
-		.ctx = recorder,
-	};
-
+	options.files = recorder->files;
+	options.workers = recorder->workers;
+	options.process_changed = process_changed;
+	options.process_sampled = process_sampled;
+	options.notice = take_notice;
+	options.ctx = recorder;
 	if (capture_new(&options, &recorder->capture, err) < 0)
 		return error_code(err);
-	return heap ? start_heap(recorder, err) : 0;
+	return options.probes.heap ? start_heap(recorder, err) : 0;
 }
 
 static void add_heap_target(void *heap, pid_t pid)
@@ -433,7 +333,7 @@ void recorder_close_window(struct recorder *recorder)
 	if (!recorder_has_closed_windows(recorder))
 		allow_time_for_lines(recorder);
 	close_window(recorder);
-	if (capture_set_period(recorder->capture, period_ns(recorder->config), &err) < 0)
+	if (capture_set_period(recorder->capture, tuning_period_ns(recorder->config), &err) < 0)
 		log_warn("the old --frequency stays: %s", err.text);
 	if (clock_mono_ns() >= recorder->sweep_due_ns)
 		sweep(recorder);

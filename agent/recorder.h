@@ -28,11 +28,6 @@ MUST_CHECK int recorder_new(const struct config *config, const struct targets *t
 void recorder_free(struct recorder *recorder); /* accepts NULL */
 DEFINE_AUTO(recorder)
 
-/* Where indexes are cached, or NULL. */
-const char *recorder_cache_dir(const struct config *config);
-/* The sampling library to preload into the command, or NULL. The caller frees it. */
-MUST_CHECK char *recorder_command_library(const struct config *config);
-
 /* Works until the targets' allocators are probed, a signal comes, or it has taken too long. */
 struct recorder_signal recorder_settle(struct recorder *recorder);
 /* Whether a target refused the library. The user has been told why. */
