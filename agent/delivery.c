@@ -179,13 +179,18 @@ static void report_disk(const struct error *err, bool sending)
 
 static void store_window(struct delivery *d, const struct window *window)
 {
-	bool was_degraded = store_get_stats(d->outbox.store).degraded;
+	struct store_stats before = store_get_stats(d->outbox.store);
 	struct error err;
 	int code = store_append(d->outbox.store, window, d->uploader, &err);
+	uint64_t evicted = store_get_stats(d->outbox.store).evicted_unsent - before.evicted_unsent;
 
+	if (evicted)
+		log_warn("windows deleted before they could be sent: %" PRIu64
+			 "; raise --store-size or --store-age to outlast such an outage",
+			 evicted);
 	if (code < 0)
 		report_disk(&err, d->uploader);
-	else if (was_degraded)
+	else if (before.degraded)
 		log_info("the disk is taking windows again");
 	if (d->uploader)
 		outbox_add_fresh(&d->outbox, d->uploader, clock_mono_ns());

@@ -86,9 +86,8 @@ void outbox_add_fresh(struct outbox *outbox, struct uploader *uploader, uint64_t
 	outbox->fresh_due_ns = now_ns + outbox->pace.turn_ns;
 }
 
-/* False if there is no backlog. */
 static bool find_oldest(const struct outbox *outbox, const struct uploader *uploader,
-			struct store_entry *entry)
+			uint64_t after_id, struct store_entry *entry)
 {
 	uint64_t nr_unsent = store_get_stats(outbox->store).unsent;
 	bool found = false;
@@ -98,7 +97,7 @@ static bool find_oldest(const struct outbox *outbox, const struct uploader *uplo
 		struct store_entry each = store_entry(outbox->store, i);
 
 		nr_unsent -= each.unsent;
-		if (each.unsent && each.id != outbox->fresh_id &&
+		if (each.unsent && each.id > after_id && each.id != outbox->fresh_id &&
 		    !uploader_has_window(uploader, each.id)) {
 			*entry = each;
 			found = true;
@@ -107,13 +106,22 @@ static bool find_oldest(const struct outbox *outbox, const struct uploader *uplo
 	return found;
 }
 
+/* In rotation, so that a window which always fails does not keep those behind it waiting. */
+static bool find_next(const struct outbox *outbox, const struct uploader *uploader,
+		      struct store_entry *entry)
+{
+	return find_oldest(outbox, uploader, outbox->backlog_id, entry) ||
+	       find_oldest(outbox, uploader, 0, entry);
+}
+
 static uint64_t feed_backlog(struct outbox *outbox, struct uploader *uploader, uint64_t now_ns)
 {
 	struct store_entry entry;
 
-	while (uploader_wants_backlog(uploader) && find_oldest(outbox, uploader, &entry)) {
+	while (uploader_wants_backlog(uploader) && find_next(outbox, uploader, &entry)) {
 		if (now_ns < outbox->backlog_due_ns)
 			return outbox->backlog_due_ns;
+		outbox->backlog_id = entry.id;
 		if (uploader_is_too_old(uploader, entry.time_ns))
 			outbox_settle(outbox, entry.id, true);
 		else if (hand_over(outbox, uploader, entry.id, false))

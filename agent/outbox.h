@@ -19,7 +19,8 @@ struct outbox_pace {
 struct outbox {
 	struct store *store;
 	struct outbox_pace pace;
-	uint64_t fresh_id; /* of the window that is waiting, or 0 */
+	uint64_t fresh_id;   /* of the window that is waiting, or 0 */
+	uint64_t backlog_id; /* of the window of the backlog that was last handed over */
 	uint64_t fresh_due_ns, backlog_due_ns;
 	uint64_t nr_given_up;
 };

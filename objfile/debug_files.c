@@ -50,7 +50,9 @@ static int open_candidate(const struct hunt *hunt, const char *path, enum place 
 	if (fd < 0 || fstat(fd, &st) < 0 || !S_ISREG(st.st_mode) || !st.st_size ||
 	    is_kernel_file(fd))
 		return -1;
-	if (place == ELSEWHERE && st.st_uid && st.st_uid != hunt->referrer.st_uid)
+	/* Of root's files, only those that the program's owner could have read. */
+	if (place == ELSEWHERE && st.st_uid != hunt->referrer.st_uid &&
+	    (st.st_uid || !(st.st_mode & S_IROTH)))
 		return -1;
 	if (st.st_dev == hunt->referrer.st_dev && st.st_ino == hunt->referrer.st_ino)
 		return -1;

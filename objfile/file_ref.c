@@ -177,8 +177,9 @@ static void try_process(struct search *search, pid_t tid)
 
 static void try_path(struct search *search, int root, const char *path)
 {
+	/* A mapping's path has no links in it, so any that is there now was planted. */
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS };
 
 	consider(search, (int)syscall(SYS_openat2, root, path, &how, sizeof(how)), BY_PATH);
 }

@@ -328,8 +328,13 @@ static bool same_key(const struct file_ref *a, const struct file_ref *b)
 static bool still_answers(const struct objfiles *files, const struct objfile *file,
 			  const struct file_ref *ref)
 {
-	if (file->state == OBJFILE_PENDING || files->helper.socket < 0)
+	if (file->state == OBJFILE_PENDING)
 		return true;
+	/* With no helper there is no second opinion, but a file that has changed must lose its
+	 * names. */
+	if (files->helper.socket < 0)
+		return file->state == OBJFILE_FAILED ||
+		       (file->watch && watches_intact(&files->watches, file->watch));
 	if (file->unreachable &&
 	    (file->ref.pid != ref->pid || file->ref.mapped_unix_ns != ref->mapped_unix_ns))
 		return false;

@@ -5,6 +5,9 @@ static uint32_t read_number(struct reader *r)
 	return (uint32_t)reader_uleb(r);
 }
 
+/* Far more than are ever written. It bounds the work that a forged index can cause. */
+#define MAX_SCOPES 1024
+
 static const char *string_at(struct reader records, uint32_t id)
 {
 	reader_seek(&records, id);
@@ -63,7 +66,7 @@ size_t source_lookup(struct source_view view, uint64_t file_off, struct index_fr
 
 	if (!max || !find_row(view, file_off, &place))
 		return 0;
-	for (;;) {
+	for (int depth = 0;; depth++) {
 		struct reader r = view.records;
 
 		reader_seek(&r, place.scope);
@@ -75,7 +78,7 @@ size_t source_lookup(struct source_view view, uint64_t file_off, struct index_fr
 		out[count - 1] =
 			(struct index_frame){ string_at(view.records, name),
 					      string_at(view.records, place.file), place.line };
-		if (!to_parent || to_parent >= place.scope)
+		if (!to_parent || to_parent >= place.scope || depth == MAX_SCOPES)
 			return count;
 		place.scope -= to_parent;
 		place.file = read_number(&r);

@@ -45,6 +45,7 @@ struct source {
 	bool may_be_alive;
 	struct jit_owner owner;
 	struct jit_file map, dump;
+	size_t file_room; /* how much each file may grow in the task that is running */
 };
 
 struct jit {
@@ -112,6 +113,12 @@ static void open_files(struct source *source)
 	}
 }
 
+static void read_file(struct jit_file *file, size_t room)
+{
+	jit_file_read(file, MIN(jit_table_bytes(&file->table) + room, MAX_FILE_BYTES),
+		      clock_mono_ns() + READ_LIMIT_NS);
+}
+
 static void run_task(struct job *job)
 {
 	struct source *source = (struct source *)job;
@@ -119,8 +126,8 @@ static void run_task(struct job *job)
 	open_files(source);
 	if (source->running == TASK_OPEN)
 		return;
-	jit_file_read(&source->dump, source->bytes / 2, clock_mono_ns() + READ_LIMIT_NS);
-	jit_file_read(&source->map, source->bytes / 2, clock_mono_ns() + READ_LIMIT_NS);
+	read_file(&source->dump, source->file_room);
+	read_file(&source->map, source->file_room);
 	if (source->running == TASK_LAST_READ) {
 		cleanup_fd(&source->dump.fd);
 		cleanup_fd(&source->map.fd);
@@ -160,8 +167,9 @@ static void start_task(struct source *source)
 	source->dump_mapping = source->seen_dump;
 	source->may_be_alive = !process_was_gone(source->process, clock_mono_ns());
 	/* Half of the room, so that reads beside this one have some too. */
+	source->file_room = room / 4;
 	if (source->running != TASK_OPEN)
-		set_bytes(source, MIN(2 * (source->bytes + room / 4), 2 * MAX_FILE_BYTES));
+		set_bytes(source, MIN(source->bytes + 2 * source->file_room, 2 * MAX_FILE_BYTES));
 	jit->nr_running++;
 	workers_submit(jit->workers, &source->job);
 }

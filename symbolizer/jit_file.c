@@ -20,6 +20,9 @@ static bool was_rewritten(const struct jit_file *file)
 
 static uint64_t parse_map_chunk(struct jit_file *file, const uint8_t *chunk, size_t len)
 {
+	/* No text starts so. This is a hole, and there may be terabytes of it. */
+	if (!chunk[0] && !chunk[len - 1] && len == CHUNK_SIZE)
+		return 0;
 	if (file->in_long_line) {
 		const uint8_t *end = memchr(chunk, '\n', len);
 
@@ -72,7 +75,8 @@ void jit_file_read(struct jit_file *file, size_t max_bytes, uint64_t deadline_ns
 
 const char *jit_file_find(const struct jit_file *file, uint64_t addr, uint64_t time_ns)
 {
-	return file->behind ? NULL : jit_table_find(&file->table, addr, time_ns);
+	return file->behind || file->dump.damaged ? NULL :
+						    jit_table_find(&file->table, addr, time_ns);
 }
 
 void jit_file_fini(struct jit_file *file)

@@ -75,16 +75,18 @@ struct uploader_load uploader_get_load(const struct uploader *uploader)
 	return load;
 }
 
-static bool is_full(const struct uploader *uploader)
+/* Whether it holds 1/@parts of its limits or more. */
+static bool is_filled_to(const struct uploader *uploader, unsigned int parts)
 {
 	struct uploader_load load = uploader_get_load(uploader);
 
-	return load.windows >= UPLOADER_MAX_WINDOWS || load.bytes >= UPLOADER_MAX_BYTES;
+	return load.windows >= UPLOADER_MAX_WINDOWS / parts ||
+	       load.bytes >= UPLOADER_MAX_BYTES / parts;
 }
 
 bool uploader_wants_backlog(const struct uploader *uploader)
 {
-	if (uploader->draining || uploader->failed_in_hurry || is_full(uploader) ||
+	if (uploader->draining || uploader->failed_in_hurry || is_filled_to(uploader, 1) ||
 	    (pacing_is_paused(&uploader->pacing) && uploader->jobs.len))
 		return false;
 	vec_for_each(job, &uploader->jobs)
@@ -110,7 +112,8 @@ static void make_room(struct uploader *uploader)
 		if (!job->nr_under_way && !job->has_progress)
 			forget_job(uploader, i);
 	}
-	for (size_t i = uploader->jobs.len; i-- > 0 && is_full(uploader);)
+	/* Half, so that windows with a profile that never passes leave room for the backlog. */
+	for (size_t i = uploader->jobs.len; i-- > 0 && is_filled_to(uploader, 2);)
 		if (!uploader->jobs.items[i]->nr_under_way)
 			forget_job(uploader, i);
 }

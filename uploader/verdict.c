@@ -16,6 +16,7 @@ static const char *const too_large[] = { "exceeds the size limit",
 					 "larger than max",
 					 "body too large",
 					 NULL };
+static const char *const wants_tls[] = { "HTTP request to an HTTPS server", NULL };
 static const char *const out_of_time[] = { "outside of ingestion window", NULL };
 
 static bool says(const struct http_reply *reply, const char *const *phrases)
@@ -76,7 +77,9 @@ enum protocol_verdict protocol_judge(const struct protocol *protocol,
 		return PROTOCOL_THROTTLED;
 	if (status == 500 || (status == 422 && protocol->wire->outage_is_422))
 		return PROTOCOL_FAILED;
-	if (status == 400 || status == 422)
+	/* A proxy in front answers 400 to a wrong scheme or client certificate, which can be
+	 * mended. */
+	if ((status == 400 || status == 422) && !is_web_page(reply) && !says(reply, wants_tls))
 		return PROTOCOL_REFUSED;
 	return PROTOCOL_MISDIRECTED;
 }
