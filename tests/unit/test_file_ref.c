@@ -93,7 +93,7 @@ TEST(file_ref_by_path_takes_only_the_same_unchanged_file)
 	CHECK_EQ(file_ref_open(&ref, &err), -ENOENT);
 }
 
-TEST(file_ref_resolves_a_path_inside_an_ancestors_root)
+TEST(file_ref_resolves_a_path_inside_an_ancestors_root_and_follows_no_link)
 {
 	if (skips_without_root())
 		return;
@@ -109,8 +109,10 @@ TEST(file_ref_resolves_a_path_inside_an_ancestors_root)
 	CHECK(waitpid(pid, &status, WUNTRACED) == pid && WIFSTOPPED(status));
 	ref.pid = 0;
 	ref.ancestors[1] = pid;
-	ref.path = "/../link";
+	ref.path = "/../file";
 	check_opens(&ref, "jailed");
+	ref.path = "/link";
+	CHECK_EQ(file_ref_open(&ref, &(struct error){}), -ENOENT);
 	kill(pid, SIGKILL);
 	waitpid(pid, NULL, 0);
 }
