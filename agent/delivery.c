@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 
 #include "agent/outbox.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/thread.h"
 
 #define MAX_QUEUED 8
 #define REMINDER_NS (60 * NS_PER_SEC)
@@ -290,17 +290,10 @@ DEFINE_AUTO(delivery)
 
 static int start_thread(struct delivery *d, struct error *err)
 {
-	sigset_t all, before;
+	int code = thread_start(&d->thread, "smolder-deliver", run, d);
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-
-	int code = pthread_create(&d->thread, NULL, run, d);
-
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (code)
-		return error_set(err, -code, "start the delivery thread");
-	pthread_setname_np(d->thread, "smolder-deliver");
+	if (code < 0)
+		return error_set(err, code, "start the delivery thread");
 	return 0;
 }
 

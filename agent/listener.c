@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 
 #include "base/address.h"
@@ -10,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/thread.h"
 
 #define MAX_CONNECTIONS 32
 #define MAX_REQUEST_BYTES 8192
@@ -336,17 +336,10 @@ int listener_new(const char *address, const struct listener_hooks *hooks, struct
 
 int listener_start(struct listener *listener, struct error *err)
 {
-	sigset_t all, before;
+	int code = thread_start(&listener->thread, "smolder-listen", run, listener);
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-
-	int code = pthread_create(&listener->thread, NULL, run, listener);
-
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (code)
-		return error_set(err, -code, "start the listener's thread");
-	pthread_setname_np(listener->thread, "smolder-listen");
+	if (code < 0)
+		return error_set(err, code, "start the listener's thread");
 	listener->started = true;
 	return 0;
 }
