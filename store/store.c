@@ -20,6 +20,7 @@ struct slot {
 	uint64_t file_id; /* in its name; entry.id differs only if two files had the same */
 	uint64_t size;
 	uint8_t *memory; /* the file's bytes, if the disk refused them */
+	bool gone;	 /* discarded, and still to be taken out of the list */
 };
 
 struct store {
@@ -89,15 +90,25 @@ static void add_slot(struct store *store, struct slot slot)
 	vec_push(&store->slots, slot);
 }
 
-/* The caller takes @slot out of the list. */
 static void discard(struct store *store, struct slot *slot)
 {
+	slot->gone = true;
 	account(store, slot, -1);
 	store->stats.evicted_unsent += slot->entry.unsent;
 	if (slot->memory)
 		free(slot->memory);
 	else
 		unlinkat(store->dir_fd, file_of(slot).text, 0);
+}
+
+static void forget_discarded(struct store *store)
+{
+	size_t kept = 0;
+
+	vec_for_each(slot, &store->slots)
+		if (!slot->gone)
+			store->slots.items[kept++] = *slot;
+	store->slots.len = kept;
 }
 
 static int compare_slots(const void *a, const void *b)
@@ -268,8 +279,6 @@ static int write_file(struct store *store, const char *name, const void *data, s
 
 static void evict(struct store *store, uint64_t now_unix_ns, bool spare_unsent)
 {
-	size_t kept = 0;
-
 	vec_for_each(slot, &store->slots) {
 		uint64_t end_ns = slot->entry.time_ns + slot->entry.duration_ns;
 		bool too_old = end_ns < now_unix_ns && now_unix_ns - end_ns > store->limits.age_ns;
@@ -279,12 +288,30 @@ static void evict(struct store *store, uint64_t now_unix_ns, bool spare_unsent)
 		bool spared =
 			slot->entry.id == store->last_id || (spare_unsent && slot->entry.unsent);
 
-		if (too_old || (no_room && !spared))
+		if (!slot->gone && (too_old || (no_room && !spared)))
 			discard(store, slot);
-		else
-			store->slots.items[kept++] = *slot;
 	}
-	store->slots.len = kept;
+	forget_discarded(store);
+}
+
+/*
+ * Trades the oldest history for @len bytes of a newer window. It gives up little at a time, since
+ * whatever filled the disk may take all that we free.
+ */
+static int write_making_room(struct store *store, const char *name, const void *data, size_t len)
+{
+	int code = write_file(store, name, data, len);
+	uint64_t wanted = 2 * align_up(len, BLOCK_BYTES), had = store->stats.bytes;
+
+	if (code != -ENOSPC && code != -EDQUOT)
+		return code;
+	vec_for_each(slot, &store->slots) {
+		if (had - store->stats.bytes >= wanted)
+			break;
+		if (!slot->entry.unsent && !slot->gone)
+			discard(store, slot);
+	}
+	return had == store->stats.bytes ? code : write_file(store, name, data, len);
 }
 
 static void move_memory_to_disk(struct store *store)
@@ -292,7 +319,7 @@ static void move_memory_to_disk(struct store *store)
 	vec_for_each(slot, &store->slots) {
 		if (!slot->memory)
 			continue;
-		if (write_file(store, file_of(slot).text, slot->memory, slot->size) < 0)
+		if (write_making_room(store, file_of(slot).text, slot->memory, slot->size) < 0)
 			return;
 		account(store, slot, -1);
 		free(TAKE(slot->memory));
@@ -306,7 +333,7 @@ static int write_window(struct store *store, struct store_entry entry, const str
 	if (attach(store, err) < 0)
 		return error_code(err);
 
-	int code = write_file(store, name_of(entry).text, data->items, data->len);
+	int code = write_making_room(store, name_of(entry).text, data->items, data->len);
 
 	return code < 0 ? error_set(err, code, "write a window to %s", store->path) : 0;
 }
@@ -383,9 +410,7 @@ int store_settle(struct store *store, uint64_t id, struct error *err)
 	account(store, slot, 1);
 	if (slot->memory) {
 		discard(store, slot);
-		store->slots.len--;
-		memmove(slot, slot + 1,
-			(size_t)(store->slots.items + store->slots.len - slot) * sizeof(*slot));
+		forget_discarded(store);
 		return 0;
 	}
 	if (renameat(store->dir_fd, old_name.text, store->dir_fd, file_of(slot).text) < 0 &&
