@@ -166,6 +166,12 @@ static int run_program(const struct bpf_program *program, uint64_t arg)
 
 static int load_failed(int code, const char *doing, struct error *err)
 {
+	/* Lockdown takes this helper away, and says so only in securityfs, if that is mounted. */
+	if (code == -EINVAL && libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT,
+						       BPF_FUNC_probe_read_kernel, NULL) == 0)
+		return error_msg(err, -EPERM,
+				 "kernel lockdown keeps BPF from reading the kernel's memory; "
+				 "boot with lockdown=integrity");
 	(void)error_set(err, code, "%s", doing);
 	if (code == -EPERM)
 		return error_remedy(err, "run as root outside any user namespace, with no seccomp "
