@@ -19,6 +19,7 @@ LOSE_REPLY = "pass it on, and close without an answer"
 class Reply:
     status: int
     headers: dict = field(default_factory=dict)
+    body: bytes = b""
 
 
 @dataclass
@@ -40,7 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
         if fault:
             gateway.faults.append(fault)
         if isinstance(fault, Reply):
-            return self._reply(fault, b"")
+            return self._reply(fault)
         if fault is RESET:
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.connection.close()
@@ -51,15 +52,15 @@ class _Handler(BaseHTTPRequestHandler):
                 server.request("POST", self.path, body, dict(self.headers))
                 reply = server.getresponse()
                 if fault is not LOSE_REPLY:
-                    return self._reply(Reply(reply.status), reply.read())
+                    return self._reply(Reply(reply.status, body=reply.read()))
         self.close_connection = True
 
-    def _reply(self, reply, body):
+    def _reply(self, reply):
         self.send_response(reply.status)
-        for name, value in (reply.headers | {"Content-Length": len(body)}).items():
+        for name, value in (reply.headers | {"Content-Length": len(reply.body)}).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(reply.body)
 
     def handle(self):
         self.server.gateway.connections.append(self.connection)

@@ -7,6 +7,7 @@ import pytest
 
 import window_file
 from harness import SECOND, check_accounts, wait_until
+from parca_server import ParcaServer
 from pyroscope_server import PyroscopeServer
 
 
@@ -40,6 +41,26 @@ def test_a_reload_changes_the_server_labels_and_rates_and_loses_no_window(smolde
     assert all(profile.total("cpu") <= 1.1 * profile.duration_nanos + SECOND / 10
                for profile in stored)
     assert sum(profile.total("cpu") for profile in stored) > 0.75 * cpu_ns
+
+
+def test_a_reload_to_another_protocol_and_token_sends_what_was_kept(smolder, burner, server,
+                                                                    settings, cleanup, tmp_path):
+    second = cleanup.enter_context(ParcaServer())
+    server.authorization = second.authorization = "Bearer right"
+    for token in ("right", "wrong"):
+        (tmp_path / token).write_text(token)
+    settings.write_text(f"url = {server.url}\nbearer-token-file = {tmp_path}/wrong\n")
+    daemon = smolder.daemon("--config", settings, "--frequency=499", "--pid", burner().pid)
+    daemon.process.expect("HTTP 401")
+    settings.write_text(f"url = {second.url}\nbearer-token-file = {tmp_path}/right\n"
+                        "protocol = parca\n")
+    daemon.process.signal(signal.SIGHUP)
+    second.wait_for(lambda: second.accepted)
+    stored = [window.profiles["cpu"] for window in daemon.stop().windows]
+
+    assert not server.accepted and not second.refused
+    assert ({push.profile.time_nanos: push.profile.total("samples") for push in second.accepted}
+            == {each.time_nanos: each.total("samples") for each in stored if each.samples})
 
 
 def test_a_bad_file_keeps_the_old_settings_and_a_good_one_then_applies(smolder, burner, settings):

@@ -108,3 +108,18 @@ TEST(outbox_keeps_one_window_in_memory_however_long_the_outage)
 	}
 	CHECK_EQ(store_get_stats(outbox.store).unsent, 200);
 }
+
+TEST(outbox_takes_the_backlog_in_rotation_when_a_window_keeps_failing)
+{
+	const uint64_t order[] = { 1, 2, 3, 1, 2 };
+
+	start();
+	for (int i = 0; i < 3; i++)
+		store_one(10);
+	for (size_t i = 0; i < ARRAY_SIZE(order); i++) {
+		outbox_feed(&outbox, uploader, 5 * i * SEC);
+		CHECK(uploader_has_window(uploader, order[i]));
+		CHECK_EQ(uploader_get_load(uploader).windows, 1);
+		replace_uploader();
+	}
+}
