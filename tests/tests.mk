@@ -3,7 +3,7 @@ PYTHON ?= /usr/bin/python3
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 UNIT_OBJECTS := $(patsubst %.c,%.o,$(wildcard tests/unit/*.c))
 C_FILES = $(shell find $(wildcard $(MODULES) bpf preload tests bench) -name '*.[ch]')
-SHELL_FILES := .ci/run $(wildcard scripts/*) tests/guest/fetch-kernel tests/guest/init
+SHELL_FILES := .ci/run $(wildcard scripts/*) $(addprefix tests/guest/,apt-in fetch-kernel init)
 GUEST_KERNELS := 6.1 6.12
 TESTS ?= tests
 
