@@ -1,7 +1,7 @@
 /* Getting a walked sample to user space: as a count, as a new stack, or as a copy to finish. */
 #pragma once
 
-#include "bpf/scope.bpf.h"
+#include "bpf/cgroup.bpf.h"
 #include "bpf/walk.bpf.h"
 
 /* How much is copied of a stack whose top we cannot tell: a coroutine's, or a signal's. */
@@ -26,6 +26,7 @@ static __always_inline void begin_sample(struct scratch *s, struct task_struct *
 	head->kind = kind;
 	head->time_ns = time_ns;
 	head->process = process_key_of(task, pid);
+	head->cgroup = label_cgroup_id(task);
 	head->generation = 0;
 	head->nr_kernel = head->nr_user = 0;
 	head->flags = 0;
@@ -39,7 +40,7 @@ static __always_inline void begin_sample(struct scratch *s, struct task_struct *
 
 	for (int i = 0; i < 2 * NAME_SIZE / 8; i++)
 		hash = mix(hash, names[i]);
-	head->hash = hash;
+	head->hash = mix(hash, head->cgroup);
 }
 
 static __always_inline __u64 ring_used(void)
@@ -102,6 +103,8 @@ static __always_inline void copy_stack(struct scratch *s)
 
 static __always_inline bool send_trace(struct scratch *s)
 {
+	announce_cgroup(s);
+
 	__u64 *after = next_frame(s);
 	__u64 size = sizeof(s->head) + 8 * ((__u64)s->head.nr_kernel + s->head.nr_user);
 	/* A copy means a process or a file to look at while it is still there. */

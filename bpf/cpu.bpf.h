@@ -53,8 +53,10 @@ static __always_inline int take_sample(struct bpf_perf_event_data *ctx, enum sam
 		return 0;
 	if (pid == command_pid && (task->group_leader->flags & PF_FORKNOEXEC))
 		return 0;
-	state->counters[kind == SAMPLE_CPU ? BPF_CPU_SAMPLES : BPF_FAULT_SAMPLES]++;
 	begin_sample(s, task, pid, kind, start_ns);
+	if (is_excluded(s))
+		return 0;
+	state->counters[kind == SAMPLE_CPU ? BPF_CPU_SAMPLES : BPF_FAULT_SAMPLES]++;
 	s->head.scratch = cpu;
 	s->head.count = COUNT_ONE;
 	s->head.bytes = 0;

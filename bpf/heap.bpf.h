@@ -54,13 +54,19 @@ __noinline int sample_allocation(const struct allocation *chosen)
 
 	if (!chosen || !in_scope(chosen->key.process.pid))
 		return 0;
-	counter_add(BPF_ALLOC_SAMPLES, 1);
 
 	struct scratch *s = scratch_claim();
 
-	if (!s)
+	if (!s) {
+		counter_add(BPF_ALLOC_SAMPLES, 1);
 		return 0;
+	}
 	begin_sample(s, task, chosen->key.process.pid, SAMPLE_ALLOC, bpf_ktime_get_ns());
+	if (is_excluded(s)) {
+		scratch_release(s);
+		return 0;
+	}
+	counter_add(BPF_ALLOC_SAMPLES, 1);
 	s->head.count = heap_count(chosen->odds);
 	s->head.bytes = heap_bytes(chosen->size, chosen->odds);
 	s->head.phase = chosen->phase;

@@ -37,6 +37,7 @@ struct pid {
 
 struct kernfs_node {
 	__u64 id;
+	const char *name;
 };
 
 struct cgroup_root {
@@ -60,6 +61,7 @@ struct cgrp_cset_link {
 };
 
 struct css_set {
+	struct cgroup_subsys_state *subsys[1];
 	struct cgroup *dfl_cgrp;
 	struct list_head cgrp_links;
 };

@@ -2,6 +2,17 @@
 #include "bpf/cpu.bpf.h"
 #include "bpf/heap.bpf.h"
 
+/* The agent runs this once, in its own context. */
+SEC("raw_tp")
+int learn_namespace(void *ctx)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+
+	learn_pid_namespace(task);
+	learn_label_subsystem(task);
+	return 0;
+}
+
 char kernel_name[KERNEL_NAME_SIZE];
 
 /*

@@ -27,24 +27,20 @@ static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
 	       (__u64)level * bpf_core_type_size(struct upid);
 }
 
-/* The agent runs this once, in its own context. */
-SEC("raw_tp")
-int learn_namespace(void *ctx)
+static __always_inline void learn_pid_namespace(struct task_struct *task)
 {
-	struct pid *pid = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), thread_pid);
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
 
 	own_pid_level = BPF_CORE_READ(pid, level);
 
 	struct upid *upid = upid_at(pid, own_pid_level);
 
 	own_pid_ns = (__u64)BPF_CORE_READ(upid, ns);
-	return 0;
 }
 
 /* The process's id in our PID namespace; 0 for the idle task and for those outside it. */
 static __always_inline __u32 pid_of_any(struct task_struct *task)
 {
-
 	struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
 
 	if (BPF_CORE_READ(pid, level) < own_pid_level)

@@ -62,11 +62,13 @@ enum record_type {
 	RECORD_TRACE,
 	RECORD_PAGE,
 	RECORD_NOTICE,
+	RECORD_CGROUP,
 };
 
 #define TRACE_KERNEL_THREAD 1
-#define TRACE_NO_PAGES 2     /* a copy of a stack that could not be read */
-#define TRACE_GO_HEAP 0x8000 /* user space only: from the records of Go's runtime */
+#define TRACE_NO_PAGES 2      /* a copy of a stack that could not be read */
+#define TRACE_EXCLUDED 0x4000 /* user space only: it has no frames, and goes into no profile */
+#define TRACE_GO_HEAP 0x8000  /* user space only: from the records of Go's runtime */
 
 /* A stack, and the first sample that had it. Later ones go to the count table under its hash. */
 struct trace_head {
@@ -78,6 +80,7 @@ struct trace_head {
 	__u64 generation; /* of the mappings that the walk used; 0 for none */
 	__u64 count, bytes;
 	struct process_key process;
+	__u64 cgroup; /* the id of the one that labels come from; 0 if unknown */
 	char comm[NAME_SIZE], thread_name[NAME_SIZE];
 	__u16 nr_kernel, nr_user;
 	__u8 kind; /* enum sample_kind */
@@ -114,6 +117,18 @@ struct notice_record {
 	__u64 time_ns;
 };
 
+#define CGROUP_RECORD_LEVELS 12
+#define CGROUP_NAME_SIZE 256
+
+/* It comes ahead of a window's first trace from the cgroup, and is cut after @len. */
+struct cgroup_record {
+	__u16 type;
+	__u16 reserved;
+	__u32 len;
+	__u64 id;
+	char names[2032]; /* of the cgroup and then its ancestors, each with a NUL */
+};
+
 /* Counting */
 
 #define COUNT_PROBES 8
@@ -138,6 +153,7 @@ enum bpf_counter {
 	BPF_WALKED_FRAMES,
 	BPF_WALKED_NS,
 	BPF_COPIED_NS,
+	BPF_EXCLUDED,
 	NR_BPF_COUNTERS,
 };
 
@@ -279,10 +295,31 @@ struct scope_cgroup {
 	__u64 hierarchy; /* 0 for cgroup v2 */
 };
 
+#define NR_EXCLUSION_SETS 512
+
+struct exclusion_set {
+	__u64 keys[TABLE_WAYS];
+};
+
+static inline __u64 exclusion_of_cgroup(__u64 id)
+{
+	return mix(1, id) | 1;
+}
+
+/* A process that moves or renames itself is judged anew. */
+static inline __u64 exclusion_of_process(const struct trace_head *head)
+{
+	const __u64 *comm = (const __u64 *)head->comm;
+	__u64 hash = mix(mix(0, head->process.start_ns),
+			 (__u64)head->process.pid << 32 | head->process.exec_id);
+
+	return mix(mix(mix(hash, head->cgroup), comm[0]), comm[1]) | 1;
+}
+
 #define KERNEL_NAME_SIZE 600 /* KSYM_NAME_LEN, and a module's name */
 
 _Static_assert(sizeof(struct cursor) == 216, "cursor layout changed");
-_Static_assert(sizeof(struct trace_head) == 112, "trace_head layout changed");
+_Static_assert(sizeof(struct trace_head) == 120, "trace_head layout changed");
 _Static_assert(sizeof(struct cpu_state) == 128 && NR_BPF_COUNTERS <= 14, "cpu_state overflows");
 _Static_assert(sizeof(struct process_table) == 32 + 24 * MAX_TABLE_MAPPINGS, "layout changed");
 _Static_assert(sizeof(struct granule_set) == 64, "a granule_set is one cache line");

@@ -3,6 +3,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "capture/cgroup.h"
+#include "capture/exclusions.h"
 #include "capture/finisher.h"
 #include "capture/live.h"
 #include "capture/ring.h"
@@ -61,6 +63,23 @@ static void process_sampled(void *ctx, struct process *process)
 		capture->options.process_sampled(capture->options.ctx, process);
 }
 
+static enum admission admit(void *ctx, struct process *process, const struct trace_head *sample)
+{
+	struct capture *capture = ctx;
+
+	return capture->options.admit(capture->options.ctx, process, sample);
+}
+
+void capture_exclude(struct capture *capture, uint64_t key)
+{
+	exclusions_add(capture->probes, key);
+}
+
+void capture_clear_exclusions(struct capture *capture)
+{
+	exclusions_clear(capture->probes);
+}
+
 void capture_catch_up(struct capture *capture)
 {
 	uint64_t overflows = sideband_overflows(capture->sideband);
@@ -100,6 +119,7 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 		/* A child that is out of scope still inherits breakpoints. */
 		.track_children = options->probes.follow_forks || options->probes.heap,
 		.changed = process_changed,
+		.admit = options->admit ? admit : NULL,
 		.sampled = process_sampled,
 		.catch_up = catch_up,
 		.ctx = capture,
@@ -216,6 +236,12 @@ static void take_record(void *ctx, const void *data, size_t len)
 	} else if (len == sizeof(struct notice_record) && head->type == RECORD_NOTICE) {
 		if (capture->options.notice)
 			capture->options.notice(capture->options.ctx, data);
+	} else if (len >= offsetof(struct cgroup_record, names) && head->type == RECORD_CGROUP) {
+		const struct cgroup_record *record = data;
+		AUTO(free) char *path = cgroup_path_of_record(record, len);
+
+		if (path && capture->options.cgroup_seen)
+			capture->options.cgroup_seen(capture->options.ctx, record->id, path);
 	} else if (len >= sizeof(*head) && head->type == RECORD_TRACE) {
 		struct closed *closed = draining(capture);
 		bool is_late = closed && head->epoch == closed->window->epoch;

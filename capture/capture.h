@@ -24,6 +24,9 @@ struct capture_options {
 	/* Optional. */
 	void (*process_changed)(void *ctx, struct process *process, enum process_change change);
 	void (*process_sampled)(void *ctx, struct process *process); /* for the first time */
+	enum admission (*admit)(void *ctx, struct process *process,
+				const struct trace_head *sample);
+	void (*cgroup_seen)(void *ctx, uint64_t id, const char *path); /* once a window, or more */
 	void (*notice)(void *ctx, const struct notice_record *notice);
 	void *ctx;
 };
@@ -45,6 +48,9 @@ struct processes *capture_processes(struct capture *capture);
 void capture_choose_pid(struct capture *capture, pid_t pid, bool is_command);
 /* Loads a file's rows ahead of need, if there is room. */
 void capture_prefetch(struct capture *capture, const struct mapping *mapping);
+/* Has the kernel drop the samples under @key from now on, if it can; see exclusions.h. */
+void capture_exclude(struct capture *capture, uint64_t key);
+void capture_clear_exclusions(struct capture *capture);
 /* Takes in the process events up to the present. */
 void capture_catch_up(struct capture *capture);
 

@@ -87,6 +87,39 @@ struct scope_cgroup cgroup_dir_current(const struct cgroup_dir *dir)
 	return scope;
 }
 
+uint32_t cgroup_label_hierarchy(void)
+{
+	/* systemd counts every unit's tasks by default, but not always its memory or CPU time. */
+	static char *const controllers[] = { "pids", "memory" };
+	uint64_t hierarchy = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(controllers) && !hierarchy; i++)
+		hierarchy = hierarchy_of_mount(&(struct mntent){ .mnt_opts = controllers[i] });
+	return (uint32_t)hierarchy;
+}
+
+char *cgroup_path_of_record(const struct cgroup_record *record, size_t size)
+{
+	size_t len = size - offsetof(struct cgroup_record, names);
+
+	if (size < offsetof(struct cgroup_record, names) || len != record->len ||
+	    (len && record->names[len - 1]))
+		return NULL;
+
+	char *path = xcalloc(len + 2, 1);
+
+	path[0] = '/';
+	for (size_t at = 0; at < len;) {
+		size_t name_len = strlen(record->names + at);
+		char *place = path + len - at - name_len - 1;
+
+		*place = '/';
+		memcpy(place + 1, record->names + at, name_len);
+		at += name_len + 1;
+	}
+	return path;
+}
+
 void cgroup_for_each_pid(const char *path, void (*visit)(void *ctx, pid_t pid), void *ctx)
 {
 	AUTO(dir) DIR *dir = opendir(path);

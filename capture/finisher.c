@@ -17,7 +17,7 @@ struct sample {
 	struct trace_head head;
 	struct cursor cursor;
 	struct pages stack;
-	bool copied, pinned;
+	bool copied, pinned, admitted;
 	uint64_t waiting_since_ns;
 	uint64_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];
 };
@@ -166,8 +166,16 @@ static void cut_at_stale_frame(struct sample *sample)
 static bool advance(struct sample *sample)
 {
 	struct trace_head *head = &sample->head;
+	struct processes *processes = sample->finisher->options.processes;
 
-	if (!processes_load(sample->finisher->options.processes, sample->process))
+	if (!sample->admitted) {
+		enum admission admission = processes_admit(processes, sample->process, head);
+
+		if (admission < ADMISSION_GRANTED)
+			return admission == ADMISSION_REFUSED;
+		sample->admitted = true;
+	}
+	if (!processes_load(processes, sample->process))
 		return !sample->copied && !head->nr_user;
 	if (head->end != STACK_COPIED)
 		return true;
@@ -195,7 +203,11 @@ static void complete(struct sample *sample)
 {
 	struct trace_head *head = &sample->head;
 
-	if (head->end == STACK_COPIED) {
+	if (!sample->admitted) {
+		head->flags |= TRACE_EXCLUDED;
+		head->nr_kernel = head->nr_user = 0;
+		head->end = STACK_STUCK;
+	} else if (head->end == STACK_COPIED) {
 		head->end = STACK_NO_INDEX;
 		if (head->nr_user < MAX_USER_FRAMES)
 			sample->frames[head->nr_kernel + head->nr_user++] = sample->cursor.pc;

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "bpf/probes.skel.h"
+#include "capture/cgroup.h"
 #include "capture/kernel_types.h"
 #include "objfile/fd_path.h"
 
@@ -78,6 +79,7 @@ static void size_maps(struct probes *probes, const struct probes_options *option
 		{ bpf->maps.row_pool, probes->nr_pool_units },
 		{ bpf->maps.cached_rules, bpf->rodata->nr_cached_rules },
 		{ bpf->maps.scope_pids, options->by_pid ? PID_LIMIT / 64 : 1 },
+		{ bpf->maps.exclusions, NR_EXCLUSION_SETS },
 		{ bpf->maps.open_calls, options->heap_is_busy ? MAX_OPEN_CALLS : 1 },
 		{ bpf->maps.heap_budgets, options->heap_is_busy ? MAX_HEAP_BUDGETS : 1 },
 		{ bpf->maps.moving_blocks, options->heap ? MAX_MOVING_BLOCKS + 8 * cpus : 1 },
@@ -99,6 +101,7 @@ static void configure(struct probes *probes, const struct probes_options *option
 	bpf->rodata->scope_by_pid = options->by_pid;
 	bpf->rodata->scope_follows_forks = options->follow_forks;
 	bpf->rodata->nr_scope_cgroups = (uint32_t)options->nr_cgroups;
+	bpf->rodata->label_hierarchy = cgroup_label_hierarchy();
 
 	bpf_program__set_autoload(bpf->progs.on_cpu_clock, options->cpu);
 	bpf_program__set_autoload(bpf->progs.on_fork, options->by_pid);
@@ -153,6 +156,8 @@ static int share_maps(struct probes *probes)
 	probes->granule_sets = view(probes, bpf->maps.granule_sets, &code);
 	probes->pool = view(probes, bpf->maps.row_pool, &code);
 	probes->scope_pids = view(probes, bpf->maps.scope_pids, &code);
+	probes->exclusions = view(probes, bpf->maps.exclusions, &code);
+	probes->has_exclusions = &bpf->bss->has_exclusions;
 	return code;
 }
 

@@ -46,6 +46,8 @@ struct probes {
 	struct granule_set *granule_sets;
 	uint8_t *pool;
 	uint64_t *scope_pids;
+	struct exclusion_set *exclusions;
+	bool *has_exclusions;
 	struct heap_budget *heap_budgets;
 	struct live_totals *live_totals;
 	uint32_t nr_count_slots, nr_process_sets, nr_granule_sets, nr_pool_units;

@@ -83,7 +83,7 @@ uint64_t trace_content_hash(const struct trace *trace)
 	uint64_t hash = hash_combine((uintptr_t)trace->process,
 				     (uint64_t)head->phase << 16 | head->kind << 8 | head->end);
 
-	hash = hash_bytes(head->comm, NAME_SIZE, hash);
+	hash = hash_bytes(head->comm, NAME_SIZE, hash_combine(hash, head->cgroup));
 	hash = hash_bytes(head->thread_name, NAME_SIZE, hash);
 	return hash_bytes(trace->frames, words * sizeof(uint64_t), hash);
 }

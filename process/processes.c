@@ -271,13 +271,28 @@ struct process *processes_for_key(struct processes *processes, const struct proc
 		process->ended_ns = time_ns;
 		process = processes_at(processes, (pid_t)key->pid, time_ns);
 	}
-
-	bool is_first = !process->key.pid;
-
 	process->key = *key;
-	if (is_first && processes->options.sampled)
-		processes->options.sampled(processes->options.ctx, process);
 	return process;
+}
+
+struct process *processes_find(const struct processes *processes, pid_t pid)
+{
+	return map_get(&processes->latest, pid);
+}
+
+enum admission processes_admit(struct processes *processes, struct process *process,
+			       const struct trace_head *sample)
+{
+	const struct processes_options *options = &processes->options;
+
+	process->admission =
+		options->admit ? options->admit(options->ctx, process, sample) : ADMISSION_GRANTED;
+	if (process->admission >= ADMISSION_GRANTED && process->key.pid && !process->sampled) {
+		process->sampled = true;
+		if (options->sampled)
+			options->sampled(options->ctx, process);
+	}
+	return process->admission;
 }
 
 struct load_job {

@@ -12,6 +12,14 @@
 #define PROCESS_CURRENT UINT64_MAX
 #define IN_USE_UNKNOWN UINT64_MAX
 
+/* Whether a process is to be profiled. */
+enum admission {
+	ADMISSION_PENDING, /* ask again once a worker has finished */
+	ADMISSION_REFUSED,
+	ADMISSION_GRANTED,
+	ADMISSION_WITH_HEAP, /* and its heap has been asked for in particular */
+};
+
 struct process {
 	pid_t pid;
 	pid_t ancestors[FILE_REF_ANCESTORS];
@@ -21,6 +29,8 @@ struct process {
 	bool gone; /* it has exited or run exec, as opposed to our having lost track */
 	bool leader_exited;
 	bool loading;
+	bool sampled;		  /* it has been admitted with a sample */
+	enum admission admission; /* as last decided */
 	/* Blocks from before this may have been freed unseen. IN_USE_UNKNOWN while that goes on. */
 	uint64_t in_use_since_ns;
 	uint64_t load_failed_ns;
@@ -42,7 +52,10 @@ struct processes_options {
 	bool track_all; /* otherwise only those named to processes_at() */
 	bool track_children;
 	void (*changed)(void *ctx, struct process *process, enum process_change change);
-	/* Optional. Called once, for a process's first sample. */
+	/* Optional. @sample may be NULL. */
+	enum admission (*admit)(void *ctx, struct process *process,
+				const struct trace_head *sample);
+	/* Optional. Called once, for a process's first admitted sample. */
 	void (*sampled)(void *ctx, struct process *process);
 	/* Must deliver every event up to the present. */
 	void (*catch_up)(void *ctx);
@@ -73,6 +86,12 @@ struct process *processes_at(struct processes *processes, pid_t pid, uint64_t ti
 struct process *processes_for_key(struct processes *processes, const struct process_key *key,
 				  uint64_t time_ns);
 
+/* The latest image of @pid, or NULL if we know of none. */
+struct process *processes_find(const struct processes *processes, pid_t pid);
+
+/* Nothing of a process may be indexed or probed before this grants it. @sample may be NULL. */
+enum admission processes_admit(struct processes *processes, struct process *process,
+			       const struct trace_head *sample);
 /* True once the mappings are as well known as they will be. If not, starts reading them. */
 bool processes_load(struct processes *processes, struct process *process);
 /* Starts indexing the file behind @mapping, unless that has been done. */

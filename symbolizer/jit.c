@@ -259,7 +259,7 @@ static void look_at(struct jit *jit, struct process *process)
 
 void jit_notice(struct jit *jit, struct process *process)
 {
-	if (process->key.pid && !map_get(&jit->changed, (uintptr_t)process))
+	if (process->sampled && !map_get(&jit->changed, (uintptr_t)process))
 		map_put(&jit->changed, (uintptr_t)process, process_ref(process));
 }
 
