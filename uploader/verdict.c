@@ -17,6 +17,7 @@ static const char *const too_large[] = { "exceeds the size limit",
 					 "body too large",
 					 NULL };
 static const char *const wants_tls[] = { "HTTP request to an HTTPS server", NULL };
+static const char *const read_timed_out[] = { "i/o timeout", NULL };
 static const char *const out_of_time[] = { "outside of ingestion window", NULL };
 
 static bool says(const struct http_reply *reply, const char *const *phrases)
@@ -66,6 +67,9 @@ enum protocol_verdict protocol_judge(const struct protocol *protocol,
 	if (status / 100 == 2)
 		return judge_success(protocol->wire, reply);
 	if (status < 200 || status == 408 || status == 409 || status == 499 || status > 501)
+		return PROTOCOL_UNAVAILABLE;
+	/* Parca answers 400, not 408, when a body takes longer to arrive than it will wait. */
+	if (status == 400 && says(reply, read_timed_out))
 		return PROTOCOL_UNAVAILABLE;
 	if (status == 401 || status == 403 || status == 407)
 		return PROTOCOL_NEEDS_CREDENTIALS;

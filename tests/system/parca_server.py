@@ -26,13 +26,19 @@ TYPE_IDS = {
 
 
 class ParcaServer(PyroscopeServer):
+    """A test may set `late_bodies`: that many requests get Parca's reply to a stalled upload."""
+
     SUCCESS = "application/json", b"{}"
+    late_bodies = 0
 
     def _check_headers(self, path, headers):
         require(path == "/api/profiles/writeraw", f"no such path: {path}", 404)
         require(headers.get("content-type") == "application/json", "wrong content type", 415)
 
     def _ingest(self, headers, body):
+        if self.late_bodies:
+            self.late_bodies -= 1
+            raise Refusal(400, f"read tcp 127.0.0.1:{self.port}->127.0.0.1:39284: i/o timeout")
         try:
             request = json_format.Parse(body.decode(), WriteRawRequest())
             pushes = [self._checked(series, sample.raw_profile, headers)
