@@ -88,7 +88,11 @@ __noinline int announce_cgroup(struct scratch *s)
 		return 0;
 
 	__u64 key = mix(mix(0, s->head.cgroup), s->head.epoch);
-	__u64 *slot = &announced[set_of(key, NR_ANNOUNCED)];
+
+	/* Or clang takes the remainder ahead of the last XOR, whose bounds Linux 6.1 forgets. */
+	barrier_var(key);
+
+	__u64 *slot = &announced[key % NR_ANNOUNCED];
 	struct cgroup_record *record = (void *)s->blocks;
 
 	if (*slot == key)
