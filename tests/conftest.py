@@ -7,7 +7,19 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all-guests", action="store_true", help="also run tests marked all_guests")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all-guests"):
+        left_out = [item for item in items if item.get_closest_marker("all_guests")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "all_guests: too slow for CI; `make test-guests` runs it")
     config.addinivalue_line("markers", "may_skip: needs what even a CI machine may not have")
     # A shell's background job ignores SIGINT, and so would every program that a test interrupts.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -3,7 +3,7 @@ PYTHON ?= /usr/bin/python3
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 UNIT_OBJECTS := $(patsubst %.c,%.o,$(wildcard tests/unit/*.c))
 C_FILES = $(shell find $(wildcard $(MODULES) bpf preload tests bench) -name '*.[ch]')
-SHELL_FILES := .ci/run $(wildcard scripts/*) $(addprefix tests/guest/,apt-in fetch-kernel init)
+SHELL_FILES := .ci/run $(wildcard scripts/*) $(addprefix tests/guest/,apt-in fetch-kernel fetch-sysroot init)
 GUEST_KERNELS := 6.1 6.12
 TESTS ?= tests
 
@@ -17,6 +17,15 @@ test: all $(BUILD)/unit-tests $(BUILD)/inject-rounds guest-kernels $(BUILD)/pyth
       $(if $(filter tests tests/ tests/fuzz%,$(TESTS)),fuzz)
 	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest $(PYTEST_FLAGS) $(TESTS)
+
+# What only the tests marked all_guests need goes among the prerequisites of this target.
+.PHONY: test-guests more-guest-kernels
+test-guests: all guest-kernels more-guest-kernels $(BUILD)/python/ok
+	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
+		$(PYTHON) -m pytest --all-guests $(PYTEST_FLAGS) tests/guest
+
+more-guest-kernels:
+	$(Q)tests/guest/fetch-kernel $(BUILD)/guest 5.10@bullseye 6.1-arm64@bookworm
 
 $(BUILD)/python/ok: tests/requirements.txt
 	$(call say,PIP,$<)
