@@ -27,8 +27,14 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wvla -Wundef 
 ALL_CPPFLAGS := -I. -isystem $(BUILD)/gen -D_GNU_SOURCE -DSMOLDER_VERSION='"$(VERSION)"' \
 		$(shell $(PKG_CONFIG) --cflags $(PACKAGES) libcurl) $(CPPFLAGS)
 ALL_CFLAGS := -std=gnu11 -pthread $(WARNINGS) -Wmissing-prototypes -MD -MP
-HARDEN_CFLAGS := -fPIE -fstack-protector-strong -ffunction-sections -fdata-sections
-HARDEN_LDFLAGS := -pie -Wl,-z,relro,-z,now,--as-needed,--gc-sections
+BRANCH_PROTECTION := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine)), \
+		     -mbranch-protection=standard,-fcf-protection=full)
+# A packager's own level of _FORTIFY_SOURCE wins. It needs an optimizer.
+FORTIFY := $(if $(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),, \
+	   $(if $(filter-out -O0,$(filter -O%,$(CFLAGS))),-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2))
+HARDEN_CFLAGS := -fPIE -fstack-protector-strong -fstack-clash-protection $(BRANCH_PROTECTION) \
+		 $(FORTIFY) -ffunction-sections -fdata-sections
+HARDEN_LDFLAGS := -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
 LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(EXTRA_LIBS)
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_x86 -I. $(WARNINGS) \
 	      -fdebug-prefix-map=$(CURDIR)=. -idirafter /usr/include/$(shell $(CC) -print-multiarch)
@@ -98,6 +104,6 @@ uninstall:
 clean:
 	rm -rf $(BUILD)
 
-include tests/tests.mk tests/fuzz/fuzz.mk bench/bench.mk
+include deploy/deploy.mk tests/tests.mk tests/fuzz/fuzz.mk bench/bench.mk
 
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

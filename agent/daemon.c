@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <malloc.h>
 
+#include "agent/notify.h"
+#include "agent/privileges.h"
 #include "agent/reload.h"
 #include "agent/routes.h"
 #include "agent/schedule.h"
@@ -21,6 +23,7 @@ struct daemon {
 	struct schedule schedule;
 	VEC(struct schedule_window) closed; /* the times of the recorder's closed windows */
 	struct stats reported;
+	struct notify notify;
 };
 
 static void cleanup_daemon(struct daemon *daemon)
@@ -106,12 +109,14 @@ static void reload(struct daemon *daemon)
 {
 	struct error err;
 
+	notify_reloading(&daemon->notify);
 	daemon->status.reload_failed = try_reload(daemon, &err) < 0;
 	publish_status(daemon);
 	if (daemon->status.reload_failed)
 		log_error("keeping the old settings: %s", err.text);
 	else
 		log_info("reloaded the settings");
+	notify_ready(&daemon->notify, daemon->status.reload_failed ? err.text : "profiling");
 }
 
 /*
@@ -136,7 +141,10 @@ static int start(struct daemon *daemon, const struct targets *targets, struct er
 	hold_hangups();
 	daemon->status.start_unix_ns = clock_unix_ns();
 	publish_status(daemon);
-	if (recorder_new(config, targets, 0, &daemon->recorder, err) < 0 ||
+	notify_init(&daemon->notify);
+	if (privileges_confine(config, err) < 0 ||
+	    recorder_new(config, targets, 0, &daemon->recorder, err) < 0 ||
+	    privileges_finish_loading(err) < 0 ||
 	    delivery_start(&options, &daemon->delivery, err) < 0 ||
 	    (config->listen &&
 	     routes_start(config, daemon->delivery, &daemon->status, &daemon->routes, err) < 0) ||
@@ -147,6 +155,7 @@ static int start(struct daemon *daemon, const struct targets *targets, struct er
 		 config->pids.len || config->cgroups.len ? "the chosen processes" : "every process",
 		 (double)config->interval_ns / NS_PER_SEC, config->state_dir,
 		 config->url ? " and pushed to the server" : "");
+	notify_ready(&daemon->notify, "profiling");
 	return 0;
 }
 
@@ -172,8 +181,10 @@ int daemon_run(struct config *config, char **argv, const struct targets *targets
 	int exit_fd = targets_next_exit_fd(targets);
 
 	for (bool stop = obey(&daemon, recorder_settle(daemon.recorder)); !stop;) {
-		stop = obey(&daemon,
-			    recorder_wait(daemon.recorder, daemon.schedule.due_mono_ns, exit_fd));
+		uint64_t due_ns = MIN(daemon.schedule.due_mono_ns, daemon.notify.due_ns);
+
+		stop = obey(&daemon, recorder_wait(daemon.recorder, due_ns, exit_fd));
+		notify_feed(&daemon.notify, clock_mono_ns());
 		if (exit_fd >= 0 && (exit_fd = targets_next_exit_fd(targets)) < 0)
 			log_warn(
 				"every process given by --pid has exited; --cgroup follows a service through restarts");
@@ -183,6 +194,7 @@ int daemon_run(struct config *config, char **argv, const struct targets *targets
 		}
 		deliver_ready_windows(&daemon);
 	}
+	notify_stopping(&daemon.notify);
 	vec_push(&daemon.closed, schedule_finish(&daemon.schedule, now()));
 	recorder_stop(daemon.recorder);
 	recorder_hurry(daemon.recorder, LAST_NAMES_NS);

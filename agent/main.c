@@ -2,8 +2,10 @@
 
 #include "agent/daemon.h"
 #include "agent/doctor.h"
+#include "agent/library_copy.h"
 #include "agent/oneshot.h"
 #include "agent/output.h"
+#include "agent/privileges.h"
 #include "capture/host.h"
 
 #define EXIT_USAGE 2
@@ -41,6 +43,9 @@ static int profile(struct config *config, char **argv)
 	if (targets_init(&targets, config, &err) < 0 || host_check(&err) < 0 ||
 	    (config->stats_path && output_init(&stats_file, config->stats_path, &err) < 0))
 		return fail(&err, EXIT_FAILURE);
+	/* A command would inherit the limit. */
+	if (!config->command)
+		privileges_lift_memlock();
 
 	int status = config->oneshot ? oneshot_run(config, &targets, &stats) :
 				       daemon_run(config, argv, &targets, &stats);
@@ -49,6 +54,17 @@ static int profile(struct config *config, char **argv)
 		return status;
 	stats_to_json(&stats, &json);
 	return output_write(&stats_file, &json, &err) < 0 ? fail(&err, EXIT_FAILURE) : status;
+}
+
+static int copy_heap_library(int argc, char **argv)
+{
+	struct error err;
+
+	if (argc != 1 || !*argv[0] || *argv[0] == '-') {
+		log_error("give one directory: smolder copy-heap-library DIR");
+		return EXIT_USAGE;
+	}
+	return library_copy(argv[0], &err) < 0 ? fail(&err, EXIT_FAILURE) : EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)
@@ -60,6 +76,8 @@ int main(int argc, char **argv)
 	if (argc > 1 && strcmp(argv[1], "check-config") == 0)
 		return config_check(argv + 1, environ, stdout, &err) < 0 ? fail(&err, EXIT_USAGE) :
 									   finish_stdout();
+	if (argc > 1 && strcmp(argv[1], "copy-heap-library") == 0)
+		return copy_heap_library(argc - 2, argv + 2);
 
 	bool is_doctor = argc > 1 && strcmp(argv[1], "doctor") == 0;
 	int code = config_load(&config, argv + is_doctor, environ, &err);

@@ -12,6 +12,8 @@ static char *describe_origin(const struct config *config, const struct setting *
 	const struct config_origin *origin = &config->origins[setting - settings];
 
 	switch (origin->source) {
+	case CONFIG_FROM_CREDENTIAL:
+		return xstrdup("credential");
 	case CONFIG_FROM_FILE:
 		return xasprintf("%s:%d", config->file, origin->line);
 	case CONFIG_FROM_ENV:

@@ -213,6 +213,7 @@ int config_load(struct config *config, char **argv, char **envp, struct error *e
 	AUTO(assignments) struct assignments flags = { 0 };
 	AUTO(assignments) struct assignments env = { 0 };
 	AUTO(assignments) struct assignments file = { 0 };
+	AUTO(assignments) struct assignments credentials = { 0 };
 
 	*config = (struct config){ .log_level = LOG_LEVEL_INFO };
 	if (sources_read_flags(argv, config, &flags, err) < 0)
@@ -221,12 +222,13 @@ int config_load(struct config *config, char **argv, char **envp, struct error *e
 		return 0;
 	if (sources_read_env(envp, &env, err) < 0)
 		return error_code(err);
+	sources_read_credentials(envp, &credentials);
 	config->file = choose_file(&env, &flags);
 	if (config->file && sources_read_file(config->file, &file, err) < 0)
 		return error_code(err);
-	if (apply(config, &file, err) < 0 || apply(config, &env, err) < 0 ||
-	    apply(config, &flags, err) < 0 || check_mode(config, err) < 0 ||
-	    apply_presets(config, err) < 0)
+	if (apply(config, &credentials, err) < 0 || apply(config, &file, err) < 0 ||
+	    apply(config, &env, err) < 0 || apply(config, &flags, err) < 0 ||
+	    check_mode(config, err) < 0 || apply_presets(config, err) < 0)
 		return error_code(err);
 	settle_targets(config);
 	if (settle_format(config, err) < 0)

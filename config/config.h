@@ -55,6 +55,7 @@ enum config_heap_snapshot {
 
 enum config_source {
 	CONFIG_FROM_DEFAULT,
+	CONFIG_FROM_CREDENTIAL,
 	CONFIG_FROM_FILE,
 	CONFIG_FROM_ENV,
 	CONFIG_FROM_FLAG,

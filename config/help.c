@@ -1,17 +1,14 @@
 /* The settings table as text: --help, and the tables of docs/settings.md. */
-#include "config/config.h"
+#include "config/help.h"
 
 #include "base/alloc.h"
 #include "config/value.h"
 
+#define SYNOPSIS_WIDTH 37
 #define HELP_COLUMN 32
 #define HELP_WIDTH 80
 
-static const char usage[] =
-	"Usage: smolder --oneshot [FLAG]... [-- COMMAND...]   take one profile\n"
-	"       smolder [FLAG]...                             profile continuously\n"
-	"       smolder check-config [FILE] [FLAG]...         show the settings in effect\n"
-	"       smolder doctor [--pid PID] [FLAG]...          find what spoils profiles\n"
+static const char examples[] =
 	"\n"
 	"Examples:\n"
 	"  sudo smolder --oneshot -o xz.pb.gz -- xz -k big.tar\n"
@@ -35,12 +32,28 @@ static char *describe_default(const struct setting *setting)
 	return xstrdup(setting->preset);
 }
 
-static char *describe_flag(const struct setting *setting)
+char *help_flag(const struct setting *setting)
 {
 	const char letter[] = { '-', setting->letter, ',', ' ', '\0' };
 
 	return xasprintf("%s--%s%s%s", setting->letter ? letter : "", setting->name,
 			 setting->placeholder ? " " : "", setting->placeholder ?: "");
+}
+
+char *help_text(const struct setting *setting)
+{
+	AUTO(free) char *preset = describe_default(setting);
+	AUTO(free) char *choices = setting->max ? NULL : value_describe(setting);
+
+	return xasprintf("%s%s%s%s%s%s%s", setting->help, choices ? ": " : "", choices ?: "",
+			 setting_is_list(setting) && !choices ? ". Repeatable" : "",
+			 preset ? " (default: " : "", preset ?: "", preset ? ")" : "");
+}
+
+char *help_synopsis(const struct command_row *command)
+{
+	return xasprintf("%s%s%s", command->name ?: "", command->name ? " " : "",
+			 command->synopsis);
 }
 
 static void print_entry(FILE *out, const char *flag, const char *text)
@@ -62,16 +75,16 @@ static void print_entry(FILE *out, const char *flag, const char *text)
 
 void config_print_help(FILE *out)
 {
-	fputs(usage, out);
+	commands_for_each(command) {
+		AUTO(free) char *synopsis = help_synopsis(command);
+
+		fprintf(out, "%6s smolder %-*s %s\n", command == commands ? "Usage:" : "",
+			SYNOPSIS_WIDTH, synopsis, command->summary);
+	}
+	fputs(examples, out);
 	settings_for_each(setting) {
-		AUTO(free) char *flag = describe_flag(setting);
-		AUTO(free) char *preset = describe_default(setting);
-		AUTO(free) char *choices = setting->max ? NULL : value_describe(setting);
-		AUTO(free)
-		char *text = xasprintf(
-			"%s%s%s%s%s%s%s", setting->help, choices ? ": " : "", choices ?: "",
-			setting_is_list(setting) && !choices ? ". Repeatable" : "",
-			preset ? " (default: " : "", preset ?: "", preset ? ")" : "");
+		AUTO(free) char *flag = help_flag(setting);
+		AUTO(free) char *text = help_text(setting);
 
 		if (setting->heading)
 			fprintf(out, "\n%s:\n", setting->heading);
@@ -94,7 +107,7 @@ void config_print_reference(FILE *out)
 					      [SETTING_DAEMON_ONLY] = " Daemon only." };
 
 	settings_for_each(setting) {
-		AUTO(free) char *flag = describe_flag(setting);
+		AUTO(free) char *flag = help_flag(setting);
 		AUTO(free) char *preset = describe_default(setting);
 		AUTO(free) char *values = value_describe(setting);
 

@@ -18,6 +18,7 @@ struct assignments {
 MUST_CHECK int sources_read_flags(char **argv, struct config *config, struct assignments *out,
 				  struct error *err);
 MUST_CHECK int sources_read_env(char **envp, struct assignments *out, struct error *err);
+void sources_read_credentials(char **envp, struct assignments *out);
 MUST_CHECK int sources_read_file(const char *path, struct assignments *out, struct error *err);
 
 static inline void cleanup_assignments(struct assignments *assignments)

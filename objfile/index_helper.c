@@ -10,6 +10,7 @@
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 
+#include "base/capabilities.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "objfile/sandbox.h"
@@ -133,6 +134,16 @@ static int set_up_signals(void)
 	return signalfd(-1, &child_ended, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
+/* The helper only opens files. Either of two capabilities opens those in map_files. */
+static int drop_kernel_access(void)
+{
+	uint64_t unused = CAPABILITY(BPF) | CAPABILITY(PERFMON) | CAPABILITY(IPC_LOCK);
+
+	if (capabilities_held() & CAPABILITY(CHECKPOINT_RESTORE))
+		unused |= CAPABILITY(SYS_ADMIN);
+	return capabilities_keep(~unused);
+}
+
 static int run_helper(struct index_worker_setup setup)
 {
 	const int keep[] = { setup.socket, setup.inotify_fd, setup.cache.dir_fd };
@@ -147,7 +158,7 @@ static int run_helper(struct index_worker_setup setup)
 	helper.shared = mmap(NULL, sizeof(*helper.shared), PROT_READ | PROT_WRITE,
 			     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (signals < 0 || helper.setup.locks_fd < 0 || helper.shared == MAP_FAILED ||
-	    chdir("/") < 0)
+	    chdir("/") < 0 || drop_kernel_access() < 0)
 		return 1;
 	helper.setup.bad_files = helper.shared->bad_files;
 

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/log.h"
 
 #define WINDOWS_DIR "windows"
 #define LOCK_FILE "lock"
@@ -164,10 +165,29 @@ static int lock(struct store *store, struct error *err)
 	return error_msg(err, -EBUSY, "another smolder is using %s", store->state_dir);
 }
 
+/*
+ * It may have been made by hand, or have taken its parent's group. A failure stops nothing, since
+ * the disk may be read-only, or have no owners.
+ */
+static void close_to_others(const struct store *store)
+{
+	struct stat st;
+
+	if (fstat(store->dir_fd, &st) < 0 ||
+	    (st.st_gid == getegid() && (st.st_mode & ALLPERMS) == DIR_MODE))
+		return;
+	if (fchmod(store->dir_fd, DIR_MODE) < 0 || fchown(store->dir_fd, (uid_t)-1, getegid()) < 0)
+		log_warn("cannot keep %s to its owner and our group: %s", store->path,
+			 strerror(errno));
+}
+
 static int open_windows_dir(struct store *store)
 {
-	if (store->dir_fd < 0)
-		store->dir_fd = open(store->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (store->dir_fd >= 0)
+		return store->dir_fd;
+	store->dir_fd = open(store->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (store->dir_fd >= 0)
+		close_to_others(store);
 	return store->dir_fd;
 }
 
