@@ -10,12 +10,11 @@
 	for (const struct setting *it = (command)->options; \
 	     it && it < (command)->options + *(command)->nr_options; it++)
 
-static const char man_head[] =
-	".TH SMOLDER 1 \"\" \"smolder " SMOLDER_VERSION "\"\n"
-	".nh\n.ad l\n"
-	".SH NAME\n"
-	"smolder \\- continuous CPU and heap profiler for Linux\n"
-	".SH SYNOPSIS\n";
+static const char man_head[] = ".TH SMOLDER 1 \"\" \"smolder " SMOLDER_VERSION "\"\n"
+			       ".nh\n.ad l\n"
+			       ".SH NAME\n"
+			       "smolder \\- continuous CPU and heap profiler for Linux\n"
+			       ".SH SYNOPSIS\n";
 
 static const char man_description[] =
 	".SH DESCRIPTION\n"

@@ -2,8 +2,10 @@
 PYTHON ?= /usr/bin/python3
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 UNIT_OBJECTS := $(patsubst %.c,%.o,$(wildcard tests/unit/*.c))
-C_FILES = $(shell find $(wildcard $(MODULES) bpf preload tests bench) -name '*.[ch]')
+C_FILES = $(shell find $(wildcard $(MODULES) bpf deploy preload tests bench) -name '*.[ch]')
 SHELL_FILES := .ci/run $(wildcard scripts/*) $(addprefix tests/guest/,apt-in fetch-kernel fetch-sysroot init)
+SHELL_FILES += tests/guest/fetch-debian deploy/build-image deploy/render-manifest \
+	       $(addprefix deploy/debian/,build postinst prerm postrm)
 GUEST_KERNELS := 6.1 6.12
 TESTS ?= tests
 
@@ -13,14 +15,14 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env -u SUDO_UID -u SUDO_GID PAT
 
 .PHONY: test unit-test guest-kernels format
 
-test: all $(BUILD)/unit-tests $(BUILD)/inject-rounds guest-kernels $(BUILD)/python/ok \
+test: all deb image $(BUILD)/unit-tests $(BUILD)/inject-rounds guest-kernels $(BUILD)/python/ok \
       $(if $(filter tests tests/ tests/fuzz%,$(TESTS)),fuzz)
 	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest $(PYTEST_FLAGS) $(TESTS)
 
 # What only the tests marked all_guests need goes among the prerequisites of this target.
 .PHONY: test-guests more-guest-kernels
-test-guests: all guest-kernels more-guest-kernels $(BUILD)/python/ok
+test-guests: all deb image guest-kernels more-guest-kernels $(BUILD)/python/ok
 	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest --all-guests $(PYTEST_FLAGS) tests/guest
 
