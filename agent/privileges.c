@@ -17,7 +17,7 @@
 #define GROUP "smolder"
 
 #define FOR_SAMPLING (CAPABILITY(BPF) | CAPABILITY(PERFMON) | CAPABILITY(CHECKPOINT_RESTORE))
-#define FOR_READING (CAPABILITY(SYS_PTRACE) | CAPABILITY(DAC_READ_SEARCH))
+#define FOR_READING (CAPABILITY(SYS_PTRACE) | CAPABILITY(DAC_READ_SEARCH) | CAPABILITY(SYSLOG))
 /* Parsers run as nobody where we have these, and must then be stopped across users. */
 #define FOR_SANDBOXES (CAPABILITY(SETUID) | CAPABILITY(SETGID) | CAPABILITY(KILL))
 
@@ -137,11 +137,16 @@ int privileges_confine(const struct config *config, struct error *err)
 	return 0;
 }
 
-/* Before 5.19, unprivileged_bpf_disabled closes every bpf() command, even on our own maps. */
-int privileges_finish_loading(struct error *err)
+int privileges_finish_loading(bool uses_bpf, struct error *err)
 {
-	int code =
-		host_version() < HOST_VERSION(5, 19, 0) ? 0 : capabilities_keep(~CAPABILITY(BPF));
+	/* BPF names the kernel's functions. Without it, they are read from /proc/kallsyms. */
+	uint64_t unused = uses_bpf ? CAPABILITY(SYSLOG) : CAPABILITY(BPF);
 
-	return code < 0 ? error_set(err, code, "drop CAP_BPF") : 0;
+	/* Before 5.19, unprivileged_bpf_disabled closes every bpf() command, even on our maps. */
+	if (host_version() >= HOST_VERSION(5, 19, 0))
+		unused |= CAPABILITY(BPF);
+
+	int code = capabilities_keep(~unused);
+
+	return code < 0 ? error_set(err, code, "drop the capabilities for loading") : 0;
 }

@@ -11,4 +11,4 @@ void privileges_lift_memlock(void);
  */
 MUST_CHECK int privileges_confine(const struct config *config, struct error *err);
 /* Drops what only loading needed. Call it before the threads that face the network start. */
-MUST_CHECK int privileges_finish_loading(struct error *err);
+MUST_CHECK int privileges_finish_loading(bool uses_bpf, struct error *err);

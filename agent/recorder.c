@@ -243,6 +243,11 @@ struct recorder_signal recorder_settle(struct recorder *recorder)
 	return signal;
 }
 
+bool recorder_uses_bpf(const struct recorder *recorder)
+{
+	return capture_probes(recorder->capture);
+}
+
 bool recorder_injection_failed(const struct recorder *recorder)
 {
 	return recorder->heap && heap_injection_failed(recorder->heap);

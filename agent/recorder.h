@@ -30,6 +30,7 @@ DEFINE_AUTO(recorder)
 
 /* Works until the targets' allocators are probed, a signal comes, or it has taken too long. */
 struct recorder_signal recorder_settle(struct recorder *recorder);
+bool recorder_uses_bpf(const struct recorder *recorder);
 /* Whether a target refused the library. The user has been told why. */
 bool recorder_injection_failed(const struct recorder *recorder);
 MUST_CHECK int recorder_start(struct recorder *recorder, struct error *err);

@@ -137,7 +137,8 @@ static int set_up_signals(void)
 /* The helper only opens files. Either of two capabilities opens those in map_files. */
 static int drop_kernel_access(void)
 {
-	uint64_t unused = CAPABILITY(BPF) | CAPABILITY(PERFMON) | CAPABILITY(IPC_LOCK);
+	uint64_t unused =
+		CAPABILITY(BPF) | CAPABILITY(PERFMON) | CAPABILITY(IPC_LOCK) | CAPABILITY(SYSLOG);
 
 	if (capabilities_held() & CAPABILITY(CHECKPOINT_RESTORE))
 		unused |= CAPABILITY(SYS_ADMIN);

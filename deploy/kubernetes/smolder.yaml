@@ -130,6 +130,7 @@ spec:
                 - DAC_READ_SEARCH
                 - CHECKPOINT_RESTORE
                 - SYS_RESOURCE
+                - SYSLOG
                 - SYS_ADMIN
             seccompProfile:
               type: RuntimeDefault

@@ -41,6 +41,7 @@ capabilities:
   - DAC_READ_SEARCH
   - CHECKPOINT_RESTORE
   - SYS_RESOURCE
+  - SYSLOG
   - SYS_ADMIN
 seccompProfile:
   type: RuntimeDefault
