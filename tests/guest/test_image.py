@@ -86,7 +86,8 @@ def write_agent(machine, image):
     sources = {volume["name"]: volume["hostPath"]["path"] if "hostPath" in volume else "/pod/config"
                for volume in pod["volumes"]}
     for name, text in objects["ConfigMap"]["data"].items():
-        machine.write(f"/pod/config/{name}", text + "url = http://server.test:4040\ninterval = 2s\n")
+        machine.write(f"/pod/config/{name}",
+                      text + "url = http://server.test:4040\ninterval = 2s\n")
 
     assert not context["privileged"] and context["capabilities"]["drop"] == ["ALL"]
     assert context["readOnlyRootFilesystem"]

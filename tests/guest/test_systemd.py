@@ -15,14 +15,12 @@ pytestmark = pytest.mark.all_guests
 
 LIFE = """
     show() { systemctl show smolder -p "$1" --value; }
-    capabilities() { grep ^CapPrm "/proc/$(show MainPID)/status" | cut -f 2; }
     store=/var/lib/smolder/windows
     install -D -m 600 <(echo sesame) /etc/credstore/smolder.bearer-token
 
     dpkg -i /smolder.deb
     echo "$(show ActiveState) $(show UnitFileState) $(show StatusText)" >installed
-    capabilities >capabilities
-    systemd-analyze verify smolder.service >verify 2>&1
+    systemd-analyze verify --man=no smolder.service >verify 2>&1
     systemd-analyze security smolder.service | tail -n 1 >exposure
 
     # Its program is where ProtectHome hides it from the agent.
@@ -60,8 +58,8 @@ LIFE = """
 
     systemctl stop smolder
     show Result >stopped
-    mkdir /run/systemd/system/smolder.service.d
-    printf '[Service]\\nWatchdogSec=6\\nRestartSec=0\\n' >/run/systemd/system/smolder.service.d/a.conf
+    printf '[Service]\\nWatchdogSec=6\\nRestartSec=0\\n' |
+        install -D -m 644 /dev/stdin /run/systemd/system/smolder.service.d/a.conf
     systemctl daemon-reload
     systemctl start smolder
     sleep 9
@@ -103,6 +101,7 @@ def out(tmp_path_factory):
 def test_the_installed_package_starts_by_itself(out):
     assert (out / "installed").read_text() == "active enabled profiling\n"
     assert (out / "verify").read_text() == ""
+    assert float(re.search(r"\d\.\d", (out / "exposure").read_text())[0]) < 4
 
 
 def test_another_units_samples_are_labelled_whole_and_named(out):
@@ -114,6 +113,11 @@ def test_another_units_samples_are_labelled_whole_and_named(out):
     assert {stacks.user_names(sample)[0] for sample in samples} == {"_start"}
     assert {push.labels.get("unit") or sample.labels["unit"]
             for push in pushes for sample in push.profile.samples} == {"shop.service"}
+
+
+def test_kernel_frames_are_named(out):
+    assert any(frame.is_kernel and "syscall" in frame.name for push in debian.pushes(out)
+               for sample in push.profile.samples for frame in sample.frames)
 
 
 def test_the_heap_library_works_through_the_sandbox(out):
@@ -134,9 +138,11 @@ def test_unsent_windows_and_settings_outlast_a_restart_and_an_upgrade(out):
                for window in window_file.read_all(out / "before")}
     arrived = dict.fromkeys(waiting, 0)
     for push in debian.pushes(out):
+        if push.labels["__name__"] != "process_cpu":
+            continue
         # A window's parts may be a few milliseconds apart.
         for start in waiting:
-            if push.labels["__name__"] == "process_cpu" and abs(push.profile.time_nanos - start) < 1e8:
+            if abs(push.profile.time_nanos - start) < 1e8:
                 arrived[start] += push.profile.total("samples")
 
     assert len(waiting) >= 4 and arrived == waiting

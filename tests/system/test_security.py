@@ -70,7 +70,7 @@ def test_a_secret_reaches_neither_disk_nor_network(smolder, spawn, build, server
     daemon.stop()
     files = [path for path in smolder.directory.rglob("*") if path.is_file()]
 
-    assert {smolder.cache_dir, smolder.state_dir} <= {each for path in files for each in path.parents}
+    assert {smolder.cache_dir, smolder.state_dir} <= {up for path in files for up in path.parents}
     for path in files:
         assert not traces_of_secret(path.read_bytes()), path
     for path, headers, body in sent:

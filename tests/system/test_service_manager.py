@@ -47,7 +47,7 @@ def test_a_manager_that_is_gone_stops_nothing(smolder):
 
 
 @pytest.mark.parametrize("settings, token", [("", "credential"), ("bearer-token-file=own", "own")])
-def test_a_credential_is_used_unless_a_setting_names_a_file(smolder, burner, server, settings, token):
+def test_a_credential_is_used_unless_a_file_is_named(smolder, burner, server, settings, token):
     (smolder.directory / "smolder.bearer-token").write_text("credential\n")
     (smolder.directory / "own").write_text("own\n")
     (smolder.directory / "settings").write_text(settings)
