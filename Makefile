@@ -8,12 +8,20 @@ PKG_CONFIG ?= pkg-config
 PROTOC_C ?= protoc-c
 BPFTOOL ?= $(or $(shell scripts/kernel-tool bpftool),bpftool)
 
+# The compiler decides. Each module keeps an architecture's own code in a folder of that name.
+TRIPLE := $(shell $(CC) -dumpmachine)
+ARCH := $(if $(filter aarch64%,$(TRIPLE)),arm64,x86)
+x86_LIBS := -lZydis
+x86_HARDEN_CFLAGS := -fcf-protection=full
+arm64_HARDEN_CFLAGS := -mbranch-protection=standard
+arm64_PRELOAD_CFLAGS := -mno-outline-atomics
+
 MODULES := agent base capture config discovery heap objfile process profile report runtimes \
 	   store symbolizer unwind uploader
 PACKAGES := libbpf libelf libdw libprotobuf-c zlib libxxhash inih libseccomp liblzma libzstd
-EXTRA_LIBS := -liberty -lZydis -lm -pthread
+EXTRA_LIBS := -liberty $($(ARCH)_LIBS) -lm -pthread
 
-SOURCES := $(wildcard $(MODULES:%=%/*.c))
+SOURCES := $(wildcard $(MODULES:%=%/*.c) $(MODULES:%=%/$(ARCH)/*.c))
 PROTOS := $(wildcard $(MODULES:%=%/*.proto))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 PROTO_SOURCES := $(PROTOS:%.proto=$(BUILD)/gen/%.pb-c.c)
@@ -26,18 +34,17 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wvla -Wundef 
 	    -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 ALL_CPPFLAGS := -I. -isystem $(BUILD)/gen -D_GNU_SOURCE -DSMOLDER_VERSION='"$(VERSION)"' \
 		$(shell $(PKG_CONFIG) --cflags $(PACKAGES) libcurl) $(CPPFLAGS)
-ALL_CFLAGS := -std=gnu11 -pthread $(WARNINGS) -Wmissing-prototypes -MD -MP
-BRANCH_PROTECTION := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine)), \
-		     -mbranch-protection=standard,-fcf-protection=full)
+ALL_CFLAGS := -std=gnu11 -fsigned-char -pthread $(WARNINGS) -Wmissing-prototypes -MD -MP
 # A packager's own level of _FORTIFY_SOURCE wins. It needs an optimizer.
 FORTIFY := $(if $(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),, \
 	   $(if $(filter-out -O0,$(filter -O%,$(CFLAGS))),-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2))
-HARDEN_CFLAGS := -fPIE -fstack-protector-strong -fstack-clash-protection $(BRANCH_PROTECTION) \
+HARDEN_CFLAGS := -fPIE -fstack-protector-strong -fstack-clash-protection $($(ARCH)_HARDEN_CFLAGS) \
 		 $(FORTIFY) -ffunction-sections -fdata-sections
 HARDEN_LDFLAGS := -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
 LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(EXTRA_LIBS)
-BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_x86 -I. $(WARNINGS) \
-	      -fdebug-prefix-map=$(CURDIR)=. -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -D__TARGET_ARCH_$(ARCH) -I. $(WARNINGS) \
+	      -fdebug-prefix-map=$(CURDIR)=. -idirafter /usr/include/$(shell $(CC) -print-multiarch) \
+	      -idirafter /usr/$(TRIPLE)/include
 
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-8s %s\n' $(1) $(2))
@@ -69,7 +76,8 @@ $(eval $(call object_rules,obj,$$(CC) $$(HARDEN_CFLAGS) $$(CFLAGS)))
 # It is loaded into programs of any age, on glibc and musl, so it asks little of either. It must
 # stay loaded once anything may have called it, and its unwind tables carry exceptions through it.
 PRELOAD_CFLAGS := -O2 -fPIC -fno-builtin -fno-stack-protector -U_FORTIFY_SOURCE \
-		  -fasynchronous-unwind-tables -fvisibility=hidden -ftls-model=initial-exec
+		  -fasynchronous-unwind-tables -fvisibility=hidden -ftls-model=initial-exec \
+		  $($(ARCH)_PRELOAD_CFLAGS)
 $(eval $(call object_rules,pic,$$(CC) $$(CFLAGS) $$(PRELOAD_CFLAGS)))
 
 $(BUILD)/libsmolder-heap.so: $(patsubst %.c,$(BUILD)/pic/%.o,$(wildcard preload/*.c))

@@ -1,6 +1,5 @@
 #include "agent/command.h"
 
-#include <asm/prctl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "agent/loader_calls.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -106,19 +106,16 @@ static long signal_in(int stop)
 static bool is_loading(uint64_t call, uint64_t first_arg)
 {
 	static const long calls[] = {
-		SYS_brk,	SYS_mmap,     SYS_munmap, SYS_mprotect, SYS_openat,	SYS_read,
-		SYS_pread64,	SYS_close,    SYS_fstat,  SYS_statx,	SYS_newfstatat, SYS_lseek,
-		SYS_readlinkat, SYS_getcwd,   SYS_uname,  SYS_fcntl,	SYS_faccessat,	SYS_access,
-		SYS_open,	SYS_readlink, SYS_stat,	  SYS_execve,	SYS_getrandom,
+		SYS_brk,	SYS_mmap,      SYS_munmap,     SYS_mprotect,  SYS_openat,
+		SYS_read,	SYS_pread64,   SYS_close,      SYS_fstat,     SYS_statx,
+		SYS_newfstatat, SYS_lseek,     SYS_readlinkat, SYS_getcwd,    SYS_uname,
+		SYS_fcntl,	SYS_faccessat, SYS_execve,     SYS_getrandom,
 	};
 
-	/* Some ask about shadow stacks first; setting the thread pointer comes last. */
-	if (call == SYS_arch_prctl)
-		return first_arg != ARCH_SET_FS;
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
 		if (call == (uint64_t)calls[i])
 			return true;
-	return false;
+	return loader_calls_include(call, first_arg);
 }
 
 /* -1 if it has exited, or has taken too long and been left to run. SIGCHLD must be blocked. */

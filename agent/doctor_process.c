@@ -267,7 +267,7 @@ void doctor_check_process(struct findings *findings, pid_t pid, const struct pro
 	} else if (is_32_bit(pid)) {
 		findings_add(findings, VERDICT_WARNING, "process",
 			     "pid %d is a 32-bit program, whose files give no unwind tables, names "
-			     "or heap probes; build it for x86-64",
+			     "or heap probes; build it for " ARCH_NAME,
 			     pid);
 	} else {
 		findings_add(findings, VERDICT_OK, "process", "pid %d runs %s", pid,

@@ -162,7 +162,7 @@ static __always_inline __u64 *enter_window(struct scratch *s)
 		__u64 *writers = seen % 2 ? &cpu->writers[1] : &cpu->writers[0];
 
 		__sync_fetch_and_add(writers, 1);
-		order_loads();
+		order_memory();
 		s->head.epoch = seen;
 		if (READ_ONCE(epoch) == seen)
 			return writers;
@@ -174,6 +174,7 @@ static __always_inline __u64 *enter_window(struct scratch *s)
 
 static __always_inline void leave_window(__u64 *writers)
 {
+	order_memory();
 	__sync_fetch_and_add(writers, -1);
 }
 

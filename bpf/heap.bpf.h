@@ -21,7 +21,7 @@ const volatile bool use_sessions;
 
 /* A thread's outermost call to the allocator. */
 struct open_call {
-	__u64 sp, ra; /* at entry: where the return address is, and what it is */
+	__u64 sp, ra; /* at entry */
 	__u64 function;
 	__u64 size;
 	__u64 out;	/* where posix_memalign stores its result */
@@ -74,6 +74,7 @@ __noinline int sample_allocation(const struct allocation *chosen)
 	if (chosen->sp) {
 		s->cursor.pc = chosen->ra - 1;
 		s->cursor.regs[ARCH_REG_SP] = chosen->sp;
+		s->cursor.known &= ~ARCH_LINK_BIT;
 	}
 	walk_user_stack(s);
 
@@ -114,7 +115,7 @@ static __always_inline void maybe_choose(const struct open_call *call, struct he
 		return;
 	chosen->size = call->size;
 	chosen->odds = odds_of(call, budget);
-	chosen->sp = call->sp + 8;
+	chosen->sp = call->sp + ARCH_CALL_PUSHES;
 	chosen->ra = call->ra;
 	chosen->phase = budget && (call->flags & SITE_ENTRIES_ONLY) ? budget->phase : 0;
 }
@@ -128,8 +129,8 @@ static __always_inline __u64 user_word(__u64 addr)
 }
 
 /* Whether @call comes from inside @outer, which an exception or a lost probe may have left open. */
-static __always_inline bool is_nested(struct task_struct *task, const struct open_call *outer,
-				      const struct open_call *call)
+static __always_inline bool is_nested(struct task_struct *task, const struct pt_regs *regs,
+				      const struct open_call *outer, const struct open_call *call)
 {
 	__u64 depth = outer->sp - call->sp;
 
@@ -137,7 +138,7 @@ static __always_inline bool is_nested(struct task_struct *task, const struct ope
 	    ((outer->flags ^ call->flags) & SITE_ENTRIES_ONLY))
 		return false;
 
-	__u64 ra = user_word(outer->sp);
+	__u64 ra = regs_return_address(regs, outer->sp);
 
 	/* With no return seen, the outer call may be long over, so ask for more likeness. */
 	if (outer->flags & SITE_ENTRIES_ONLY)
@@ -174,7 +175,7 @@ static __always_inline bool on_call(struct task_struct *task, const struct pt_re
 				  .flags = site.flags };
 	const struct open_call *outer = bpf_map_lookup_elem(&open_calls, &tid);
 
-	if (outer && is_nested(task, outer, &call))
+	if (outer && is_nested(task, regs, outer, &call))
 		return false;
 	/* malloc is what the others call; it calls none of them, so it need not be open to them. */
 	if (site.call == HEAP_MALLOC && (use_sessions || (site.flags & SITE_ENTRIES_ONLY))) {
@@ -184,7 +185,7 @@ static __always_inline bool on_call(struct task_struct *task, const struct pt_re
 			return false;
 		call.flags |= SITE_CHOSEN;
 	}
-	call.ra = user_word(call.sp);
+	call.ra = regs_return_address(regs, call.sp);
 	if (site.flags & SITE_ENTRIES_ONLY) {
 		if (site.call != HEAP_MALLOC)
 			bpf_map_update_elem(&open_calls, &tid, &call, BPF_ANY);
@@ -212,7 +213,7 @@ static __always_inline void on_return(struct task_struct *task, const struct pt_
 
 	/* One allocator function calling another is counted once, when the outer one returns. */
 	if (!open || (open->flags & SITE_ENTRIES_ONLY) ||
-	    open->sp + (site.call == HEAP_RETURN_PROBE ? 8 : 0) != regs->sp)
+	    open->sp + (site.call == HEAP_RETURN_PROBE ? ARCH_CALL_PUSHES : 0) != regs->sp)
 		return;
 
 	struct open_call call = *open;
@@ -246,7 +247,7 @@ static __always_inline void on_library_event(struct task_struct *task, const str
 		__u64 wanted = heap_odds(size, heap_sample_bytes);
 
 		moving.sp = regs->sp;
-		if ((outer && is_nested(task, outer, &moving)) || size >> ADDRESS_BITS)
+		if ((outer && is_nested(task, regs, outer, &moving)) || size >> ADDRESS_BITS)
 			return;
 		if (event == LIBRARY_ALLOCATED_UNTRACKED) {
 			chosen->key.addr = 0;

@@ -8,6 +8,9 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+#include "bpf/arch.h"
+#include ARCH_KERNEL_HEADER
+
 #define E2BIG 7
 #define PF_IO_WORKER 0x00000010
 #define PF_FORKNOEXEC 0x00000040
@@ -89,10 +92,6 @@ struct uprobe_task {
 	unsigned long vaddr, xol_vaddr;
 };
 
-struct thread_struct {
-	unsigned long fsbase;
-};
-
 struct vhost_task {
 	unsigned long flags;
 };
@@ -123,12 +122,6 @@ struct task_struct {
 };
 
 #pragma clang attribute pop
-
-/* Part of the kernel's ABI, so it needs no relocation. */
-struct pt_regs {
-	__u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
-	__u64 orig_ax, ip, cs, flags, sp, ss;
-};
 
 struct bpf_perf_event_data {
 	struct pt_regs regs;

@@ -29,7 +29,7 @@ struct rows_header {
 };
 
 enum unwind_kind {
-	UNWIND_NO_TABLE,    /* nothing is known here: follow the frame pointer */
+	UNWIND_NO_TABLE,    /* nothing is known here: follow the frame pointer; see step() */
 	UNWIND_CFA,	    /* CFA = cfa_reg + cfa_off */
 	UNWIND_CFA_DEREF,   /* CFA = *(cfa_reg + cfa_off) + cfa_add */
 	UNWIND_SIGNAL,	    /* a signal's return trampoline: the stack pointer is at a ucontext */

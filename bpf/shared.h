@@ -38,12 +38,21 @@ struct cursor {
 	__u64 regs[ARCH_NR_REGS]; /* by DWARF number */
 	__u32 known;		  /* a bit for each of regs */
 	__u32 guessed;		  /* reached by a frame pointer, so it may not be a frame at all */
+	__u64 code_mask;	  /* clears a return address's signature, if ARCH_SIGNS_RETURNS */
 	/* A return probe replaces a return address with its trampoline's. These undo that. */
 	__u64 trampoline;
 	struct {
 		__u64 slot, ra;
 	} hijacked[MAX_HIJACKED];
 };
+
+/* The first stack is at the top of the address space, whose size the kernel's build chooses. */
+static inline __u64 code_mask_below(__u64 first_stack)
+{
+	for (int shift = 1; shift < 64; shift *= 2)
+		first_stack |= first_stack >> shift;
+	return first_stack;
+}
 
 enum stack_end {
 	STACK_WHOLE, /* it reaches the thread's root, or the thread has no user stack */
@@ -91,7 +100,7 @@ struct trace_head {
 	/* Then the kernel's frames and the user's, each leaf first. For STACK_COPIED, a cursor. */
 };
 
-#define COPY_PAGE_SIZE 4096
+#define COPY_PAGE_SIZE 4096 /* the least that a real page can be */
 #define COPY_MAX_PAGES 64
 
 /* Part of a copied stack. Its pages come in rising order, ahead of its trace. */
@@ -318,7 +327,7 @@ static inline __u64 exclusion_of_process(const struct trace_head *head)
 
 #define KERNEL_NAME_SIZE 600 /* KSYM_NAME_LEN, and a module's name */
 
-_Static_assert(sizeof(struct cursor) == 216, "cursor layout changed");
+_Static_assert(sizeof(struct cursor) == 96 + 8 * ARCH_NR_REGS, "cursor layout changed");
 _Static_assert(sizeof(struct trace_head) == 120, "trace_head layout changed");
 _Static_assert(sizeof(struct cpu_state) == 128 && NR_BPF_COUNTERS <= 14, "cpu_state overflows");
 _Static_assert(sizeof(struct process_table) == 32 + 24 * MAX_TABLE_MAPPINGS, "layout changed");

@@ -90,21 +90,56 @@ STEP_INLINE bool step_signal(struct step_source *source, struct cursor *c)
 {
 	__u64 context = c->regs[ARCH_REG_SP];
 
+	if (ARCH_RECORD_FLOATS && c->guessed)
+		return false;
 	for (__u32 reg = 0; reg < ARCH_NR_REGS; reg++)
 		if (!step_read(source, context + arch_ucontext_offset(reg), &c->regs[reg]))
 			return false;
-	c->known = (1u << ARCH_NR_REGS) - 1;
+	c->known = ARCH_ALL_REGS;
 	c->guessed = false;
 	return step_read(source, context + ARCH_UCONTEXT_PC, &c->pc);
 }
 
-/* The return address that a return probe took from just below @cfa, or 0. */
+/* The return address that a return probe took from the frame at @cfa, or 0. */
 STEP_INLINE __u64 step_unhijack(const struct cursor *c, __u64 cfa)
 {
 	for (int i = 0; i < MAX_HIJACKED; i++)
-		if (c->hijacked[i].slot == cfa - 8)
+		if (c->hijacked[i].slot == cfa - ARCH_CALL_PUSHES)
 			return c->hijacked[i].ra;
 	return 0;
+}
+
+STEP_INLINE __u64 step_unsigned(const struct cursor *c, __u64 ra)
+{
+	return ARCH_SIGNS_RETURNS ? ra & c->code_mask : ra;
+}
+
+/* Where a frame really returns to, given the value that it holds; or 0. */
+STEP_INLINE __u64 step_return_address(const struct cursor *c, __u64 cfa, __u64 held)
+{
+	__u64 ra = step_unsigned(c, held);
+
+	return ra == c->trampoline ? step_unhijack(c, cfa) : ra;
+}
+
+/*
+ * The rule's register plus its offset. Where frame records float, a step by one leaves only a lower
+ * bound for the stack pointer. A frame that has a record of its own is then found from that.
+ */
+STEP_INLINE bool step_base(const struct cursor *c, const struct unwind_rule *rule, __u64 *base)
+{
+	if (ARCH_RECORD_FLOATS && c->guessed && rule->cfa_reg == ARCH_REG_SP) {
+		if (rule->kind != UNWIND_CFA || rule->ra_saved != SAVED_AT_CFA ||
+		    RULE_FP_SAVED(rule) != SAVED_AT_CFA || rule->ra_off != rule->fp_off + 8 ||
+		    !step_reg(c, ARCH_REG_FP, base))
+			return false;
+		*base -= rule->fp_off;
+		return *base - rule->cfa_off - c->regs[ARCH_REG_SP] <= MAX_FRAME_SIZE;
+	}
+	if (!step_reg(c, rule->cfa_reg, base))
+		return false;
+	*base += rule->cfa_off;
+	return true;
 }
 
 /*
@@ -129,13 +164,14 @@ STEP_INLINE struct unwind_rule step_frame_pointer_rule(void)
 
 /*
  * A goroutine's stack can move while it is in C, so Go keeps its place as a depth below the top.
- * @addr holds that depth, and then a pointer to the goroutine. Turns it into that place.
+ * @addr holds that depth and a pointer to the goroutine. Turns it into that place.
  */
 STEP_INLINE bool step_goroutine(struct step_source *source, __u64 *addr)
 {
 	__u64 depth = 0, word = 0;
 
-	if (!step_read(source, *addr, &depth) || !step_read(source, *addr + 8, &word) ||
+	if (!step_read(source, *addr + ARCH_GO_DEPTH_AT, &depth) ||
+	    !step_read(source, *addr + ARCH_GO_G_AT, &word) ||
 	    !step_read(source, word + GOROUTINE_STACK_TOP, &word))
 		return false;
 	*addr = word - depth;
@@ -150,6 +186,10 @@ STEP_INLINE bool step(struct step_source *source, struct cursor *c, struct unwin
 {
 	__u64 sp = c->regs[ARCH_REG_SP], cfa = 0, ra = 0, fp = 0, aux = 0;
 	__u32 kind = rule->kind;
+	/* In a file's code that could not be read, a leaf function may have made no frame record.
+	 */
+	bool may_be_leaf = (c->known & ARCH_LINK_BIT) && kind == UNWIND_NO_TABLE &&
+			   rule->ra_saved == SAVED_IN_REG;
 
 	if (kind >= UNWIND_ROOT)
 		return false;
@@ -158,9 +198,8 @@ STEP_INLINE bool step(struct step_source *source, struct cursor *c, struct unwin
 	if (kind == UNWIND_NO_TABLE)
 		*rule = step_frame_pointer_rule();
 
-	if (!step_reg(c, rule->cfa_reg, &cfa))
+	if (!step_base(c, rule, &cfa))
 		return false;
-	cfa += rule->cfa_off;
 	if (kind == UNWIND_CFA_DEREF || kind == UNWIND_GOROUTINE) {
 		if (kind == UNWIND_GOROUTINE ? !step_goroutine(source, &cfa) :
 					       !step_read(source, cfa, &cfa))
@@ -175,8 +214,9 @@ STEP_INLINE bool step(struct step_source *source, struct cursor *c, struct unwin
 
 	if (!step_restore(source, c, cfa, ARCH_REG_RA, rule->ra_saved, rule->ra_off, &ra))
 		return false;
-	if (ra == c->trampoline)
-		ra = step_unhijack(c, cfa);
+	if (may_be_leaf && step_unsigned(c, ra ^ c->regs[ARCH_REG_RA % ARCH_NR_REGS]))
+		return false;
+	ra = step_return_address(c, cfa, ra);
 	if (!ra)
 		return false;
 
@@ -186,6 +226,10 @@ STEP_INLINE bool step(struct step_source *source, struct cursor *c, struct unwin
 		known |= 1u << ARCH_REG_FP;
 	if (step_restore(source, c, cfa, ARCH_REG_AUX, RULE_AUX_SAVED(rule), rule->aux_off, &aux))
 		known |= 1u << ARCH_REG_AUX;
+	/* Whoever fakes a call first pushes the link register. */
+	if (ARCH_LINK_BIT != 0 && kind == UNWIND_INJECTED &&
+	    step_read(source, cfa - 16, &c->regs[ARCH_REG_RA % ARCH_NR_REGS]))
+		known |= ARCH_LINK_BIT;
 	/* A call that never returns may be its function's last instruction. */
 	c->pc = ra - (kind != UNWIND_INJECTED);
 	c->regs[ARCH_REG_SP] = cfa;
@@ -218,13 +262,11 @@ STEP_INLINE bool step_plain(struct step_source *source, struct cursor *c,
 {
 	__u64 cfa = 0, ra = 0;
 
-	if (!step_reg(c, rule->cfa_reg, &cfa))
+	if (!step_base(c, rule, &cfa))
 		return false;
-	cfa += rule->cfa_off;
 	if (cfa <= c->regs[ARCH_REG_SP] || !step_read(source, cfa + rule->ra_off, &ra))
 		return false;
-	if (ra == c->trampoline)
-		ra = step_unhijack(c, cfa);
+	ra = step_return_address(c, cfa, ra);
 	c->known =
 		step_kept(c) |
 		step_plain_reg(source, c, ARCH_REG_FP, RULE_FP_SAVED(rule), cfa + rule->fp_off) |

@@ -10,8 +10,6 @@
 #include "bpf/state.bpf.h"
 #include "bpf/step.h"
 
-/* The kernel's first slot for stepping out of line holds the return probes' trampoline. */
-#define XOL_SLOT_SIZE 128
 #define NO_BLOCK 1
 /*
  * With the kernel's defences against speculation, a return costs more than a whole step. So the
@@ -235,6 +233,7 @@ static __always_inline void undo_uprobes(struct task_struct *task, struct cursor
 	if (utask->xol_vaddr && c->pc - utask->xol_vaddr < XOL_SLOT_SIZE) {
 		c->pc += utask->vaddr - utask->xol_vaddr;
 	} else if (c->pc - c->trampoline < XOL_SLOT_SIZE) {
+		/* The first slot for stepping out of line holds the return probes' trampoline. */
 		leave_trampoline(c);
 	}
 }

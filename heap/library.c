@@ -9,7 +9,6 @@
 #include "process/procfs.h"
 
 #define MAX_LIBRARY_BYTES ((size_t)1 << 20)
-#define NOP 0x90
 
 char *library_find(void)
 {
@@ -45,6 +44,11 @@ static size_t find_marker(const struct bytes *file, const char *marker, size_t s
 								      0;
 }
 
+static bool is_site(const struct bytes *file, size_t at)
+{
+	return memcmp(file->items + at, &(uint32_t){ ARCH_IDLE_INSN }, ARCH_IDLE_INSN_SIZE) == 0;
+}
+
 int library_plan(int fd, const void *input, struct probe_plan *plan, struct error *err)
 {
 	unsigned int chosen = *(const unsigned int *)input;
@@ -54,14 +58,15 @@ int library_plan(int fd, const void *input, struct probe_plan *plan, struct erro
 	if (code < 0 && code != -EFBIG)
 		return error_set(err, code, "read it");
 
-	size_t sites = find_marker(&file, LIBRARY_SITES_MARKER,
-				   LIBRARY_SWITCH_SITES + LIBRARY_NR_SWITCHES);
+	size_t sites =
+		find_marker(&file, LIBRARY_SITES_MARKER,
+			    LIBRARY_SWITCH_SITES + LIBRARY_NR_SWITCHES * ARCH_IDLE_INSN_SIZE);
 	size_t switches =
 		find_marker(&file, LIBRARY_SWITCHES_MARKER, sizeof(struct library_switches));
 	size_t event_site = sites + LIBRARY_EVENT_SITE,
-	       switch_site = sites + LIBRARY_SWITCH_SITES + chosen;
+	       switch_site = sites + LIBRARY_SWITCH_SITES + (size_t)chosen * ARCH_IDLE_INSN_SIZE;
 
-	if (!sites || !switches || file.items[event_site] != NOP || file.items[switch_site] != NOP)
+	if (!sites || !switches || !is_site(&file, event_site) || !is_site(&file, switch_site))
 		return error_msg(err, -ENOEXEC,
 				 "it is not a version of the library that we know; "
 				 "use the one that came with this smolder");

@@ -1,4 +1,4 @@
-/* Choosing the instructions of a function to probe, by reading its x86-64 code. */
+/* Choosing the instructions of a function to probe, by reading its code. */
 #pragma once
 
 #include "base/vec.h"

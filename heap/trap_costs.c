@@ -5,25 +5,11 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "heap/fake_allocators.h"
 
 #define BATCHES 31
 #define BATCH_NS (100 * NS_PER_US)
 #define MIN_BATCH_CALLS 4
-
-/* Three allocators that always fail, and begin with the sorts of instruction that real ones do. */
-#define FAKE(name, start, end)                                                      \
-	__asm__(".pushsection .text\n.balign 16\n" #name ": .cfi_startproc\n" start \
-		"xor %eax, %eax\n" end "ret\n.cfi_endproc\n.popsection");           \
-	void *name(size_t size)
-
-#define PUSH "push %rbx\n.cfi_adjust_cfa_offset 8\n"
-#define POP "pop %rbx\n.cfi_adjust_cfa_offset -8\n"
-
-#pragma GCC visibility push(hidden)
-FAKE(trap_costs_emulated, PUSH, POP);
-FAKE(trap_costs_stepped, "test %rdi, %rdi\n", "");
-FAKE(trap_costs_returning, PUSH, POP);
-#pragma GCC visibility pop
 
 static int to_file_off(struct dl_phdr_info *program, size_t size, void *ctx)
 {
@@ -84,12 +70,12 @@ int trap_costs_measure(const struct probes *probes, uint16_t budget, struct trap
 
 	if (fd < 0)
 		return error_set(err, -errno, "open /proc/self/exe");
-	add_site(&plain, trap_costs_emulated, entry);
-	add_site(&plain, trap_costs_stepped, entry);
+	add_site(&plain, fake_allocator_emulated, entry);
+	add_site(&plain, fake_allocator_stepped, entry);
 	if (probes->link_type != UPROBE_PERF_LINK && uprobe_returns_are_safe()) {
-		add_site(&plain, trap_costs_returning,
+		add_site(&plain, fake_allocator_returning,
 			 (union heap_site){ .call = HEAP_SIZE_FIRST, .budget = budget });
-		add_site(&returns, trap_costs_returning,
+		add_site(&returns, fake_allocator_returning,
 			 (union heap_site){ .call = HEAP_RETURN_PROBE, .budget = budget });
 	}
 	if (uprobe_attach(&request, links, err) < 0)
@@ -101,11 +87,11 @@ int trap_costs_measure(const struct probes *probes, uint16_t budget, struct trap
 
 	uint64_t least_ns;
 
-	costs->emulated_ns = time_calls(trap_costs_emulated, &least_ns);
+	costs->emulated_ns = time_calls(fake_allocator_emulated, &least_ns);
 	costs->undisturbed = (double)least_ns / MAX(costs->emulated_ns, 1);
-	costs->stepped_ns = time_calls(trap_costs_stepped, NULL);
+	costs->stepped_ns = time_calls(fake_allocator_stepped, NULL);
 
-	uint32_t both_ns = time_calls(trap_costs_returning, NULL);
+	uint32_t both_ns = time_calls(fake_allocator_returning, NULL);
 
 	costs->return_ns = both_ns - MIN(both_ns, costs->emulated_ns);
 	return 0;

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "base/cleanup.h"
+#include "bpf/arch.h"
 #include "objfile/cfi_state.h"
 
 #define FORMAT_MASK 0x0f
@@ -111,8 +112,8 @@ static bool read_augmentation(struct cie *cie, const char *letters, struct reade
 			reader_u8(&data);
 		else if (*letters == 'S')
 			cie->common.signal_frame = true;
-		else
-			return false;
+		else if (!ARCH_SIGNS_RETURNS || (*letters != 'B' && *letters != 'G'))
+			return false; /* those two say that it signs by key B, or tags its stack */
 	}
 	return !data.failed;
 }

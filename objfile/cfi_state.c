@@ -5,7 +5,7 @@
 #include "bpf/arch.h"
 
 #define PLT_ENTRY_SIZE 16
-#define UCONTEXT_SP_OFFSET 160 /* of uc_mcontext.gregs[REG_RSP] */
+#define CFA_NEGATE_RA_STATE_WITH_PC 0x2c
 
 static const struct cfi_saved lost = { .how = SAVED_LOST };
 
@@ -191,6 +191,11 @@ static void run_extended(struct cfi_state *state, uint8_t op, struct reader *pro
 	case DW_CFA_GNU_args_size:
 		reader_uleb(program);
 		break;
+	case DW_CFA_AARCH64_negate_ra_state:
+	case CFA_NEGATE_RA_STATE_WITH_PC:
+		/* The stepper clears the signature of every return address, signed or not. */
+		program->failed |= !ARCH_SIGNS_RETURNS;
+		break;
 	default:
 		set_saved(state, op, reader_uleb(program), program);
 	}
@@ -265,10 +270,13 @@ struct unwind_rule cfi_state_rule(const struct cfi_state *state, uint64_t vaddr,
 		return unsupported;
 	if (state->common->signal_frame) {
 		bool at_ucontext = rule.kind == UNWIND_CFA_DEREF && rule.cfa_reg == ARCH_REG_SP &&
-				   rule.cfa_off == UCONTEXT_SP_OFFSET && !rule.cfa_add;
+				   rule.cfa_off == (int32_t)arch_ucontext_offset(ARCH_REG_SP) &&
+				   !rule.cfa_add;
 
 		return at_ucontext ? (struct unwind_rule){ .kind = UNWIND_SIGNAL } : unsupported;
 	}
+	if (ARCH_LINK_BIT != 0 && ra.how == SAVED_SAME && state->common->ra_register == ARCH_REG_RA)
+		ra = saved_at(SAVED_IN_REG, ARCH_REG_RA);
 	/* In longjmp and setcontext the stack pointer has a rule of its own, and is not the CFA. */
 	if (ra.how == SAVED_SAME || ra.how == SAVED_LOST || row->saved[CFI_SP].how != SAVED_SAME)
 		return unsupported;

@@ -278,3 +278,8 @@ const char *elf_string(struct reader table, uint64_t offset)
 
 	return text ? text : "";
 }
+
+bool elf_file_is_program(const struct elf_file *elf)
+{
+	return elf->header.e_type == ET_EXEC || (elf_file_dynamic(elf, DT_FLAGS_1) & DF_1_PIE);
+}

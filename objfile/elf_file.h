@@ -53,6 +53,8 @@ const Elf64_Shdr *elf_file_section(const struct elf_file *elf, const char *name)
 const Elf64_Shdr *elf_file_section_at(const struct elf_file *elf, uint64_t number);
 /* The value of a dynamic tag, or 0. */
 uint64_t elf_file_dynamic(const struct elf_file *elf, int64_t tag);
+/* False for a library, and for a PIE from an old linker. */
+bool elf_file_is_program(const struct elf_file *elf);
 /* The part of @size bytes at @vaddr that is code. Its size is 0 if @vaddr is not. */
 struct elf_code elf_file_code(const struct elf_file *elf, uint64_t vaddr, uint64_t size);
 /* Writes hex, or "" if there is no build-id or it does not fit. */

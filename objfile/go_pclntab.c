@@ -1,8 +1,11 @@
 #include "objfile/go_pclntab.h"
 
+#include "bpf/arch.h"
+
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
-#define HEADER_AMD64 0x08010000 /* two zeroes, the least instruction size, the pointer size */
+/* Two zeroes, the least instruction size, the pointer size. */
+#define HEADER_SIZES (0x08000000 | ARCH_GO_PC_UNIT << 16)
 #define WORD UINT64_C(8)
 #define MAX_CANDIDATES 16
 
@@ -59,7 +62,7 @@ static void read_module(const struct elf_file *elf, uint64_t vaddr, uint64_t wor
 		words[i] = reader_u64(&r);
 	r = relocations(elf);
 	for (Elf64_Rela rela; elf_record(&r, &rela, sizeof(rela));) {
-		if (ELF64_R_TYPE(rela.r_info) == R_X86_64_RELATIVE &&
+		if (ELF64_R_TYPE(rela.r_info) == ARCH_RELOC(RELATIVE) &&
 		    rela.r_offset - vaddr < MODULE_WORDS * WORD)
 			words[(rela.r_offset - vaddr) / WORD] = (uint64_t)rela.r_addend;
 	}
@@ -121,7 +124,7 @@ static bool try_header(const struct elf_file *elf, uint64_t vaddr, struct go_pcl
 	struct reader whole = elf_file_at(elf, vaddr), r = whole;
 	uint32_t magic = reader_u32(&r);
 
-	if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || reader_u32(&r) != HEADER_AMD64)
+	if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || reader_u32(&r) != HEADER_SIZES)
 		return false;
 
 	uint64_t nr_funcs = reader_u64(&r);
@@ -155,7 +158,7 @@ static bool scan_for_header(const struct elf_file *elf, struct go_pclntab *table
 
 		reader_take(&r, -segment->p_vaddr % WORD);
 		while (segment->p_type == PT_LOAD && reader_left(&r) >= WORD) {
-			if ((reader_u64(&r) | 1) != ((uint64_t)HEADER_AMD64 << 32 | MAGIC_1_20))
+			if ((reader_u64(&r) | 1) != ((uint64_t)HEADER_SIZES << 32 | MAGIC_1_20))
 				continue;
 			if (++tries > MAX_CANDIDATES)
 				return false;
@@ -247,7 +250,7 @@ struct go_values go_values_of(const struct go_pclntab *table, const struct go_fu
 bool go_values_next(struct go_values *values)
 {
 	uint32_t change = (uint32_t)reader_uleb(&values->rest);
-	uint64_t size = reader_uleb(&values->rest);
+	uint64_t size = reader_uleb(&values->rest) * ARCH_GO_PC_UNIT;
 
 	/* No change, after the first range, is the end mark. */
 	values->rest.failed |=

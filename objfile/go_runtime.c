@@ -1,7 +1,6 @@
 #include "objfile/go_runtime.h"
 
-#include <Zydis/Zydis.h>
-
+#include "objfile/go_code.h"
 #include "objfile/index.h"
 
 /* The releases whose records are known to be laid out as heap/go_records.c reads them. */
@@ -82,39 +81,18 @@ static bool is_writable(const struct elf_file *elf, uint64_t vaddr)
 	return false;
 }
 
-static void add_variable(struct variables *found, uint64_t vaddr)
+static void add_variable(const struct elf_file *elf, uint64_t vaddr, void *ctx)
 {
+	struct variables *found = ctx;
+
+	if (!is_writable(elf, vaddr))
+		return;
 	for (size_t i = 0; i < MIN(found->count, ARRAY_SIZE(found->vaddrs)); i++)
 		if (found->vaddrs[i] == vaddr)
 			return;
 	if (found->count < ARRAY_SIZE(found->vaddrs))
 		found->vaddrs[found->count] = vaddr;
 	found->count++;
-}
-
-/* Adds the words that @code loads, or takes the address of. */
-static void find_variables(const struct elf_file *elf, struct elf_code code,
-			   struct variables *found)
-{
-	struct reader r = elf_file_bytes(elf, code.file_off, code.size);
-	ZydisDecoder decoder;
-	ZydisDecodedInstruction insn;
-	ZydisDecodedOperand ops[ZYDIS_MAX_OPERAND_COUNT];
-
-	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	while (reader_left(&r) && ZYAN_SUCCESS(ZydisDecoderDecodeFull(
-					  &decoder, r.data + r.pos, reader_left(&r), &insn, ops))) {
-		reader_take(&r, insn.length);
-		if ((insn.mnemonic != ZYDIS_MNEMONIC_MOV && insn.mnemonic != ZYDIS_MNEMONIC_LEA) ||
-		    insn.operand_width != 64 || ops[1].type != ZYDIS_OPERAND_TYPE_MEMORY ||
-		    ops[1].mem.base != ZYDIS_REGISTER_RIP)
-			continue;
-
-		uint64_t vaddr = code.vaddr + r.pos + (uint64_t)ops[1].mem.disp.value;
-
-		if (is_writable(elf, vaddr))
-			add_variable(found, vaddr);
-	}
 }
 
 static void find_records(const struct elf_file *elf, const struct go_pclntab *go,
@@ -124,10 +102,10 @@ static void find_records(const struct elf_file *elf, const struct go_pclntab *go
 	struct variables list = { 0 }, rate = { 0 };
 
 	/* Where nothing is inlined, as for a debugger, the list comes after two locks. */
-	find_variables(elf, flush, &list);
+	go_code_addresses(elf, flush, add_variable, &list);
 	/* The rate comes after mcache0, if getMCache is inlined. nextSample may be, too. */
-	find_variables(elf, find_func(elf, go, "runtime.profilealloc"), &rate);
-	find_variables(elf, find_func(elf, go, "runtime.nextSample"), &rate);
+	go_code_addresses(elf, find_func(elf, go, "runtime.profilealloc"), add_variable, &rate);
+	go_code_addresses(elf, find_func(elf, go, "runtime.nextSample"), add_variable, &rate);
 	if ((list.count != 1 && list.count != 3) || !rate.count || rate.count > 2)
 		return;
 

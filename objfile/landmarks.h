@@ -1,4 +1,4 @@
-/* The x86-64 code at which a stack ends or changes, recognised without the help of CFI. */
+/* The code at which a stack ends or changes, recognised without the help of CFI. */
 #pragma once
 
 #include "objfile/elf_symbols.h"

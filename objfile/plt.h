@@ -1,5 +1,5 @@
 /*
- * Names and rows for x86-64 PLT stubs, which have no symbols and, from lld and mold, no CFI. The
+ * Names and rows for PLT stubs, which have no symbols and, from lld and mold, no CFI. The
  * stubs are decoded, since each linker and each hardening option lays them out differently.
  */
 #pragma once

@@ -10,7 +10,7 @@ enum row_layer {
 	LAYER_SIGRETURN, /* musl's generated CFI takes the trampoline for a plain function */
 	LAYER_EH_FRAME,
 	LAYER_ENTRY,
-	LAYER_GO, /* Go's own .debug_frame knows nothing of rbp, roots or other stacks */
+	LAYER_GO, /* Go's own .debug_frame knows no frame pointer, root or other stack */
 	LAYER_DEBUG_FRAME,
 	LAYER_PLT,
 	LAYER_INFERRED,

@@ -10,10 +10,12 @@
 
 #include <linux/types.h>
 
+#include "bpf/arch.h"
+
 #define LIBRARY_NAME "libsmolder-heap"
 #define LIBRARY_MARKER_SIZE 16
 
-/* In the code: this marker, the event site, and a site for each switch. All sites are nops. */
+/* In the code: this marker, the event site, and a site for each switch. Each is ARCH_IDLE_INSN. */
 #define LIBRARY_SITES_MARKER "smolder-sites-v1"
 #define LIBRARY_EVENT_SITE 16
 #define LIBRARY_SWITCH_SITES 32

@@ -139,6 +139,6 @@ int smolder_heap_stop(void)
 }
 
 __asm__(".pushsection .text\n"
-	".ascii \"" REDIRECT_MARKER "\"\n"
-	"jmp turn\n"
+	".balign 4\n"
+	".ascii \"" REDIRECT_MARKER "\"\n" ARCH_JUMP " turn\n"
 	".popsection");

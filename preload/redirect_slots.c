@@ -4,10 +4,12 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include "bpf/arch.h"
 #include "preload/redirect_abi.h"
 
-#define PAGE_BYTES ((uintptr_t)4096)
+#define PAGE_BYTES ((uintptr_t)getpagesize())
 #define MAX_TRIES 1000
 
 struct pass {
@@ -87,7 +89,8 @@ static void swap_relocated(struct pass *pass, const struct dl_phdr_info *object,
 	for (size_t i = 0; i < count; i++) {
 		uint32_t type = ELF64_R_TYPE(table[i].r_info);
 
-		if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64)
+		if (type != ARCH_RELOC(JUMP_SLOT) && type != ARCH_RELOC(GLOB_DAT) &&
+		    type != ARCH_RELOC_ADDRESS)
 			continue;
 
 		const char *name = strings + symbols[ELF64_R_SYM(table[i].r_info)].st_name;

@@ -28,12 +28,14 @@ uint8_t sampler_counts[SAMPLER_BUCKETS];
 uint8_t sampler_dense;
 /* The kernel updates the first writable mapping of the file's page, so no other may share it. */
 volatile struct library_switches sampler_switches
-	__attribute__((aligned(4096))) = { .marker = LIBRARY_SWITCHES_MARKER };
+	__attribute__((aligned(ARCH_MAX_PAGE_SIZE))) = { .marker = LIBRARY_SWITCHES_MARKER };
 
 static uint32_t tags[SAMPLER_BUCKETS * BUCKET_SLOTS + BUCKET_SLOTS];
 static uint64_t seeds;
 
-/* The kernel emulates a one-byte nop. Other instructions it steps, at many times the cost. */
+#define SITES(count) \
+	".fill " NUMBER(count) ", " NUMBER(ARCH_IDLE_INSN_SIZE) ", " NUMBER(ARCH_IDLE_INSN) "\n"
+
 /* clang-format off */
 __asm__(".pushsection .text\n"
 	".balign 64\n"
@@ -43,12 +45,12 @@ __asm__(".pushsection .text\n"
 	".globl smolder_heap_event\n"
 	".type smolder_heap_event, @function\n"
 	"smolder_heap_event: .cfi_startproc\n"
-	"nop\n"
+	SITES(1)
 	"ret\n"
 	".cfi_endproc\n"
 	".size smolder_heap_event, . - smolder_heap_event\n"
 	".org 0b + " NUMBER(LIBRARY_SWITCH_SITES) ", 0x90\n"
-	".fill " NUMBER(LIBRARY_NR_SWITCHES) ", 1, 0x90\n"
+	SITES(LIBRARY_NR_SWITCHES)
 	".popsection");
 /* clang-format on */
 __attribute__((visibility("hidden"))) void smolder_heap_event(void *block, size_t size,

@@ -22,12 +22,25 @@ test: all deb image $(BUILD)/unit-tests $(BUILD)/inject-rounds guest-kernels $(B
 
 # What only the tests marked all_guests need goes among the prerequisites of this target.
 .PHONY: test-guests more-guest-kernels
-test-guests: all deb image guest-kernels more-guest-kernels $(BUILD)/python/ok
+test-guests: all deb image guest-kernels more-guest-kernels arm64 $(BUILD)/python/ok
 	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest --all-guests $(PYTEST_FLAGS) tests/guest
 
 more-guest-kernels:
-	$(Q)tests/guest/fetch-kernel $(BUILD)/guest 5.10@bullseye 6.1-arm64@bookworm
+	$(Q)tests/guest/fetch-kernel $(BUILD)/guest 5.10@bullseye 6.1-arm64@bookworm \
+		6.12-arm64-16k@trixie
+
+# Cross-compiles into $(BUILD)/arm64, against Debian's packages, which it unpacks but does not install.
+.PHONY: arm64
+ARM64_ROOT = $(abspath $(BUILD))/guest/sysroot-arm64
+arm64:
+	$(Q)tests/guest/fetch-sysroot $(BUILD)/guest busybox-static libc6-dev libbpf-dev libelf-dev \
+		libdw-dev libprotobuf-c-dev zlib1g-dev libxxhash-dev libinih-dev libseccomp-dev \
+		liblzma-dev libzstd-dev libiberty-dev libcurl4-openssl-dev libstdc++6 sqlite3
+	$(Q)$(MAKE) --no-print-directory BUILD=$(BUILD)/arm64 \
+		CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)' \
+		PKG_CONFIG='PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
+			PKG_CONFIG_LIBDIR=$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu/pkgconfig pkg-config'
 
 $(BUILD)/python/ok: tests/requirements.txt
 	$(call say,PIP,$<)
@@ -77,6 +90,7 @@ lint-tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
 TIDY_FLAGS = $(ALL_CPPFLAGS) -std=gnu11
 $(BUILD)/tidy/bpf/%.ok: TIDY_FLAGS = $(BPF_CFLAGS)
+$(BUILD)/tidy/objfile/arm64/%.ok: TIDY_FLAGS += -D__TARGET_ARCH_arm64
 
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)
 	$(call say,TIDY,$<)

@@ -1,6 +1,7 @@
 #include "unwind/unwind.h"
 
 #include <string.h>
+#include <sys/auxv.h>
 
 #include "bpf/step.h"
 
@@ -38,6 +39,8 @@ enum stack_end unwind_run(struct unwind_walk *walk)
 {
 	struct step_source source = { .stack = &walk->stack };
 
+	if (ARCH_SIGNS_RETURNS)
+		walk->cursor.code_mask = code_mask_below(getauxval(AT_RANDOM));
 	while (walk->nr_frames < MAX_USER_FRAMES) {
 		struct unwind_rows rows = {};
 		enum unwind_code code = walk->find(walk->ctx, walk->cursor.pc, &rows);

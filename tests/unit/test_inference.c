@@ -3,10 +3,10 @@
 #include <link.h>
 
 #include "objfile/cfi.h"
-#include "objfile/frame_state.h"
 #include "objfile/inference.h"
 #include "objfile/landmarks.h"
 #include "objfile/plt.h"
+#include "objfile/x86/frame_state.h"
 #include "tests/unit/elf_fixture.h"
 
 #define FUNCTION(name, body) ".globl " name "; .type " name ", @function; " name ": " body "\n"

@@ -1,0 +1,9 @@
+/* Finding the variables that a Go function uses, by reading its instructions. */
+#pragma once
+
+#include "objfile/elf_file.h"
+
+/* Calls @found for each word that @code loads, or takes the address of, in order. */
+void go_code_addresses(const struct elf_file *elf, struct elf_code code,
+		       void (*found)(const struct elf_file *elf, uint64_t vaddr, void *ctx),
+		       void *ctx);
