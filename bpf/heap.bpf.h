@@ -279,7 +279,7 @@ __noinline int follow_call(__u64 cookie, struct allocation *chosen)
 	struct task_struct *task = bpf_get_current_task_btf();
 	const struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
 	union heap_site site = { cookie };
-	struct live_block freed;
+	struct live_block freed = {}; /* some verifiers refuse to pass it on unset */
 
 	if (!chosen)
 		return 0;

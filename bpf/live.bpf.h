@@ -122,7 +122,7 @@ __noinline int live_put(const struct live_key *key, const struct live_block *blo
 		return 0;
 
 	struct live_key key_copy = *key;
-	struct live_block copy;
+	struct live_block copy = {};
 
 	/* One that is there already was freed in a way that we do not see. */
 	live_take(&key_copy, &copy);

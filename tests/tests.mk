@@ -16,7 +16,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env -u SUDO_UID -u SUDO_GID PAT
 .PHONY: test unit-test guest-kernels format
 
 test: all deb image $(BUILD)/unit-tests $(BUILD)/inject-rounds guest-kernels $(BUILD)/python/ok \
-      $(if $(filter tests tests/ tests/fuzz%,$(TESTS)),fuzz)
+      arm64-bpf $(if $(filter tests tests/ tests/fuzz%,$(TESTS)),fuzz)
 	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest $(PYTEST_FLAGS) $(TESTS)
 
@@ -31,7 +31,7 @@ more-guest-kernels:
 		6.12-arm64-16k@trixie
 
 # Cross-compiles into $(BUILD)/arm64, against Debian's packages, which it unpacks but does not install.
-.PHONY: arm64
+.PHONY: arm64 arm64-bpf
 ARM64_ROOT = $(abspath $(BUILD))/guest/sysroot-arm64
 arm64:
 	$(Q)tests/guest/fetch-sysroot $(BUILD)/guest busybox-static libc6-dev libbpf-dev libelf-dev \
@@ -41,6 +41,11 @@ arm64:
 		CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)' \
 		PKG_CONFIG='PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
 			PKG_CONFIG_LIBDIR=$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu/pkgconfig pkg-config'
+
+# This needs no cross-compiler.
+arm64-bpf:
+	$(Q)$(MAKE) --no-print-directory ARCH=arm64 BUILD=$(BUILD)/arm64 \
+		$(BPF_SOURCES:%.c=$(BUILD)/arm64/%.o)
 
 $(BUILD)/python/ok: tests/requirements.txt
 	$(call say,PIP,$<)
@@ -53,7 +58,10 @@ guest-kernels:
 
 $(eval $(call object_rules,san,$$(CC) $$(SANITIZE)))
 
-$(BUILD)/unit-tests: $(addprefix $(BUILD)/san/,$(LIB_OBJECTS) $(UNIT_OBJECTS))
+$(BUILD)/san/objfile/arm64/%.o: ALL_CPPFLAGS += -D__TARGET_ARCH_arm64
+
+$(BUILD)/unit-tests: $(addprefix $(BUILD)/san/,$(sort $(LIB_OBJECTS) objfile/arm64/frame.o) \
+		     $(UNIT_OBJECTS))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(SANITIZE) -o $@ $^ $(LIBS)
 

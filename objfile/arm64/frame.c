@@ -2,6 +2,11 @@
 
 #include "bpf/arch.h"
 
+/* GCC moves the stack pointer by this register when the amount is too large for a constant. */
+#define SIZE_REG 12
+#define SUB_X12_FROM_SP 0xcb2c63ff
+#define ADD_X12_TO_SP 0x8b2c63ff
+
 static int16_t moved(int16_t depth, int64_t by)
 {
 	return depth == FRAME_LOST || depth - by < 0 || depth - by > INT16_MAX ?
@@ -22,6 +27,8 @@ static void overwrite(struct frame *frame, uint32_t reg)
 		*place = FRAME_LOST;
 	if (reg == ARCH_REG_FP)
 		frame->record = 0;
+	if (reg == SIZE_REG)
+		frame->x12 = 0;
 }
 
 /* How deep a base register points. */
@@ -116,12 +123,29 @@ static bool can_write_sp(uint32_t insn)
 	return extended_sum || logical || vector_lengths;
 }
 
+static bool loads_size(uint32_t insn)
+{
+	uint32_t value = a64_bits(insn, 5, 16);
+
+	return (insn & 0xffe0001f) == (0xd2800000 | SIZE_REG) && value >= 4096 && value % 16 == 0;
+}
+
+static void apply_size(struct frame *frame, uint32_t insn)
+{
+	frame->sp = moved(frame->sp, insn == ADD_X12_TO_SP ? frame->x12 : -frame->x12);
+	frame->x12 = 0;
+}
+
 void frame_apply(struct frame *frame, uint32_t insn)
 {
 	if (a64_is_call(insn))
 		overwrite(frame, ARCH_REG_RA);
-	else if (a64_flow(insn) != A64_NEXT)
-		return;
+	if (a64_flow(insn) != A64_NEXT)
+		frame->x12 = 0;
+	else if (loads_size(insn))
+		frame->x12 = (uint16_t)a64_bits(insn, 5, 16);
+	else if (frame->x12 && (insn == SUB_X12_FROM_SP || insn == ADD_X12_TO_SP))
+		apply_size(frame, insn);
 	else if ((insn & 0x0a000000) == 0x08000000)
 		apply_access(frame, insn);
 	else if ((insn & 0xbf800000) == 0x91000000)

@@ -6,11 +6,12 @@
 
 #define FRAME_LOST (-1)
 
-/* Each is a distance below the caller's stack pointer, or FRAME_LOST. */
+/* Places are distances below the caller's stack pointer, or FRAME_LOST. */
 struct frame {
 	int16_t sp;
 	int16_t record;		    /* where x29 points; 0 if not into this frame */
 	int16_t saved_fp, saved_ra; /* 0 while the caller's value is still in the register */
+	uint16_t x12; /* the size of a large frame on its way to the stack pointer, or 0 */
 };
 
 void frame_apply(struct frame *frame, uint32_t insn);

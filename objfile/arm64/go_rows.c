@@ -1,5 +1,5 @@
 /*
- * A Go frame has its return address at the stack pointer, and the caller's x29 just below. Where
+ * A Go frame has its return address at the bottom, and the caller's x29 just below. Where
  * the table of stack offsets says 0, both are still in their registers.
  */
 #include "objfile/go_rows.h"
@@ -65,19 +65,39 @@ static void advance(struct progress *done, uint32_t insn)
 	done->loaded_x29 |= done->switches && (insn & 0xffc0001f) == 0xf940001d;
 }
 
-static struct unwind_rule plain_rule(int32_t size, bool fp_saved)
+/* The size of the frame at whose bottom the prologue stores the link register, or 0 for none. */
+static int32_t find_frame(struct reader code, struct go_values range)
 {
-	/* The offsets of a frame over 32 KiB do not fit, so they count from the stack pointer. */
-	bool near = size < INT16_MAX - 2 * INJECTED_FRAME;
-	enum unwind_saved how = near ? SAVED_AT_CFA : SAVED_AT_SP;
-	int16_t ra_off = (int16_t)(near ? -size : 0);
+	while (go_values_next(&range) && range.value <= 0)
+		;
+	for (uint32_t back = A64_SIZE; range.value > 0 && back <= 2 * A64_SIZE; back += A64_SIZE) {
+		uint32_t insn = a64_at(code, (uint64_t)range.start - back);
 
+		/* str x30 or stp x29, x30 */
+		if ((insn & 0xffe0001f) == 0xf800001e || (insn & 0xffc07c1f) == 0xa900781d)
+			return range.value;
+	}
+	return 0;
+}
+
+/* Assembly may push more than its @frame, which then makes a larger @size. */
+static struct unwind_rule plain_rule(int32_t size, int32_t frame, uint32_t insn)
+{
+	bool ra_saved = frame && size, fp_saved = ra_saved && insn != SAVE_X29;
+	/* The offsets of a frame over 32 KiB do not fit, so they count from the stack pointer. */
+	bool near = frame < INT16_MAX - 2 * INJECTED_FRAME;
+	enum unwind_saved how = near ? SAVED_AT_CFA : SAVED_AT_SP;
+	int16_t ra_off = (int16_t)(near ? -frame : 0);
+
+	if (size < 0 || size > INT32_MAX - INJECTED_FRAME ||
+	    (ra_saved && (near ? size < frame : size != frame)))
+		return (struct unwind_rule){ .kind = UNWIND_UNSUPPORTED };
 	return (struct unwind_rule){
 		.kind = UNWIND_CFA,
 		.cfa_reg = ARCH_REG_SP,
 		.cfa_off = size,
-		.ra_saved = size ? how : SAVED_IN_REG,
-		.ra_off = (int16_t)(size ? ra_off : ARCH_REG_RA),
+		.ra_saved = ra_saved ? how : SAVED_IN_REG,
+		.ra_off = (int16_t)(ra_saved ? ra_off : ARCH_REG_RA),
 		.regs_saved = RULE_REGS_SAVED(fp_saved ? how : SAVED_SAME, SAVED_SAME),
 		.fp_off = (int16_t)(fp_saved ? ra_off - 8 : 0),
 	};
@@ -102,7 +122,7 @@ static struct unwind_rule switching_rule(enum role role, const struct progress *
 
 	if ((role == ROLE_LEAVES_STACK && done->switches) || (role == ROLE_CLONE && done->returned))
 		return (struct unwind_rule){ .kind = UNWIND_ROOT };
-	if ((role == ROLE_CLONE && done->forked) || (done->called && !rule.cfa_off))
+	if ((role == ROLE_CLONE && done->forked) || (done->called && rule.ra_saved == SAVED_IN_REG))
 		return unsupported;
 	if (!done->switches || (role == ROLE_BORROWS_STACK && done->switches % 2 == 0))
 		return rule;
@@ -129,14 +149,13 @@ static void add_func(const struct elf_file *elf, const struct go_pclntab *go,
 	struct go_values range = go_values_of(go, func, func->sp_offsets);
 	enum role role = role_of(func);
 	bool switches = (func->flags & GO_FUNC_WRITES_SP) || role == ROLE_CLONE;
+	int32_t frame = find_frame(bytes, range);
 	struct progress done = { 0 };
 
 	while (code.size == func->max_size && go_values_next(&range)) {
 		for (uint32_t at = range.start, size; at < range.end; at += size) {
 			uint32_t insn = a64_at(bytes, at);
-			/* asyncPreempt saves it, too, just after it has made its frame. */
-			bool fp_saved = range.value > 0 && insn != SAVE_X29;
-			struct unwind_rule rule = plain_rule(MAX(range.value, 0), fp_saved);
+			struct unwind_rule rule = plain_rule(range.value, frame, insn);
 
 			if (a64_flow(insn) == A64_CALL_INDIRECT) {
 				done.indirect_calls++;
@@ -144,11 +163,9 @@ static void add_func(const struct elf_file *elf, const struct go_pclntab *go,
 			}
 			if (role == ROLE_ROOT)
 				rule = (struct unwind_rule){ .kind = UNWIND_ROOT };
-			else if (range.value < 0 || range.value > INT32_MAX - INJECTED_FRAME)
-				rule = (struct unwind_rule){ .kind = UNWIND_UNSUPPORTED };
-			else if (role == ROLE_INJECTED)
+			else if (rule.kind == UNWIND_CFA && role == ROLE_INJECTED)
 				rule = injected_rule(rule);
-			else if (switches)
+			else if (rule.kind == UNWIND_CFA && switches)
 				rule = switching_rule(role, &done, rule);
 			size = switches || insn == SAVE_X29 ? A64_SIZE : range.end - at;
 			row_table_add(table, LAYER_GO, code.file_off + at, size, &rule);

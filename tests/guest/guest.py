@@ -7,7 +7,8 @@
 The script runs under busybox's `sh -ex`, with smolder and `programs` on its PATH and `modules`
 loaded in the order given; `spare_modules` wait in /modules. Whatever it leaves in its working
 directory comes back. The guest has no network and no disk.
-`make guest-kernels` fetches the kernels.
+`make guest-kernels` fetches the kernels. For a series such as "6.1-arm64", smolder is the one from
+`make arm64`, and `programs` must come from the kernel's `machine.cc`.
 """
 import lzma
 import re
@@ -20,6 +21,57 @@ import pytest
 
 from harness import BINARY
 
+ARM64_SERIES = ("6.1-arm64", "6.12-arm64-16k")
+
+
+class X86:
+    """This machine's own programs and libraries."""
+    binary, cc, console = BINARY, ["cc"], "ttyS0"
+    qemu = ["qemu-system-x86_64"]
+
+    def find(self, program):
+        return shutil.which(program)
+
+    def libraries(self, program):
+        """From the path in the guest to the file here."""
+        needed = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
+        return {path: Path(path) for path in re.findall(r"(/\S+) \(0x", needed)}
+
+    def serial_ports(self, console, archive):
+        return ["-serial", f"file:{console}", "-serial", f"file:{archive}"]
+
+
+class Arm64:
+    """What `make arm64` has built, and the Debian packages that it has unpacked."""
+    root = BINARY.parent / "guest/sysroot-arm64"
+    binary = BINARY.parent / "arm64/smolder"
+    cc, console = ["aarch64-linux-gnu-gcc", f"--sysroot={root}"], "ttyAMA0"
+    # The architecture's own signing algorithm is very slow to emulate.
+    qemu = ["qemu-system-aarch64", "-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off"]
+
+    def _first(self, name, *directories):
+        return next(path for directory in directories
+                    if (path := self.root / directory / name).exists())
+
+    def find(self, program):
+        return self._first(program, "bin", "usr/bin")
+
+    def libraries(self, program):
+        found, waiting = {}, [program]
+        for file in waiting:
+            dynamic = subprocess.check_output(["readelf", "-d", file], text=True)
+            for name in re.findall(r"NEEDED.*\[(.*)\]", dynamic):
+                if f"/lib/{name}" not in found:
+                    waiting.append(self._first(name, "lib/aarch64-linux-gnu",
+                                               "usr/lib/aarch64-linux-gnu"))
+                    found[f"/lib/{name}"] = waiting[-1]
+        return found
+
+    def serial_ports(self, console, archive):
+        """The board has one port, ttyAMA0. The second of a card's is ttyS1."""
+        return ["-serial", f"file:{console}", "-chardev", f"file,id=out,path={archive}",
+                "-device", "pci-serial-2x,chardev2=out"]
+
 
 class Kernel:
     """One that fetch-kernel has unpacked. The test is skipped if there is none."""
@@ -27,6 +79,7 @@ class Kernel:
     def __init__(self, series):
         self.series = series
         self.root = BINARY.parent / "guest" / series
+        self.machine = Arm64() if "arm64" in series else X86()
         self.image = next(self.root.glob("boot/vmlinuz-*"), None)
         if not self.image:
             pytest.skip(f"needs Debian's cloud kernel {series}, from `make guest-kernels`")
@@ -39,7 +92,8 @@ class Kernel:
 class Initramfs:
     """A cpio archive in the "newc" format."""
 
-    def __init__(self):
+    def __init__(self, machine=X86()):
+        self._machine = machine
         self._entries = {}
 
     def add(self, path, data=b"", mode=stat.S_IFREG | 0o755):
@@ -49,12 +103,11 @@ class Initramfs:
         self._entries[path] = (data, mode)
 
     def add_program(self, source, directory):
-        """With the libraries that it links to, at their paths on this machine."""
+        """With the libraries that it links to."""
         source = Path(source)
         self.add(f"{directory}/{source.name}", source.read_bytes())
-        needed = subprocess.run(["ldd", source], capture_output=True, text=True).stdout
-        for library in re.findall(r"(/\S+) \(0x", needed):
-            self.add(library, Path(library).read_bytes())
+        for path, library in self._machine.libraries(source).items():
+            self.add(path, library.read_bytes())
 
     def write(self, path):
         entries = [(str(name).lstrip("/"), *entry) for name, entry in self._entries.items()]
@@ -66,20 +119,21 @@ class Initramfs:
                     file.write(part + bytes(-len(part) % 4))
 
 
-def compile_program(name, directory):
+def compile_program(name, directory, machine=X86()):
     """NAME.c, from this folder."""
-    subprocess.run(["cc", "-O1", "-fomit-frame-pointer", "-pthread", "-o", directory / name,
+    subprocess.run([*machine.cc, "-O1", "-fomit-frame-pointer", "-pthread", "-o", directory / name,
                     Path(__file__).with_name(f"{name}.c")], check=True)
     return directory / name
 
 
 def _initramfs(kernel, script, programs, modules, spare_modules):
-    image = Initramfs()
+    machine = kernel.machine
+    image = Initramfs(machine)
     for directory in ("/proc", "/sys", "/dev", "/tmp", "/var/cache", "/var/lib"):
         image.add(directory, mode=stat.S_IFDIR | 0o755)
     image.add("/init", Path(__file__).with_name("init").read_bytes())
-    image.add_program(shutil.which("busybox"), "/bin")
-    for program in (BINARY, BINARY.with_name("libsmolder-heap.so"), *programs):
+    image.add_program(machine.find("busybox"), "/bin")
+    for program in (machine.binary, machine.binary.with_name("libsmolder-heap.so"), *programs):
         image.add_program(program, "/usr/local/bin")
     for name in (*modules, *spare_modules):
         image.add(f"/modules/{name}.ko", kernel.module(name))
@@ -96,12 +150,12 @@ def run(kernel, script, work_dir, programs=(), modules=(), spare_modules=(), cpu
     _initramfs(kernel, script, programs, modules, spare_modules).write(initrd)
     console.touch()
     try:
-        subprocess.run(["qemu-system-x86_64", "-accel", "tcg", "-smp", str(cpus), "-m", "512",
+        subprocess.run([*kernel.machine.qemu, "-accel", "tcg", "-smp", str(cpus), "-m", "512",
                         "-nodefaults", "-display", "none", "-no-reboot",
-                        "-serial", f"file:{console}", "-serial", f"file:{archive}",
+                        *kernel.machine.serial_ports(console, archive),
                         "-kernel", kernel.image, "-initrd", initrd,
-                        "-append", "console=ttyS0 quiet panic=-1 oops=panic no_timer_check "
-                                   "cryptomgr.notests tsc=reliable"],
+                        "-append", f"console={kernel.machine.console} quiet panic=-1 oops=panic "
+                                   "no_timer_check cryptomgr.notests tsc=reliable"],
                        stdin=subprocess.DEVNULL, timeout=timeout_s, check=True)
     finally:
         initrd.unlink()

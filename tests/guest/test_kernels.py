@@ -12,14 +12,15 @@ SECOND_NS = 10**9
 SPIN_STACK = ["inner", "outer", "main"]
 
 
-@pytest.fixture(scope="module", params=["6.1", "6.12"])
+@pytest.fixture(scope="module", params=["6.1", "6.12", *(
+    pytest.param(series, marks=pytest.mark.all_guests) for series in guest.ARM64_SERIES)])
 def kernel(request):
     return guest.Kernel(request.param)
 
 
 @pytest.fixture(scope="module")
-def work(tmp_path_factory):
-    return guest.compile_program("work", tmp_path_factory.mktemp("programs"))
+def work(kernel, tmp_path_factory):
+    return guest.compile_program("work", tmp_path_factory.mktemp("programs"), kernel.machine)
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +69,7 @@ def out(kernel, work, tmp_path_factory):
                    done'
     """
     return guest.run(kernel, script, tmp_path_factory.mktemp("guest"), programs=[work],
-                     modules=["brd"], cpus=3)
+                     modules=["brd"], cpus=3, timeout_s=400)
 
 
 def user_names(sample):
@@ -122,7 +123,7 @@ def test_heap_counts_are_exact(out, name):
 def test_uprobes_are_multi_links_where_the_kernel_has_them(kernel, out):
     link_types = set(re.findall(r"link_type:\s+(\S+)", (out / "fdinfo").read_text()))
     assert link_types & {"perf", "uprobe_multi"}
-    assert ("uprobe_multi" in link_types) == (kernel.series != "6.1")
+    assert ("uprobe_multi" in link_types) == (kernel.series.split("-")[0] != "6.1")
 
 
 def test_frame_in_a_module_is_named(out):

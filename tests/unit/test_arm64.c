@@ -1,0 +1,125 @@
+/* The stepper and the reading of frames as they are on arm64, on whatever machine runs the tests.
+ */
+#define __TARGET_ARCH_arm64 /* NOLINT(bugprone-reserved-identifier) */
+#include "bpf/step.h"
+
+#include "objfile/arm64/frame.h"
+#include "tests/unit/check.h"
+
+#define WORDS 128
+#define SIGNATURE (UINT64_C(0x5a) << 48)
+#define X29 ARCH_REG_FP
+#define X30 ARCH_REG_RA
+
+struct step_source {
+	__u64 words[WORDS];
+};
+
+STEP_INLINE const void *step_rows_at(const struct step_source *source, __u32 pos)
+{
+	return NULL;
+}
+
+STEP_INLINE bool step_read(struct step_source *source, __u64 addr, __u64 *value)
+{
+	if (addr % 8 || addr / 8 >= WORDS)
+		return false;
+	*value = source->words[addr / 8];
+	return true;
+}
+
+static struct cursor interrupted(__u64 sp, __u64 fp, __u64 link)
+{
+	return (struct cursor){ .regs = { [ARCH_REG_SP] = sp, [X29] = fp, [X30] = link },
+				.known = ARCH_ALL_REGS,
+				.code_mask = code_mask_below(0xffffc0de0000) };
+}
+
+static struct unwind_rule rule_after(const uint32_t *code, size_t count)
+{
+	struct frame frame = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		frame_apply(&frame, code[i]);
+	return frame_rule(&frame);
+}
+
+static bool step_by(struct step_source *stack, struct cursor *c, struct unwind_rule rule)
+{
+	return step(stack, c, &rule);
+}
+
+static const uint32_t function[] = {
+	0xd503233f, /* paciasp */
+	0xa9bd7bfd, /* stp x29, x30, [sp, #-48]! */
+	0x910003fd, /* mov x29, sp */
+	0xcb2063ff, /* sub sp, sp, x0 */
+	0x94000010, /* bl */
+	0x910003bf, /* mov sp, x29 */
+	0xa8c37bfd, /* ldp x29, x30, [sp], #48 */
+	0xd50323bf, /* autiasp */
+};
+
+TEST(arm64_finds_the_caller_at_each_instruction_of_a_function)
+{
+	const __u64 ra = 0x4000, signed_ra = ra | SIGNATURE;
+	/* The stack pointer, x29 and x30 ahead of each instruction, and of the return. */
+	const __u64 regs[][3] = {
+		{ 256, 512, ra },	 { 256, 512, signed_ra }, { 208, 512, signed_ra },
+		{ 208, 208, signed_ra }, { 64, 208, signed_ra },  { 64, 208, 0x9000 },
+		{ 208, 208, 0x9000 },	 { 256, 512, signed_ra }, { 256, 512, ra },
+	};
+	struct step_source stack = { { [208 / 8] = 512, signed_ra } };
+
+	for (size_t done = 0; done <= ARRAY_SIZE(function); done++) {
+		struct cursor c = interrupted(regs[done][0], regs[done][1], regs[done][2]);
+
+		CHECK(step_by(&stack, &c, rule_after(function, done)));
+		CHECK_EQ(c.pc, ra - 1);
+		CHECK_EQ(c.regs[ARCH_REG_SP], 256);
+		CHECK_EQ(c.regs[X29], 512);
+	}
+}
+
+TEST(arm64_trusts_the_link_register_only_where_it_was_interrupted)
+{
+	struct step_source stack = { 0 };
+	struct cursor c = interrupted(64, 0, 0x4000);
+
+	CHECK(step_by(&stack, &c, rule_after(NULL, 0)));
+	CHECK(!step_by(&stack, &c, rule_after(NULL, 0)));
+	CHECK_EQ(rule_after(&function[4], 1).kind, UNWIND_UNSUPPORTED);
+}
+
+TEST(arm64_signatures_take_the_bits_above_the_address_space)
+{
+	CHECK_EQ(code_mask_below(0x7fd1230000), (UINT64_C(1) << 39) - 1);
+	CHECK_EQ(code_mask_below(0x3ffe1230000), (UINT64_C(1) << 42) - 1);
+}
+
+TEST(arm64_stops_in_unread_code_that_may_be_a_leaf)
+{
+	const struct unwind_rule unread = { .kind = UNWIND_NO_TABLE, .ra_saved = SAVED_IN_REG };
+	struct step_source stack = { { [128 / 8] = 512, 0x4000 | SIGNATURE } };
+	struct cursor leaf = interrupted(64, 128, 0x5000), framed = interrupted(64, 128, 0x4000);
+
+	CHECK(!step_by(&stack, &leaf, unread));
+	CHECK(step_by(&stack, &framed, unread));
+	CHECK_EQ(framed.pc, 0x4000 - 1);
+}
+
+TEST(arm64_needs_a_frame_record_to_go_on_from_a_frame_record)
+{
+	static const uint32_t no_record[] = { 0xf81f0ffe /* str x30, [sp, #-16]! */ };
+	struct step_source stack = { { [64 / 8] = 208, 0x4000, 0x6000, [208 / 8] = 512, 0x5000 } };
+	struct cursor c = interrupted(64, 64, 0);
+
+	CHECK(step_by(&stack, &c, (struct unwind_rule){ .kind = UNWIND_NO_TABLE }));
+
+	struct cursor other = c;
+
+	CHECK(!step_by(&stack, &other, rule_after(no_record, 1)));
+	CHECK(step_by(&stack, &c, rule_after(function, 3)));
+	CHECK_EQ(c.pc, 0x5000 - 1);
+	CHECK_EQ(c.regs[ARCH_REG_SP], 256);
+}
