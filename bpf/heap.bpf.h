@@ -129,8 +129,8 @@ static __always_inline __u64 user_word(__u64 addr)
 }
 
 /* Whether @call comes from inside @outer, which an exception or a lost probe may have left open. */
-static __always_inline bool is_nested(struct task_struct *task, const struct pt_regs *regs,
-				      const struct open_call *outer, const struct open_call *call)
+static __always_inline bool is_nested(struct task_struct *task, const struct open_call *outer,
+				      const struct open_call *call)
 {
 	__u64 depth = outer->sp - call->sp;
 
@@ -138,7 +138,7 @@ static __always_inline bool is_nested(struct task_struct *task, const struct pt_
 	    ((outer->flags ^ call->flags) & SITE_ENTRIES_ONLY))
 		return false;
 
-	__u64 ra = regs_return_address(regs, outer->sp);
+	__u64 ra = open_return_address(outer->sp);
 
 	/* With no return seen, the outer call may be long over, so ask for more likeness. */
 	if (outer->flags & SITE_ENTRIES_ONLY)
@@ -175,7 +175,7 @@ static __always_inline bool on_call(struct task_struct *task, const struct pt_re
 				  .flags = site.flags };
 	const struct open_call *outer = bpf_map_lookup_elem(&open_calls, &tid);
 
-	if (outer && is_nested(task, regs, outer, &call))
+	if (outer && is_nested(task, outer, &call))
 		return false;
 	/* malloc is what the others call; it calls none of them, so it need not be open to them. */
 	if (site.call == HEAP_MALLOC && (use_sessions || (site.flags & SITE_ENTRIES_ONLY))) {
@@ -185,7 +185,7 @@ static __always_inline bool on_call(struct task_struct *task, const struct pt_re
 			return false;
 		call.flags |= SITE_CHOSEN;
 	}
-	call.ra = regs_return_address(regs, call.sp);
+	call.ra = open_return_address(call.sp);
 	if (site.flags & SITE_ENTRIES_ONLY) {
 		if (site.call != HEAP_MALLOC)
 			bpf_map_update_elem(&open_calls, &tid, &call, BPF_ANY);
@@ -247,7 +247,7 @@ static __always_inline void on_library_event(struct task_struct *task, const str
 		__u64 wanted = heap_odds(size, heap_sample_bytes);
 
 		moving.sp = regs->sp;
-		if ((outer && is_nested(task, regs, outer, &moving)) || size >> ADDRESS_BITS)
+		if ((outer && is_nested(task, outer, &moving)) || size >> ADDRESS_BITS)
 			return;
 		if (event == LIBRARY_ALLOCATED_UNTRACKED) {
 			chosen->key.addr = 0;

@@ -24,7 +24,7 @@ static int to_file_off(struct dl_phdr_info *program, size_t size, void *ctx)
 
 static void add_site(struct uprobe_sites *sites, void *(*function)(size_t), union heap_site site)
 {
-	uint64_t addr = (uintptr_t)function;
+	uint64_t addr = (uintptr_t)function + fake_allocator_site;
 
 	dl_iterate_phdr(to_file_off, &addr);
 	uprobe_sites_add(sites, addr, site.cookie, 0);

@@ -74,10 +74,12 @@ static __always_inline void regs_to_cursor(const struct pt_regs *regs, struct cu
 
 /*
  * Where the call that began with the stack pointer @entry_sp will return to, if it is still open.
- * That is in the link register, or else in the last frame record below @entry_sp.
+ * That is in the link register, or else in the last frame record below @entry_sp. Its callers have
+ * no stack to spare for inlining it.
  */
-static __always_inline __u64 regs_return_address(const struct pt_regs *regs, __u64 entry_sp)
+__noinline __u64 open_return_address(__u64 entry_sp)
 {
+	const struct pt_regs *regs = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
 	__u64 record[2] = { regs->x[ARCH_REG_FP], regs->x[ARCH_REG_RA] }, sp = regs->sp;
 
 	for (int i = 0; i < MAX_ALLOCATOR_FRAMES && record[0] - sp < entry_sp - sp; i++)

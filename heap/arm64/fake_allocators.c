@@ -1,9 +1,10 @@
 #include "heap/fake_allocators.h"
 
-/* They are called through pointers. Where branch targets are checked, a probe's brk is a valid one.
- */
+#define LANDING "hint #34\n" /* bti c, as they are called through pointers */
 #define FAIL "mov x0, #0\n"
 
-FAKE_ALLOCATOR(fake_allocator_emulated, "b .+4\n" FAIL);
-FAKE_ALLOCATOR(fake_allocator_stepped, "hint #34\n" FAIL);
-FAKE_ALLOCATOR(fake_allocator_returning, "b .+4\n" FAIL);
+const size_t fake_allocator_site = 4;
+
+FAKE_ALLOCATOR(fake_allocator_emulated, LANDING "b .+4\n" FAIL);
+FAKE_ALLOCATOR(fake_allocator_stepped, LANDING FAIL);
+FAKE_ALLOCATOR(fake_allocator_returning, LANDING "b .+4\n" FAIL);
