@@ -9,6 +9,7 @@
 #include "agent/tuning.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "capture/host.h"
 #include "base/text.h"
 #include "base/url.h"
 #include "config/settings.h"
@@ -148,6 +149,8 @@ static int check_sampling(struct findings *findings, const struct config *config
 	trial.pids = is_own ? (struct config_pids){ &own_pid, 1, 1 } : config->pids;
 	trial.cgroups = (struct config_paths){};
 	trial.command = NULL;
+	if (host_check_bpf(err) < 0) /* which has been reported */
+		trial.unwinder = CONFIG_UNWINDER_PERF;
 	trial.oneshot = true;
 	trial.kinds = PROFILE_KIND_BIT(PROFILE_CPU);
 	trial.frequency_hz = TRIAL_HZ;

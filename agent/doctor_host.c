@@ -12,13 +12,14 @@
 #define MIB (UINT64_C(1) << 20)
 #define TRIAL_BUDGET 1
 
-static bool check(struct findings *findings, const char *topic, int (*run)(struct error *err),
-		  const char *if_ok)
+/* What keeps us from BPF is no failure, since perf's copies take its place. */
+static bool check_for_bpf(struct findings *findings, const char *topic,
+			  int (*run)(struct error *err), const char *if_ok)
 {
 	struct error err;
 	bool ok = run(&err) == 0;
 
-	findings_add(findings, ok ? VERDICT_OK : VERDICT_FAILURE, topic, "%s",
+	findings_add(findings, ok ? VERDICT_OK : VERDICT_WARNING, topic, "%s",
 		     ok ? if_ok : err.text);
 	return ok;
 }
@@ -32,7 +33,7 @@ static void check_lockdown(struct findings *findings)
 		findings_add(findings, VERDICT_SKIPPED, "lockdown",
 			     "the kernel has none, or securityfs is not mounted");
 	else if (strstr((char *)modes.items, "[confidentiality]"))
-		findings_add(findings, VERDICT_FAILURE, "lockdown",
+		findings_add(findings, VERDICT_WARNING, "lockdown",
 			     "confidentiality mode keeps BPF from reading the kernel's memory; "
 			     "boot with lockdown=integrity");
 	else
@@ -102,6 +103,14 @@ static void check_uprobes(struct findings *findings, const struct config *config
 	vec_fini(&links);
 }
 
+static void do_without_bpf(struct findings *findings, const struct config *config, const char *why)
+{
+	bool needs_bpf = config->heap_mode == CONFIG_HEAP_INJECT;
+
+	findings_add(findings, needs_bpf ? VERDICT_FAILURE : VERDICT_WARNING, "programs",
+		     HOST_WITHOUT_BPF ": %s", why);
+}
+
 static bool check_programs(struct findings *findings, const struct config *config)
 {
 	/* By pid, with none chosen, nothing is in scope. */
@@ -115,8 +124,13 @@ static bool check_programs(struct findings *findings, const struct config *confi
 						.by_pid = true };
 	struct probes *probes = NULL;
 	struct error err;
+	int code = probes_load(&options, &probes, &err);
 
-	if (probes_load(&options, &probes, &err) < 0) {
+	if (code == -EPERM) {
+		do_without_bpf(findings, config, err.text);
+		return true;
+	}
+	if (code < 0) {
 		findings_add(findings, VERDICT_FAILURE, "programs", "%s%s", err.text,
 			     strstr(err.text, "; ") ? "" : "; --log-level debug shows more");
 		return false;
@@ -131,14 +145,29 @@ static bool check_programs(struct findings *findings, const struct config *confi
 bool doctor_check_host(struct findings *findings, const struct config *config)
 {
 	struct utsname name = {};
+	struct error err;
 
 	uname(&name);
+	if (host_check(&err) < 0) {
+		findings_add(findings, VERDICT_FAILURE, err.code == -EPERM ? "privileges" : "kernel",
+			     "%s", err.text);
+		return false;
+	}
 
-	bool ok = check(findings, "kernel", host_check_kernel, name.release);
+	bool has_bpf = check_for_bpf(findings, "kernel", host_check_kernel, name.release);
 
-	ok &= check(findings, "BTF", host_check_btf, "the kernel describes its types");
-	ok &= check(findings, "privileges", host_check_privileges, "enough to load BPF programs");
+	has_bpf &= check_for_bpf(findings, "BTF", host_check_btf, "the kernel describes its types");
+	has_bpf &= check_for_bpf(findings, "privileges", host_check_privileges,
+				 "enough to load BPF programs");
+	if (host_check_capabilities(&err) < 0)
+		findings_add(findings, VERDICT_WARNING, "privileges", "%s", err.text);
 	check_lockdown(findings);
 	check_sysctls(findings, config);
-	return ok && check_programs(findings, config);
+	if (config->unwinder == CONFIG_UNWINDER_PERF)
+		do_without_bpf(findings, config, "--unwinder is perf; leave it at auto");
+	else if (!has_bpf)
+		do_without_bpf(findings, config, "BPF cannot be used; see the warnings above");
+	else
+		return check_programs(findings, config);
+	return true;
 }

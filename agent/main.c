@@ -47,6 +47,9 @@ static int profile(struct config *config, char **argv)
 	if (!config->command)
 		privileges_lift_memlock();
 
+	if (host_check_capabilities(&err) < 0)
+		log_warn("%s", err.text);
+
 	int status = config->oneshot ? oneshot_run(config, &targets, &stats) :
 				       daemon_run(config, argv, &targets, &stats);
 

@@ -124,6 +124,10 @@ static int start_heap(struct recorder *recorder, struct error *err)
 	const struct config *config = recorder->config;
 	struct heap_options options = tuning_heap(config);
 
+	options.capture = recorder->capture;
+	options.workers = recorder->workers;
+	if (!capture_probes(recorder->capture))
+		return heap_new(&options, &recorder->heap, err);
 	if (config->heap_overhead_ppm) {
 		recorder->limits = governor_limits((double)config->heap_overhead_ppm / 1e6,
 						   config->heap_sample_bytes);
@@ -133,8 +137,6 @@ static int start_heap(struct recorder *recorder, struct error *err)
 	}
 	recorder->command_library = tuning_command_library(config);
 	options.command_library = recorder->command_library;
-	options.capture = recorder->capture;
-	options.workers = recorder->workers;
 	return heap_new(&options, &recorder->heap, err);
 }
 
@@ -167,7 +169,7 @@ static void sweep(struct recorder *recorder)
 	for (size_t i = 0; i < targets->cgroups.len; i++) {
 		const struct cgroup_dir *dir = &targets->cgroups.items[i];
 
-		probes_choose_cgroup(capture_probes(recorder->capture), i, cgroup_dir_current(dir));
+		capture_choose_cgroup(recorder->capture, i, dir);
 		if (recorder->heap)
 			cgroup_for_each_pid(dir->path, add_heap_target, recorder->heap);
 	}
@@ -364,9 +366,9 @@ bool recorder_has_closed_windows(const struct recorder *recorder)
 	return recorder->held || capture_has_closed_windows(recorder->capture);
 }
 
-static const char *kernel_name(void *probes, uint64_t addr)
+static const char *kernel_name(void *capture, uint64_t addr)
 {
-	return probes_kernel_name(probes, addr);
+	return capture_kernel_name(capture, addr);
 }
 
 static void want_lines(struct recorder *recorder, const struct window *window)
@@ -431,7 +433,7 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 	bool is_last = recorder->stopped && !recorder_has_closed_windows(recorder);
 	struct convert_options options = {
 		.symbolizer = { .kernel_name = kernel_name,
-				.ctx = capture_probes(recorder->capture),
+				.ctx = recorder->capture,
 				.demangler = &recorder->demangler,
 				.addresses_only = config->symbols == CONFIG_SYMBOLS_NONE },
 		.jit = recorder->jit,
@@ -461,7 +463,7 @@ struct stats *recorder_stats(struct recorder *recorder)
 {
 	for (enum bpf_counter counter = 0; counter < NR_BPF_COUNTERS; counter++)
 		recorder->stats.bpf[counter] =
-			probes_counter(capture_probes(recorder->capture), counter);
+			capture_counter(recorder->capture, counter);
 	recorder->stats.capture = capture_get_stats(recorder->capture);
 	recorder->stats.files = objfiles_count(recorder->files);
 	recorder->stats.files_pending = objfiles_pending(recorder->files);

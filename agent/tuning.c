@@ -34,7 +34,8 @@ static bool profiles_heaps(const struct config *config)
 
 static bool uses_library(const struct config *config)
 {
-	return profiles_heaps(config) && config->heap_mode != CONFIG_HEAP_UPROBE;
+	return profiles_heaps(config) && config->heap_mode != CONFIG_HEAP_UPROBE &&
+	       config->unwinder != CONFIG_UNWINDER_PERF;
 }
 
 static bool uses_uprobes(const struct config *config)
@@ -98,6 +99,7 @@ struct capture_options tuning_capture(const struct config *config)
 		},
 		.period_ns = tuning_period_ns(config),
 		.fault_period = config->fault_period,
+		.without_bpf = config->unwinder == CONFIG_UNWINDER_PERF,
 		.copy_only = config->unwinder != CONFIG_UNWINDER_AUTO,
 		.patience_ns = (config->oneshot ? 30 : 2) * NS_PER_SEC,
 		.event_pause_ns = event_pause_ns(config),

@@ -3,12 +3,10 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "capture/cgroup.h"
 #include "capture/exclusions.h"
-#include "capture/finisher.h"
+#include "capture/host.h"
 #include "capture/live.h"
-#include "capture/ring.h"
-#include "capture/sampler.h"
+#include "capture/source.h"
 
 /* A probe that is preempted inside a window holds up its close, but no longer than this. */
 #define WRITER_WAIT_NS (500 * NS_PER_MS)
@@ -20,28 +18,20 @@
 /* A window from its close until it is handed over. */
 struct closed {
 	struct window *window;
-	uint64_t ring_end; /* its records lie before this; 0 while it has writers */
-	bool drained;
 	struct live_snapshot live;
 };
 
 struct capture {
 	struct capture_options options;
-	struct probes *probes;
+	struct source *source;
+	struct sink sink;
 	struct processes *processes;
-	struct sideband *sideband;
-	struct sampler *sampler;
-	struct finisher *finisher;
-	struct ring ring;
-	struct tables tables;
-	struct pool pool;
 	struct live live;
 
-	struct window *open;
-	VEC(struct closed) closed; /* oldest first; all but the last are drained */
+	VEC(struct closed) closed; /* oldest first; only the last can be draining */
 	uint64_t deadline_ns;
 	uint64_t events_due_ns; /* until then, process events do not wake us */
-	bool ring_stalled;
+	bool sampling;
 };
 
 DEFINE_AUTO(capture)
@@ -50,7 +40,8 @@ static void process_changed(void *ctx, struct process *process, enum process_cha
 {
 	struct capture *capture = ctx;
 
-	tables_process_changed(&capture->tables, process, change);
+	if (capture->source->tables)
+		tables_process_changed(capture->source->tables, process, change);
 	if (capture->options.process_changed)
 		capture->options.process_changed(capture->options.ctx, process, change);
 }
@@ -72,22 +63,24 @@ static enum admission admit(void *ctx, struct process *process, const struct tra
 
 void capture_exclude(struct capture *capture, uint64_t key)
 {
-	exclusions_add(capture->probes, key);
+	if (capture->source->probes)
+		exclusions_add(capture->source->probes, key);
 }
 
 void capture_clear_exclusions(struct capture *capture)
 {
-	exclusions_clear(capture->probes);
+	if (capture->source->probes)
+		exclusions_clear(capture->source->probes);
 }
 
 void capture_catch_up(struct capture *capture)
 {
-	uint64_t overflows = sideband_overflows(capture->sideband);
-	bool busy = sideband_drain(capture->sideband) >= BUSY_EVENTS_PERCENT;
+	uint64_t overflows = sideband_overflows(capture->sink.sideband);
+	bool busy = sideband_drain(capture->sink.sideband) >= BUSY_EVENTS_PERCENT;
 
-	capture->events_due_ns = sideband_drained_ns(capture->sideband) +
+	capture->events_due_ns = sideband_drained_ns(capture->sink.sideband) +
 				 capture->options.event_pause_ns / (busy ? 10 : 1);
-	if (sideband_overflows(capture->sideband) != overflows)
+	if (sideband_overflows(capture->sink.sideband) != overflows)
 		log_warn("process events came too fast and some were lost; reading /proc again");
 }
 
@@ -96,22 +89,52 @@ static void catch_up(void *capture)
 	capture_catch_up(capture);
 }
 
+static void thread_changed(void *ctx, const struct thread_event *event)
+{
+	struct source *source = ctx;
+
+	source->ops->thread_changed(source, event);
+}
+
+static int open_source(struct capture *capture, struct error *err)
+{
+	const struct capture_options *options = &capture->options;
+
+	if (options->probes.nr_cgroups > MAX_SCOPE_CGROUPS)
+		return error_msg(err, -E2BIG, "more than %d cgroups; name their parent instead",
+				 MAX_SCOPE_CGROUPS);
+	if (!options->without_bpf) {
+		if (host_check_bpf(err) == 0) {
+			int code = bpf_source_new(options, &capture->sink, &capture->source, err);
+
+			/* Only a refusal is the host's policy. Any other fault should be mended. */
+			if (code != -EPERM)
+				return code;
+		}
+		log_warn(HOST_WITHOUT_BPF ": %s", err->text);
+	}
+	return perf_source_new(options, &capture->sink, &capture->source, err);
+}
+
 int capture_new(const struct capture_options *options, struct capture **out, struct error *err)
 {
 	AUTO(capture) struct capture *capture = xcalloc(1, sizeof(*capture));
 
 	capture->options = *options;
+	capture->sink.capture = capture;
 	capture->deadline_ns = UINT64_MAX;
-	if (probes_load(&options->probes, &capture->probes, err) < 0)
+	if (open_source(capture, err) < 0)
 		return error_code(err);
 
-	struct probes *probes = capture->probes;
+	struct source *source = capture->source;
+	const struct probes *probes = source->probes;
 
-	capture->tables.probes = probes;
-	capture->live.map_fd = probes->live_map;
-	capture->live.totals = probes->live_totals;
-	capture->live.peaks = options->probes.heap_peaks;
-	pool_init(&capture->pool, probes);
+	if (probes)
+		capture->live = (struct live){ .map_fd = probes->live_map,
+					       .totals = probes->live_totals,
+					       .peaks = options->probes.heap_peaks };
+	else
+		capture->options.probes.heap = false;
 	capture->processes = processes_new(&(struct processes_options){
 		.files = options->files,
 		.workers = options->workers,
@@ -124,18 +147,22 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 		.catch_up = catch_up,
 		.ctx = capture,
 	});
-	if (ring_init(&capture->ring, probes->ring_map, probes->ring_bytes, err) < 0 ||
-	    sideband_start(probes->nr_cpus, capture->processes, &capture->sideband, err) < 0)
+
+	struct sideband_options events = { capture->processes,
+					   source->ops->thread_changed ? thread_changed : NULL,
+					   source };
+
+	if (sideband_start(&events, &capture->sink.sideband, err) < 0)
 		return error_code(err);
-	capture->finisher = finisher_new(&(struct finisher_options){
+	capture->sink.finisher = finisher_new(&(struct finisher_options){
 		.processes = capture->processes,
-		.sideband = capture->sideband,
-		.tables = options->copy_only ? NULL : &capture->tables,
-		.pool = &capture->pool,
-		.nr_scratch = probes->nr_scratch,
+		.sideband = capture->sink.sideband,
+		.tables = source->tables,
+		.pool = source->pool,
+		.nr_scratch = probes ? probes->nr_scratch : 1,
 		.max_held_bytes = options->max_held_bytes,
 	});
-	capture->open = window_new(0, clock_mono_ns());
+	capture->sink.open = window_new(0, clock_mono_ns());
 	*out = TAKE(capture);
 	return 0;
 }
@@ -144,26 +171,24 @@ void capture_free(struct capture *capture)
 {
 	if (!capture)
 		return;
-	sampler_free(capture->sampler);
-	finisher_free(capture->finisher);
+	finisher_free(capture->sink.finisher);
 	vec_for_each(closed, &capture->closed) {
 		window_free(closed->window);
 		live_snapshot_fini(&closed->live);
 	}
 	vec_fini(&capture->closed);
-	window_free(capture->open);
+	window_free(capture->sink.open);
 	live_fini(&capture->live);
-	sideband_free(capture->sideband);
+	sideband_free(capture->sink.sideband);
 	processes_free(capture->processes);
-	pool_fini(&capture->pool);
-	ring_fini(&capture->ring);
-	probes_free(capture->probes);
+	if (capture->source)
+		capture->source->ops->free(capture->source);
 	free(capture);
 }
 
 struct probes *capture_probes(struct capture *capture)
 {
-	return capture->probes;
+	return capture->source->probes;
 }
 
 struct processes *capture_processes(struct capture *capture)
@@ -175,149 +200,86 @@ void capture_choose_pid(struct capture *capture, pid_t pid, bool is_command)
 {
 	struct process *process = processes_at(capture->processes, pid, clock_mono_ns());
 
-	probes_choose_pid(capture->probes, pid, is_command);
+	capture->source->ops->choose_pid(capture->source, pid, is_command);
 	if (!is_command)
 		processes_load(capture->processes, process);
 }
 
+void capture_choose_cgroup(struct capture *capture, size_t nth, const struct cgroup_dir *dir)
+{
+	capture->source->ops->choose_cgroup(capture->source, nth, dir);
+}
+
 void capture_prefetch(struct capture *capture, const struct mapping *mapping)
 {
-	if (mapping_index(mapping) && !capture->options.copy_only)
-		pool_prefetch(&capture->pool, objfile_serial(mapping->file), mapping_index(mapping),
-			      0);
+	if (mapping_index(mapping) && capture->source->tables)
+		pool_prefetch(capture->source->pool, objfile_serial(mapping->file),
+			      mapping_index(mapping), 0);
+}
+
+static int sample_at(struct capture *capture, uint64_t period_ns, struct error *err)
+{
+	if (capture->source->ops->start(capture->source, period_ns, err) < 0)
+		return error_code(err);
+	capture->options.period_ns = period_ns;
+	capture->sampling = true;
+	return 0;
 }
 
 int capture_start_sampling(struct capture *capture, struct error *err)
 {
-	const struct capture_options *options = &capture->options;
-
-	return sampler_start(capture->probes, options->probes.cpu ? options->period_ns : 0,
-			     options->probes.faults ? options->fault_period : 0, &capture->sampler,
-			     err);
+	return sample_at(capture, capture->options.period_ns, err);
 }
 
 void capture_stop_sampling(struct capture *capture)
 {
-	sampler_free(TAKE(capture->sampler));
+	capture->source->ops->stop(capture->source);
+	capture->sampling = false;
 }
 
 int capture_set_period(struct capture *capture, uint64_t period_ns, struct error *err)
 {
-	struct sampler *old = capture->sampler;
-	uint64_t old_period_ns = capture->options.period_ns;
-
-	if (!old || period_ns == old_period_ns)
+	if (!capture->sampling || period_ns == capture->options.period_ns)
 		return 0;
-	capture->options.period_ns = period_ns;
-	if (capture_start_sampling(capture, err) < 0) {
-		capture->options.period_ns = old_period_ns;
-		return error_code(err);
-	}
-	sampler_free(old);
-	return 0;
+	return sample_at(capture, period_ns, err);
 }
 
-/* The closed window that can still get records, or NULL. */
-static struct closed *draining(const struct capture *capture)
+static void drain(struct capture *capture, bool force)
 {
-	struct closed *last =
-		capture->closed.len ? &capture->closed.items[capture->closed.len - 1] : NULL;
-
-	return last && !last->drained ? last : NULL;
-}
-
-static void take_record(void *ctx, const void *data, size_t len)
-{
-	struct capture *capture = ctx;
-	const struct trace_head *head = data;
-
-	if (len == sizeof(struct page_record) && head->type == RECORD_PAGE) {
-		finisher_take_page(capture->finisher, data);
-	} else if (len == sizeof(struct notice_record) && head->type == RECORD_NOTICE) {
-		if (capture->options.notice)
-			capture->options.notice(capture->options.ctx, data);
-	} else if (len >= offsetof(struct cgroup_record, names) && head->type == RECORD_CGROUP) {
-		const struct cgroup_record *record = data;
-		AUTO(free) char *path = cgroup_path_of_record(record, len);
-
-		if (path && capture->options.cgroup_seen)
-			capture->options.cgroup_seen(capture->options.ctx, record->id, path);
-	} else if (len >= sizeof(*head) && head->type == RECORD_TRACE) {
-		struct closed *closed = draining(capture);
-		bool is_late = closed && head->epoch == closed->window->epoch;
-
-		if (head->time_ns >= sideband_drained_ns(capture->sideband))
-			capture_catch_up(capture);
-		finisher_take_trace(capture->finisher, is_late ? closed->window : capture->open,
-				    head, len);
-	}
-}
-
-static bool read_ring(struct capture *capture, uint64_t end)
-{
-	capture->ring_stalled = !ring_read(&capture->ring, end, take_record, capture);
-	return !capture->ring_stalled;
-}
-
-static bool has_writers(const struct probes *probes, uint32_t epoch)
-{
-	for (uint32_t cpu = 0; cpu < probes->nr_cpus; cpu++)
-		if (__atomic_load_n(&probes->cpus[cpu].writers[epoch % 2], __ATOMIC_SEQ_CST))
-			return true;
-	return false;
-}
-
-/* Reads a closed window's counts, once its writers have left and its records are in. */
-static void drain(struct capture *capture, struct closed *closed, bool force)
-{
-	const struct probes *probes = capture->probes;
-	struct window *window = closed->window;
-
-	if (!closed->ring_end) {
-		if (!force && has_writers(probes, window->epoch))
-			return;
-		closed->ring_end = ring_end(&capture->ring);
-	}
-	if (!read_ring(capture, closed->ring_end) && !force)
+	if (!capture->sink.draining || !capture->source->ops->drain(capture->source, force))
 		return;
-	for (size_t cpu = 0; cpu < probes->nr_cpus; cpu++)
-		window_drain_counts(window,
-				    probes->counts +
-					    (cpu * 2 + window->epoch % 2) * probes->nr_count_slots,
-				    probes->nr_count_slots);
 	if (capture->options.probes.heap)
-		live_snapshot_take(&capture->live, &closed->live);
-	/* Any remapping that puts those counts in doubt has been recorded by now. */
+		live_snapshot_take(&capture->live,
+				   &capture->closed.items[capture->closed.len - 1].live);
+	/* Any remapping that puts the window's counts in doubt has been recorded by now. */
 	capture_catch_up(capture);
-	closed->drained = true;
+	capture->sink.draining = NULL;
 }
 
 static void cover_new_cpus(struct capture *capture)
 {
 	struct error err;
 
-	if (!sideband_add_new_cpus(capture->sideband) || !capture->sampler)
-		return;
-	capture_stop_sampling(capture);
-	if (capture_start_sampling(capture, &err) < 0)
-		log_error("%s", err.text);
+	if (sideband_add_new_cpus(capture->sink.sideband) && capture->sampling &&
+	    capture_start_sampling(capture, &err) < 0)
+		log_error("CPUs that came online are not sampled: %s", err.text);
 }
 
 void capture_close_window(struct capture *capture)
 {
-	if (draining(capture))
-		drain(capture, draining(capture), true);
+	drain(capture, true);
 	capture_catch_up(capture);
 	processes_notice_exits(capture->processes, clock_mono_ns());
 
-	uint64_t now_ns = clock_mono_ns();
-	uint32_t epoch = __atomic_add_fetch(capture->probes->epoch, 1, __ATOMIC_SEQ_CST);
+	struct window *window = capture->sink.open;
 
-	capture->open->end_ns = now_ns;
-	capture->open->period_ns = capture->options.period_ns;
-	vec_push(&capture->closed, (struct closed){ .window = capture->open });
-	capture->open = window_new(epoch, now_ns);
-	drain(capture, draining(capture), false);
+	window->end_ns = clock_mono_ns();
+	window->period_ns = capture->options.period_ns;
+	vec_push(&capture->closed, (struct closed){ .window = window });
+	capture->sink.draining = window;
+	capture->sink.open = window_new(window->epoch + 1, window->end_ns);
+	capture->source->ops->flip(capture->source);
+	drain(capture, false);
 	cover_new_cpus(capture);
 }
 
@@ -325,11 +287,12 @@ uint64_t capture_prepare(struct capture *capture, struct pollfd fds[CAPTURE_NR_F
 			 uint64_t now_ns)
 {
 	bool paused = now_ns < capture->events_due_ns;
-	uint64_t due_ns = paused ? capture->events_due_ns : UINT64_MAX;
+	uint64_t due_ns = capture->source->ops->prepare(capture->source, &fds[0], now_ns);
 
-	fds[0] = (struct pollfd){ capture->ring_stalled ? -1 : capture->ring.fd, POLLIN };
-	fds[1] = (struct pollfd){ paused ? -1 : sideband_fd(capture->sideband), POLLIN };
-	if (capture->ring_stalled || draining(capture))
+	if (paused)
+		due_ns = MIN(due_ns, capture->events_due_ns);
+	fds[1] = (struct pollfd){ paused ? -1 : sideband_fd(capture->sink.sideband), POLLIN };
+	if (capture->sink.draining)
 		return MIN(due_ns, now_ns + RECHECK_NS);
 	if (capture->closed.len)
 		return MIN(due_ns, MIN(capture->deadline_ns, now_ns + PATIENCE_STEP_NS));
@@ -344,16 +307,15 @@ static uint64_t give_up_ns(const struct capture *capture, uint64_t now_ns)
 void capture_run(struct capture *capture, const struct pollfd fds[CAPTURE_NR_FDS], bool unblocked)
 {
 	uint64_t now_ns = clock_mono_ns();
-	struct closed *closed = draining(capture);
+	const struct window *draining = capture->sink.draining;
 
 	if (fds[1].revents)
 		capture_catch_up(capture);
-	read_ring(capture, ring_end(&capture->ring));
-	if (closed)
-		drain(capture, closed,
-		      now_ns >= MIN(capture->deadline_ns, closed->window->end_ns + WRITER_WAIT_NS));
+	capture->source->ops->read(capture->source);
+	if (draining)
+		drain(capture, now_ns >= MIN(capture->deadline_ns, draining->end_ns + WRITER_WAIT_NS));
 	if (unblocked || capture->closed.len)
-		finisher_retry(capture->finisher, give_up_ns(capture, now_ns));
+		finisher_retry(capture->sink.finisher, give_up_ns(capture, now_ns));
 }
 
 void capture_hurry(struct capture *capture, uint64_t deadline_ns)
@@ -379,7 +341,7 @@ static bool awaits_names(const struct window *window, uint64_t since_ns)
 
 struct window *capture_take_window(struct capture *capture)
 {
-	if (!capture->closed.len || !capture->closed.items[0].drained)
+	if (!capture->closed.len || capture->closed.items[0].window == capture->sink.draining)
 		return NULL;
 
 	struct closed closed = capture->closed.items[0];
@@ -389,7 +351,7 @@ struct window *capture_take_window(struct capture *capture)
 	if (now_ns < MIN(capture->deadline_ns, window->end_ns + capture->options.patience_ns) &&
 	    (window->nr_unfinished || awaits_names(window, give_up_ns(capture, now_ns))))
 		return NULL;
-	finisher_flush(capture->finisher, window);
+	finisher_flush(capture->sink.finisher, window);
 	window_make_rows(window, window->period_ns);
 	if (capture->options.probes.heap)
 		live_add_rows(&capture->live, &closed.live, window);
@@ -408,14 +370,26 @@ bool capture_has_closed_windows(const struct capture *capture)
 
 bool capture_is_draining(const struct capture *capture)
 {
-	return draining(capture);
+	return capture->sink.draining;
+}
+
+const char *capture_kernel_name(struct capture *capture, uint64_t addr)
+{
+	return capture->source->ops->kernel_name(capture->source, addr);
+}
+
+uint64_t capture_counter(const struct capture *capture, enum bpf_counter counter)
+{
+	return capture->source->ops->counter(capture->source, counter);
 }
 
 struct capture_stats capture_get_stats(const struct capture *capture)
 {
-	return (struct capture_stats){ .event_overflows = sideband_overflows(capture->sideband),
+	const struct pool *pool = capture->source->pool;
+
+	return (struct capture_stats){ .event_overflows = sideband_overflows(capture->sink.sideband),
 				       .processes = processes_count(capture->processes),
-				       .table_loads = capture->pool.loads,
-				       .table_evictions = capture->pool.evictions,
+				       .table_loads = pool ? pool->loads : 0,
+				       .table_evictions = pool ? pool->evictions : 0,
 				       .live_blocks = capture->live.nr_blocks };
 }

@@ -6,6 +6,7 @@
 
 #include <poll.h>
 
+#include "capture/cgroup.h"
 #include "capture/probes.h"
 #include "capture/window.h"
 
@@ -15,6 +16,7 @@ struct capture_options {
 	struct probes_options probes;
 	uint64_t period_ns; /* between CPU samples */
 	uint64_t fault_period;
+	bool without_bpf; /* even where it would work */
 	bool copy_only;		 /* give the kernel no tables */
 	uint64_t patience_ns;	 /* how long a window waits for a file's index */
 	uint64_t event_pause_ns; /* the least time between two wake-ups for process events */
@@ -37,15 +39,18 @@ struct capture_stats {
 
 struct capture;
 
-/* Loads the programs and starts following processes. */
+/* Loads the programs, or says why perf's copies take their place, and starts following processes. */
 MUST_CHECK int capture_new(const struct capture_options *options, struct capture **out,
 			   struct error *err);
 void capture_free(struct capture *capture); /* accepts NULL */
 
+/* NULL without BPF, and so without uprobes. */
 struct probes *capture_probes(struct capture *capture);
 struct processes *capture_processes(struct capture *capture);
 /* Brings a process into scope. A command is sampled from its exec on. */
 void capture_choose_pid(struct capture *capture, pid_t pid, bool is_command);
+/* Borrows @dir. Call it again at times, since a cgroup can be removed and made anew. */
+void capture_choose_cgroup(struct capture *capture, size_t nth, const struct cgroup_dir *dir);
 /* Loads a file's rows ahead of need, if there is room. */
 void capture_prefetch(struct capture *capture, const struct mapping *mapping);
 /* Has the kernel drop the samples under @key from now on, if it can; see exclusions.h. */
@@ -75,4 +80,8 @@ bool capture_has_closed_windows(const struct capture *capture);
 /* Whether the window that closed last has yet to be read out of the kernel. */
 bool capture_is_draining(const struct capture *capture);
 
+/* "function" or "function [module]", valid until the next call; NULL if it has no name. */
+const char *capture_kernel_name(struct capture *capture, uint64_t addr);
+/* Since the start. */
+uint64_t capture_counter(const struct capture *capture, enum bpf_counter counter);
 struct capture_stats capture_get_stats(const struct capture *capture);

@@ -241,6 +241,37 @@ static struct process *process_of(struct processes *processes, const struct trac
 	return processes_for_key(processes, &head->process, head->time_ns);
 }
 
+/* NULL if the window has its stack already, or no room for it. */
+static struct sample *sample_new(struct finisher *finisher, struct window *window,
+				 const struct trace_head *head, const void *frames)
+{
+	struct tally *tally = window_add(window, head);
+
+	if (!tally)
+		return NULL;
+
+	struct sample *sample = xmalloc(sizeof(*sample));
+
+	memset(sample, 0, offsetof(struct sample, frames));
+	sample->finisher = finisher;
+	sample->window = window;
+	sample->tally = tally;
+	sample->process = process_ref(process_of(finisher->options.processes, head));
+	sample->head = *head;
+	sample->copied = head->end == STACK_COPIED;
+	sample->waiting_since_ns = head->time_ns;
+	memcpy(sample->frames, frames, ((size_t)head->nr_kernel + head->nr_user) * sizeof(uint64_t));
+	return sample;
+}
+
+static void finish_or_hold(struct sample *sample)
+{
+	if (advance(sample))
+		complete(sample);
+	else
+		hold(sample->finisher, sample);
+}
+
 void finisher_take_trace(struct finisher *finisher, struct window *window,
 			 const struct trace_head *head, size_t size)
 {
@@ -253,23 +284,11 @@ void finisher_take_trace(struct finisher *finisher, struct window *window,
 		return;
 	}
 
-	struct tally *tally = window_add(window, head);
-
-	if (!tally)
-		return;
-
-	struct sample *sample = xmalloc(sizeof(*sample));
+	struct sample *sample = sample_new(finisher, window, head, head + 1);
 	struct pages *pages = &finisher->arriving[head->scratch % finisher->options.nr_scratch];
 
-	memset(sample, 0, offsetof(struct sample, frames));
-	sample->finisher = finisher;
-	sample->window = window;
-	sample->tally = tally;
-	sample->process = process_ref(process_of(finisher->options.processes, head));
-	sample->head = *head;
-	sample->copied = copied;
-	sample->waiting_since_ns = head->time_ns;
-	memcpy(sample->frames, head + 1, frames_size);
+	if (!sample)
+		return;
 	if (copied)
 		memcpy(&sample->cursor, (const uint8_t *)(head + 1) + frames_size,
 		       sizeof(struct cursor));
@@ -278,10 +297,23 @@ void finisher_take_trace(struct finisher *finisher, struct window *window,
 		*pages = (struct pages){};
 	}
 	cut_at_stale_frame(sample);
-	if (advance(sample))
-		complete(sample);
-	else
-		hold(finisher, sample);
+	finish_or_hold(sample);
+}
+
+void finisher_take_copy(struct finisher *finisher, struct window *window,
+			const struct trace_head *head, const uint64_t *kernel_frames,
+			const struct cursor *cursor, struct bytes *stack)
+{
+	struct sample *sample = sample_new(finisher, window, head, kernel_frames);
+
+	if (!sample) {
+		vec_fini(stack);
+		return;
+	}
+	sample->cursor = *cursor;
+	sample->stack = (struct pages){ cursor->regs[ARCH_REG_SP], *stack };
+	*stack = (struct bytes){};
+	finish_or_hold(sample);
 }
 
 void finisher_retry(struct finisher *finisher, uint64_t give_up_ns)

@@ -63,15 +63,53 @@ bool host_has_capability(unsigned int capability)
 	       (data[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
 }
 
-int host_check_privileges(struct error *err)
+static bool has_either(unsigned int capability, unsigned int wider)
 {
-	if (!host_has_capability(CAP_SYS_ADMIN) &&
-	    !(host_has_capability(CAP_BPF) && host_has_capability(CAP_PERFMON)))
+	return host_has_capability(capability) || host_has_capability(wider);
+}
+
+int host_check(struct error *err)
+{
+	unsigned int version = host_version();
+
+	if (!has_either(CAP_PERFMON, CAP_SYS_ADMIN))
 		return error_msg(
 			err, -EPERM,
 			"missing privileges: profiling needs root, or CAP_BPF and CAP_PERFMON; "
 			"run it with sudo");
+	if (version < HOST_VERSION(5, 10, 0))
+		return error_msg(err, -EOPNOTSUPP, "Linux %u.%u is too old; use 5.10 or later",
+				 version >> 24, (version >> 16) & 0xff);
 	return 0;
+}
+
+int host_check_privileges(struct error *err)
+{
+	if (!has_either(CAP_BPF, CAP_SYS_ADMIN))
+		return error_msg(err, -EPERM, "CAP_BPF is missing; grant it");
+	return 0;
+}
+
+int host_check_capabilities(struct error *err)
+{
+	static const struct {
+		unsigned int capability, wider;
+		const char *name, *cost;
+	} needs[] = {
+		{ CAP_SYS_PTRACE, CAP_SYS_PTRACE, "CAP_SYS_PTRACE",
+		  "stacks are cut short in other users' or more privileged processes" },
+		{ CAP_DAC_READ_SEARCH, CAP_DAC_OVERRIDE, "CAP_DAC_READ_SEARCH",
+		  "stacks are cut short in other users' private files" },
+		{ CAP_CHECKPOINT_RESTORE, CAP_SYS_ADMIN, "CAP_CHECKPOINT_RESTORE",
+		  "stacks are cut short in deleted or replaced libraries" },
+	};
+	char text[sizeof(err->text)] = "";
+
+	for (size_t i = 0, len = 0; i < ARRAY_SIZE(needs); i++)
+		if (!has_either(needs[i].capability, needs[i].wider))
+			len += (size_t)snprintf(text + len, sizeof(text) - len, "%swithout %s, %s",
+						len ? ", and " : "", needs[i].name, needs[i].cost);
+	return *text ? error_msg(err, -EPERM, "%s; grant what is missing", text) : 0;
 }
 
 int host_check_kernel(struct error *err)
@@ -100,7 +138,7 @@ int host_check_btf(struct error *err)
 	return 0;
 }
 
-int host_check(struct error *err)
+int host_check_bpf(struct error *err)
 {
 	return host_check_privileges(err) ?: host_check_kernel(err) ?: host_check_btf(err);
 }

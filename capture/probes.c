@@ -183,7 +183,7 @@ static int load_failed(int code, const char *doing, struct error *err)
 					 "filter or kernel lockdown that forbids BPF");
 	if (code == -ENOMEM)
 		return error_remedy(err, "lower --unwind-table-size or --heap-live-samples");
-	return error_remedy(err, "run with --log-level debug for the kernel's reason");
+	return error_remedy(err, "try --unwinder perf, or --log-level debug for the kernel's reason");
 }
 
 /* Only the object knows which types it wants, and only its opening takes their file. */
@@ -206,9 +206,6 @@ int probes_load(const struct probes_options *options, struct probes **out, struc
 
 	if (cpus <= 0)
 		return error_set(err, cpus, "count the CPUs in /sys/devices/system/cpu/possible");
-	if (options->nr_cgroups > MAX_SCOPE_CGROUPS)
-		return error_msg(err, -E2BIG, "more than %d cgroups; name their parent instead",
-				 MAX_SCOPE_CGROUPS);
 	libbpf_set_print(log_libbpf);
 
 	AUTO(fd) int types_fd = open_types(options->cache_dir, err);

@@ -1,5 +1,6 @@
 #include "capture/sideband.h"
 
+#include <bpf/libbpf.h>
 #include <limits.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
@@ -30,7 +31,7 @@ struct queued {
 };
 
 struct sideband {
-	struct processes *processes;
+	struct sideband_options options;
 	VEC(struct buffer) buffers;
 	int epoll_fd;
 	uint32_t nr_cpus;
@@ -84,18 +85,22 @@ static int add_buffer(struct sideband *sideband, int cpu, struct error *err)
 	return 0;
 }
 
-int sideband_start(uint32_t nr_cpus, struct processes *processes, struct sideband **out,
-		   struct error *err)
+int sideband_start(const struct sideband_options *options, struct sideband **out, struct error *err)
 {
+	int nr_cpus = libbpf_num_possible_cpus();
+
+	if (nr_cpus <= 0)
+		return error_set(err, nr_cpus, "count the CPUs in /sys/devices/system/cpu/possible");
+
 	AUTO(sideband) struct sideband *sideband = xcalloc(1, sizeof(*sideband));
 
-	sideband->processes = processes;
-	sideband->nr_cpus = nr_cpus;
+	sideband->options = *options;
+	sideband->nr_cpus = (uint32_t)nr_cpus;
 	sideband->cpus_checked_ns = clock_mono_ns();
 	sideband->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (sideband->epoll_fd < 0)
 		return error_set(err, -errno, "create an epoll descriptor");
-	for (int cpu = 0; cpu < (int)nr_cpus; cpu++)
+	for (int cpu = 0; cpu < nr_cpus; cpu++)
 		if (add_buffer(sideband, cpu, err) < 0)
 			return error_code(err);
 	*out = TAKE(sideband);
@@ -115,6 +120,13 @@ static bool is_alive(struct buffer *buffer)
 
 	return read(buffer->fd, before, sizeof(before)) == sizeof(before) &&
 	       read(buffer->fd, after, sizeof(after)) == sizeof(after) && after[1] != before[1];
+}
+
+static void tell_of_loss(const struct sideband_options *options, uint64_t from_ns, uint64_t until_ns)
+{
+	processes_lost_events(options->processes, from_ns, until_ns);
+	if (options->thread_changed)
+		options->thread_changed(options->ctx, &(struct thread_event){ THREAD_EVENTS_LOST });
 }
 
 bool sideband_add_new_cpus(struct sideband *sideband)
@@ -139,7 +151,7 @@ bool sideband_add_new_cpus(struct sideband *sideband)
 			log_warn("%s", err.text);
 	if (sideband->buffers.len == kept)
 		return false;
-	processes_lost_events(sideband->processes, since_ns, clock_mono_ns());
+	tell_of_loss(&sideband->options, since_ns, clock_mono_ns());
 	return true;
 }
 
@@ -239,6 +251,26 @@ static void deliver(struct processes *processes, const struct perf_event_header 
 		processes_leader_exit(processes, pid);
 }
 
+static void deliver_to_threads(const struct sideband_options *options,
+			       const struct perf_event_header *header, uint64_t time_ns)
+{
+	struct reader r = reader_of(header + 1, header->size - sizeof(*header));
+	struct thread_event event = { .pid = (pid_t)reader_u32(&r), .time_ns = time_ns };
+
+	if (header->type == PERF_RECORD_COMM) {
+		event.type = THREAD_NAMED;
+		event.tid = (pid_t)reader_u32(&r);
+		event.name = reader_str(&r);
+	} else if (header->type == PERF_RECORD_FORK || header->type == PERF_RECORD_EXIT) {
+		event.type = header->type == PERF_RECORD_FORK ? THREAD_FORKED : THREAD_EXITED;
+		event.parent_pid = (pid_t)reader_u32(&r);
+		event.tid = (pid_t)reader_u32(&r);
+		event.parent_tid = (pid_t)reader_u32(&r);
+	}
+	if (event.tid && !r.failed)
+		options->thread_changed(options->ctx, &event);
+}
+
 static int by_time(const void *left, const void *right)
 {
 	const struct queued *a = left, *b = right;
@@ -258,16 +290,30 @@ unsigned int sideband_drain(struct sideband *sideband)
 		fullest = MAX(fullest, waiting);
 	}
 	vec_sort(&sideband->queue, by_time);
-	vec_for_each(it, &sideband->queue)
+	vec_for_each(it, &sideband->queue) {
+		const struct perf_event_header *header = (void *)(sideband->records.items + it->at);
+
 		if (it->time_ns <= lost_from_ns)
-			deliver(sideband->processes, (void *)(sideband->records.items + it->at),
-				it->time_ns);
+			deliver(sideband->options.processes, header, it->time_ns);
+		if (sideband->options.thread_changed)
+			deliver_to_threads(&sideband->options, header, it->time_ns);
+	}
 	if (lost_from_ns != UINT64_MAX) {
 		sideband->overflows++;
-		processes_lost_events(sideband->processes, lost_from_ns, now_ns);
+		tell_of_loss(&sideband->options, lost_from_ns, now_ns);
 	}
 	sideband->drained_ns = now_ns;
 	return (unsigned int)(fullest * 100 / BUFFER_BYTES);
+}
+
+size_t sideband_nr_cpus(const struct sideband *sideband)
+{
+	return sideband->buffers.len;
+}
+
+int sideband_cpu(const struct sideband *sideband, size_t nth)
+{
+	return sideband->buffers.items[nth].cpu;
 }
 
 uint64_t sideband_drained_ns(const struct sideband *sideband)

@@ -5,7 +5,25 @@
 
 struct sideband;
 
-MUST_CHECK int sideband_start(uint32_t nr_cpus, struct processes *processes, struct sideband **out,
+struct thread_event {
+	enum {
+		THREAD_FORKED,
+		THREAD_NAMED,
+		THREAD_EXITED,
+		THREAD_EVENTS_LOST,
+	} type;
+	pid_t pid, tid, parent_pid, parent_tid;
+	const char *name;
+	uint64_t time_ns;
+};
+
+struct sideband_options {
+	struct processes *processes;
+	void (*thread_changed)(void *ctx, const struct thread_event *event); /* optional */
+	void *ctx;
+};
+
+MUST_CHECK int sideband_start(const struct sideband_options *options, struct sideband **out,
 			      struct error *err);
 void sideband_free(struct sideband *sideband); /* accepts NULL */
 
@@ -21,6 +39,9 @@ unsigned int sideband_drain(struct sideband *sideband);
  * What happened on them meanwhile counts as lost events.
  */
 bool sideband_add_new_cpus(struct sideband *sideband);
+/* The CPUs that were online at the start, or at the last such call. */
+size_t sideband_nr_cpus(const struct sideband *sideband);
+int sideband_cpu(const struct sideband *sideband, size_t nth);
 /* Every event before this time has been delivered. */
 uint64_t sideband_drained_ns(const struct sideband *sideband);
 uint64_t sideband_overflows(const struct sideband *sideband);

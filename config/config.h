@@ -27,6 +27,7 @@ enum config_unwinder {
 	CONFIG_UNWINDER_AUTO,
 	CONFIG_UNWINDER_COPY,
 	CONFIG_UNWINDER_FP,
+	CONFIG_UNWINDER_PERF,
 };
 
 enum config_symbols {

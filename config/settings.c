@@ -37,6 +37,7 @@ static const char *const protocols[] = { [PROTOCOL_PYROSCOPE] = "pyroscope",
 static const char *const unwinders[] = { [CONFIG_UNWINDER_AUTO] = "auto",
 					 [CONFIG_UNWINDER_COPY] = "copy",
 					 [CONFIG_UNWINDER_FP] = "fp",
+					 [CONFIG_UNWINDER_PERF] = "perf",
 					 NULL };
 static const char *const symbol_sources[] = {
 	[CONFIG_SYMBOLS_LOCAL] = "local", [CONFIG_SYMBOLS_NONE] = "none", NULL
@@ -167,7 +168,7 @@ const struct setting settings[] = {
 
 	{ .heading = "Tuning",
 	  .name = "unwinder", CHOICE(unwinder, unwinders), .preset = "auto",
-	  .help = "Walk stacks in the kernel where possible, from copies, or by frame pointers" },
+	  .help = "Walk stacks in the kernel where possible, from copies, by frame pointers, or with no BPF" },
 	{ .name = "unwind-table-size", SIZE(unwind_table_bytes, 64 * KIB, GIB), .preset = "4MiB",
 	  .help = "Kernel memory for unwind tables" },
 	{ .name = "cache-dir", TEXT(cache_dir, "DIR"),

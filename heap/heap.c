@@ -165,6 +165,19 @@ static void probe_command_library(struct heap *heap)
 	attachment_set(heap->command_library, ATTACH_FULL);
 }
 
+/* The library and uprobes both report through BPF, which leaves Go's records. */
+static int do_without_bpf(struct heap_options *options, struct error *err)
+{
+	if (options->inject)
+		return error_msg(err, -EOPNOTSUPP,
+				 "--heap-mode inject needs BPF; smolder doctor says what it lacks");
+	if (options->asked)
+		log_warn("without BPF, --profile memory covers Go's heaps and not malloc; "
+			 "--profile faults works with any allocator");
+	options->use_library = options->use_uprobes = false;
+	return 0;
+}
+
 int heap_new(const struct heap_options *options, struct heap **out, struct error *err)
 {
 	AUTO(heap) struct heap *heap = xcalloc(1, sizeof(*heap));
@@ -173,9 +186,12 @@ int heap_new(const struct heap_options *options, struct heap **out, struct error
 
 	context->options = *options;
 	context->go = go_heaps_new(&context->options);
+	options = &context->options;
+	if (!probes && do_without_bpf(&context->options, err) < 0)
+		return error_code(err);
 	context->probing.attacher = &context->attacher;
 	context->probing.limits = options->limits;
-	context->probing.budgets = probes->heap_budgets;
+	context->probing.budgets = probes ? probes->heap_budgets : NULL;
 	context->costs_known = !options->limits;
 	heap->look_due_ns = options->whole_host && options->use_uprobes ? 0 : UINT64_MAX;
 	if (attacher_init(&context->attacher, probes, options->workers, err) < 0)

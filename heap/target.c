@@ -124,6 +124,8 @@ void target_explain_unseen(struct target *target)
 		return;
 	map_put_num(&context->explained, key, true);
 	context->stats.unprobed++;
+	if (!capture_probes(context->options.capture))
+		return; /* the user has been told once for all */
 	if (context->options.use_uprobes && !target->awaits_library)
 		log_warn(
 			"%s (pid %d) has no malloc that we can see, so its heap is not profiled; a static "

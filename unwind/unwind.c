@@ -35,6 +35,26 @@ struct unwind_rule unwind_find_rule(const struct unwind_rows *rows)
 	return rule;
 }
 
+/*
+ * perf's copy starts at the stack pointer. An epilogue's rows still say that a register is saved
+ * after it has been popped, when its slot is below the copy and it has its caller's value again.
+ */
+static void forget_popped(const struct unwind_walk *walk, struct unwind_rule *rule)
+{
+	__u64 sp = walk->cursor.regs[ARCH_REG_SP], cfa = 0;
+	__u32 fp = RULE_FP_SAVED(rule), aux = RULE_AUX_SAVED(rule);
+
+	if (walk->stack.addr != sp || rule->kind != UNWIND_CFA ||
+	    !step_reg(&walk->cursor, rule->cfa_reg, &cfa))
+		return;
+	cfa += rule->cfa_off;
+	if (fp == SAVED_AT_CFA && cfa + rule->fp_off < sp)
+		fp = SAVED_SAME;
+	if (aux == SAVED_AT_CFA && cfa + rule->aux_off < sp)
+		aux = SAVED_SAME;
+	rule->regs_saved = RULE_REGS_SAVED(fp, aux);
+}
+
 enum stack_end unwind_run(struct unwind_walk *walk)
 {
 	struct step_source source = { .stack = &walk->stack };
@@ -50,6 +70,8 @@ enum stack_end unwind_run(struct unwind_walk *walk)
 
 		struct unwind_rule rule = unwind_find_rule(&rows);
 
+		if (!walk->nr_frames)
+			forget_popped(walk, &rule);
 		walk->frames[walk->nr_frames++] = walk->cursor.pc;
 		if (!step(&source, &walk->cursor, &rule))
 			return rule.kind == UNWIND_ROOT ? STACK_WHOLE : STACK_STUCK;

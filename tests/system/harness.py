@@ -242,6 +242,7 @@ class Smolder:
         self._spawn, self._paths_made = spawn, 0
         self.binary, self.directory, self.cache_dir = BINARY, directory, cache_dir
         self.state_dir = directory / "state"
+        self.unwinder = None
 
     def new_path(self, prefix):
         self._paths_made += 1
@@ -254,6 +255,7 @@ class Smolder:
     def start(self, *args, **options):
         is_scoped = any(str(arg).split("=")[0] in ("--", "--pid", "--cgroup") for arg in args)
         assert is_scoped, "this could profile the whole machine"
+        args = (f"--unwinder={self.unwinder}", *args) if self.unwinder else args
         return self._spawn(self.binary, "--config=", "--cache-dir", self.cache_dir, "--state-dir",
                            self.state_dir, *args, **{"cwd": self.directory} | options)
 

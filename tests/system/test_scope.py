@@ -11,6 +11,13 @@ BRIEFLY = ("--frequency=999", "--duration=500ms")
 both_versions = pytest.mark.parametrize("version", [2, pytest.param(1, marks=pytest.mark.may_skip)])
 
 
+@pytest.fixture(params=["auto", "perf"])
+def smolder(smolder, request):
+    """BPF filters the samples of every CPU, while perf's events go on the targets themselves."""
+    smolder.unwinder = request.param
+    return smolder
+
+
 @pytest.fixture(autouse=True)
 def bystander(root, burner):
     return burner()
@@ -72,7 +79,8 @@ def test_with_no_target_it_is_everything_in_its_pid_namespace_but_idle_time(smol
     script = f'"$0" {FOREVER_MS} >&2 & echo $!; exec "$@"'
     run = spawn(need("unshare"), "--pid", "--fork", "--mount-proc", "sh", "-c", script,
                 build("chain"), smolder.binary, "--config=", "--cache-dir", smolder.cache_dir,
-                "--oneshot", *BRIEFLY, "-o", smolder.directory / "x.pb.gz").wait()
+                "--unwinder", smolder.unwinder, "--oneshot", *BRIEFLY, "-o",
+                smolder.directory / "x.pb.gz").wait()
     assert run.status == 0, run.stderr
     profile = pprof_file.read(smolder.directory / "x.pb.gz")
 
