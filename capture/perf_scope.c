@@ -13,6 +13,7 @@
 #include "process/procfs.h"
 
 #define MAX_EVENTS 65536
+#define SWEEPS_PER_TIDYING 16
 #define HOST_PID_NS_INO 0xeffffffc /* PROC_PID_INIT_INO */
 /* A clone that was under way when its thread got events does not pass them on. */
 #define CLONE_NS (10 * NS_PER_MS)
@@ -46,7 +47,7 @@ struct perf_scope {
 	VEC(pid_t) pids;
 	struct chosen_cgroup cgroups[MAX_SCOPE_CGROUPS];
 	struct events events;
-	uint32_t last_set;
+	uint32_t last_set, nr_sweeps;
 	uint64_t swept_ns;
 	bool running, needs_restart, lacks_inherit_thread;
 };
@@ -307,7 +308,8 @@ void perf_scope_sweep(struct perf_scope *scope)
 
 	if (!scope->running || scope->whole_host)
 		return;
-	map_filter(&scope->events.by_id, keep_event, NULL);
+	if (++scope->nr_sweeps % SWEEPS_PER_TIDYING == 0)
+		map_filter(&scope->events.by_id, keep_event, NULL);
 	if ((scope->needs_restart ? perf_scope_start(scope, scope->events.periods, &err) :
 				    cover_threads(scope, &err)) < 0)
 		log_warn("some threads are not sampled: %s", err.text);

@@ -65,8 +65,10 @@ def test_a_cgroup_covers_processes_that_join_later(smolder, spawn, build, burner
     running.wait_until_recording()
     (chosen / "cgroup.procs").write_text(str(moved.pid))
     moved_at = moved.cpu_seconds
-    born = spawn(*cgroups.command(chosen, build("chain"), 150)).wait()
-    wait_until(lambda: moved.cpu_seconds > moved_at + 0.15, "the moved process to run")
+    # A cgroup that perf cannot follow is listed once a second.
+    busy_s = 1.3 if (smolder.unwinder, version) == ("perf", 1) else 0.15
+    born = spawn(*cgroups.command(chosen, build("chain"), int(busy_s * 1000))).wait()
+    wait_until(lambda: moved.cpu_seconds > moved_at + busy_s, "the moved process to run")
     running.process.signal(signal.SIGINT)
     profile = running.finish().profile
 
