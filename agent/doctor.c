@@ -9,9 +9,9 @@
 #include "agent/tuning.h"
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "capture/host.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "capture/host.h"
 #include "config/settings.h"
 #include "heap/library.h"
 

@@ -149,8 +149,8 @@ bool doctor_check_host(struct findings *findings, const struct config *config)
 
 	uname(&name);
 	if (host_check(&err) < 0) {
-		findings_add(findings, VERDICT_FAILURE, err.code == -EPERM ? "privileges" : "kernel",
-			     "%s", err.text);
+		findings_add(findings, VERDICT_FAILURE,
+			     err.code == -EPERM ? "privileges" : "kernel", "%s", err.text);
 		return false;
 	}
 

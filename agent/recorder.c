@@ -462,8 +462,7 @@ struct objfiles *recorder_files(struct recorder *recorder)
 struct stats *recorder_stats(struct recorder *recorder)
 {
 	for (enum bpf_counter counter = 0; counter < NR_BPF_COUNTERS; counter++)
-		recorder->stats.bpf[counter] =
-			capture_counter(recorder->capture, counter);
+		recorder->stats.bpf[counter] = capture_counter(recorder->capture, counter);
 	recorder->stats.capture = capture_get_stats(recorder->capture);
 	recorder->stats.files = objfiles_count(recorder->files);
 	recorder->stats.files_pending = objfiles_pending(recorder->files);

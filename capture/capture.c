@@ -313,7 +313,8 @@ void capture_run(struct capture *capture, const struct pollfd fds[CAPTURE_NR_FDS
 		capture_catch_up(capture);
 	capture->source->ops->read(capture->source);
 	if (draining)
-		drain(capture, now_ns >= MIN(capture->deadline_ns, draining->end_ns + WRITER_WAIT_NS));
+		drain(capture,
+		      now_ns >= MIN(capture->deadline_ns, draining->end_ns + WRITER_WAIT_NS));
 	if (unblocked || capture->closed.len)
 		finisher_retry(capture->sink.finisher, give_up_ns(capture, now_ns));
 }
@@ -387,7 +388,8 @@ struct capture_stats capture_get_stats(const struct capture *capture)
 {
 	const struct pool *pool = capture->source->pool;
 
-	return (struct capture_stats){ .event_overflows = sideband_overflows(capture->sink.sideband),
+	return (struct capture_stats){ .event_overflows =
+					       sideband_overflows(capture->sink.sideband),
 				       .processes = processes_count(capture->processes),
 				       .table_loads = pool ? pool->loads : 0,
 				       .table_evictions = pool ? pool->evictions : 0,

@@ -16,7 +16,7 @@ struct capture_options {
 	struct probes_options probes;
 	uint64_t period_ns; /* between CPU samples */
 	uint64_t fault_period;
-	bool without_bpf; /* even where it would work */
+	bool without_bpf;	 /* even where it would work */
 	bool copy_only;		 /* give the kernel no tables */
 	uint64_t patience_ns;	 /* how long a window waits for a file's index */
 	uint64_t event_pause_ns; /* the least time between two wake-ups for process events */
@@ -39,7 +39,8 @@ struct capture_stats {
 
 struct capture;
 
-/* Loads the programs, or says why perf's copies take their place, and starts following processes. */
+/* Loads the programs, or says why perf's copies take their place, and starts following processes.
+ */
 MUST_CHECK int capture_new(const struct capture_options *options, struct capture **out,
 			   struct error *err);
 void capture_free(struct capture *capture); /* accepts NULL */

@@ -260,7 +260,8 @@ static struct sample *sample_new(struct finisher *finisher, struct window *windo
 	sample->head = *head;
 	sample->copied = head->end == STACK_COPIED;
 	sample->waiting_since_ns = head->time_ns;
-	memcpy(sample->frames, frames, ((size_t)head->nr_kernel + head->nr_user) * sizeof(uint64_t));
+	memcpy(sample->frames, frames,
+	       ((size_t)head->nr_kernel + head->nr_user) * sizeof(uint64_t));
 	return sample;
 }
 

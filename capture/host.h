@@ -23,4 +23,5 @@ MUST_CHECK int host_check_btf(struct error *err);
 MUST_CHECK int host_check_capabilities(struct error *err);
 
 /* Goes ahead of the reason. */
-#define HOST_WITHOUT_BPF "perf copies the stacks, which costs more, and only Go's heaps can be profiled"
+#define HOST_WITHOUT_BPF \
+	"perf copies the stacks, which costs more, and only Go's heaps can be profiled"

@@ -136,7 +136,8 @@ static void pack_all(struct kallsyms *kallsyms, const struct listing *listing)
 				name = "";
 		pack(&packer, it->addr, name);
 		if (next < end && is_exit_or_exec(name))
-			vec_push(&kallsyms->exits_and_execs, (struct range){ it->addr, next->addr });
+			vec_push(&kallsyms->exits_and_execs,
+				 (struct range){ it->addr, next->addr });
 		/* Symbols have no sizes, and a module's last must not claim what lies beyond it. */
 		if (next == end ||
 		    (page_end < next->addr &&

@@ -319,7 +319,8 @@ bool perf_scope_accepts(struct perf_scope *scope, const struct perf_sample *samp
 {
 	const struct event *event = map_get(&scope->events.by_id, sample->event_id);
 
-	if ((pid_t)sample->pid <= 0 || (event && event->only_pid && event->only_pid != (pid_t)sample->pid))
+	if ((pid_t)sample->pid <= 0 ||
+	    (event && event->only_pid && event->only_pid != (pid_t)sample->pid))
 		return false;
 
 	struct thread *thread = threads_get(scope->threads, (pid_t)sample->pid, (pid_t)sample->tid);

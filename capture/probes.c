@@ -183,7 +183,8 @@ static int load_failed(int code, const char *doing, struct error *err)
 					 "filter or kernel lockdown that forbids BPF");
 	if (code == -ENOMEM)
 		return error_remedy(err, "lower --unwind-table-size or --heap-live-samples");
-	return error_remedy(err, "try --unwinder perf, or --log-level debug for the kernel's reason");
+	return error_remedy(err,
+			    "try --unwinder perf, or --log-level debug for the kernel's reason");
 }
 
 /* Only the object knows which types it wants, and only its opening takes their file. */

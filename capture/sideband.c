@@ -90,7 +90,8 @@ int sideband_start(const struct sideband_options *options, struct sideband **out
 	int nr_cpus = libbpf_num_possible_cpus();
 
 	if (nr_cpus <= 0)
-		return error_set(err, nr_cpus, "count the CPUs in /sys/devices/system/cpu/possible");
+		return error_set(err, nr_cpus,
+				 "count the CPUs in /sys/devices/system/cpu/possible");
 
 	AUTO(sideband) struct sideband *sideband = xcalloc(1, sizeof(*sideband));
 
@@ -122,7 +123,8 @@ static bool is_alive(struct buffer *buffer)
 	       read(buffer->fd, after, sizeof(after)) == sizeof(after) && after[1] != before[1];
 }
 
-static void tell_of_loss(const struct sideband_options *options, uint64_t from_ns, uint64_t until_ns)
+static void tell_of_loss(const struct sideband_options *options, uint64_t from_ns,
+			 uint64_t until_ns)
 {
 	processes_lost_events(options->processes, from_ns, until_ns);
 	if (options->thread_changed)
