@@ -140,7 +140,8 @@ def out(tmp_path_factory):
 
 def assert_whole_and_named(profiles):
     samples = [sample for profile in profiles for sample in profile.samples
-               if sample.labels.get("comm", "work") == "work"]
+               if any(frame.mapping and frame.mapping.filename == "/usr/bin/work"
+                      for frame in sample.frames)]
 
     assert stacks.count(samples) >= 10
     assert {(stacks.user_names(sample)[0], *stacks.from_main(sample)) for sample in samples} == {
@@ -148,8 +149,7 @@ def assert_whole_and_named(profiles):
 
 
 def test_it_delivers_whole_named_stacks_from_another_container(out):
-    assert_whole_and_named(push.profile for push in debian.pushes(out)
-                           if push.labels["service_name"] == "work")
+    assert_whole_and_named(push.profile for push in debian.pushes(out))
 
 
 def test_oneshot_works_by_exec_with_no_shell(out):

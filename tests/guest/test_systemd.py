@@ -120,6 +120,12 @@ def test_kernel_frames_are_named(out):
                for sample in push.profile.samples for frame in sample.frames)
 
 
+def test_the_sandbox_refuses_nothing_that_the_daemon_needs(out):
+    """dpkg and this script start many processes that exit before their files are opened."""
+    assert not re.search("not implemented|not permitted|denied|Read-only",
+                         (out / "journal").read_text())
+
+
 def test_the_heap_library_works_through_the_sandbox(out):
     assert sum(push.profile.total("alloc_space", leaf="churn") for push in debian.pushes(out)
                if (push.labels["__name__"], push.labels["service_name"]) == ("memory", "cart"))
