@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "agent/invoker.h"
 #include "agent/tuning.h"
 #include "base/alloc.h"
 #include "base/capabilities.h"
@@ -107,6 +108,8 @@ static uint64_t extra_needs(const struct config *config)
 		needs |= CAPABILITY(SYS_ADMIN);
 	if (writes_among_others_files(config))
 		needs |= CAPABILITY(DAC_OVERRIDE) | CAPABILITY(FOWNER);
+	if (config->stats_path && invoker_find().via_sudo)
+		needs |= CAPABILITY(CHOWN);
 	if (memlock_is_limited())
 		needs |= CAPABILITY(IPC_LOCK);
 	if (listens_on_low_port(config))

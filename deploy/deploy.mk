@@ -8,7 +8,7 @@ MANUAL := README.md $(wildcard docs/*.md)
 SHIPPED := $(BUILD)/smolder $(BUILD)/libsmolder-heap.so LICENSE
 SHARE = $(DESTDIR)$(PREFIX)/share
 
-.PHONY: install-system deb image manifest
+.PHONY: install-system uninstall-system deb image manifest
 
 $(BUILD)/describe: $(addprefix $(BUILD)/obj/,$(LIB_OBJECTS) deploy/describe.o)
 	$(call say,LINK,$@)
@@ -29,6 +29,11 @@ install-system: install $(DESCRIBED)
 	install -D -m 644 -t $(SHARE)/doc/smolder/docs $(filter docs/%,$(MANUAL))
 	test -e $(DESTDIR)/etc/smolder/smolder.conf || \
 		install -D -m 644 $(BUILD)/described/conf $(DESTDIR)/etc/smolder/smolder.conf
+
+# The settings and the data stay.
+uninstall-system: uninstall
+	rm -rf $(DESTDIR)$(UNIT_DIR)/smolder.service $(DESTDIR)$(PREFIX)/lib/sysusers.d/smolder.conf \
+		$(addprefix $(SHARE)/,man/man1/smolder.1 bash-completion/completions/smolder doc/smolder)
 
 deb: $(DEB)
 

@@ -2,6 +2,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 import yaml
@@ -50,10 +51,27 @@ SCRIPT = """
 """
 
 
+def default_seccomp(capabilities):
+    """CRI-O's and Podman's profile, which comes with skopeo, as they would apply it."""
+    profile = json.loads(Path("/usr/share/containers/seccomp.json").read_text())
+
+    def applies(rule):
+        needs, bars = rule.get("includes", {}), rule.get("excludes", {})
+        return ("amd64" in needs.get("arches", ["amd64"])
+                and set(needs.get("caps", ())) <= set(capabilities)
+                and not set(bars.get("caps", ())) & set(capabilities))
+
+    return {"defaultAction": profile["defaultAction"],
+            "defaultErrnoRet": profile["defaultErrnoRet"],
+            "syscalls": [{key: rule[key] for key in ("names", "action", "args", "errnoRet")
+                          if rule.get(key)} for rule in profile["syscalls"] if applies(rule)]}
+
+
 def write_bundle(machine, name, args, env=(), uid=0, capabilities=(), host_pid=False, mounts=(),
                  root="/image", memory=-1, no_new_privileges=True):
     """All share the guest's network, where the server is."""
     namespaces = ["mount", "ipc", "uts", "cgroup"] + ([] if host_pid else ["pid"])
+    capabilities = [f"CAP_{each}" for each in capabilities]
     machine.write(f"/{name}/config.json", json.dumps({
         "ociVersion": "1.0.2",
         "root": {"path": root, "readonly": True},
@@ -61,12 +79,13 @@ def write_bundle(machine, name, args, env=(), uid=0, capabilities=(), host_pid=F
                     "noNewPrivileges": no_new_privileges,
                     "rlimits": [{"type": "RLIMIT_MEMLOCK", "soft": 65536, "hard": 65536}],
                     "capabilities": dict.fromkeys(("bounding", "effective", "permitted"),
-                                                  [f"CAP_{each}" for each in capabilities])},
+                                                  capabilities)},
         "mounts": RUNTIME_MOUNTS + list(mounts),
         "linux": {"namespaces": [{"type": each} for each in namespaces],
                   "cgroupsPath": f"/docker/{APP_ID if name == 'app' else name}",
                   "resources": {"memory": {"limit": memory},
                                 "cpu": {"quota": 30000 if name == "app" else -1}},
+                  "seccomp": default_seccomp(capabilities),
                   "maskedPaths": MASKED, "readonlyPaths": ["/proc/sys"]},
     }))
 
@@ -91,6 +110,7 @@ def write_agent(machine, image):
 
     assert not context["privileged"] and context["capabilities"]["drop"] == ["ALL"]
     assert context["readOnlyRootFilesystem"]
+    assert context["seccompProfile"] == {"type": "RuntimeDefault"}
     # SMOLDER_NODE_NAME is left out, since there is no API server here.
     write_bundle(machine, "agent", image["Entrypoint"] + container["args"], image["Env"],
                  uid=context["runAsUser"], capabilities=context["capabilities"]["add"],

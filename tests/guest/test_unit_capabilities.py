@@ -70,7 +70,11 @@ def new(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):
-    return boot("6.1", "", tmp_path_factory)
+    return boot("6.1", """
+        echo 'unwinder = perf' >>/etc/smolder/smolder.conf
+        try perf
+        try perf-SYSLOG SYSLOG
+    """, tmp_path_factory)
 
 
 def what_works(directory):
@@ -80,6 +84,8 @@ def what_works(directory):
                for kind, profile in window.profiles.items() for sample in profile.samples]
     found = {"starts"}
     for kind, sample in samples:
+        if any(frame.is_kernel and "[" not in frame.name for frame in sample.frames):
+            found.add("kernel")
         if kind == "memory":
             found.add("heap")
         elif "inner" in sample.names and "_start" in sample.names:
@@ -91,7 +97,7 @@ def holds_sys_admin(directory):
     return bool(int((directory / "held").read_text().split()[1], 16) & SYS_ADMIN)
 
 
-EVERYTHING = {"starts", "heap", "private", "deleted"}
+EVERYTHING = {"starts", "heap", "kernel", "private", "deleted"}
 
 
 @pytest.mark.parametrize("name", [name for name in GRANTED if name not in SPECIAL])
@@ -115,3 +121,8 @@ def test_debians_paranoia_asks_for_sys_admin(old, new):
 def test_uprobes_without_multi_links_ask_for_sys_admin(old):
     assert what_works(old / "all") == EVERYTHING
     assert what_works(old / "SYS_ADMIN") == EVERYTHING - {"heap"}
+
+
+def test_kernel_names_without_bpf_ask_for_syslog(old):
+    assert what_works(old / "perf") == EVERYTHING - {"heap"}
+    assert what_works(old / "perf-SYSLOG") == EVERYTHING - {"heap", "kernel"}

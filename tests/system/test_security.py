@@ -125,6 +125,13 @@ def test_root_can_still_keep_its_state_in_a_users_directory(smolder, burner):
     assert smolder.daemon("--pid", burner().pid).stop().windows
 
 
+def test_under_sudo_the_daemons_stats_still_belong_to_the_user(smolder, burner):
+    smolder.daemon("--pid", burner().pid,
+                   env={"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}).stop()
+
+    assert [path.stat().st_uid for path in smolder.directory.glob("*.json")] == [NOBODY]
+
+
 def test_the_binary_is_hardened():
     def show(tool, *flags):
         return subprocess.check_output([need(tool), *flags, harness.BINARY], text=True)
