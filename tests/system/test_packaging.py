@@ -55,7 +55,7 @@ def test_the_man_page_and_the_completion_have_every_flag(package):
 
 @pytest.mark.parametrize("line, offers", [
     ("smolder do", ["doctor"]),
-    ("smolder --unwinder ", ["auto", "copy", "fp"]),
+    ("smolder --log-format ", ["text", "json"]),
     ("smolder doctor --profile m", ["memory"]),
     ("smolder --state-dir us", ["usr"]),
     ("smolder --frequency ", []),
