@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "bpf/arch.h"
+#include "objfile/cfi_row.h"
 #include "objfile/cfi_state.h"
 
 #define FORMAT_MASK 0x0f
@@ -224,8 +225,8 @@ static void add_fde_rows(const struct frames *frames, const struct fde *fde,
 
 			if (!program.failed)
 				rule = cfi_state_rule(&state, fde->code.vaddr + done, &size);
-			row_table_add(table, frames->layer, fde->code.file_off + done,
-				      (uint32_t)size, &rule);
+			cfi_row_add(frames->elf, table, frames->layer, fde->code.file_off + done,
+				    (uint32_t)size, &rule);
 			done += (uint32_t)size;
 		}
 	}

@@ -123,6 +123,13 @@ static bool can_write_sp(uint32_t insn)
 	return extended_sum || logical || vector_lengths;
 }
 
+/* Their 29 and 30 are other registers. A few can write a general one, but not one in use by a
+ * frame. */
+static bool is_for_vectors(uint32_t insn)
+{
+	return a64_bits(insn, 25, 3) == 7 || a64_bits(insn, 25, 4) == 2;
+}
+
 static bool loads_size(uint32_t insn)
 {
 	uint32_t value = a64_bits(insn, 5, 16);
@@ -152,7 +159,7 @@ void frame_apply(struct frame *frame, uint32_t insn)
 		apply_sum(frame, insn);
 	else if (a64_rd(insn) == ARCH_REG_SP && can_write_sp(insn))
 		frame->sp = FRAME_LOST;
-	else
+	else if (!is_for_vectors(insn))
 		overwrite(frame, a64_rd(insn));
 }
 

@@ -13,6 +13,7 @@ from harness import HERE
 from stacks import TRUNCATED
 from test_go import INTO_C, MAIN, assert_only_true_calls, go, whole, within
 from test_go_heap import LEAK, LEAKED
+from test_kernels import assert_exact_heap
 
 pytestmark = pytest.mark.all_guests
 
@@ -23,6 +24,8 @@ CALLS = {
     "bare": [SIGNED, "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"],
     "stripped": ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-s"],
 }
+# Debian 12's clang describes no epilogue, and a prologue only at its end.
+CLANG_CALLS = {"clang": "-fno-omit-frame-pointer", "clang-omit": "-fomit-frame-pointer"}
 CHAIN = ["worker", "framed", "sized", "large", "leaf"]
 DETOURS = {
     "nested": ["nested", "on_first", "on_second", "burn"],
@@ -43,8 +46,14 @@ def programs(tmp_path_factory):
     for name, flags in CALLS.items():
         subprocess.run([*cc, "-O2", "-pthread", *flags, "-o", directory / name,
                         Path(__file__).with_name("calls.c")], check=True)
+    for name, flag in CLANG_CALLS.items():
+        subprocess.run(["clang", "--target=aarch64-linux-gnu", cc[1], "-O2", "-pthread", SIGNED,
+                        flag, "-o", directory / name, Path(__file__).with_name("calls.c")],
+                       check=True)
     subprocess.run([*cc, "-O2", "-fno-optimize-sibling-calls", "-fno-builtin", SIGNED,
                     "-o", directory / "detours", HERE / "programs/detours.c"], check=True)
+    subprocess.run([*cc, "-O2", "-pthread", "-fno-builtin", SIGNED, "-o", directory / "own_malloc",
+                    *map(Path(__file__).with_name, ("work.c", "own_malloc.c"))], check=True)
     for name, cgo, flags in ("go_work", "1", "-w"), ("go_heap", "0", "-s -w"):
         subprocess.run([go(), "build", "-o", directory / name, f"-ldflags={flags}"], check=True,
                        cwd=HERE / "programs" / name,
@@ -56,15 +65,20 @@ def programs(tmp_path_factory):
 @pytest.fixture(scope="module", params=guest.ARM64_SERIES)
 def out(request, programs, tmp_path_factory):
     """Loading the BPF programs is slow under emulation, so each capture takes many commands."""
-    commands = ([f"{name} 700" for name in CALLS] + [f"detours {way} 400" for way in DETOURS]
+    commands = ([f"{name} 700" for name in CALLS | CLANG_CALLS]
+                + [f"detours {way} 400" for way in DETOURS]
                 + [f"go_work {mode} 900" for mode in GO_MODES] + [f'sqlite3 :memory: "{QUERY}"'])
     script = f"""
         grep -qw paca /proc/cpuinfo
-        for unwinder in copy auto; do
+        for unwinder in perf copy auto; do
             smolder --oneshot --frequency 299 --unwinder $unwinder -o $unwinder.pb.gz \
                 --stats $unwinder.json -- sh -ec '{"; ".join(commands)}'
         done
         (echo r; sleep 8) | DENSE=1 smolder --oneshot --profile memory -o go_heap.pb.gz -- go_heap
+        for overhead in off 50%; do
+            smolder --oneshot --profile memory --heap-mode uprobe --heap-sample-bytes 1 \
+                --heap-overhead $overhead -o own-$overhead.pb.gz -- own_malloc allocate true
+        done
         sleep 100 &
         smolder --oneshot --profile memory --heap-mode inject --pid $! --duration 3s \
             -o injected.pb.gz 2>inject.log || true
@@ -73,7 +87,7 @@ def out(request, programs, tmp_path_factory):
                      programs=programs, timeout_s=600)
 
 
-@pytest.fixture(scope="module", params=["auto", "copy"])
+@pytest.fixture(scope="module", params=["auto", "copy", "perf"])
 def profile(request, out):
     return pprof_file.read(out / f"{request.param}.pb.gz")
 
@@ -93,12 +107,12 @@ def test_stacks_are_walked_in_the_kernel(out):
     assert stats["cpu_samples_walked_in_kernel"] > stats["cpu_samples"] / 2
 
 
-@pytest.mark.parametrize("comm", ["signed", "key-b", "bare"])
+@pytest.mark.parametrize("comm", ["signed", "key-b", "bare", *CLANG_CALLS])
 def test_leaves_prologues_and_epilogues_reach_the_threads_root(profile, comm):
     samples = [sample for sample in of(profile, comm) if stacks.user_names(sample)[-1:]
                in [[name] for name in CHAIN]]
 
-    assert_mostly_whole(samples, 0.98)
+    assert_mostly_whole(samples, 0.7 if comm in CLANG_CALLS else 0.98)
     assert any("leaf" in sample.names for sample in samples)
     for names in map(stacks.user_names, whole(samples)):
         assert names[2:] == CHAIN[:len(names) - 2]
@@ -172,6 +186,14 @@ def test_go_heap(out):
 
     assert LEAK in [sample.names for sample in leaks]
     assert sum(sample.values["inuse_space"] for sample in leaks) == pytest.approx(LEAKED, rel=0.1)
+
+
+def test_an_unknown_allocator_is_probed_at_its_returns(out):
+    assert_exact_heap(pprof_file.read(out / "own-off.pb.gz"))
+
+
+def test_the_governor_measures_traps_and_lets_probes_run(out):
+    assert pprof_file.read(out / "own-50%.pb.gz").total("alloc_objects", within="keep") > 0
 
 
 def test_injection_is_refused(out):

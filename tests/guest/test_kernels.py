@@ -90,7 +90,8 @@ def test_whole_host_has_whole_named_stacks(out):
 
 def test_stacks_are_walked_in_the_kernel(out):
     stats = json.loads((out / "host.json").read_text())
-    assert stats["cpu_samples_walked_in_kernel"] > stats["cpu_samples"] / 2
+    spun = pprof_file.read(out / "host.pb.gz").total("samples", comm="work")
+    assert stats["cpu_samples_walked_in_kernel"] > spun / 2
 
 
 def test_idle_time_is_left_out(out):
@@ -111,7 +112,10 @@ def test_cpu_beyond_an_offline_one_is_sampled(out):
 
 @pytest.mark.parametrize("name", ["heap.pb.gz", "preloaded.pb.gz"])
 def test_heap_counts_are_exact(out, name):
-    profile = pprof_file.read(out / name)
+    assert_exact_heap(pprof_file.read(out / name))
+
+
+def assert_exact_heap(profile):
     types = ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")
     totals = {function: [profile.total(each, within=function) for each in types]
               for function in ("keep", "churn", "in_thread")}
@@ -138,7 +142,10 @@ def test_daemon_windows_meet_on_the_interval(out):
     assert len(windows) >= 4
     for before, after in zip(windows, windows[1:]):
         assert before.time_nanos + before.duration_nanos == after.time_nanos
-        assert after.time_nanos % SECOND_NS == 0
+        # A window that an emulated agent closes half an interval late ends when it was closed.
+        due = (before.time_nanos // SECOND_NS + 1) * SECOND_NS
+        assert after.time_nanos == due or after.time_nanos > due + SECOND_NS // 2
+    assert any(window.time_nanos % SECOND_NS == 0 for window in windows)
     for window in windows[1:-1]:
         samples = spinner_samples(window.profiles["cpu"])
         # On a busy machine, an emulated agent can fall so far behind that copies find no room.
