@@ -1,5 +1,5 @@
 /* An allocator that smolder does not know, and whose functions call each other. */
-#include <stdlib.h>
+#include <stddef.h>
 
 static _Alignas(64) char arena[1 << 20];
 static volatile size_t used, calls;
