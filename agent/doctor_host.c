@@ -111,7 +111,7 @@ static void do_without_bpf(struct findings *findings, const struct config *confi
 		     HOST_WITHOUT_BPF ": %s", why);
 }
 
-static bool check_programs(struct findings *findings, const struct config *config)
+static enum doctor_host check_programs(struct findings *findings, const struct config *config)
 {
 	/* By pid, with none chosen, nothing is in scope. */
 	const struct probes_options options = { .cpu = true,
@@ -128,21 +128,21 @@ static bool check_programs(struct findings *findings, const struct config *confi
 
 	if (code == -EPERM) {
 		do_without_bpf(findings, config, err.text);
-		return true;
+		return DOCTOR_HOST_WITHOUT_BPF;
 	}
 	if (code < 0) {
 		findings_add(findings, VERDICT_FAILURE, "programs", "%s%s", err.text,
 			     strstr(err.text, "; ") ? "" : "; --log-level debug shows more");
-		return false;
+		return DOCTOR_HOST_UNFIT;
 	}
 	findings_add(findings, VERDICT_OK, "programs", "the kernel loads them");
 	if (options.heap)
 		check_uprobes(findings, config, probes);
 	probes_free(probes);
-	return true;
+	return DOCTOR_HOST_WITH_BPF;
 }
 
-bool doctor_check_host(struct findings *findings, const struct config *config)
+enum doctor_host doctor_check_host(struct findings *findings, const struct config *config)
 {
 	struct utsname name = {};
 	struct error err;
@@ -151,7 +151,7 @@ bool doctor_check_host(struct findings *findings, const struct config *config)
 	if (host_check(&err) < 0) {
 		findings_add(findings, VERDICT_FAILURE,
 			     err.code == -EPERM ? "privileges" : "kernel", "%s", err.text);
-		return false;
+		return DOCTOR_HOST_UNFIT;
 	}
 
 	bool has_bpf = check_for_bpf(findings, "kernel", host_check_kernel, name.release);
@@ -169,5 +169,5 @@ bool doctor_check_host(struct findings *findings, const struct config *config)
 		do_without_bpf(findings, config, "BPF cannot be used; see the warnings above");
 	else
 		return check_programs(findings, config);
-	return true;
+	return DOCTOR_HOST_WITHOUT_BPF;
 }

@@ -5,6 +5,10 @@ bench: $(BUILD)/smolder $(BUILD)/deep-stack
 	$(Q)$(AS_ROOT) $(PYTHON) bench/overhead.py --build $(BUILD) \
 		--perf "$$(scripts/kernel-tool perf)" $(BENCH_FLAGS)
 
+.PHONY: bench-unwinders
+bench-unwinders: $(BUILD)/smolder $(BUILD)/deep-stack
+	$(Q)$(AS_ROOT) $(PYTHON) bench/unwinders.py --build $(BUILD) $(BENCH_FLAGS)
+
 $(BUILD)/deep-stack: bench/deep_stack.c
 	$(call say,CC,$@)
 	@mkdir -p $(@D)

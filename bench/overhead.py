@@ -103,10 +103,10 @@ def measure_profiler(argv: Sequence[str], command: Sequence[str]) -> Cost:
     return cost
 
 
-def run_smolder(binary: Path, case: Case) -> tuple[Cost, dict[str, int]]:
+def run_smolder(binary: Path, case: Case, *flags: str) -> tuple[Cost, dict[str, int]]:
     cost = measure_profiler([str(binary), "--oneshot", "--config=", "--cache-dir=cache",
-                             f"--frequency={case.hz}", "--stats=stats.json", "-o", "out.pb.gz"],
-                            case.command)
+                             f"--frequency={case.hz}", "--stats=stats.json", "-o", "out.pb.gz",
+                             *flags], case.command)
     stats: dict[str, int] = json.loads(Path("stats.json").read_text())
     cost.cpu_seconds += (stats["bpf_walked_ns"] + stats["bpf_copied_ns"]) / 1e9
     return cost, stats

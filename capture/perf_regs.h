@@ -22,7 +22,7 @@ static inline void perf_regs_to_cursor(const uint64_t *regs, bool in_kernel, str
 
 	/* In a system call, ip is past the instruction, which may be its function's last. */
 	*c = (struct cursor){ .pc = ip - (in_kernel && ip && ip == regs[PERF_REG_X86_CX]),
-			      .known = (1u << ARCH_NR_REGS) - 1 };
+			      .known = ARCH_ALL_REGS };
 	for (unsigned int reg = 0; reg < ARCH_NR_REGS; reg++)
 		c->regs[reg] = regs[place_by_dwarf[reg]];
 }
@@ -35,8 +35,10 @@ static inline void perf_regs_to_cursor(const uint64_t *regs, bool in_kernel, str
 
 static inline void perf_regs_to_cursor(const uint64_t *regs, bool in_kernel, struct cursor *c)
 {
+	/* Our own stack is as high as any process's. */
 	*c = (struct cursor){ .pc = regs[PERF_REG_ARM64_PC],
-			      .known = (uint32_t)((UINT64_C(1) << ARCH_NR_REGS) - 1) };
+			      .known = ARCH_ALL_REGS,
+			      .code_mask = code_mask_below((uintptr_t)__builtin_frame_address(0)) };
 	for (unsigned int reg = 0; reg < ARCH_NR_REGS; reg++)
 		c->regs[reg] = regs[reg];
 }

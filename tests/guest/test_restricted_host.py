@@ -4,6 +4,8 @@ import re
 import pytest
 
 import guest
+import pprof_file
+from test_verifier import assert_far_below_the_limit
 
 
 @pytest.fixture(scope="module")
@@ -12,10 +14,18 @@ def out(tmp_path_factory):
     script = """
         try() {
             smolder doctor >$1.doctor 2>&1 && echo 0 >$1.status || echo $? >$1.status
-            smolder --oneshot -o $1.pb.gz -- true 2>$1.log || true
+            smolder --oneshot --duration 500ms --pid $spinner -o $1.pb.gz 2>$1.log
         }
+        mkdir /sys/fs/cgroup/empty
+        smolder --oneshot --profile cpu,memory,faults --heap-snapshot peak --cgroup /empty \
+            --heap-mode preload -o all.pb.gz -- sh -c 'cat /proc/$PPID/fdinfo/* >fdinfo || true'
+
+        work spin &
+        spinner=$!
         mount -t tmpfs none /sys/kernel/btf
+        sysctl -w kernel.kptr_restrict=2
         try btf
+        sysctl -w kernel.kptr_restrict=0
         umount /sys/kernel/btf
 
         mount -t tmpfs -o size=1m none /var/lib
@@ -24,13 +34,17 @@ def out(tmp_path_factory):
         mount -t securityfs none /sys/kernel/security
         echo confidentiality >/sys/kernel/security/lockdown
         try lockdown
+        kill $spinner
     """
-    return guest.run(guest.Kernel("6.1"), script, tmp_path_factory.mktemp("guest"))
+    work = guest.compile_program("work", tmp_path_factory.mktemp("programs"))
+    return guest.run(guest.Kernel("6.1"), script, tmp_path_factory.mktemp("guest"), programs=[work])
 
 
 @pytest.mark.parametrize("case, verdict, topic, cause, remedy", [
-    ("btf", "FAIL", "BTF", "is missing", "CONFIG_DEBUG_INFO_BTF"),
-    ("lockdown", "FAIL", "lockdown", "confidentiality", "lockdown=integrity"),
+    ("btf", "warn", "BTF", "is missing", "CONFIG_DEBUG_INFO_BTF"),
+    ("btf", "warn", "programs", "perf copies the stacks", "warnings above"),
+    ("lockdown", "warn", "lockdown", "confidentiality", "lockdown=integrity"),
+    ("lockdown", "warn", "programs", "perf copies the stacks", "lockdown=integrity"),
     ("lockdown", "warn", "sysctls", "perf_event_max_sample_rate is 10", "--frequency"),
     ("lockdown", "warn", "sysctls", "compiler is off", "bpf_jit_enable=1"),
     ("lockdown", "warn", "sysctls", "ptrace_scope is 3", "2 or less"),
@@ -39,13 +53,25 @@ def out(tmp_path_factory):
 def test_the_doctor_gives_each_cause_and_its_remedy(out, case, verdict, topic, cause, remedy):
     report = (out / f"{case}.doctor").read_text()
 
-    assert (out / f"{case}.status").read_text() == "1\n"
+    assert (out / f"{case}.status").read_text() == "0\n"
     assert re.search(f"^{verdict} +{topic} .*{cause}.*\n +fix: .*{remedy}", report, re.M), report
 
 
 @pytest.mark.parametrize("case, cause", [("btf", "CONFIG_DEBUG_INFO_BTF"),
                                          ("lockdown", "lockdown=integrity")])
-def test_a_capture_fails_with_one_line_that_names_the_cause(out, case, cause):
-    (line,) = (out / f"{case}.log").read_text().splitlines()
+def test_a_capture_works_and_one_line_names_what_it_lacks(out, case, cause):
+    (line,) = [line for line in (out / f"{case}.log").read_text().splitlines() if cause in line]
+    names = {tuple(frame.name for frame in sample.frames if not frame.is_kernel)
+             for sample in pprof_file.read(out / f"{case}.pb.gz").samples}
 
-    assert cause in line
+    assert "perf copies the stacks" in line
+    assert {(*stack[:3], stack[-1]) for stack in names} == {("inner", "outer", "main", "_start")}
+
+
+def test_hidden_kernel_addresses_are_told_of(out):
+    assert (out / "btf.log").read_text().count("kptr_restrict") == 1
+    assert "kptr_restrict" not in (out / "lockdown.log").read_text()
+
+
+def test_programs_are_far_below_the_limit_of_the_oldest_verifier(out):
+    assert_far_below_the_limit((out / "fdinfo").read_text())

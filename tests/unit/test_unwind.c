@@ -20,6 +20,7 @@ enum {
 	VFORK,
 	ROOT,
 	LATER,
+	POPPED_FP,
 	NR_RULES
 };
 
@@ -40,6 +41,7 @@ static struct {
 		[SIGNAL] = { .kind = UNWIND_SIGNAL },
 		[IN_R11] = { PLAIN(11, 8) },
 		[VFORK] = { .kind = UNWIND_CFA, .cfa_reg = SP, .ra_saved = SAVED_IN_REG, .ra_off = 5 },
+		[POPPED_FP] = { PLAIN(SP, 8), .fp_off = -16, .regs_saved = SAVED_AT_CFA },
 		[ROOT] = { .kind = UNWIND_ROOT },
 	},
 };
@@ -78,6 +80,16 @@ TEST(unwind_carries_the_frame_pointer_through_code_that_reuses_it)
 	CHECK_EQ(walk.nr_frames, 3);
 	CHECK_EQ(frames[0], PC(SAVES_FP));
 	CHECK_EQ(frames[1], PC(USES_FP) - 1);
+}
+
+TEST(unwind_takes_a_popped_register_as_it_is_when_the_copy_has_no_red_zone)
+{
+	struct unwind_walk walk = walk_from(POPPED_FP, WORD(10));
+
+	stack[0] = PC(USES_FP);
+	stack[11] = PC(ROOT);
+	CHECK_EQ(unwind_run(&walk), STACK_WHOLE);
+	CHECK_EQ(walk.nr_frames, 3);
 }
 
 TEST(unwind_follows_a_realigned_stack)

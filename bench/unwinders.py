@@ -1,0 +1,55 @@
+"""Measures the path without BPF beside the one with it. See docs/performance.md."""
+import argparse
+import os
+import statistics
+import tempfile
+from pathlib import Path
+
+from overhead import MIB, Case, Cost, print_table, run_smolder, spread
+
+UNWINDERS = ("auto", "perf")
+
+
+def compare(binary: Path, case: Case, rounds: int) -> dict[str, str]:
+    costs: dict[str, list[Cost]] = {unwinder: [] for unwinder in UNWINDERS}
+    taken = whole = 0
+    for number in range(rounds):
+        for unwinder in UNWINDERS[::-1] if number % 2 else UNWINDERS:
+            cost, stats = run_smolder(binary, case, f"--unwinder={unwinder}")
+            costs[unwinder].append(cost)
+            if unwinder == "perf":
+                taken += stats["cpu_samples_taken"]
+                whole += stats["cpu_samples_whole"]
+    row = {}
+    for what, unit, attribute, scale in (("CPU", "ms", "cpu_seconds", 1e3),
+                                         ("Memory", "MiB", "peak_bytes", 1 / MIB)):
+        bpf, perf = ([getattr(cost, attribute) * scale for cost in costs[unwinder]]
+                     for unwinder in UNWINDERS)
+        row[f"{what} with BPF, {unit}"] = f"{statistics.median(bpf):.0f}"
+        row[f"{what} without, {unit}"] = f"{statistics.median(perf):.0f}"
+        row[f"{what}, ratio"] = spread([a / b for a, b in zip(perf, bpf)], 2)
+    row["Whole without"] = f"{whole / taken:.1%}" if taken > 100 else "too few"
+    return row
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default="build", help="where the programs are")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each path on each case")
+    options = parser.parse_args()
+    build = options.build.resolve()
+    deep = [str(build / "deep-stack"), "2"]
+    sqlite = ["sqlite3", ":memory:", f".read '{Path(__file__).resolve().with_name('orders.sql')}'"]
+    cases = [Case("30 frames", 999, deep), Case("30 frames", 19, deep),
+             Case("sqlite3", 999, sqlite), Case("true", 999, ["true"])]
+    os.environ.update(LC_ALL="C", DEBUGINFOD_URLS="")
+
+    with tempfile.TemporaryDirectory(prefix="smolder-bench-") as directory:
+        os.chdir(directory)
+        for case in cases[1:3]:  # warms the index cache
+            run_smolder(build / "smolder", case)
+        print_table(cases, [compare(build / "smolder", case, options.rounds) for case in cases])
+
+
+if __name__ == "__main__":
+    main()
