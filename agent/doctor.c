@@ -11,7 +11,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/url.h"
-#include "capture/host.h"
 #include "config/settings.h"
 #include "heap/library.h"
 
@@ -136,7 +135,8 @@ static void record(struct recorder *recorder, bool is_own, struct profile_set *s
 	}
 }
 
-static int check_sampling(struct findings *findings, const struct config *config, struct error *err)
+static int check_sampling(struct findings *findings, const struct config *config, bool has_bpf,
+			  struct error *err)
 {
 	/* Targets in the settings file are the daemon's, and nobody has asked about them. */
 	bool is_own = config->origins[settings_find("pid") - settings].source != CONFIG_FROM_FLAG;
@@ -149,7 +149,7 @@ static int check_sampling(struct findings *findings, const struct config *config
 	trial.pids = is_own ? (struct config_pids){ &own_pid, 1, 1 } : config->pids;
 	trial.cgroups = (struct config_paths){};
 	trial.command = NULL;
-	if (host_check_bpf(err) < 0) /* which has been reported */
+	if (!has_bpf) /* or the capture would say so again */
 		trial.unwinder = CONFIG_UNWINDER_PERF;
 	trial.oneshot = true;
 	trial.kinds = PROFILE_KIND_BIT(PROFILE_CPU);
@@ -185,9 +185,12 @@ bool doctor_run(const struct config *config)
 	sigset_t signals;
 
 	sigprocmask(SIG_BLOCK, NULL, &signals);
-	if (!doctor_check_host(&findings, config))
+
+	enum doctor_host host = doctor_check_host(&findings, config);
+
+	if (host == DOCTOR_HOST_UNFIT)
 		findings_add(&findings, VERDICT_SKIPPED, "sampling", "it needs what failed above");
-	else if (check_sampling(&findings, config, &err) < 0)
+	else if (check_sampling(&findings, config, host == DOCTOR_HOST_WITH_BPF, &err) < 0)
 		findings_add(&findings, VERDICT_FAILURE, "sampling", "%s", err.text);
 	sigprocmask(SIG_SETMASK, &signals, NULL);
 	check_files(&findings, config);

@@ -9,8 +9,13 @@ bool doctor_run(const struct config *config);
 
 /* Its parts. */
 
-/* Returns whether a capture is worth trying. */
-bool doctor_check_host(struct findings *findings, const struct config *config);
+enum doctor_host {
+	DOCTOR_HOST_UNFIT, /* a capture is not worth trying */
+	DOCTOR_HOST_WITHOUT_BPF,
+	DOCTOR_HOST_WITH_BPF,
+};
+
+enum doctor_host doctor_check_host(struct findings *findings, const struct config *config);
 /* @cpu is a short capture by @recorder, which has stopped. */
 void doctor_check_process(struct findings *findings, pid_t pid, const struct profile *cpu,
 			  struct recorder *recorder);

@@ -5,31 +5,26 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from overhead import MIB, Case, Cost, print_table, run_smolder, spread
+from overhead import Case, print_table, run_smolder, spread
 
 UNWINDERS = ("auto", "perf")
 
 
 def compare(binary: Path, case: Case, rounds: int) -> dict[str, str]:
-    costs: dict[str, list[Cost]] = {unwinder: [] for unwinder in UNWINDERS}
+    cpu_ms: dict[str, list[float]] = {unwinder: [] for unwinder in UNWINDERS}
     taken = whole = 0
     for number in range(rounds):
         for unwinder in UNWINDERS[::-1] if number % 2 else UNWINDERS:
             cost, stats = run_smolder(binary, case, f"--unwinder={unwinder}")
-            costs[unwinder].append(cost)
+            cpu_ms[unwinder].append(cost.cpu_seconds * 1e3)
             if unwinder == "perf":
                 taken += stats["cpu_samples_taken"]
                 whole += stats["cpu_samples_whole"]
-    row = {}
-    for what, unit, attribute, scale in (("CPU", "ms", "cpu_seconds", 1e3),
-                                         ("Memory", "MiB", "peak_bytes", 1 / MIB)):
-        bpf, perf = ([getattr(cost, attribute) * scale for cost in costs[unwinder]]
-                     for unwinder in UNWINDERS)
-        row[f"{what} with BPF, {unit}"] = f"{statistics.median(bpf):.0f}"
-        row[f"{what} without, {unit}"] = f"{statistics.median(perf):.0f}"
-        row[f"{what}, ratio"] = spread([a / b for a, b in zip(perf, bpf)], 2)
-    row["Whole without"] = f"{whole / taken:.1%}" if taken > 100 else "too few"
-    return row
+    bpf, perf = cpu_ms["auto"], cpu_ms["perf"]
+    return {"CPU with BPF, ms": f"{statistics.median(bpf):.0f}",
+            "CPU without, ms": f"{statistics.median(perf):.0f}",
+            "Ratio": spread([a / b for a, b in zip(perf, bpf)], 2),
+            "Whole without": f"{whole / taken:.1%}" if taken > 100 else "too few samples"}
 
 
 def main() -> None:

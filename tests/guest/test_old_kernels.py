@@ -2,6 +2,7 @@
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -157,3 +158,19 @@ def test_cpus_that_are_new_or_came_back_within_a_window_are_sampled(out):
 
     for state, pids in ("hotplug-host", {on_new, on_returned}), ("hotplug-pid", {on_new}):
         assert spinning_pids(window_file.read_all(out / state)[-2].profiles["cpu"]) == pids
+
+
+def test_arm64_registers_and_signed_returns_in_perfs_copies(tmp_path):
+    kernel = guest.Kernel("6.1-arm64")
+    subprocess.run([*kernel.machine.cc, "-O1", "-fomit-frame-pointer", "-pthread",
+                    "-mbranch-protection=standard", "-o", tmp_path / "work",
+                    Path(__file__).with_name("work.c")], check=True)
+    script = """
+        work spin &
+        smolder --unwinder perf --oneshot --duration 1s --pid $! -o pid.pb.gz
+        kill $!
+    """
+    out = guest.run(kernel, script, tmp_path, programs=[tmp_path / "work"], timeout_s=400)
+    names = [user_names(sample) for sample in pprof_file.read(out / "pid.pb.gz").samples]
+
+    assert {(*stack[:3], stack[-1]) for stack in names} == {(*SPIN_STACK, "_start")}
