@@ -6,7 +6,7 @@ import pytest
 
 import stacks
 from harness import need, wait_until
-from test_real_programs import CXX, PYTHON, SQL, assert_whole
+from test_real_programs import CXX, PERL, SQL, assert_whole
 
 PERF = ("--unwinder=perf", "--frequency=999")
 PER_THREAD = """
@@ -36,9 +36,9 @@ def without(smolder, spawn, capabilities, *args):
 
 @pytest.mark.parametrize("tool, args, known_frame", [
     ("sqlite3", [":memory:", SQL], "sqlite3_step"),
-    ("python3", ["-c", PYTHON], "_PyEval_EvalFrameDefault"),
+    ("perl", ["-e", PERL], "perl_run"),
     ("g++", ["-O2", "-c", "count.cc"], "main"),
-], ids=["sqlite3", "python3", "g++"])
+], ids=["sqlite3", "perl", "g++"])
 def test_real_programs_have_whole_stacks_with_a_cold_cache(smolder, tool, args, known_frame):
     (smolder.directory / "count.cc").write_text(CXX)
     smolder.forget_indexes()
@@ -86,11 +86,12 @@ def test_a_process_that_is_chosen_twice_counts_once(smolder, spawn, build, cgrou
 
 def test_samples_lost_while_the_agent_is_stopped_are_counted(smolder, burner):
     target = burner()
+    os.sched_setaffinity(target.pid, [min(os.sched_getaffinity(0))])
     running = smolder.start_capture(*PERF, "--pid", target.pid, terminal=True)
     running.wait_until_recording()
     running.process.signal(signal.SIGSTOP)
     from_s = target.cpu_seconds
-    wait_until(lambda: target.cpu_seconds > from_s + 0.3 * os.cpu_count() + 0.1, "an overflow")
+    wait_until(lambda: target.cpu_seconds > from_s + 0.4, "an overflow")
     spent_s = target.cpu_seconds - from_s
     # No later sample comes to tell of the loss.
     target.signal(signal.SIGKILL)
