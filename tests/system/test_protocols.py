@@ -70,3 +70,13 @@ def test_a_profile_refused_for_its_size_arrives_in_pieces(smolder, build, protoc
 
     assert backend.refused
     assert_delivered(protocol, backend, "memory", capture.profile)
+def test_an_upload_that_parca_gave_up_reading_is_sent_again(smolder, burner, cleanup):
+    parca = cleanup.enter_context(ParcaServer())
+    parca.late_bodies = 1
+    daemon = smolder.daemon("--url", parca.url, "--protocol=parca", "--frequency=499",
+                            "--pid", burner().pid)
+    parca.wait_for(lambda: parca.accepted)
+    stored = [window.profiles["cpu"] for window in daemon.stop().windows]
+
+    assert ({push.profile.time_nanos for push in parca.accepted}
+            == {each.time_nanos for each in stored if each.samples})
