@@ -16,9 +16,10 @@ x86_HARDEN_CFLAGS := -fcf-protection=full
 arm64_HARDEN_CFLAGS := -mbranch-protection=standard
 arm64_PRELOAD_CFLAGS := -mno-outline-atomics
 
-MODULES := agent base capture config discovery heap objfile process profile report runtimes \
+MODULES := agent base capture config discovery heap http objfile process profile report runtimes \
 	   store symbolizer unwind uploader
-PACKAGES := libbpf libelf libdw libprotobuf-c zlib libxxhash inih libseccomp liblzma libzstd
+PACKAGES := libbpf libelf libdw libprotobuf-c zlib libxxhash inih libseccomp liblzma libzstd \
+	    jansson
 EXTRA_LIBS := -liberty $($(ARCH)_LIBS) -lm -pthread
 
 SOURCES := $(wildcard $(MODULES:%=%/*.c) $(MODULES:%=%/$(ARCH)/*.c))

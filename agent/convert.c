@@ -98,36 +98,42 @@ static void name_stack(struct symbolizer *symbolizer, const struct jit *jit,
 			symbolizer_marker(symbolizer, SYMBOLIZER_TRUNCATED);
 }
 
-static char *service_of(const struct trace *trace)
-{
-	const char *exe_path = trace->process->space->exe_path;
+struct sample_labels {
+	struct profile_label *items;
+	size_t len, cap;
+};
 
-	if (trace->head.flags & TRACE_KERNEL_THREAD)
-		return xstrdup("kernel");
-	return exe_path ? mapping_display_path(text_basename(exe_path)) :
-			  xstrndup(trace->head.comm, NAME_SIZE);
+static void cleanup_sample_labels(struct sample_labels *labels)
+{
+	vec_fini(labels);
 }
 
-static size_t make_labels(struct profile *profile, const struct trace *trace, bool with_service,
-			  struct profile_label *labels)
+/* False if the sample turns out to be of a process that is not to be profiled. */
+static bool make_labels(struct profile *profile, const struct trace *trace,
+			struct discovery *discovery, struct sample_labels *out)
 {
+	static const struct labels none;
 	char comm[NAME_SIZE + 1] = "", thread_name[NAME_SIZE + 1] = "";
-	size_t count = 0;
 
+	if (trace->head.flags & TRACE_EXCLUDED)
+		return false;
+
+	const struct labels *found =
+		discovery ? discovery_labels(discovery, trace->process, &trace->head) : &none;
+
+	if (!found)
+		return false;
 	memcpy(comm, trace->head.comm, NAME_SIZE);
 	memcpy(thread_name, trace->head.thread_name, NAME_SIZE);
-	labels[count++] = profile_label_num(profile, PROFILE_LABEL_PID, trace->process->pid);
-	labels[count++] = profile_label_str(profile, PROFILE_LABEL_COMM, comm);
-	labels[count++] = profile_label_str(profile, PROFILE_LABEL_THREAD, thread_name);
+	vec_push(out, profile_label_num(profile, PROFILE_LABEL_PID, trace->process->pid));
+	vec_push(out, profile_label_str(profile, PROFILE_LABEL_COMM, comm));
+	vec_push(out, profile_label_str(profile, PROFILE_LABEL_THREAD, thread_name));
 	if (trace->head.kind == SAMPLE_ALLOC && !(trace->head.flags & TRACE_GO_HEAP) &&
 	    trace->process->in_use_since_ns == IN_USE_UNKNOWN)
-		labels[count++] = profile_label_str(profile, PROFILE_LABEL_IN_USE, "unknown");
-	if (with_service) {
-		AUTO(free) char *service = service_of(trace);
-
-		labels[count++] = profile_label_str(profile, PROFILE_LABEL_SERVICE, service);
-	}
-	return count;
+		vec_push(out, profile_label_str(profile, PROFILE_LABEL_IN_USE, "unknown"));
+	vec_for_each(label, found)
+		vec_push(out, profile_label_str(profile, label->key, label->value));
+	return true;
 }
 
 static int64_t whole_count(struct amount amount)
@@ -144,11 +150,15 @@ static void add_row(struct symbolizer *symbolizer, const struct window_row *row,
 	int64_t count = whole_count(row->taken);
 	int64_t values[PROFILE_KIND_MAX_TYPES] = { count, (int64_t)row->taken.bytes,
 						   whole_count(in_use), (int64_t)in_use.bytes };
-	struct profile_label labels[5];
+	AUTO(sample_labels) struct sample_labels labels = {};
 	struct stack stack;
 
 	if (!row->taken.count && !in_use.count)
 		return;
+	if (!make_labels(profile, row->trace, options->discovery, &labels)) {
+		stats->excluded += count;
+		return;
+	}
 	if (profile->kind == PROFILE_CPU)
 		values[1] = count * profile->period;
 	if (profile->kind == PROFILE_FAULTS)
@@ -157,9 +167,8 @@ static void add_row(struct symbolizer *symbolizer, const struct window_row *row,
 	profile_add_sample(profile, &(struct profile_sample){
 					    .locations = stack.locations,
 					    .nr_locations = stack.len,
-					    .labels = labels,
-					    .nr_labels = make_labels(profile, row->trace,
-								     options->with_service, labels),
+					    .labels = labels.items,
+					    .nr_labels = labels.len,
 					    .values = values,
 				    });
 	stats->samples += count;

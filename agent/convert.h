@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/stats.h"
+#include "discovery/discovery.h"
 #include "symbolizer/jit.h"
 #include "symbolizer/symbolizer.h"
 
@@ -9,7 +10,7 @@ struct convert_options {
 	struct symbolizer_options symbolizer;
 	struct jit *jit;
 	uint32_t demangle_budget_ms;
-	bool with_service; /* label each sample with its service_name */
+	struct discovery *discovery; /* NULL for no labels but those of the process and thread */
 	/* A later window will be added to the same profiles, and bring the in-use figures. */
 	bool more_to_come;
 };

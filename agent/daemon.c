@@ -101,6 +101,7 @@ static int try_reload(struct daemon *daemon, struct error *err)
 		return error_code(err);
 	routes_set_token(daemon->routes, &token);
 	reload_adopt(daemon->config, &fresh);
+	recorder_reload(daemon->recorder);
 	daemon->schedule.interval_ns = daemon->config->interval_ns;
 	return 0;
 }
@@ -152,7 +153,8 @@ static int start(struct daemon *daemon, const struct targets *targets, struct er
 		return error_code(err);
 	schedule_init(&daemon->schedule, config->interval_ns, now());
 	log_info("profiling %s in %g s windows, kept in %s%s",
-		 config->pids.len || config->cgroups.len ? "the chosen processes" : "every process",
+		 config_is_scoped(config) || rules_select(&config->rules) ? "the chosen processes" :
+									    "every process",
 		 (double)config->interval_ns / NS_PER_SEC, config->state_dir,
 		 config->url ? " and pushed to the server" : "");
 	notify_ready(&daemon->notify, "profiling");

@@ -147,10 +147,12 @@ static int check_sampling(struct findings *findings, const struct config *config
 	AUTO(profile_set) struct profile_set set = {};
 
 	trial.pids = is_own ? (struct config_pids){ &own_pid, 1, 1 } : config->pids;
-	trial.cgroups = (struct config_paths){};
+	trial.cgroups = (struct strings){};
 	trial.command = NULL;
 	if (!has_bpf) /* or the capture would say so again */
 		trial.unwinder = CONFIG_UNWINDER_PERF;
+	trial.rules = (struct rule_texts){};
+	trial.node_name = NULL;
 	trial.oneshot = true;
 	trial.kinds = PROFILE_KIND_BIT(PROFILE_CPU);
 	trial.frequency_hz = TRIAL_HZ;

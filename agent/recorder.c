@@ -32,7 +32,8 @@ struct recorder {
 	struct objfiles *files;
 	struct workers *workers;
 	struct capture *capture;
-	struct heap *heap; /* NULL if no heap is profiled */
+	struct heap *heap;	     /* NULL if no heap is profiled */
+	struct discovery *discovery; /* NULL if nothing needs it */
 	struct governor_limits limits;
 	char *command_library;
 	uint64_t heap_due_ns;
@@ -119,6 +120,50 @@ static void take_notice(void *ctx, const struct notice_record *notice)
 		heap_notice(recorder->heap, notice);
 }
 
+static enum admission admit(void *ctx, struct process *process, const struct trace_head *sample)
+{
+	return discovery_admit(((struct recorder *)ctx)->discovery, process, sample);
+}
+
+static void cgroup_seen(void *ctx, uint64_t id, const char *path)
+{
+	discovery_cgroup_seen(((struct recorder *)ctx)->discovery, id, path);
+}
+
+static void exclude(void *ctx, uint64_t key)
+{
+	capture_exclude(((struct recorder *)ctx)->capture, key);
+}
+
+static void reconsider(void *ctx)
+{
+	struct recorder *recorder = ctx;
+
+	capture_clear_exclusions(recorder->capture);
+	if (recorder->heap)
+		heap_reconsider(recorder->heap);
+}
+
+static int start_discovery(struct recorder *recorder, struct error *err)
+{
+	const struct config *config = recorder->config;
+
+	/* A file of one chosen program needs no labels to tell it from others. */
+	if (config->oneshot && config_is_scoped(config) && !config->url && !config->node_name &&
+	    !rules_select(&config->rules) && !config->rules.relabel.len)
+		return 0;
+	return discovery_new(
+		&(struct discovery_options){
+			.rules = &config->rules,
+			.pods = { config->node_name, config->kube_api, config->kube_credentials },
+			.workers = recorder->workers,
+			.exclude = exclude,
+			.reconsider = reconsider,
+			.ctx = recorder,
+		},
+		&recorder->discovery, err);
+}
+
 static int start_heap(struct recorder *recorder, struct error *err)
 {
 	const struct config *config = recorder->config;
@@ -149,6 +194,8 @@ static int start_capture(struct recorder *recorder, struct error *err)
 	options.process_changed = process_changed;
 	options.process_sampled = process_sampled;
 	options.notice = take_notice;
+	options.admit = recorder->discovery ? admit : NULL;
+	options.cgroup_seen = recorder->discovery ? cgroup_seen : NULL;
 	options.ctx = recorder;
 	if (capture_new(&options, &recorder->capture, err) < 0)
 		return error_code(err);
@@ -158,6 +205,25 @@ static int start_capture(struct recorder *recorder, struct error *err)
 static void add_heap_target(void *heap, pid_t pid)
 {
 	heap_add_target(heap, pid, HEAP_IN_CGROUP);
+}
+
+static void offer_heap_target(void *heap, pid_t pid)
+{
+	heap_add_target(heap, pid, HEAP_OFFERED);
+}
+
+static bool has_heap_pods(const struct recorder *recorder)
+{
+	return recorder->discovery && discovery_has_heap_pods(recorder->discovery);
+}
+
+/* Where rules choose among all processes, each is put forward and the rules turn most away. */
+static void put_all_forward(struct recorder *recorder)
+{
+	if (rules_name_targets(&recorder->config->rules))
+		procfs_for_each_pid(add_heap_target, recorder->heap);
+	else if (has_heap_pods(recorder))
+		procfs_for_each_pid(offer_heap_target, recorder->heap);
 }
 
 /* No event tells of a cgroup that is made again, or of a process that is moved into one. */
@@ -173,6 +239,8 @@ static void sweep(struct recorder *recorder)
 		if (recorder->heap)
 			cgroup_for_each_pid(dir->path, add_heap_target, recorder->heap);
 	}
+	if (recorder->heap && !config_is_scoped(recorder->config))
+		put_all_forward(recorder);
 	if (recorder->heap)
 		heap_sweep(recorder->heap);
 	recorder->sweep_due_ns = clock_mono_ns() + SWEEP_NS;
@@ -195,7 +263,8 @@ int recorder_new(const struct config *config, const struct targets *targets, pid
 	if (procfs_check(err) < 0 || start_indexing(recorder, err) < 0 ||
 	    take_signals(recorder, err) < 0 ||
 	    workers_new(MAX_WORKERS, &recorder->workers, err) < 0 ||
-	    jit_new(&recorder->jit, err) < 0 || start_capture(recorder, err) < 0)
+	    jit_new(&recorder->jit, err) < 0 || start_discovery(recorder, err) < 0 ||
+	    start_capture(recorder, err) < 0)
 		return error_code(err);
 	vec_for_each(pid, &config->pids)
 		capture_choose_pid(recorder->capture, *pid, false);
@@ -212,6 +281,7 @@ void recorder_free(struct recorder *recorder)
 		return;
 	heap_free(TAKE(recorder->heap));
 	workers_free(recorder->workers);
+	discovery_free(recorder->discovery);
 	window_free(recorder->held);
 	capture_free(recorder->capture);
 	jit_free(recorder->jit);
@@ -276,6 +346,7 @@ struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_n
 		FILES,
 		WORKERS,
 		JIT,
+		PODS,
 		WAKE,
 		CAPTURE,
 		NR_FDS = CAPTURE + CAPTURE_NR_FDS
@@ -285,10 +356,11 @@ struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_n
 		[FILES] = { objfiles_fd(recorder->files), POLLIN },
 		[WORKERS] = { workers_fd(recorder->workers), POLLIN },
 		[JIT] = { jit_fd(recorder->jit), POLLIN },
+		[PODS] = { recorder->discovery ? discovery_fd(recorder->discovery) : -1, POLLIN },
 		[WAKE] = { wake_fd, POLLIN },
 	};
 	bool sweeps = (config_wants(recorder->config, PROFILE_MEMORY) ||
-		       recorder->targets->cgroups.len) &&
+		       recorder->targets->cgroups.len || has_heap_pods(recorder)) &&
 		      !recorder->stopped;
 	uint64_t now_ns = clock_mono_ns();
 	uint64_t due_ns = capture_prepare(recorder->capture, fds + CAPTURE, now_ns);
@@ -307,6 +379,8 @@ struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_n
 
 	if (fds[WORKERS].revents)
 		workers_collect(recorder->workers);
+	if (fds[PODS].revents)
+		discovery_collect(recorder->discovery);
 	capture_run(recorder->capture, fds + CAPTURE, unblocked || fds[WORKERS].revents);
 	jit_run(recorder->jit, fds[JIT].revents, clock_mono_ns());
 	if (sweeps && clock_mono_ns() >= recorder->sweep_due_ns)
@@ -331,6 +405,11 @@ static void close_window(struct recorder *recorder)
 	if (recorder->heap)
 		heap_close_window(recorder->heap);
 	capture_close_window(recorder->capture);
+}
+
+void recorder_reload(struct recorder *recorder)
+{
+	discovery_set_rules(recorder->discovery, &recorder->config->rules);
 }
 
 void recorder_close_window(struct recorder *recorder)
@@ -391,6 +470,8 @@ static struct window *take_named_window(struct recorder *recorder)
 	}
 	if (now_ns < MIN(recorder->held_until_ns, recorder->hurry_ns) &&
 	    (jit_is_updating(recorder->jit, recorder->held->end_ns) ||
+	     (recorder->discovery &&
+	      discovery_is_reading(recorder->discovery, recorder->held->end_ns)) ||
 	     (recorder->heap && heap_is_reading_for(recorder->heap, recorder->held))))
 		return NULL;
 	return TAKE(recorder->held);
@@ -438,7 +519,7 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 				.addresses_only = config->symbols == CONFIG_SYMBOLS_NONE },
 		.jit = recorder->jit,
 		.demangle_budget_ms = config->oneshot ? ONESHOT_DEMANGLE_MS : DAEMON_DEMANGLE_MS,
-		.with_service = !config->oneshot || config->url,
+		.discovery = recorder->discovery,
 		.more_to_come = config->oneshot && !is_last,
 	};
 
@@ -450,6 +531,8 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 			 lines_pending);
 	if (!recorder->stopped)
 		want_lines(recorder, window);
+	if (recorder->discovery)
+		discovery_sweep(recorder->discovery);
 	objfiles_trim(recorder->files, clock_mono_ns());
 	return true;
 }
@@ -469,5 +552,7 @@ struct stats *recorder_stats(struct recorder *recorder)
 	recorder->stats.lines_pending = objfiles_lines_pending(recorder->files);
 	if (recorder->heap)
 		recorder->stats.heap = heap_get_stats(recorder->heap);
+	if (recorder->discovery)
+		recorder->stats.discovery = discovery_get_stats(recorder->discovery);
 	return &recorder->stats;
 }

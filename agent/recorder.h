@@ -38,6 +38,8 @@ MUST_CHECK int recorder_start(struct recorder *recorder, struct error *err);
  */
 struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_ns, int wake_fd);
 
+/* Takes up the rules that the settings now have. */
+void recorder_reload(struct recorder *recorder);
 /* The next window is sampled at the frequency that the settings now have. */
 void recorder_close_window(struct recorder *recorder);
 /* Stops sampling and closes the last window. */

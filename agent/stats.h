@@ -4,6 +4,7 @@
 #include "agent/delivery.h"
 #include "bpf/shared.h"
 #include "capture/capture.h"
+#include "discovery/discovery.h"
 #include "heap/heap.h"
 
 /* Of the samples that reached a profile. Allocations count as the objects that they stand for. */
@@ -12,6 +13,7 @@ struct kind_stats {
 	uint64_t by_end[NR_STACK_ENDS];
 	uint64_t named; /* every frame has a name */
 	uint64_t walked_in_kernel;
+	uint64_t excluded; /* these alone reached no profile */
 };
 
 struct stats {
@@ -21,6 +23,7 @@ struct stats {
 	uint64_t files, files_pending, lines_pending;
 	struct capture_stats capture;
 	struct heap_stats heap;
+	struct discovery_stats discovery;
 	struct delivery_stats delivery;
 };
 

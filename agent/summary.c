@@ -97,8 +97,10 @@ void summary_profile(const struct profile *profile, const struct stats *all)
 	while (convert_profile_kinds[stats - all->kinds] != profile->kind)
 		stats++;
 	if (!profile_nr_samples(profile)) {
-		fprintf(stderr, "smolder: no %s in %.1f s; %s\n", when_empty[profile->kind][0],
-			seconds, when_empty[profile->kind][1]);
+		fprintf(stderr, "smolder: no %s in %.1f s; %s%s\n", when_empty[profile->kind][0],
+			seconds,
+			stats->excluded ? "check the names that select processes, or else " : "",
+			when_empty[profile->kind][1]);
 		return;
 	}
 	if (profile->kind == PROFILE_CPU) {

@@ -10,7 +10,12 @@
 
 static bool is_whole_host(const struct config *config)
 {
-	return !config->pids.len && !config->cgroups.len && !config->command;
+	return !config_is_scoped(config) && !rules_name_targets(&config->rules);
+}
+
+static bool may_want_heaps(const struct config *config)
+{
+	return config_wants(config, PROFILE_MEMORY) || config->rules.heap_namespaces.len;
 }
 
 uint64_t tuning_period_ns(const struct config *config)
@@ -40,7 +45,7 @@ static bool uses_library(const struct config *config)
 
 static bool uses_uprobes(const struct config *config)
 {
-	return config_wants(config, PROFILE_MEMORY) &&
+	return may_want_heaps(config) &&
 	       (config->heap_mode == CONFIG_HEAP_AUTO || config->heap_mode == CONFIG_HEAP_UPROBE);
 }
 
@@ -85,7 +90,7 @@ struct capture_options tuning_capture(const struct config *config)
 			.cpu = config_wants(config, PROFILE_CPU),
 			.faults = config_wants(config, PROFILE_FAULTS),
 			.heap = profiles_heaps(config),
-			.heap_is_busy = config_wants(config, PROFILE_MEMORY),
+			.heap_is_busy = may_want_heaps(config),
 			.heap_peaks = config->heap_snapshot == CONFIG_SNAPSHOT_PEAK,
 			.frame_pointers_only = config->unwinder == CONFIG_UNWINDER_FP,
 			.samples_per_window = config->interval_ns / tuning_period_ns(config),

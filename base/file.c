@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -67,4 +68,11 @@ int file_make_dirs(const char *path, mode_t mode, struct error *err)
 	if (mkdir(path, mode) < 0 && errno != EEXIST)
 		return error_set(err, -errno, "create directory %s", path);
 	return 0;
+}
+
+int file_locate(int dir_fd, const char *path, uint64_t resolve)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = resolve };
+
+	return (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
 }

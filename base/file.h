@@ -1,6 +1,7 @@
 /* Whole-file reads and writes. These block, so the loop uses them on /proc and /sys alone. */
 #pragma once
 
+#include <linux/openat2.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -15,3 +16,5 @@ MUST_CHECK int file_read(int dir_fd, const char *path, size_t limit, struct byte
 MUST_CHECK int file_write_all(int fd, const void *data, size_t len);
 /* Like mkdir -p. Only the last directory gets @mode; the others get 0755. */
 MUST_CHECK int file_make_dirs(const char *path, mode_t mode, struct error *err);
+/* An O_PATH descriptor, which opens no device or FIFO, or -1. @resolve is as for openat2(). */
+MUST_CHECK int file_locate(int dir_fd, const char *path, uint64_t resolve);

@@ -6,6 +6,8 @@
 
 #include "base/alloc.h"
 
+#define BLANKS " \t\r\n"
+
 size_t utf8_char_len(const char *text, size_t len)
 {
 	const uint8_t *s = (const uint8_t *)text;
@@ -116,4 +118,22 @@ const char *text_basename(const char *path)
 	const char *slash = strrchr(path, '/');
 
 	return slash ? slash + 1 : path;
+}
+
+char *text_trim(char *text)
+{
+	text += strspn(text, BLANKS);
+	for (size_t len = strlen(text); len && strchr(BLANKS, text[len - 1]); len--)
+		text[len - 1] = '\0';
+	return text;
+}
+
+char *text_unquote(char *text)
+{
+	size_t len = strlen(text);
+
+	if (len < 2 || *text != '"' || text[len - 1] != '"')
+		return text;
+	text[len - 1] = '\0';
+	return text + 1;
 }

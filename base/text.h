@@ -20,3 +20,6 @@ bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 /* What follows the last '/'. */
 const char *text_basename(const char *path);
+/* These cut @text in place, and return where it now starts. */
+char *text_trim(char *text);
+char *text_unquote(char *text); /* if it is in double quotes */

@@ -1,6 +1,8 @@
 #include "base/url.h"
 
+#include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -59,4 +61,34 @@ char *url_redact(const char *url)
 
 	return xasprintf("%.*s%s%.*s%s", (int)(authority - url), url, at_sign ? "***@" : "",
 			 (int)(host[len] ? len + 1 : len), host, host[len] ? "***" : "");
+}
+
+char *url_percent_encode(const char *text)
+{
+	char *encoded = xmalloc(3 * strlen(text) + 1), *to = encoded;
+
+	for (; *text; text++) {
+		if (isalnum((unsigned char)*text) || strchr("_.-", *text))
+			*to++ = *text;
+		else
+			to += sprintf(to, "%%%02X", (uint8_t)*text);
+	}
+	*to = '\0';
+	return encoded;
+}
+
+void url_percent_decode(char *text)
+{
+	char *to = text;
+
+	for (const char *at = text; *at; at++) {
+		if (*at == '%' && isxdigit((unsigned char)at[1]) &&
+		    isxdigit((unsigned char)at[2])) {
+			*to++ = (char)strtoul((char[]){ at[1], at[2], '\0' }, NULL, 16);
+			at += 2;
+		} else {
+			*to++ = *at;
+		}
+	}
+	*to = '\0';
 }

@@ -8,3 +8,6 @@ MUST_CHECK int url_check(const char *url, struct error *err);
 /* A copy with "***" for any credentials, query or fragment, however malformed. The caller frees it.
  */
 MUST_CHECK char *url_redact(const char *url);
+/* For a value in a query. The caller frees it. */
+MUST_CHECK char *url_percent_encode(const char *text);
+void url_percent_decode(char *text);

@@ -29,14 +29,20 @@ static int blame(struct config *config, const struct setting *setting, struct er
 	return error_wrap(err, "--%s", setting->name);
 }
 
-/* Sources come weakest first. A stronger one replaces a list, but adds to the labels. */
+/* A flag for one run must not undo what the file keeps from being profiled. */
+static bool accumulates(const struct setting *setting)
+{
+	return setting->type == SETTING_LABELS || setting == settings_find("exclude");
+}
+
+/* Sources come weakest first. A stronger one replaces most lists. */
 static int apply(struct config *config, const struct assignments *assignments, struct error *err)
 {
 	vec_for_each(assignment, assignments) {
 		const struct setting *setting = assignment->setting;
 		struct config_origin *origin = origin_of(config, setting);
 
-		if (origin->source != assignment->origin.source && setting->type != SETTING_LABELS)
+		if (origin->source != assignment->origin.source && !accumulates(setting))
 			value_clear(setting, config);
 		*origin = assignment->origin;
 		if (value_parse(setting, config, assignment->value, err) < 0)
@@ -91,16 +97,20 @@ static int check_mode(struct config *config, struct error *err)
 	return 0;
 }
 
-/* Pids, cgroups and a command are one choice: `--pid 7` does not also profile the file's cgroup. */
+/* The targets are one choice: `--pid 7` does not also profile the file's cgroup, nor heed its list.
+ */
 static void settle_targets(struct config *config)
 {
-	enum config_source pids = source_of(config, "pid"), cgroups = source_of(config, "cgroup");
-	enum config_source strongest = config->command ? CONFIG_FROM_FLAG : MAX(pids, cgroups);
+	static const char *const names[] = { "pid", "cgroup", "unit", "pod", "container", "comm" };
+	enum config_source strongest = config->command ? CONFIG_FROM_FLAG : CONFIG_FROM_DEFAULT;
 
-	if (pids < strongest)
-		forget(config, settings_find("pid"));
-	if (cgroups < strongest)
-		forget(config, settings_find("cgroup"));
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		strongest = MAX(strongest, source_of(config, names[i]));
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (source_of(config, names[i]) < strongest)
+			forget(config, settings_find(names[i]));
+	if (source_of(config, "include") < strongest)
+		forget(config, settings_find("include"));
 }
 
 static int apply_presets(struct config *config, struct error *err)

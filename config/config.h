@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "discovery/rules.h"
 #include "profile/format.h"
 #include "profile/labels.h"
 #include "uploader/protocol.h"
@@ -72,11 +73,6 @@ struct config_pids {
 	size_t len, cap;
 };
 
-struct config_paths {
-	char **items;
-	size_t len, cap;
-};
-
 /* A string that is unset or empty is NULL. */
 struct config {
 	enum config_action action; /* unless it is CONFIG_RUN, nothing else is filled in */
@@ -87,7 +83,9 @@ struct config {
 	unsigned int kinds; /* of PROFILE_KIND_BIT(); never empty */
 	uint64_t frequency_hz;
 	struct config_pids pids; /* without duplicates */
-	struct config_paths cgroups;
+	struct strings cgroups;
+	struct rule_texts rules;
+	char *node_name, *kube_api, *kube_credentials;
 
 	uint64_t duration_ns; /* 0: until the command exits or, in the daemon, a signal comes */
 	char *output;	      /* "-" is stdout */
@@ -147,6 +145,12 @@ void config_print_reference(FILE *out);
 static inline bool config_wants(const struct config *config, enum profile_kind kind)
 {
 	return config->kinds & PROFILE_KIND_BIT(kind);
+}
+
+/* Whether the kernel is told which processes to sample, as opposed to all of them. */
+static inline bool config_is_scoped(const struct config *config)
+{
+	return config->pids.len || config->cgroups.len || config->command;
 }
 
 static inline void cleanup_config(struct config *config)

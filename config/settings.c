@@ -28,6 +28,12 @@
 #define SIZE(member, low, high) RANGE(SETTING_SIZE, member, low, high), .placeholder = "SIZE"
 #define DURATION(member, low, high) \
 	RANGE(SETTING_DURATION, member, low, high), .placeholder = "TIME"
+#define ITEMS(member, what, between, most)                  \
+	FIELD(SETTING_ITEMS, struct strings, rules.member), \
+		.placeholder = (what), .separators = (between), .max_items = (most)
+#define NAMES(member, what) ITEMS(member, what, ",\n", 256)
+#define RULES(member, what, checker) \
+	ITEMS(member, what, ";\n", 256), .check = (checker), .reloads = true
 
 static const char *const protocols[] = { [PROTOCOL_PYROSCOPE] = "pyroscope",
 					 [PROTOCOL_INGEST] = "ingest",
@@ -74,9 +80,38 @@ const struct setting settings[] = {
 	  .help = "CPU samples a second on each CPU" },
 	{ .name = "pid", FIELD(SETTING_PIDS, struct config_pids, pids), .placeholder = "PID",
 	  .help = "Profile this process, rather than all" },
-	{ .name = "cgroup", FIELD(SETTING_PATHS, struct config_paths, cgroups),
+	{ .name = "cgroup", FIELD(SETTING_PATHS, struct strings, cgroups),
 	  .placeholder = "PATH",
 	  .help = "Profile the processes in this cgroup, rather than all" },
+	{ .name = "unit", NAMES(units, "NAME"),
+	  .help = "Profile only this systemd unit" },
+	{ .name = "pod", NAMES(pods, "[NS/]NAME"),
+	  .help = "Profile only this pod" },
+	{ .name = "container", NAMES(containers, "NAME"),
+	  .help = "Profile only the container with this name or id" },
+	{ .name = "comm", NAMES(comms, "NAME"),
+	  .help = "Profile only the processes of this name" },
+	{ .name = "include", RULES(include, "SELECTOR", rules_check_selector),
+	  .help = "Profile only the processes that match, as in namespace=shop,container!=istio-*" },
+	{ .name = "exclude", RULES(exclude, "SELECTOR", rules_check_selector),
+	  .help = "Never profile the processes that match, as in exe=vault" },
+
+	{ .heading = "Labels and Kubernetes",
+	  .name = "relabel", RULES(relabel, "RULE", rules_check_relabel),
+	  .help = "add KEY=VALUE, rename OLD NEW or drop KEY, then optionally if SELECTOR" },
+	{ .name = "node-name", TEXT(node_name, "NAME"),
+	  .help = "Label processes by the pods of this Kubernetes node" },
+	{ .name = "pod-labels", ITEMS(pod_labels, "KEY,...", ", \n", RULES_MAX_POD_LABELS),
+	  .reloads = true,
+	  .help = "The labels of a pod to put on its profiles" },
+	{ .name = "heap-namespaces", ITEMS(heap_namespaces, "NAME,...", ", \n", 256),
+	  .scope = SETTING_DAEMON_ONLY,
+	  .help = "Where a pod may ask for heap profiles, by the annotation smolder/heap" },
+	{ .name = "kube-api", FIELD(SETTING_URL, char *, kube_api), .placeholder = "URL",
+	  .help = "The API server, where smolder does not run in a pod" },
+	{ .name = "kube-credentials", TEXT(kube_credentials, "DIR"),
+	  .preset = "/var/run/secrets/kubernetes.io/serviceaccount",
+	  .help = "Holds the API server's token and ca.crt" },
 
 	{ .heading = "One profile",
 	  .name = "oneshot", SWITCH(oneshot), .preset = "false",
@@ -235,7 +270,7 @@ bool setting_is_list(const struct setting *setting)
 {
 	return setting->type == SETTING_KINDS || setting->type == SETTING_PIDS ||
 	       setting->type == SETTING_PATHS || setting->type == SETTING_LABELS ||
-	       setting->type == SETTING_HEADERS;
+	       setting->type == SETTING_HEADERS || setting->type == SETTING_ITEMS;
 }
 
 bool setting_applies(const struct setting *setting, bool oneshot)

@@ -14,7 +14,8 @@ enum setting_type {
 	SETTING_URL,	  /* char * */
 	SETTING_KINDS,	  /* unsigned int */
 	SETTING_PIDS,	  /* struct config_pids */
-	SETTING_PATHS,	  /* struct config_paths */
+	SETTING_PATHS,	  /* struct strings */
+	SETTING_ITEMS,	  /* struct strings */
 	SETTING_LABELS,	  /* struct labels */
 	SETTING_HEADERS,  /* struct labels, whose values are never shown */
 };
@@ -35,6 +36,10 @@ struct setting {
 	size_t offset, size; /* in struct config */
 	uint64_t min, max;
 	const char *const *choices; /* by value, with a NULL at the end */
+	/* For items: what comes between them, how many there may be, and an optional check. */
+	const char *separators;
+	size_t max_items;
+	int (*check)(const char *item, struct error *err);
 	const char *placeholder;
 	const char *preset;	    /* the default, as a user would write it */
 	const char *oneshot_preset; /* where that differs with --oneshot */

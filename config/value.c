@@ -11,9 +11,6 @@
 
 /* Pyroscope's limits. Of its 30 labels, __name__ and __delta__ take two and service_name one. */
 #define MAX_LABELS 27
-#define MAX_LABEL_KEY_BYTES 1024
-#define MAX_LABEL_VALUE_BYTES 2048
-#define LABEL_KEY_CHARS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define BLANKS " \t"
 
 static void *member(const struct setting *setting, const struct config *config)
@@ -158,37 +155,27 @@ static int add_pid(const char *text, struct config_pids *pids, struct error *err
 	return 0;
 }
 
-static int add_path(const char *text, struct config_paths *paths, struct error *err)
+static int add_path(const char *text, struct strings *paths, struct error *err)
 {
 	if (!*text)
 		return error_msg(err, -EINVAL,
 				 "the path is empty; give one, or leave the setting out");
-	vec_push(paths, xstrdup(text));
+	strings_add(paths, text);
 	return 0;
 }
 
 static int check_label(const char *key, const char *value, struct error *err)
 {
-	size_t key_len = strspn(key, LABEL_KEY_CHARS);
-
-	if (!key_len || key[key_len] || isdigit((unsigned char)*key) ||
-	    key_len > MAX_LABEL_KEY_BYTES)
-		return error_msg(
-			err, -EINVAL,
-			"'%.80s' cannot name a label; use up to %d letters, digits and _, with no digit first",
-			key, MAX_LABEL_KEY_BYTES);
-	if (text_starts_with(key, "__") || strcmp(key, PROFILE_LABEL_PID) == 0 ||
-	    strcmp(key, PROFILE_LABEL_COMM) == 0 || strcmp(key, PROFILE_LABEL_THREAD) == 0)
-		return error_msg(err, -EINVAL, "the label name '%.80s' is reserved; choose another",
-				 key);
+	if (labels_check_key(key, err) < 0)
+		return error_code(err);
 	if (!*value)
 		return error_msg(err, -EINVAL,
 				 "label %.80s has no value; give one, or leave it out", key);
-	if (strlen(value) > MAX_LABEL_VALUE_BYTES || !utf8_valid(value, strlen(value)))
+	if (strlen(value) > LABELS_MAX_VALUE_BYTES || !utf8_valid(value, strlen(value)))
 		return error_msg(
 			err, -EINVAL,
 			"servers would refuse the value of label %.80s; use up to %d bytes of UTF-8",
-			key, MAX_LABEL_VALUE_BYTES);
+			key, LABELS_MAX_VALUE_BYTES);
 	return 0;
 }
 
@@ -201,14 +188,9 @@ static int add_label(const char *text, struct labels *labels, struct error *err)
 				 "'%.80s' has no '='; write KEY=VALUE, as in env=prod", text);
 
 	AUTO(free) char *key = trimmed_copy(text, (size_t)(equals - text));
-	AUTO(free) char *value = trimmed_copy(equals + 1, strlen(equals + 1));
-	size_t len = strlen(value);
+	AUTO(free) char *given = trimmed_copy(equals + 1, strlen(equals + 1));
+	const char *value = text_unquote(given); /* env="prod", as a selector would have it */
 
-	/* env="prod", as a selector would have it. */
-	if (len >= 2 && *value == '"' && value[len - 1] == '"') {
-		memmove(value, value + 1, len - 2);
-		value[len - 2] = '\0';
-	}
 	if (check_label(key, value, err) < 0)
 		return error_code(err);
 	labels_set(labels, key, value);
@@ -225,7 +207,7 @@ static bool starts_item(const struct setting *setting, const char *text)
 	text += strspn(text, BLANKS);
 	if (setting->type == SETTING_PATHS)
 		return *text == '/';
-	text += strspn(text, LABEL_KEY_CHARS ".-");
+	text += strspn(text, LABELS_KEY_CHARS ".-");
 	return text[strspn(text, BLANKS)] == '=';
 }
 
@@ -263,6 +245,25 @@ static int parse_list(const struct setting *setting, void *list, const char *tex
 	return code;
 }
 
+static int parse_items(const struct setting *setting, struct strings *items, char *text,
+		       struct error *err)
+{
+	if (!*text)
+		return error_msg(err, -EINVAL, "the value is empty; give one, or leave it out");
+	for (char *item; (item = strsep(&text, setting->separators));) {
+		item = text_trim(item);
+		if (!*item)
+			continue;
+		if (setting->check && setting->check(item, err) < 0)
+			return error_code(err);
+		if (items->len == setting->max_items)
+			return error_msg(err, -E2BIG, "there are too many; give at most %zu",
+					 setting->max_items);
+		strings_add(items, item);
+	}
+	return 0;
+}
+
 int value_parse(const struct setting *setting, struct config *config, const char *text,
 		struct error *err)
 {
@@ -285,6 +286,8 @@ int value_parse(const struct setting *setting, struct config *config, const char
 		return parse_text(setting, trimmed, at, err);
 	case SETTING_HEADERS:
 		return http_options_parse_header(trimmed, at, err);
+	case SETTING_ITEMS:
+		return parse_items(setting, at, trimmed, err);
 	default:
 		return parse_list(setting, at, trimmed, err);
 	}
@@ -316,9 +319,8 @@ void value_clear(const struct setting *setting, struct config *config)
 		vec_fini((struct config_pids *)at);
 		break;
 	case SETTING_PATHS:
-		vec_for_each(path, (struct config_paths *)at)
-			free(*path);
-		vec_fini((struct config_paths *)at);
+	case SETTING_ITEMS:
+		strings_fini(at);
 		break;
 	case SETTING_LABELS:
 	case SETTING_HEADERS:
@@ -355,13 +357,14 @@ char *value_format(const struct setting *setting, const struct config *config, s
 {
 	const void *at = member(setting, config);
 	const struct config_pids *pids = at;
-	const struct config_paths *paths = at;
+	const struct strings *paths = at;
 	const struct labels *labels = at;
 
 	switch (setting->type) {
 	case SETTING_PIDS:
 		return index < pids->len ? xasprintf("%d", pids->items[index]) : NULL;
 	case SETTING_PATHS:
+	case SETTING_ITEMS:
 		return index < paths->len ? xstrdup(paths->items[index]) : NULL;
 	case SETTING_LABELS:
 		if (index >= labels->len)

@@ -271,6 +271,7 @@ void go_heaps_drop(struct go_heaps *heaps, const struct process *process)
 static bool can_read(const struct source *source)
 {
 	return !source->given_up && !source->exited &&
+	       source->ledger.process->admission != ADMISSION_REFUSED &&
 	       source->ledger.process->ended_ns == PROCESS_CURRENT;
 }
 

@@ -92,6 +92,13 @@ static void sizes_done(struct job *job)
 	uint64_t now_ns = clock_mono_ns();
 
 	heap->look_due_ns = now_ns + (heap->turns.sizes.len ? LOOK_NS : FIRST_LOOK_NS);
+	vec_for_each(size, &survey->sizes) {
+		const struct process *process =
+			processes_find(capture_processes(heap->context.options.capture), size->pid);
+
+		if (process && process->admission == ADMISSION_REFUSED)
+			size->bytes = 0; /* so it never grows, and takes no turn */
+	}
 	turns_update(&heap->turns, &survey->sizes, now_ns);
 	map_for_each(slot, &heap->targets) {
 		struct target *target = slot->ptr;
@@ -193,7 +200,8 @@ int heap_new(const struct heap_options *options, struct heap **out, struct error
 	context->probing.limits = options->limits;
 	context->probing.budgets = probes ? probes->heap_budgets : NULL;
 	context->costs_known = !options->limits;
-	heap->look_due_ns = options->whole_host && options->use_uprobes ? 0 : UINT64_MAX;
+	heap->look_due_ns =
+		options->whole_host && options->asked && options->use_uprobes ? 0 : UINT64_MAX;
 	if (attacher_init(&context->attacher, probes, options->workers, err) < 0)
 		return error_code(err);
 	if (options->command_library)
@@ -250,7 +258,7 @@ static struct target *add_target(struct heap *heap, struct process *process, uns
 	}
 	target->dirty |= (reasons & ~target->reasons) != 0;
 	target->reasons |= reasons;
-	target->seen_in_cgroup |= (reasons & HEAP_IN_CGROUP) != 0;
+	target->seen_in_cgroup |= (reasons & (HEAP_IN_CGROUP | HEAP_OFFERED)) != 0;
 	return target;
 }
 
@@ -260,6 +268,12 @@ void heap_add_target(struct heap *heap, pid_t pid, enum heap_reason reason)
 
 	if (pid != getpid() && !heap->stopped)
 		add_target(heap, processes_at(processes, pid, clock_mono_ns()), reason);
+}
+
+void heap_reconsider(struct heap *heap)
+{
+	map_for_each(slot, &heap->targets)
+		((struct target *)slot->ptr)->dirty = true;
 }
 
 void heap_notice(struct heap *heap, const struct notice_record *notice)
@@ -283,6 +297,8 @@ void heap_process_changed(struct heap *heap, struct process *process, enum proce
 		unsigned int inherited =
 			parent ? parent->reasons & (HEAP_IN_TREE | HEAP_IN_CGROUP) : 0;
 
+		if (parent && parent->process->admission == ADMISSION_WITH_HEAP)
+			inherited |= parent->reasons & HEAP_OFFERED;
 		target_free(map_remove(&heap->targets, process->pid));
 		if (parent)
 			target_forked(parent, process);
@@ -335,7 +351,7 @@ static bool keep_target(struct map_slot *slot, void *unused)
 	bool alive = kill(process->pid, 0) == 0 || errno != ESRCH;
 
 	if (!target->seen_in_cgroup)
-		target->reasons &= ~HEAP_IN_CGROUP;
+		target->reasons &= ~(HEAP_IN_CGROUP | HEAP_OFFERED);
 	if (!target->dirty && !process->space->preloads_heap_library)
 		target->reasons &= ~HEAP_HAS_LIBRARY;
 	target->seen_in_cgroup = false;

@@ -27,6 +27,8 @@ enum heap_reason {
 	HEAP_IN_CGROUP = 1 << 2, /* this lapses unless it is given again before each heap_sweep() */
 	HEAP_HAS_LIBRARY = 1 << 3, /* these two are for a whole host */
 	HEAP_HAS_TURN = 1 << 4,
+	HEAP_OFFERED =
+		1 << 5, /* counts only with ADMISSION_WITH_HEAP, and lapses as the third does */
 };
 
 struct heap_stats {
@@ -41,6 +43,8 @@ MUST_CHECK int heap_new(const struct heap_options *options, struct heap **out, s
 void heap_free(struct heap *heap);
 
 void heap_add_target(struct heap *heap, pid_t pid, enum heap_reason reason);
+/* Any process may now be admitted otherwise. */
+void heap_reconsider(struct heap *heap);
 void heap_notice(struct heap *heap, const struct notice_record *notice);
 void heap_process_changed(struct heap *heap, struct process *process, enum process_change change);
 /* Does whatever has become ready or due, and returns when it is next due. */

@@ -96,7 +96,9 @@ void target_forked(struct target *target, struct process *child)
 static void scrub_children(struct target *target, uint64_t now_ns)
 {
 	/* A child that is a target itself has a budget of its own. */
-	uint64_t each_ns = target->reasons & (HEAP_IN_TREE | HEAP_IN_CGROUP) ? 0 : UNSEEN_CHILD_NS;
+	uint64_t each_ns = target->reasons & (HEAP_IN_TREE | HEAP_IN_CGROUP | HEAP_OFFERED) ?
+				   0 :
+				   UNSEEN_CHILD_NS;
 	size_t count = target->children.len == MAX_CHILDREN;
 
 	/* One that has exited may have forked again first. */
@@ -109,13 +111,21 @@ static void scrub_children(struct target *target, uint64_t now_ns)
 		attachment_scrub(target->own_library);
 }
 
+/* Whether the user wants its heap even if that takes uprobes. */
+static bool is_chosen(const struct target *target)
+{
+	return target->process->admission == ADMISSION_WITH_HEAP ||
+	       (target->process->admission == ADMISSION_GRANTED && target->context->options.asked &&
+		(target->reasons & ~(HEAP_HAS_LIBRARY | HEAP_OFFERED)));
+}
+
 void target_explain_unseen(struct target *target)
 {
 	struct target_context *context = target->context;
 	const char *path = target->process->space->exe_path;
 
-	if (!context->options.asked || !target->examined || target->has_source || target->runs_go ||
-	    target->injection || !path || !(target->reasons & ~HEAP_HAS_LIBRARY))
+	if (!is_chosen(target) || !target->examined || target->has_source || target->runs_go ||
+	    target->injection || !path)
 		return;
 
 	uint64_t key = hash_bytes(path, strlen(path), 0);
@@ -289,13 +299,26 @@ static bool examine(struct target *target, uint64_t now_ns)
 
 	if (process->ended_ns != PROCESS_CURRENT)
 		return true;
+
+	enum admission admission = processes_admit(processes, process, NULL);
+	bool asked = options->asked || admission == ADMISSION_WITH_HEAP;
+
+	if (admission == ADMISSION_PENDING)
+		return false;
+	if (!is_chosen(target))
+		target_stop_probing(target);
+	if (admission == ADMISSION_REFUSED ||
+	    (target->reasons == HEAP_OFFERED && !is_chosen(target))) {
+		drop_library(target);
+		return true;
+	}
 	if (!processes_load(processes, process))
 		return false;
 
 	bool has_library =
 		options->use_library && process->space->has_heap_library &&
 		(options->inject ? is_injected(target) : process->space->preloads_heap_library);
-	bool may_probe = options->use_uprobes && (target->reasons & ~HEAP_HAS_LIBRARY);
+	bool may_probe = options->use_uprobes && is_chosen(target);
 	bool done = true, bypasses_library = false;
 	uint64_t own_malloc;
 
@@ -309,9 +332,9 @@ static bool examine(struct target *target, uint64_t now_ns)
 			use_library(target, mapping);
 		if (mapping->kind != MAPPING_FILE)
 			continue;
-		if (options->asked || (!options->whole_host && is_program(process, mapping)))
+		if (asked || (!options->whole_host && is_program(process, mapping)))
 			done &= look_for_go(target, mapping);
-		if (!options->asked)
+		if (!asked)
 			continue;
 		/* Allocations come far faster than clock ticks, and each miss costs a copy. */
 		processes_bind(processes, process, mapping);

@@ -34,7 +34,7 @@ struct process {
 	/* Blocks from before this may have been freed unseen. IN_USE_UNKNOWN while that goes on. */
 	uint64_t in_use_since_ns;
 	uint64_t load_failed_ns;
-	uint32_t refs;
+	uint32_t refs, watchers;
 	struct process *older; /* what had the pid before */
 };
 
@@ -69,6 +69,10 @@ void processes_free(struct processes *processes); /* accepts NULL */
 
 struct process *process_ref(struct process *process); /* returns @process */
 void process_unref(struct process *process);	      /* accepts NULL */
+/* References for those who keep something about a process for as long as others need it. */
+struct process *process_watch(struct process *process);
+void process_unwatch(struct process *process);
+bool process_is_needed(const struct process *process);
 /* Whether we knew by @time_ns that it had exited or run exec. */
 bool process_was_gone(const struct process *process, uint64_t time_ns);
 

@@ -1,6 +1,10 @@
 #include "profile/labels.h"
 
+#include <ctype.h>
+
 #include "base/alloc.h"
+#include "base/text.h"
+#include "profile/profile.h"
 
 static struct label *find(const struct labels *labels, const char *key)
 {
@@ -36,6 +40,17 @@ const char *labels_get(const struct labels *labels, const char *key)
 	return label ? label->value : NULL;
 }
 
+void labels_remove(struct labels *labels, const char *key)
+{
+	struct label *label = find(labels, key);
+
+	if (!label)
+		return;
+	free(label->key);
+	free(label->value);
+	memmove(label, label + 1, (size_t)(labels->items + --labels->len - label) * sizeof(*label));
+}
+
 void labels_fini(struct labels *labels)
 {
 	vec_for_each(label, labels) {
@@ -43,4 +58,31 @@ void labels_fini(struct labels *labels)
 		free(label->value);
 	}
 	vec_fini(labels);
+}
+
+int labels_check_key(const char *key, struct error *err)
+{
+	size_t len = strspn(key, LABELS_KEY_CHARS);
+
+	if (!len || key[len] || isdigit((unsigned char)*key) || len > LABELS_MAX_KEY_BYTES)
+		return error_msg(
+			err, -EINVAL,
+			"'%.80s' cannot name a label; use up to %d letters, digits and _, with no digit first",
+			key, LABELS_MAX_KEY_BYTES);
+	if (text_starts_with(key, "__") || strcmp(key, PROFILE_LABEL_PID) == 0 ||
+	    strcmp(key, PROFILE_LABEL_COMM) == 0 || strcmp(key, PROFILE_LABEL_THREAD) == 0)
+		return error_msg(err, -EINVAL, "the label name '%.80s' is reserved; choose another",
+				 key);
+	return 0;
+}
+
+char *labels_clean_key(const char *text)
+{
+	char *key = xasprintf("%s%.*s", isdigit((unsigned char)*text) ? "_" : "",
+			      LABELS_MAX_KEY_BYTES - !!isdigit((unsigned char)*text), text);
+
+	for (char *at = key; *at; at++)
+		if (!isalnum((unsigned char)*at))
+			*at = '_';
+	return key;
 }

@@ -22,12 +22,6 @@ struct selection {
 	size_t len, cap;
 };
 
-/* The samples that have one value of a label. */
-struct group {
-	const char *value;
-	struct selection selection;
-};
-
 static void cleanup_selection(struct selection *selection)
 {
 	vec_fini(selection);
@@ -272,34 +266,40 @@ int profile_merge(struct profile *into, const struct profile *from, struct error
 	return 0;
 }
 
+void profile_split_by_number(const struct profile *profile, const uint32_t *numbers, size_t count,
+			     const char *const *drop_keys, struct profile_parts *out)
+{
+	AUTO(selection) struct selection all = select_nonzero(profile, 0, SIZE_MAX);
+	AUTO(free) struct selection *groups = xcalloc(count + 1, sizeof(*groups));
+
+	vec_for_each(index, &all)
+		vec_push(&groups[numbers[*index]], *index);
+	for (size_t i = 0; i < count; i++) {
+		vec_push(out,
+			 (struct profile_part){ NULL, extract(profile, &groups[i], drop_keys) });
+		vec_fini(&groups[i]);
+	}
+}
+
 void profile_split(const struct profile *profile, const char *key, const char *const *drop_keys,
 		   struct profile_parts *out)
 {
 	AUTO(selection) struct selection all = select_nonzero(profile, 0, SIZE_MAX);
-	AUTO(map) struct map group_of_value = { 0 };
-	VEC(struct group) groups = { 0 };
+	AUTO(free) uint32_t *numbers = xcalloc(profile_nr_samples(profile) + 1, sizeof(*numbers));
+	AUTO(interner) struct interner values = { 0 };
+	size_t first = out->len;
 
 	vec_for_each(index, &all) {
 		struct profile_sample sample = profile_sample(profile, *index);
 		/* Strings are interned, so equal values have equal addresses. */
 		const char *value =
 			profile_sample_label(profile, &sample, key) ?: profile_string(profile, 0);
-		size_t number = map_get_num(&group_of_value, (uintptr_t)value);
 
-		if (!number || !groups.len) {
-			vec_push(&groups, (struct group){ .value = value });
-			number = groups.len;
-			map_put_num(&group_of_value, (uintptr_t)value, number);
-		}
-		vec_push(&groups.items[number - 1].selection, *index);
+		numbers[*index] = interner_add(&values, &value, sizeof(value));
 	}
-	vec_for_each(group, &groups) {
-		vec_push(out,
-			 (struct profile_part){ group->value,
-						extract(profile, &group->selection, drop_keys) });
-		vec_fini(&group->selection);
-	}
-	vec_fini(&groups);
+	profile_split_by_number(profile, numbers, interner_count(&values), drop_keys, out);
+	for (uint32_t i = 0; i < interner_count(&values); i++)
+		out->items[first + i].value = *(const char *const *)interner_get(&values, i);
 }
 
 void profile_parts_fini(struct profile_parts *parts)

@@ -36,6 +36,12 @@ struct profile_parts {
  */
 void profile_split(const struct profile *profile, const char *key, const char *const *drop_keys,
 		   struct profile_parts *out);
+/*
+ * Appends to @out one profile, with a NULL value, for each number below @count. @numbers has one
+ * for each sample.
+ */
+void profile_split_by_number(const struct profile *profile, const uint32_t *numbers, size_t count,
+			     const char *const *drop_keys, struct profile_parts *out);
 void profile_parts_fini(struct profile_parts *parts);
 
 static inline void cleanup_profile_parts(struct profile_parts *parts)

@@ -74,7 +74,7 @@ static void source_free(struct source *source)
 	jit_file_fini(&source->map);
 	jit_file_fini(&source->dump);
 	cleanup_fd(&source->owner.tmp_fd);
-	process_unref(source->process);
+	process_unwatch(source->process);
 	free(source);
 }
 
@@ -223,7 +223,7 @@ static struct source *source_new(struct jit *jit, struct process *process)
 
 	*source = (struct source){ .job = { .run = run_task, .done = finish_task },
 				   .jit = jit,
-				   .process = process_ref(process),
+				   .process = process_watch(process),
 				   .owner = { .pid = process->pid, .tmp_fd = -1 },
 				   .map = { .fd = -1 },
 				   .dump = { .fd = -1, .is_dump = true } };
@@ -272,7 +272,7 @@ static bool check_exit(struct map_slot *slot, void *ctx)
 	    (!source->closed && kill(process->pid, 0) < 0 && errno == ESRCH))
 		ask(source, TASK_LAST_READ);
 	/* While anything else refers to the process, a sample may yet need its names. */
-	if (process->refs > 1 || source->running || source->next)
+	if (process_is_needed(process) || source->running || source->next)
 		return true;
 	source_free(source);
 	return false;

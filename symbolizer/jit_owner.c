@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -66,28 +65,20 @@ static bool is_local(const struct jit_owner *owner, int fd)
 	return (has_server < 0 ? mount_has_server(getpid(), mount_id) : has_server) == 0;
 }
 
-/* O_PATH opens nothing: no device, no FIFO and no file on a server. */
-static int locate(int dir_fd, const char *path, uint64_t resolve)
-{
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = resolve };
-
-	return (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
-}
-
 static int locate_tmp(const struct jit_owner *owner)
 {
 	AUTO(free) char *path = xasprintf("/proc/%d/root", owner->pid);
-	AUTO(fd) int root_fd = locate(AT_FDCWD, path, 0);
+	AUTO(fd) int root_fd = file_locate(AT_FDCWD, path, 0);
 
 	if (root_fd < 0)
 		return -1;
 
 	/* A link can lead through any mount, so it is followed in the kernel's cache or not at all.
 	 */
-	AUTO(fd) int fd = locate(root_fd, "tmp", RESOLVE_IN_ROOT | RESOLVE_CACHED);
+	AUTO(fd) int fd = file_locate(root_fd, "tmp", RESOLVE_IN_ROOT | RESOLVE_CACHED);
 
 	if (fd < 0 && is_local(owner, root_fd))
-		fd = locate(root_fd, "tmp", RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+		fd = file_locate(root_fd, "tmp", RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
 	return is_local(owner, fd) ? take_fd(&fd) : -1;
 }
 
@@ -156,7 +147,7 @@ static int open_if_owned(const struct jit_owner *owner, int path_fd)
 int jit_owner_open_map(const struct jit_owner *owner)
 {
 	AUTO(free) char *name = xasprintf("perf-%d.map", owner->own_pid);
-	AUTO(fd) int fd = locate(owner->tmp_fd, name, RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
+	AUTO(fd) int fd = file_locate(owner->tmp_fd, name, RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
 
 	return fd < 0 ? -1 : open_if_owned(owner, fd);
 }
@@ -170,7 +161,7 @@ int jit_owner_open_dump(const struct jit_owner *owner, pid_t named_pid, uint64_t
 
 	AUTO(free)
 	char *path = xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, owner->pid, start, end);
-	AUTO(fd) int fd = locate(AT_FDCWD, path, 0);
+	AUTO(fd) int fd = file_locate(AT_FDCWD, path, 0);
 
 	return is_local(owner, fd) ? open_if_owned(owner, fd) : -1;
 }

@@ -1,8 +1,8 @@
 /* The protocols of the back ends: what to send for a profile, and what a reply means. No I/O. */
 #pragma once
 
+#include "http/http.h"
 #include "profile/profile.h"
-#include "uploader/http.h"
 
 enum protocol_id {
 	PROTOCOL_PYROSCOPE,

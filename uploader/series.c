@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "profile/transform.h"
 
-/* Each value of a string label on a sample would make a series of its own. */
+/* These stay in the store: as labels of a series, they would make one for each process. */
 static const char *const local_labels[] = { PROFILE_LABEL_PID,	  PROFILE_LABEL_COMM,
 					    PROFILE_LABEL_THREAD, PROFILE_LABEL_SERVICE,
 					    PROFILE_LABEL_IN_USE, NULL };
@@ -17,7 +17,7 @@ static char *clean_value(const char *text, const struct series_rules *rules)
 	text += strspn(text, " ");
 
 	char *value = utf8_repair(text, strlen(text));
-	size_t len = MIN(strlen(value), SERIES_MAX_VALUE_BYTES);
+	size_t len = MIN(strlen(value), LABELS_MAX_VALUE_BYTES);
 
 	while (len && ((uint8_t)value[len] & 0xc0) == 0x80)
 		len--;
@@ -30,74 +30,152 @@ static char *clean_value(const char *text, const struct series_rules *rules)
 	return value;
 }
 
-static char *clean_key(const char *text)
+static bool is_local(const char *key)
 {
-	char *key = xasprintf("%s%.*s", isdigit((unsigned char)*text) ? "_" : "",
-			      SERIES_MAX_KEY_BYTES - !!isdigit((unsigned char)*text), text);
-
-	for (char *at = key; *at; at++)
-		if (!isalnum((unsigned char)*at))
-			*at = '_';
-	return key;
+	for (const char *const *local = local_labels; *local; local++)
+		if (strcmp(*local, key) == 0)
+			return true;
+	return false;
 }
 
-/* Leaves out service_name, and the names that servers keep for themselves. */
-static void clean_labels(const struct labels *labels, const struct series_rules *rules,
-			 struct labels *out)
+/* The first value for a key stands. The names that servers keep for themselves are left out. */
+static void add_label(struct labels *labels, const char *raw_key, const char *raw_value,
+		      const struct series_rules *rules)
 {
-	for (size_t i = 0; labels && i < labels->len && out->len < rules->max_labels; i++) {
-		AUTO(free) char *key = clean_key(labels->items[i].key);
-		AUTO(free) char *value = clean_value(labels->items[i].value, rules);
+	AUTO(free) char *key = labels_clean_key(raw_key);
+	AUTO(free) char *value = clean_value(raw_value, rules);
 
-		if (*key && *value && !text_starts_with(key, "__") &&
-		    strcmp(key, PROFILE_LABEL_SERVICE) != 0)
-			labels_set(out, key, value);
-	}
+	if (*key && *value && !text_starts_with(key, "__") && labels->len < rules->max_labels &&
+	    strcmp(key, PROFILE_LABEL_SERVICE) != 0 && !labels_get(labels, key))
+		labels_set(labels, key, value);
 }
 
-static const char *service_label(const struct profile *profile)
-{
-	for (size_t i = 0; i < profile_nr_samples(profile); i++) {
-		struct profile_sample sample = profile_sample(profile, i);
+struct division {
+	const struct profile *profile;
+	const struct series_rules *rules;
+	struct labels common;
+	const char *given_service;
+	struct interner keys;	    /* of every label on a sample */
+	struct interner identities; /* of the series, by number */
+	struct series_list *list;
+};
 
-		if (profile_sample_label(profile, &sample, PROFILE_LABEL_SERVICE))
-			return PROFILE_LABEL_SERVICE;
+static void cleanup_division(struct division *d)
+{
+	labels_fini(&d->common);
+	interner_fini(&d->keys);
+	interner_fini(&d->identities);
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+	return strcmp(((const struct label *)a)->key, ((const struct label *)b)->key);
+}
+
+static void find_labels(struct division *d, const struct profile_sample *sample, struct labels *out)
+{
+	const struct profile *profile = d->profile;
+	AUTO(labels) struct labels own = {};
+	AUTO(free)
+	char *service =
+		clean_value(d->given_service							 ?:
+				    profile_sample_label(profile, sample, PROFILE_LABEL_SERVICE) ?:
+				    profile_sample_label(profile, sample, PROFILE_LABEL_COMM)	 ?:
+												   "",
+			    d->rules);
+
+	for (size_t i = 0; i < sample->nr_labels; i++) {
+		const char *key = profile_string(profile, sample->labels[i].key);
+
+		interner_add_str(&d->keys, key);
+		if (!is_local(key))
+			labels_set(&own, key, profile_string(profile, sample->labels[i].str));
 	}
-	return PROFILE_LABEL_COMM;
+	/* So that the same ones are left out of every window, if there are too many. */
+	vec_sort(&own, compare_keys);
+	labels_set_all(out, &d->common);
+	vec_for_each(label, &own)
+		add_label(out, label->key, label->value, d->rules);
+	labels_set(out, PROFILE_LABEL_SERVICE, *service ? service : "unknown_service");
+}
+
+static struct bytes identity_of(const struct labels *labels)
+{
+	struct bytes identity = {};
+
+	vec_for_each(label, labels) {
+		vec_append(&identity, label->key, strlen(label->key) + 1);
+		vec_append(&identity, label->value, strlen(label->value) + 1);
+	}
+	return identity;
+}
+
+static uint32_t find_series(struct division *d, const struct profile_sample *sample)
+{
+	AUTO(labels) struct labels labels = {};
+
+	find_labels(d, sample, &labels);
+
+	AUTO(bytes) struct bytes identity = identity_of(&labels);
+	uint32_t number;
+
+	if (interner_find(&d->identities, identity.items, identity.len, &number))
+		return number;
+	if (d->list->len >= SERIES_MAX_COUNT) {
+		labels_fini(&labels);
+		labels_set_all(&labels, &d->common);
+		labels_set(&labels, PROFILE_LABEL_SERVICE, SERIES_OVERFLOW_SERVICE);
+		vec_fini(&identity);
+		identity = identity_of(&labels);
+	}
+	number = interner_add(&d->identities, identity.items, identity.len);
+	if (number == d->list->len) {
+		vec_push(d->list, (struct series){ .labels = labels });
+		labels = (struct labels){};
+	}
+	return number;
+}
+
+/* Takes over @parts, which are in the order of the series, and leaves out the empty ones. */
+static void attach_profiles(struct series_list *list, struct profile_parts *parts)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < list->len; i++) {
+		if (profile_nr_samples(parts->items[i].profile))
+			list->items[kept++] = (struct series){ list->items[i].labels,
+							       TAKE(parts->items[i].profile) };
+		else
+			labels_fini(&list->items[i].labels);
+	}
+	list->len = kept;
 }
 
 void series_divide(const struct profile *profile, const struct labels *labels,
 		   const struct series_rules *rules, struct series_list *out)
 {
-	const char *given = labels ? labels_get(labels, PROFILE_LABEL_SERVICE) : NULL;
-	AUTO(profile_parts) struct profile_parts parts = { 0 };
-	AUTO(interner) struct interner names = { 0 };
-	AUTO(labels) struct labels common = { 0 };
-	struct error err;
+	AUTO(division) struct division d = { .profile = profile, .rules = rules, .list = out };
+	AUTO(free) uint32_t *numbers = xcalloc(profile_nr_samples(profile) + 1, sizeof(*numbers));
+	AUTO(map) struct map number_of_set = {}; /* sets of labels are interned */
+	AUTO(profile_parts) struct profile_parts parts = {};
 
-	clean_labels(labels, rules, &common);
-	if (given)
-		vec_push(&parts, (struct profile_part){
-					 given, profile_drop_labels(profile, local_labels) });
-	else
-		profile_split(profile, service_label(profile), local_labels, &parts);
-	vec_for_each(part, &parts) {
-		AUTO(free) char *cleaned = clean_value(part->value, rules);
-		const char *name = *cleaned ? cleaned : "unknown_service";
-		uint32_t index = interner_add_str(&names, name);
+	d.given_service = labels ? labels_get(labels, PROFILE_LABEL_SERVICE) : NULL;
+	for (size_t i = 0; labels && i < labels->len; i++)
+		add_label(&d.common, labels->items[i].key, labels->items[i].value, rules);
+	for (size_t i = 0; i < profile_nr_samples(profile); i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+		uint64_t known = map_get_num(&number_of_set, (uintptr_t)sample.labels);
 
-		if (index < out->len) {
-			if (profile_merge(out->items[index].profile, part->profile, &err) < 0)
-				abort(); /* the parts of one profile have the same types */
-			continue;
-		}
-
-		struct series series = { .profile = TAKE(part->profile) };
-
-		labels_set_all(&series.labels, &common);
-		labels_set(&series.labels, PROFILE_LABEL_SERVICE, name);
-		vec_push(out, series);
+		numbers[i] = known ? (uint32_t)known - 1 : find_series(&d, &sample);
+		map_put_num(&number_of_set, (uintptr_t)sample.labels, numbers[i] + 1);
 	}
+
+	AUTO(free) const char **keys = xcalloc(interner_count(&d.keys) + 1, sizeof(*keys));
+
+	for (uint32_t i = 0; i < interner_count(&d.keys); i++)
+		keys[i] = interner_get(&d.keys, i);
+	profile_split_by_number(profile, numbers, out->len, keys, &parts);
+	attach_profiles(out, &parts);
 }
 
 void series_list_fini(struct series_list *list)

@@ -4,8 +4,9 @@
 #include "profile/labels.h"
 #include "profile/profile.h"
 
-#define SERIES_MAX_KEY_BYTES 1024
-#define SERIES_MAX_VALUE_BYTES 2048
+/* Of one kind, in one window. The samples of any more go into one further series. */
+#define SERIES_MAX_COUNT 2000
+#define SERIES_OVERFLOW_SERVICE "other"
 
 struct series_rules {
 	size_t max_labels;     /* besides service_name. The last ones are left out. */
@@ -14,7 +15,7 @@ struct series_rules {
 
 struct series {
 	struct labels labels;
-	struct profile *profile; /* normal, without the labels of processes and threads */
+	struct profile *profile; /* normal, and with no labels on its samples */
 };
 
 struct series_list {
@@ -23,8 +24,8 @@ struct series_list {
 };
 
 /*
- * Fills the empty @out with one series for each service, as protocol_encode() describes. Services
- * whose names are equal once cleaned are one series. @labels may be NULL.
+ * Fills the empty @out with one series for each set of labels that samples have, apart from those
+ * of processes and threads. Sets that are equal once cleaned are one. @labels may be NULL, and win.
  */
 void series_divide(const struct profile *profile, const struct labels *labels,
 		   const struct series_rules *rules, struct series_list *out);

@@ -6,21 +6,15 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/url.h"
 
 static const char *const headers[] = { "Content-Type: application/octet-stream", NULL };
 
 static void put_escaped(struct bytes *out, const char *text)
 {
-	for (; *text; text++) {
-		char escape[4];
+	AUTO(free) char *escaped = url_percent_encode(text);
 
-		if (isalnum((unsigned char)*text) || strchr("_.-", *text)) {
-			vec_push(out, (uint8_t)*text);
-		} else {
-			snprintf(escape, sizeof(escape), "%%%02X", (uint8_t)*text);
-			wire_put(out, escape);
-		}
-	}
+	wire_put(out, escaped);
 }
 
 /* "app{key=value,...}". Few characters may be in app, but the label service_name overrides it. */

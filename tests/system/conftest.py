@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from node import Node
 from pyroscope_server import PyroscopeServer
 
 
@@ -71,6 +72,11 @@ def unprivileged(spawn, open_dir):
 @pytest.fixture
 def cgroups(root, cleanup):
     return cleanup.enter_context(closing(harness.Cgroups()))
+
+
+@pytest.fixture
+def node(cgroups, cleanup, build, tmp_path, cache_dir):
+    return Node(cleanup, cgroups, build, tmp_path, cache_dir)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import fcntl
 import json
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
@@ -176,6 +177,7 @@ def check_accounts(stats, cpu_profiles):
     """Every CPU sample that was taken is in a profile or counted as lost."""
     delivered = sum(profile.total("samples") for profile in cpu_profiles)
     lost = stats["lost_ring_full"] + stats["lost_no_scratch"] + stats["lost_too_many_stacks"]
+    lost += stats["cpu_samples_excluded_late"]
     assert stats["cpu_samples"] == delivered
     if stats["heap_samples_taken"]:  # the kinds share their counters of losses
         assert 0 <= stats["cpu_samples_taken"] - delivered <= lost, stats
@@ -243,6 +245,7 @@ class Smolder:
         self.binary, self.directory, self.cache_dir = BINARY, directory, cache_dir
         self.state_dir = directory / "state"
         self.unwinder = None
+        self.is_confined = False  # to a PID namespace of the test's own
 
     def new_path(self, prefix):
         self._paths_made += 1
@@ -254,7 +257,7 @@ class Smolder:
 
     def start(self, *args, **options):
         is_scoped = any(str(arg).split("=")[0] in ("--", "--pid", "--cgroup") for arg in args)
-        assert is_scoped, "this could profile the whole machine"
+        assert is_scoped or self.is_confined, "this could profile the whole machine"
         args = (f"--unwinder={self.unwinder}", *args) if self.unwinder else args
         return self._spawn(self.binary, "--config=", "--cache-dir", self.cache_dir, "--state-dir",
                            self.state_dir, *args, **{"cwd": self.directory} | options)
@@ -282,6 +285,16 @@ class Cgroups:
         path = (parent or self._own(version)) / f"smolder-test-{os.getpid()}-{len(self._made)}"
         path.mkdir()
         self._made.append(path)
+        return path
+
+    def new_for_labels(self, relative):
+        """Makes the path `relative` in the hierarchy that smolder takes labels from."""
+        is_v1 = re.search(r"^\d+:([^:]*,)?pids[,:]", Path("/proc/self/cgroup").read_text(), re.M)
+        path = self.new(1 if is_v1 else 2)
+        for name in relative.split("/"):
+            path /= name
+            path.mkdir()
+            self._made.append(path)
         return path
 
     @staticmethod

@@ -70,6 +70,8 @@ def test_a_profile_refused_for_its_size_arrives_in_pieces(smolder, build, protoc
 
     assert backend.refused
     assert_delivered(protocol, backend, "memory", capture.profile)
+
+
 def test_an_upload_that_parca_gave_up_reading_is_sent_again(smolder, burner, cleanup):
     parca = cleanup.enter_context(ParcaServer())
     parca.late_bodies = 1

@@ -197,7 +197,7 @@ TEST(config_check_prints_a_file_that_reads_back)
 	fclose(out);
 	CHECK_CONTAINS(text, "# s.conf:2\n");
 	CHECK_CONTAINS(text, "# SMOLDER_INTERVAL\n");
-	CHECK(!strstr(text, "secret"));
+	CHECK(!strstr(text, "u:secret"));
 	CHECK_STR(load(WITH_FILE(text), NULL), "");
 	CHECK_STR(labels_get(&config.labels, "a"), "b #c");
 	CHECK_EQ(config.interval_ns, 90 * NS_PER_SEC);

@@ -1,11 +1,11 @@
 #include "base/alloc.h"
 #include "base/base64.h"
 #include "base/clock.h"
+#include "http/credentials.h"
 #include "profile/gzip.h"
 #include "profile/pprof.h"
 #include "tests/unit/check.h"
 #include "tests/unit/sample_profile.h"
-#include "uploader/credentials.h"
 #include "uploader/protocol.h"
 #include "uploader/push.pb-c.h"
 

@@ -1,13 +1,13 @@
 /*
- * Several POSTs at once to one server, on kept connections, for one thread at a time. Redirects are
- * not followed, so credentials go to no other host.
+ * Several requests at once to one server, on kept connections, for one thread at a time. Redirects
+ * are not followed, so credentials go to no other host.
  */
 #pragma once
 
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/vec.h"
-#include "uploader/http_options.h"
+#include "http/http_options.h"
 
 #define HTTP_TIMEOUT_MS 15000
 
@@ -17,6 +17,12 @@ struct http_request {
 	char *query;		    /* without its '?', or NULL */
 	const char *const *headers; /* static, with a NULL at the end */
 	struct bytes body;
+	/* With this, it is a GET, and the body of a 200 goes to @take, which may refuse it. */
+	struct http_stream {
+		bool (*take)(void *ctx, const char *data, size_t len);
+		void *ctx;
+		long timeout_ms;
+	} stream;
 };
 
 /* Why no reply came. */

@@ -1,4 +1,4 @@
-#include "uploader/http_options.h"
+#include "http/http_options.h"
 
 #include <ctype.h>
 

@@ -1,4 +1,4 @@
-#include "uploader/http.h"
+#include "http/http.h"
 
 #include <limits.h>
 #include <poll.h>
@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "uploader/credentials.h"
-#include "uploader/libcurl.h"
+#include "http/credentials.h"
+#include "http/libcurl.h"
 
 /* Options that are newer than the oldest libcurl that we run with, which refuses them. */
 #define OPTION_MAXLIFETIME_CONN ((CURLoption)314) /* 7.80 */
@@ -21,7 +21,9 @@
 #define MAX_RETRY_AFTER_S 86400
 
 struct transfer {
+	const struct libcurl *curl;
 	CURL *easy; /* NULL if it failed before it started */
+	struct http_stream stream;
 	struct curl_slist *headers;
 	struct credentials credentials;
 	struct http_reply reply;
@@ -119,11 +121,18 @@ void http_free(struct http *http)
 	free(http);
 }
 
-static size_t keep_start_of_body(char *data, size_t size, size_t count, void *ctx)
+static size_t take_body(char *data, size_t size, size_t count, void *ctx)
 {
-	struct http_reply *reply = ctx;
+	struct transfer *transfer = ctx;
+	struct http_reply *reply = &transfer->reply;
 	size_t len = MIN(size * count, sizeof(reply->text) - 1 - reply->text_len);
+	long status = 0;
 
+	transfer->curl->easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
+	if (transfer->stream.take && status == 200)
+		return transfer->stream.take(transfer->stream.ctx, data, size * count) ?
+			       size * count :
+			       0;
 	memcpy(reply->text + reply->text_len, data, len);
 	reply->text_len += len;
 	return size * count;
@@ -194,6 +203,8 @@ void http_send(struct http *http, const struct http_request *request, void *tag)
 	struct transfer *transfer = xcalloc(1, sizeof(*transfer));
 	struct error err;
 
+	transfer->curl = http->curl;
+	transfer->stream = request->stream;
 	transfer->reply.tag = tag;
 	vec_push(&http->transfers, transfer);
 	if (credentials_load(&http->options, http->url, &transfer->credentials, &err) < 0) {
@@ -212,12 +223,17 @@ void http_send(struct http *http, const struct http_request *request, void *tag)
 	set_route(http, easy);
 	set(easy, CURLOPT_URL, url);
 	set(easy, CURLOPT_USERAGENT, "smolder/" SMOLDER_VERSION);
-	set(easy, CURLOPT_POSTFIELDS, request->body.items ?: (const uint8_t *)"");
-	set(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.len);
-	set(easy, CURLOPT_WRITEFUNCTION, keep_start_of_body);
-	set(easy, CURLOPT_WRITEDATA, &transfer->reply);
+	if (request->stream.take) {
+		set(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+		set(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)HTTP_TIMEOUT_MS);
+	} else {
+		set(easy, CURLOPT_POSTFIELDS, request->body.items ?: (const uint8_t *)"");
+		set(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.len);
+	}
+	set(easy, CURLOPT_WRITEFUNCTION, take_body);
+	set(easy, CURLOPT_WRITEDATA, transfer);
 	set(easy, CURLOPT_ERRORBUFFER, transfer->failure);
-	set(easy, CURLOPT_TIMEOUT_MS, (long)HTTP_TIMEOUT_MS);
+	set(easy, CURLOPT_TIMEOUT_MS, request->stream.timeout_ms ?: HTTP_TIMEOUT_MS);
 	set(easy, CURLOPT_NOSIGNAL, 1L);
 	set(easy, OPTION_QUICK_EXIT, 1L);
 	require(http->curl->multi_add_handle(http->multi, easy) == CURLM_OK);

@@ -1,4 +1,4 @@
-#include "uploader/credentials.h"
+#include "http/credentials.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -8,6 +8,7 @@
 #include "base/base64.h"
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/url.h"
 
 #define MAX_SECRET_BYTES 16384
 /* Starring out anything shorter would garble messages, and so give the secret away. */
@@ -31,22 +32,6 @@ static char *add_basic(struct credentials *c, const char *pair)
 	return (char *)encoded.items;
 }
 
-static void percent_decode(char *text)
-{
-	char *to = text;
-
-	for (const char *at = text; *at; at++) {
-		if (*at == '%' && isxdigit((unsigned char)at[1]) &&
-		    isxdigit((unsigned char)at[2])) {
-			*to++ = (char)strtoul((char[]){ at[1], at[2], '\0' }, NULL, 16);
-			at += 2;
-		} else {
-			*to++ = *at;
-		}
-	}
-	*to = '\0';
-}
-
 /* libcurl sends these itself. @url may be NULL, or malformed. */
 static void add_from_url(struct credentials *c, const char *url)
 {
@@ -60,7 +45,7 @@ static void add_from_url(struct credentials *c, const char *url)
 	AUTO(free) char *given = xstrndup(start, (size_t)(end - start));
 
 	add_secret(c, given);
-	percent_decode(given);
+	url_percent_decode(given);
 
 	AUTO(free) char *pair = xasprintf("%s%s", given, strchr(given, ':') ? "" : ":");
 

@@ -1,7 +1,7 @@
 /* The secrets of one request: read afresh from their files, and kept out of what comes back. */
 #pragma once
 
-#include "uploader/http_options.h"
+#include "http/http_options.h"
 
 struct credentials {
 	char *authorization; /* the whole header, or NULL */

@@ -1,4 +1,4 @@
-#include "uploader/libcurl.h"
+#include "http/libcurl.h"
 
 #include <dlfcn.h>
 #include <errno.h>
