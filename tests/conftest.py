@@ -6,20 +6,26 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+# Markers of tests that are too slow for CI, and the targets that run them.
+OPTIONAL = {"all_guests": "test-guests", "real_api_server": "test-kubernetes"}
+
 
 def pytest_addoption(parser):
-    parser.addoption("--all-guests", action="store_true", help="also run tests marked all_guests")
+    for marker in OPTIONAL:
+        parser.addoption("--" + marker.replace("_", "-"), action="store_true",
+                         help=f"also run tests marked {marker}")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--all-guests"):
-        left_out = [item for item in items if item.get_closest_marker("all_guests")]
-        config.hook.pytest_deselected(items=left_out)
-        items[:] = [item for item in items if item not in left_out]
+    left_out = [item for item in items if any(
+        item.get_closest_marker(marker) and not config.getoption(marker) for marker in OPTIONAL)]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "all_guests: too slow for CI; `make test-guests` runs it")
+    for marker, target in OPTIONAL.items():
+        config.addinivalue_line("markers", f"{marker}: `make {target}` runs it")
     config.addinivalue_line("markers", "may_skip: needs what even a CI machine may not have")
     # A shell's background job ignores SIGINT, and so would every program that a test interrupts.
     signal.signal(signal.SIGINT, signal.default_int_handler)

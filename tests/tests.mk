@@ -26,6 +26,11 @@ test-guests: all deb image guest-kernels more-guest-kernels arm64 $(BUILD)/pytho
 	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest --all-guests $(PYTEST_FLAGS) tests/guest
 
+.PHONY: test-kubernetes
+test-kubernetes: all
+	$(Q)$(AS_ROOT) CI=true TEST_SMOLDER=$(abspath $(BUILD))/smolder \
+		$(PYTHON) -m pytest --real-api-server $(PYTEST_FLAGS) tests/system/test_real_api_server.py
+
 more-guest-kernels:
 	$(Q)tests/guest/fetch-kernel $(BUILD)/guest 5.10@bullseye 6.1-arm64@bookworm \
 		6.12-arm64-16k@trixie
@@ -36,7 +41,7 @@ ARM64_ROOT = $(abspath $(BUILD))/guest/sysroot-arm64
 arm64:
 	$(Q)tests/guest/fetch-sysroot $(BUILD)/guest busybox-static libc6-dev libbpf-dev libelf-dev \
 		libdw-dev libprotobuf-c-dev zlib1g-dev libxxhash-dev libinih-dev libseccomp-dev \
-		liblzma-dev libzstd-dev libiberty-dev libcurl4-openssl-dev libstdc++6 sqlite3
+		liblzma-dev libzstd-dev libjansson-dev libiberty-dev libcurl4-openssl-dev libstdc++6 sqlite3
 	$(Q)$(MAKE) --no-print-directory BUILD=$(BUILD)/arm64 \
 		CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)' \
 		PKG_CONFIG='PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
