@@ -183,12 +183,16 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+def standard_cases(build: Path, seconds: float) -> list[Case]:
+    deep = [str(build / "deep-stack"), str(seconds)]
+    sqlite = ["sqlite3", ":memory:", f".read '{Path(__file__).resolve().with_name('orders.sql')}'"]
+    return [Case("30 frames", 999, deep), Case("30 frames", 19, deep),
+            Case("sqlite3", 999, sqlite), Case("true", 999, ["true"])]
+
+
 def main() -> None:
     options = parse_options()
-    deep = [str(options.build / "deep-stack"), str(options.seconds)]
-    sqlite = ["sqlite3", ":memory:", f".read '{Path(__file__).resolve().with_name('orders.sql')}'"]
-    cases = [Case("30 frames", 999, deep), Case("30 frames", 19, deep),
-             Case("sqlite3", 999, sqlite), Case("true", 999, ["true"])]
+    cases = standard_cases(options.build, options.seconds)
     os.environ.update(LC_ALL="C", DEBUGINFOD_URLS="")
 
     with tempfile.TemporaryDirectory(prefix="smolder-bench-") as directory:

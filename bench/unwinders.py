@@ -5,7 +5,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from overhead import Case, print_table, run_smolder, spread
+from overhead import Case, print_table, run_smolder, spread, standard_cases
 
 UNWINDERS = ("auto", "perf")
 
@@ -33,10 +33,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="runs of each path on each case")
     options = parser.parse_args()
     build = options.build.resolve()
-    deep = [str(build / "deep-stack"), "2"]
-    sqlite = ["sqlite3", ":memory:", f".read '{Path(__file__).resolve().with_name('orders.sql')}'"]
-    cases = [Case("30 frames", 999, deep), Case("30 frames", 19, deep),
-             Case("sqlite3", 999, sqlite), Case("true", 999, ["true"])]
+    cases = standard_cases(build, 2)
     os.environ.update(LC_ALL="C", DEBUGINFOD_URLS="")
 
     with tempfile.TemporaryDirectory(prefix="smolder-bench-") as directory:
