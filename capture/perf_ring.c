@@ -106,7 +106,7 @@ static void parse(const struct perf_ring *ring, uint64_t pos, struct perf_sample
 }
 
 void perf_ring_read(struct perf_ring *ring,
-		    void (*take)(void *ctx, const struct perf_ring *ring,
+		    void (*take)(void *ctx, struct perf_ring *ring,
 				 const struct perf_sample *sample),
 		    void *ctx)
 {

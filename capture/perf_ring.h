@@ -18,6 +18,7 @@ struct perf_ring {
 	const uint8_t *data;
 	bool was_full; /* at some time, so the kernel may have a loss to tell of */
 	uint64_t lost;
+	uint64_t nr_accepted; /* for its owner to count */
 };
 
 struct perf_sample {
@@ -41,7 +42,7 @@ void perf_ring_fini(struct perf_ring *ring);
 
 /* Reads what has been written so far. */
 void perf_ring_read(struct perf_ring *ring,
-		    void (*take)(void *ctx, const struct perf_ring *ring,
+		    void (*take)(void *ctx, struct perf_ring *ring,
 				 const struct perf_sample *sample),
 		    void *ctx);
 /* From within take(). The copy starts at the sample's stack pointer. */

@@ -15,6 +15,11 @@
 #define MAX_RING_BYTES ((size_t)16 << 20)
 /* For each kind of sample, unless that leaves a CPU less than the least. */
 #define MAX_TOTAL_BYTES ((size_t)128 << 20)
+/*
+ * A new thread's clock starts a whole period from its first tick, and much of a build is over by
+ * then. So a command's clocks tick about this often, and only some ticks become samples.
+ */
+#define COMMAND_TICK_NS NS_PER_MS
 #define UNKNOWN_NAME "[unknown]"
 
 struct perf_source {
@@ -29,6 +34,7 @@ struct perf_source {
 	struct kallsyms *kallsyms; /* NULL if the kernel hides its addresses */
 	uint64_t modules_stamp;
 	uint64_t sweep_due_ns;
+	uint64_t ticks_per_sample;
 	uint64_t taken[NR_SAMPLE_KINDS], last_serial;
 };
 
@@ -95,14 +101,15 @@ static void name_sample(struct perf_source *perf, const struct perf_sample *samp
 	memcpy(head->thread_name, own, strlen(own));
 }
 
-static void take_sample(void *ctx, const struct perf_ring *ring, const struct perf_sample *sample)
+static void take_sample(void *ctx, struct perf_ring *ring, const struct perf_sample *sample)
 {
 	struct perf_source *perf = ctx;
 	const struct sink *sink = perf->sink;
 
 	if (sample->time_ns >= sideband_drained_ns(sink->sideband))
 		capture_catch_up(sink->capture);
-	if (!perf_scope_accepts(perf->scope, sample))
+	if (!perf_scope_accepts(perf->scope, sample) ||
+	    (ring->kind == SAMPLE_CPU && ++ring->nr_accepted % perf->ticks_per_sample))
 		return;
 
 	bool is_late = sink->draining && sample->time_ns < sink->draining->end_ns;
@@ -201,6 +208,11 @@ static int start(struct source *source, uint64_t period_ns, struct error *err)
 {
 	struct perf_source *perf = of(source);
 	const struct capture_options *options = perf->options;
+
+	perf->ticks_per_sample =
+		options->probes.follow_forks ? MAX(period_ns / COMMAND_TICK_NS, 1) : 1;
+	period_ns /= perf->ticks_per_sample;
+
 	const uint64_t periods[NR_SAMPLE_KINDS] = {
 		[SAMPLE_CPU] = options->probes.cpu ? period_ns : 0,
 		[SAMPLE_FAULT] = options->probes.faults ? options->fault_period : 0,
@@ -277,7 +289,7 @@ static uint64_t lost(const struct perf_source *perf, enum sample_kind kind)
 
 	vec_for_each(ring, &perf->rings)
 		sum += ring->kind == kind ? ring->lost : 0;
-	return sum;
+	return sum && kind == SAMPLE_CPU ? (sum - 1) / perf->ticks_per_sample + 1 : sum;
 }
 
 static uint64_t read_counter(const struct source *source, enum bpf_counter counter)

@@ -50,6 +50,13 @@ def test_real_programs_have_whole_stacks_with_a_cold_cache(smolder, tool, args, 
     assert "smolder" not in {sample.labels["comm"] for sample in capture.profile.samples}
 
 
+def test_processes_shorter_than_the_period_get_their_share(smolder, build):
+    profile = smolder.capture("--unwinder=perf", "--frequency=49", "--", "sh", "-c",
+                              'for i in $(seq 50); do "$0" 10; done', build("chain")).profile
+
+    assert 0.3e9 < profile.total("cpu", comm="chain") < 0.9e9
+
+
 def test_kernel_frames_have_the_names_that_the_kernel_gives_them(smolder):
     def hottest(*args):
         profile = smolder.capture(*args, "--", "dd", "if=/dev/urandom", "of=/dev/null", "bs=64k",
