@@ -7,6 +7,9 @@
 #include "bpf/arch.h"
 #include "objfile/arm64/frame.h"
 
+#define PLT_PUSHES 16
+#define RESOLVER_PROLOGUE 0xa9b327e8 /* stp x8, x9, [sp, #-208]! */
+
 static int16_t place_of(enum unwind_saved how, int16_t offset, bool in_register)
 {
 	if (in_register)
@@ -32,8 +35,8 @@ static bool frame_of(const struct unwind_rule *rule, struct frame *frame)
 	       rule->cfa_off >= 0 && rule->cfa_off <= INT16_MAX;
 }
 
-void cfi_row_add(const struct elf_file *elf, struct row_table *table, enum row_layer layer,
-		 uint32_t file_off, uint32_t size, const struct unwind_rule *rule)
+static void add_checked(const struct elf_file *elf, struct row_table *table, enum row_layer layer,
+			uint32_t file_off, uint32_t size, const struct unwind_rule *rule)
 {
 	struct reader code = elf_file_bytes(elf, file_off, size);
 	struct frame described;
@@ -60,4 +63,32 @@ void cfi_row_add(const struct elf_file *elf, struct row_table *table, enum row_l
 		}
 	}
 	row_table_add(table, layer, file_off, size, rule);
+}
+
+/* glibc's lazy resolver leaves out what the PLT has pushed, the return address among it. */
+static struct unwind_rule with_plt_frame(struct unwind_rule rule, struct reader start)
+{
+	bool is_ahead =
+		a64_is_hint(a64_at(start, 0)) && a64_at(start, A64_SIZE) == RESOLVER_PROLOGUE;
+	bool is_above = rule.ra_saved == SAVED_AT_CFA && rule.ra_off == PLT_PUSHES - 8;
+
+	if (rule.kind != UNWIND_CFA || rule.cfa_off > INT16_MAX || !(is_ahead || is_above))
+		return rule;
+	if (rule.cfa_off < 0)
+		return frame_rule(&(struct frame){ 0 });
+	rule.cfa_off += PLT_PUSHES;
+	if (is_above)
+		rule.ra_off -= PLT_PUSHES;
+	if (RULE_FP_SAVED(&rule) == SAVED_AT_CFA)
+		rule.fp_off -= PLT_PUSHES;
+	return rule;
+}
+
+void cfi_row_add(const struct elf_file *elf, struct row_table *table, enum row_layer layer,
+		 uint32_t file_off, uint32_t size, const struct unwind_rule *rule)
+{
+	struct reader start = elf_file_bytes(elf, file_off, UINT64_C(2) * A64_SIZE);
+	struct unwind_rule mended = with_plt_frame(*rule, start);
+
+	add_checked(elf, table, layer, file_off, size, &mended);
 }

@@ -51,7 +51,8 @@ def programs(tmp_path_factory):
                         flag, "-o", directory / name, Path(__file__).with_name("calls.c")],
                        check=True)
     subprocess.run([*cc, "-O2", "-fno-optimize-sibling-calls", "-fno-builtin", SIGNED,
-                    "-o", directory / "detours", HERE / "programs/detours.c"], check=True)
+                    "-Wl,-z,lazy", "-o", directory / "detours",
+                    HERE / "programs/detours.c"], check=True)
     subprocess.run([*cc, "-O2", "-pthread", "-fno-builtin", SIGNED, "-o", directory / "own_malloc",
                     *map(Path(__file__).with_name, ("work.c", "own_malloc.c"))], check=True)
     for name, cgo, flags in ("go_work", "1", "-w"), ("go_heap", "0", "-s -w"):
@@ -67,6 +68,7 @@ def out(request, programs, tmp_path_factory):
     """Loading the BPF programs is slow under emulation, so each capture takes many commands."""
     commands = ([f"{name} 700" for name in CALLS | CLANG_CALLS]
                 + [f"detours {way} 400" for way in DETOURS]
+                + ["LD_BIND_NOT=1 detours through_plt 400"]
                 + [f"go_work {mode} 900" for mode in GO_MODES] + [f'sqlite3 :memory: "{QUERY}"'])
     script = f"""
         grep -qw paca /proc/cpuinfo
@@ -108,19 +110,48 @@ def test_stacks_are_walked_in_the_kernel(out):
 
 
 @pytest.mark.parametrize("comm", ["signed", "key-b", "bare", *CLANG_CALLS])
-def test_leaves_prologues_and_epilogues_reach_the_threads_root(profile, comm):
+def test_calls_reach_the_threads_root(profile, comm):
+    assert_true_calls(profile, comm, 0.98)
+
+
+def assert_true_calls(profile, comm, share):
     samples = [sample for sample in of(profile, comm) if stacks.user_names(sample)[-1:]
                in [[name] for name in CHAIN]]
 
-    assert_mostly_whole(samples, 0.7 if comm in CLANG_CALLS else 0.98)
+    assert_mostly_whole(samples, share)
     assert any("leaf" in sample.names for sample in samples)
     for names in map(stacks.user_names, whole(samples)):
         assert names[2:] == CHAIN[:len(names) - 2]
 
 
-def test_code_that_cannot_be_read_is_truncated_and_not_wrong(profile):
+@pytest.fixture(scope="module")
+def stepped(programs, tmp_path_factory):
+    """A profile whose samples fall on any instruction, as they do on hardware."""
+    commands = [f"{name} 2500" for name in CALLS | CLANG_CALLS] + ["go_work calls 6000"]
+    script = f"""smolder --oneshot --frequency 99 --unwinder perf -o stepped.pb.gz -- \
+                     sh -ec '{"; ".join(commands)}'"""
+    out = guest.run(guest.Kernel("6.1-arm64"), script, tmp_path_factory.mktemp("guest"),
+                    programs=programs, timeout_s=900, each_instruction=True)
+    return pprof_file.read(out / "stepped.pb.gz")
+
+
+@pytest.mark.parametrize("comm", ["signed", "key-b", "bare", *CLANG_CALLS])
+def test_prologues_and_epilogues(stepped, comm):
+    assert len({stacks.user_frames(sample)[-1].address for sample in of(stepped, comm)
+                if "framed" in sample.names}) > 25
+    assert_true_calls(stepped, comm, 0.7 if comm in CLANG_CALLS else 0.98)
+
+
+def test_prologues_and_epilogues_of_go(stepped):
+    samples = stacks.running(stepped, "main.framed") + stacks.running(stepped, "main.leaf")
+
+    assert_mostly_whole(samples, 0.98)
+    assert_only_true_calls(whole(samples))
+
+
+def test_code_that_cannot_be_read_is_truncated_and_not_wrong(stepped):
     """With no names to go by, each stack must be a part of one chain of call sites."""
-    samples = [sample for sample in of(profile, "stripped") if stacks.user_frames(sample)
+    samples = [sample for sample in of(stepped, "stripped") if stacks.user_frames(sample)
                and stacks.user_frames(sample)[-1].name == "[stripped]"]
     callers = {tuple(frame.address for frame in stacks.user_frames(sample)[:-1])
                for sample in whole(samples)}
@@ -149,6 +180,15 @@ def test_code_between_libraries(profile, place, caller):
 
     assert_mostly_whole(samples, 0.95, least=2)
     assert any(caller in sample.names for sample in samples)
+
+
+def test_lazy_binding(profile):
+    in_loader = [sample for sample in within(profile, "through_plt")
+                 if "ld-linux" in stacks.user_frames(sample)[-1].mapping.filename]
+
+    assert_mostly_whole(in_loader, 0.95)
+    for names in map(stacks.user_names, whole(in_loader)):
+        assert names[3:5] == ["main", "through_plt"] and names.count("through_plt") == 1
 
 
 def test_a_real_program(profile):
