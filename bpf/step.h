@@ -186,8 +186,7 @@ STEP_INLINE bool step(struct step_source *source, struct cursor *c, struct unwin
 {
 	__u64 sp = c->regs[ARCH_REG_SP], cfa = 0, ra = 0, fp = 0, aux = 0;
 	__u32 kind = rule->kind;
-	/* In a file's code that could not be read, a leaf function may have made no frame record.
-	 */
+	/* In a file's unread code, a leaf function may have made no frame record. */
 	bool may_be_leaf = (c->known & ARCH_LINK_BIT) && kind == UNWIND_NO_TABLE &&
 			   rule->ra_saved == SAVED_IN_REG;
 

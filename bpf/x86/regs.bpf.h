@@ -72,8 +72,7 @@ static __always_inline void regs_to_cursor(const struct pt_regs *regs, struct cu
 	c->guessed = false;
 }
 
-/* Where the call that began with the stack pointer @entry_sp will return to, if it is still open.
- */
+/* Where the call that began with the stack pointer @entry_sp returns to, if still open. */
 static __always_inline __u64 open_return_address(__u64 entry_sp)
 {
 	__u64 ra = 0;

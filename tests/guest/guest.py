@@ -59,7 +59,7 @@ class Arm64:
     def libraries(self, program):
         found, waiting = {}, [program]
         for file in waiting:
-            dynamic = subprocess.check_output(["readelf", "-d", file], text=True)
+            dynamic = subprocess.run(["readelf", "-d", file], capture_output=True, text=True).stdout
             for name in re.findall(r"NEEDED.*\[(.*)\]", dynamic):
                 if f"/lib/{name}" not in found:
                     waiting.append(self._first(name, "lib/aarch64-linux-gnu",

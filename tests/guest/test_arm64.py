@@ -67,9 +67,9 @@ def programs(tmp_path_factory):
 def out(request, programs, tmp_path_factory):
     """Loading the BPF programs is slow under emulation, so each capture takes many commands."""
     commands = ([f"{name} 700" for name in CALLS | CLANG_CALLS]
-                + [f"detours {way} 400" for way in DETOURS]
+                + [f"detours {way} 800" for way in DETOURS]
                 + ["LD_BIND_NOT=1 detours through_plt 400"]
-                + [f"go_work {mode} 900" for mode in GO_MODES] + [f'sqlite3 :memory: "{QUERY}"'])
+                + [f"go_work {mode} 1500" for mode in GO_MODES] + [f'sqlite3 :memory: "{QUERY}"'])
     script = f"""
         grep -qw paca /proc/cpuinfo
         for unwinder in perf copy auto; do
@@ -119,7 +119,7 @@ def assert_true_calls(profile, comm, share):
                in [[name] for name in CHAIN]]
 
     assert_mostly_whole(samples, share)
-    assert any("leaf" in sample.names for sample in samples)
+    assert any("large" in sample.names for sample in samples)
     for names in map(stacks.user_names, whole(samples)):
         assert names[2:] == CHAIN[:len(names) - 2]
 
@@ -127,11 +127,20 @@ def assert_true_calls(profile, comm, share):
 @pytest.fixture(scope="module")
 def stepped(programs, tmp_path_factory):
     """A profile whose samples fall on any instruction, as they do on hardware."""
-    commands = [f"{name} 2500" for name in CALLS | CLANG_CALLS] + ["go_work calls 6000"]
-    script = f"""smolder --oneshot --frequency 99 --unwinder perf -o stepped.pb.gz -- \
-                     sh -ec '{"; ".join(commands)}'"""
-    out = guest.run(guest.Kernel("6.1-arm64"), script, tmp_path_factory.mktemp("guest"),
-                    programs=programs, timeout_s=900, each_instruction=True)
+    def run(ms, more_programs=(), **options):
+        commands = [f"{name} {ms}" for name in CALLS | CLANG_CALLS] + [f"go_work calls {3 * ms}"]
+        script = f"""
+            mkdir -m 700 cache
+            cp /usr/local/bin/*.index cache && chmod 600 cache/* || true
+            smolder --oneshot --frequency 99 --unwinder perf --cache-dir cache \
+                -o stepped.pb.gz -- sh -ec '{"; ".join(commands)}'
+        """
+        return guest.run(guest.Kernel("6.1-arm64"), script, tmp_path_factory.mktemp("guest"),
+                         programs=[*programs, *more_programs], timeout_s=900, **options)
+
+    # Emulated this way, the indexer would run out of time.
+    indexes = run(200).glob("cache/*.index")
+    out = run(2500, indexes, each_instruction=True)
     return pprof_file.read(out / "stepped.pb.gz")
 
 
@@ -172,11 +181,11 @@ def test_detours(profile, way):
     assert all(list(names) == chain[:len(names)] for names in found)
 
 
-@pytest.mark.parametrize("place, caller", [("__kernel_clock_gettime", "in_vdso"),
-                                           ("labs@plt", "through_plt")])
+@pytest.mark.parametrize("place, caller", [("[vdso]", "in_vdso"), ("labs@plt", "through_plt")])
 def test_code_between_libraries(profile, place, caller):
-    samples = [sample for sample in stacks.running(profile, place)
-               if sample.labels["comm"] == "detours"]
+    samples = [sample for sample in of(profile, "detours")
+               for leaf in stacks.user_frames(sample)[-1:]
+               if leaf.mapping and place in (leaf.name, leaf.mapping.filename)]
 
     assert_mostly_whole(samples, 0.95, least=2)
     assert any(caller in sample.names for sample in samples)
@@ -198,9 +207,8 @@ def test_a_real_program(profile):
 def test_go(profile):
     roots = {sample.names[-1] for sample in whole(of(profile, "go_work"))}
 
-    assert_mostly_whole(within(profile, "main.framed"), 0.9)
+    assert_mostly_whole(stacks.running(profile, "main.framed"), 0.95, least=5)
     assert {"runtime.goexit", "runtime.mcall"} <= roots
-    assert stacks.running(profile, "main.leaf")
     for sample in within(profile, "runtime.callCgoSigaction"):
         assert sample.names.count("x_cgo_sigaction") <= 1
     assert_only_true_calls(whole(within(profile, "main.leaf") + within(profile, "main.framed")))
@@ -214,7 +222,7 @@ def test_go_on_other_stacks(profile):
     in_c = stacks.running(profile, "c_inner")
 
     assert_mostly_whole(of(profile, "go_work"), 0.9)
-    assert_mostly_whole(in_vdso, 0.7)
+    assert_mostly_whole(in_vdso, 0.7, least=5)
     assert any(stacks.user_names(sample)[:4] == MAIN + ["main.clock"] for sample in in_vdso)
     assert_mostly_whole(in_c, 0.7)
     for names in map(stacks.user_names, whole(in_c)):

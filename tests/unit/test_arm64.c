@@ -1,5 +1,4 @@
-/* The stepper and the reading of frames as they are on arm64, on whatever machine runs the tests.
- */
+/* The stepper and the reading of frames as they are on arm64. */
 #define __TARGET_ARCH_arm64 /* NOLINT(bugprone-reserved-identifier) */
 #include "bpf/step.h"
 
