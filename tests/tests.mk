@@ -63,10 +63,11 @@ guest-kernels:
 
 $(eval $(call object_rules,san,$$(CC) $$(SANITIZE)))
 
-$(BUILD)/san/objfile/arm64/%.o: ALL_CPPFLAGS += -D__TARGET_ARCH_arm64
+# tests/unit/test_arm64.c runs these beside their x86-64 counterparts.
+ARM64_TESTED := objfile/arm64/frame.o objfile/arm64/cfi_row.o
+$(BUILD)/san/objfile/arm64/%.o: ALL_CPPFLAGS += -D__TARGET_ARCH_arm64 -Dcfi_row_add=arm64_cfi_row_add
 
-$(BUILD)/unit-tests: $(addprefix $(BUILD)/san/,$(sort $(LIB_OBJECTS) objfile/arm64/frame.o) \
-		     $(UNIT_OBJECTS))
+$(BUILD)/unit-tests: $(addprefix $(BUILD)/san/,$(LIB_OBJECTS) $(ARM64_TESTED) $(UNIT_OBJECTS))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(SANITIZE) -o $@ $^ $(LIBS)
 

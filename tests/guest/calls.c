@@ -1,4 +1,4 @@
-/* calls MS: a thread that is nearly always in a prologue, an epilogue or a leaf with no frame. */
+/* calls MS: a thread that calls through frames of every shape, down to a leaf with none. */
 #include <pthread.h>
 
 #include "../system/programs/workload.h"

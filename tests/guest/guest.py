@@ -142,25 +142,15 @@ def _initramfs(kernel, script, programs, modules, spare_modules):
     return image
 
 
-def _emulation(kernel, each_instruction):
-    """QEMU interrupts only between blocks of instructions, unless it makes each a block."""
-    if not each_instruction:
-        return ["-accel", "tcg"]
-    if b"one-insn-per-tb" in subprocess.check_output([kernel.machine.qemu[0], "-help"]):
-        return ["-accel", "tcg,one-insn-per-tb=on"]
-    return ["-accel", "tcg", "-singlestep"]
-
-
 def run(kernel, script, work_dir, programs=(), modules=(), spare_modules=(), cpus=2,
-        timeout_s=180, each_instruction=False):
+        timeout_s=180):
     """Returns the directory of the script's files. The console shows if the test fails."""
     initrd, console, archive, out = (work_dir / name
                                      for name in ("initrd", "console", "out.tar.gz", "out"))
     _initramfs(kernel, script, programs, modules, spare_modules).write(initrd)
     console.touch()
     try:
-        subprocess.run([*kernel.machine.qemu, *_emulation(kernel, each_instruction),
-                        "-smp", str(cpus), "-m", "512",
+        subprocess.run([*kernel.machine.qemu, "-accel", "tcg", "-smp", str(cpus), "-m", "512",
                         "-nodefaults", "-display", "none", "-no-reboot",
                         *kernel.machine.serial_ports(console, archive),
                         "-kernel", kernel.image, "-initrd", initrd,

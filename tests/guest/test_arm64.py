@@ -1,4 +1,8 @@
-"""arm64's unwinder, on a CPU that signs return addresses. test_kernels.py runs there, too."""
+"""arm64's unwinder, on a CPU that signs return addresses. test_kernels.py runs there, too.
+
+QEMU interrupts only between blocks of instructions, so tests/unit/test_arm64.c covers the insides
+of prologues and epilogues.
+"""
 import json
 import os
 import subprocess
@@ -24,7 +28,6 @@ CALLS = {
     "bare": [SIGNED, "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"],
     "stripped": ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-s"],
 }
-# Debian 12's clang describes no epilogue, and a prologue only at its end.
 CLANG_CALLS = {"clang": "-fno-omit-frame-pointer", "clang-omit": "-fomit-frame-pointer"}
 CHAIN = ["worker", "framed", "sized", "large", "leaf"]
 DETOURS = {
@@ -111,56 +114,18 @@ def test_stacks_are_walked_in_the_kernel(out):
 
 @pytest.mark.parametrize("comm", ["signed", "key-b", "bare", *CLANG_CALLS])
 def test_calls_reach_the_threads_root(profile, comm):
-    assert_true_calls(profile, comm, 0.98)
-
-
-def assert_true_calls(profile, comm, share):
     samples = [sample for sample in of(profile, comm) if stacks.user_names(sample)[-1:]
                in [[name] for name in CHAIN]]
 
-    assert_mostly_whole(samples, share)
+    assert_mostly_whole(samples, 0.98)
     assert any("large" in sample.names for sample in samples)
     for names in map(stacks.user_names, whole(samples)):
         assert names[2:] == CHAIN[:len(names) - 2]
 
 
-@pytest.fixture(scope="module")
-def stepped(programs, tmp_path_factory):
-    """A profile whose samples fall on any instruction, as they do on hardware."""
-    def run(ms, more_programs=(), **options):
-        commands = [f"{name} {ms}" for name in CALLS | CLANG_CALLS] + [f"go_work calls {3 * ms}"]
-        script = f"""
-            mkdir -m 700 cache
-            cp /usr/local/bin/*.index cache && chmod 600 cache/* || true
-            smolder --oneshot --frequency 99 --unwinder perf --cache-dir cache \
-                -o stepped.pb.gz -- sh -ec '{"; ".join(commands)}'
-        """
-        return guest.run(guest.Kernel("6.1-arm64"), script, tmp_path_factory.mktemp("guest"),
-                         programs=[*programs, *more_programs], timeout_s=900, **options)
-
-    # Emulated this way, the indexer would run out of time.
-    indexes = run(200).glob("cache/*.index")
-    out = run(2500, indexes, each_instruction=True)
-    return pprof_file.read(out / "stepped.pb.gz")
-
-
-@pytest.mark.parametrize("comm", ["signed", "key-b", "bare", *CLANG_CALLS])
-def test_prologues_and_epilogues(stepped, comm):
-    assert len({stacks.user_frames(sample)[-1].address for sample in of(stepped, comm)
-                if "framed" in sample.names}) > 25
-    assert_true_calls(stepped, comm, 0.7 if comm in CLANG_CALLS else 0.98)
-
-
-def test_prologues_and_epilogues_of_go(stepped):
-    samples = stacks.running(stepped, "main.framed") + stacks.running(stepped, "main.leaf")
-
-    assert_mostly_whole(samples, 0.98)
-    assert_only_true_calls(whole(samples))
-
-
-def test_code_that_cannot_be_read_is_truncated_and_not_wrong(stepped):
+def test_code_that_cannot_be_read_is_truncated_and_not_wrong(profile):
     """With no names to go by, each stack must be a part of one chain of call sites."""
-    samples = [sample for sample in of(stepped, "stripped") if stacks.user_frames(sample)
+    samples = [sample for sample in of(profile, "stripped") if stacks.user_frames(sample)
                and stacks.user_frames(sample)[-1].name == "[stripped]"]
     callers = {tuple(frame.address for frame in stacks.user_frames(sample)[:-1])
                for sample in whole(samples)}

@@ -1,8 +1,11 @@
 /* The stepper and the reading of frames as they are on arm64. */
 #define __TARGET_ARCH_arm64 /* NOLINT(bugprone-reserved-identifier) */
+#define cfi_row_add arm64_cfi_row_add
 #include "bpf/step.h"
 
+#include "base/cleanup.h"
 #include "objfile/arm64/frame.h"
+#include "objfile/cfi_row.h"
 #include "tests/unit/check.h"
 
 #define WORDS 128
@@ -121,4 +124,58 @@ TEST(arm64_needs_a_frame_record_to_go_on_from_a_frame_record)
 	CHECK(step_by(&stack, &c, rule_after(function, 3)));
 	CHECK_EQ(c.pc, 0x5000 - 1);
 	CHECK_EQ(c.regs[ARCH_REG_SP], 256);
+}
+
+/* The rule at the @nth instruction of @code, all of which CFI has described by @rule. */
+static struct unwind_rule mended(const uint32_t *code, size_t size, struct unwind_rule rule,
+				 uint32_t nth)
+{
+	struct elf_file elf = { .data = (const uint8_t *)code, .size = size };
+	AUTO(row_table) struct row_table table = { 0 };
+
+	cfi_row_add(&elf, &table, LAYER_EH_FRAME, 0, (uint32_t)size, &rule);
+	CHECK(row_table_find(&table, nth * A64_SIZE, &rule));
+	return rule;
+}
+
+TEST(arm64_mends_a_prologue_that_is_described_late)
+{
+	struct unwind_rule entry = rule_after(NULL, 0);
+	struct unwind_rule rule = mended(function, 3 * sizeof(*function), entry, 2);
+
+	CHECK_EQ(mended(function, 3 * sizeof(*function), entry, 1).cfa_off, 0);
+	CHECK_EQ(rule.cfa_off, 48);
+	CHECK_EQ(rule.ra_saved, SAVED_AT_CFA);
+	CHECK_EQ(rule.ra_off, -40);
+}
+
+TEST(arm64_mends_an_epilogue_that_is_not_described)
+{
+	static const uint32_t code[] = {
+		0xa8c37bfd,	     /* ldp x29, x30, [sp], #48 */
+		0xd50323bf,	     /* autiasp */
+		A64_RET, 0x94000010, /* bl, on another path */
+	};
+	struct unwind_rule by_x29 = rule_after(function, 4), by_sp = rule_after(function, 2);
+
+	CHECK_EQ(mended(code, sizeof(code), by_x29, 0).cfa_reg, X29);
+	CHECK_EQ(mended(code, sizeof(code), by_x29, 1).kind, UNWIND_UNSUPPORTED);
+	CHECK_EQ(mended(code, sizeof(code), by_x29, 2).ra_saved, SAVED_IN_REG);
+	CHECK_EQ(mended(code, sizeof(code), by_x29, 3).cfa_reg, X29);
+	CHECK_EQ(mended(code, sizeof(code), by_sp, 1).cfa_off, 0);
+	CHECK_EQ(mended(code, sizeof(code), by_sp, 1).ra_saved, SAVED_IN_REG);
+}
+
+TEST(arm64_counts_what_the_plt_pushed_for_the_lazy_resolver)
+{
+	static const uint32_t call[] = { 0x94000010 };
+	struct unwind_rule rule = { .kind = UNWIND_CFA,
+				    .cfa_reg = ARCH_REG_SP,
+				    .cfa_off = 208,
+				    .ra_saved = SAVED_AT_CFA,
+				    .ra_off = 8 };
+
+	rule = mended(call, sizeof(call), rule, 0);
+	CHECK_EQ(rule.cfa_off, 224);
+	CHECK_EQ(rule.ra_off, -8);
 }
