@@ -45,7 +45,9 @@ SCRIPT = """
     crun kill agent TERM
     wait $agent
     ls @STATE@/windows >first
+    date +%s%N >rolled
     start
+    await has_files "$(($(wc -l <first) + 4))" '@STATE@/windows/*.window'
     ls @STATE@/windows >second
     cat agent.log
 """
@@ -159,9 +161,7 @@ def out(tmp_path_factory):
 
 
 def assert_whole_and_named(profiles):
-    samples = [sample for profile in profiles for sample in profile.samples
-               if any(frame.mapping and frame.mapping.filename == "/usr/bin/work"
-                      for frame in sample.frames)]
+    samples = [sample for profile in profiles for sample in profile.samples]
 
     assert stacks.count(samples) >= 10
     assert {(stacks.user_names(sample)[0], *stacks.from_main(sample)) for sample in samples} == {
@@ -169,7 +169,12 @@ def assert_whole_and_named(profiles):
 
 
 def test_it_delivers_whole_named_stacks_from_another_container(out):
-    assert_whole_and_named(push.profile for push in debian.pushes(out))
+    """The second pod's. Emulated, the first may close windows before it has indexed anything."""
+    rolled = int((out / "rolled").read_text())
+
+    assert_whole_and_named(push.profile for push in debian.pushes(out)
+                           if push.profile.time_nanos > rolled
+                           and push.labels.get("container_id") == APP_ID)
 
 
 def test_oneshot_works_by_exec_with_no_shell(out):

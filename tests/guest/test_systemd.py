@@ -105,14 +105,15 @@ def test_the_installed_package_starts_by_itself(out):
 
 
 def test_another_units_samples_are_labelled_whole_and_named(out):
+    """Emulated, the first windows may close before anything has been indexed."""
     pushes = [push for push in debian.pushes(out) if push.labels["service_name"] == "shop"]
-    samples = [sample for push in pushes for sample in stacks.running(push.profile, "inner")]
+    pushes.sort(key=lambda push: push.profile.time_nanos)
+    samples = [sample for push in pushes[-3:] for sample in push.profile.samples]
 
     assert stacks.count(samples) >= 10
     assert {tuple(stacks.from_main(sample)) for sample in samples} == {("main", "outer", "inner")}
     assert {stacks.user_names(sample)[0] for sample in samples} == {"_start"}
-    assert {push.labels.get("unit") or sample.labels["unit"]
-            for push in pushes for sample in push.profile.samples} == {"shop.service"}
+    assert {push.labels["unit"] for push in pushes} == {"shop.service"}
 
 
 def test_kernel_frames_are_named(out):

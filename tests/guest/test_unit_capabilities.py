@@ -16,7 +16,8 @@ SPECIAL = ("SYS_ADMIN", "SYSLOG")
 SYS_ADMIN = 1 << 21
 
 # One program is private to its user. Another is deleted, and was started by the loader, so that
-# only map_files leads to it.
+# only map_files leads to it. Both are indexed beforehand, which is slow here; to find a file's index,
+# the daemon must still open the file.
 SCRIPT = """
     try() {
         name=$1
@@ -27,7 +28,7 @@ SCRIPT = """
         done
         systemctl daemon-reload
         systemctl reset-failed
-        rm -rf /var/lib/smolder/windows /var/cache/smolder/*
+        rm -rf /var/lib/smolder/windows
         mkdir $name
         if systemctl start smolder; then
             grep ^CapPrm "/proc/$(systemctl show smolder -p MainPID --value)/status" >$name/held
@@ -47,6 +48,7 @@ SCRIPT = """
     systemd-run -E LD_PRELOAD=/usr/lib/smolder/libsmolder-heap.so leaky 900 20000
     await sh -c 'grep -q /opt/deleted /proc/$(pgrep ld-linux)/maps'
     rm /opt/deleted
+    smolder --oneshot --pid "$(pgrep -d, 'private|ld-linux')" --duration 2s -o /tmp/warm.pb.gz
 
     sysctl kernel.perf_event_paranoid=3
     try debian
