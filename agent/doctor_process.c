@@ -106,7 +106,7 @@ static const char *jit_remedy(const struct patient *patient)
 static bool is_generated(const char *path)
 {
 	return text_starts_with(path, "[anon") || text_starts_with(path, "/memfd:") ||
-	       strcmp(path, SYMBOLIZER_JIT_MAPPING) == 0;
+	       strcmp(path, PROFILE_JIT_MAPPING) == 0;
 }
 
 static bool is_packaged(const char *path)

@@ -55,8 +55,8 @@ static void print_top(const struct profile *profile, const char *type, const cha
 			fprintf(stderr, "  %5.1f%%  %5.1f%%  %s%s\n",
 				percent(row->self, ranking.total),
 				percent(row->total, ranking.total),
-				text_escape(name, sizeof(name), row->name),
-				row->in_kernel ? " [kernel]" : "");
+				text_escape(name, sizeof(name), row->frame.name),
+				row->frame.class == FRAME_KERNEL ? " [kernel]" : "");
 	}
 }
 

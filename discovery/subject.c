@@ -7,6 +7,7 @@
 #include "profile/profile.h"
 
 #define SHORT_ID_LEN 12
+#define COMM_LEN 15
 
 static char *copy(const char *text)
 {
@@ -215,8 +216,11 @@ static bool fits(const char *glob, const char *text)
 static bool fits_another_way(const struct subject *s, const struct key *key, const char *glob,
 			     const char *value)
 {
-	const char *id = s->place->container_id;
-
+	if (key->get == get_container || key->get == get_container_id)
+		return strlen(glob) >= SHORT_ID_LEN &&
+		       text_starts_with(s->place->container_id, glob);
+	if (!value)
+		return false;
 	if (key->get == get_exe)
 		return fits(glob, text_basename(value));
 	if (key->get == get_unit) {
@@ -230,10 +234,8 @@ static bool fits_another_way(const struct subject *s, const struct key *key, con
 
 		return strchr(glob, '/') && fits(glob, in_full);
 	}
-	if (key->get == get_comm)
-		return strlen(value) == 15 && text_starts_with(glob, value); /* the kernel cut it */
-	return (key->get == get_container || key->get == get_container_id) &&
-	       strlen(glob) >= SHORT_ID_LEN && text_starts_with(id, glob);
+	/* The kernel cuts a long name. */
+	return key->get == get_comm && strlen(value) == COMM_LEN && text_starts_with(glob, value);
 }
 
 bool subject_matches(const struct subject *subject, const char *key, const char *glob)
@@ -243,6 +245,5 @@ bool subject_matches(const struct subject *subject, const char *key, const char 
 	if (!*glob)
 		return !value;
 	return (value && fits(glob, value)) ||
-	       (find_key(key) && (value || find_key(key)->get == get_container) &&
-		fits_another_way(subject, find_key(key), glob, value));
+	       (find_key(key) && fits_another_way(subject, find_key(key), glob, value));
 }

@@ -4,9 +4,10 @@
 
 #include "profile/gzip.h"
 #include "profile/pprof.pb-c.h"
+#include "profile/pprof_samples.h"
 
 /* Two bytes of input can unpack to a hundred, so the message tree has a limit of its own. */
-#define MAX_TREE_BYTES ((size_t)1 << 30)
+#define MAX_TREE_BYTES ((size_t)256 << 20)
 
 struct decoder {
 	struct arena arena; /* holds the message tree */
@@ -17,8 +18,6 @@ struct decoder {
 	VEC(uint32_t) strings;
 	struct map mappings, functions, locations; /* the file's ids to ours */
 	VEC(struct profile_line) lines;
-	VEC(uint32_t) stack;
-	VEC(struct profile_label) labels;
 };
 
 static void cleanup_decoder(struct decoder *d)
@@ -30,8 +29,6 @@ static void cleanup_decoder(struct decoder *d)
 	map_fini(&d->functions);
 	map_fini(&d->locations);
 	vec_fini(&d->lines);
-	vec_fini(&d->stack);
-	vec_fini(&d->labels);
 }
 
 static void *tree_alloc(void *ctx, size_t size)
@@ -79,10 +76,12 @@ static int read_header(struct decoder *d, struct error *err)
 	const Pprof__Profile *in = d->in;
 
 	if (!in->n_string_table || in->string_table[0].len)
-		return error_msg(err, -EBADMSG,
-				 "not a pprof profile: no string table that starts with \"\"");
-	if (!in->n_sample_type)
-		return error_msg(err, -EBADMSG, "the profile has no sample type");
+		return error_msg(
+			err, -EBADMSG,
+			"not a pprof profile, or one that is cut off: it has no string table");
+	if (!in->n_sample_type || in->n_sample_type > PROFILE_MAX_TYPES)
+		return error_msg(err, -EBADMSG, "the profile has %zu sample types, and not 1 to %d",
+				 in->n_sample_type, PROFILE_MAX_TYPES);
 	for (size_t i = 0; i < in->n_string_table; i++)
 		vec_push(&d->strings,
 			 profile_add_string_len(d->out, (const char *)in->string_table[i].data,
@@ -154,40 +153,6 @@ static int read_location(struct decoder *d, const Pprof__Location *in, struct er
 	return define(&d->locations, "location", in->id, id, err);
 }
 
-static int read_sample(struct decoder *d, const Pprof__Sample *in, struct error *err)
-{
-	if (in->n_value != d->out->types.len)
-		return error_msg(err, -EBADMSG, "a sample has %zu values for %zu types",
-				 in->n_value, d->out->types.len);
-	d->stack.len = 0;
-	for (size_t i = 0; i < in->n_location_id; i++) {
-		uint32_t location = (uint32_t)map_get_num(&d->locations, in->location_id[i]);
-
-		if (!location)
-			return error_msg(err, -EBADMSG,
-					 "a sample names location %" PRIu64 ", which is missing",
-					 in->location_id[i]);
-		vec_push(&d->stack, location);
-	}
-	d->labels.len = 0;
-	for (size_t i = 0; i < in->n_label; i++) {
-		struct profile_label label = { .key = string_at(d, in->label[i]->key),
-					       .str = string_at(d, in->label[i]->str) };
-
-		if (!label.str) {
-			label.num = in->label[i]->num;
-			label.unit = string_at(d, in->label[i]->num_unit);
-		}
-		vec_push(&d->labels, label);
-	}
-
-	const struct profile_sample sample = { d->stack.items, d->stack.len, d->labels.items,
-					       d->labels.len, in->value };
-
-	profile_add_sample(d->out, &sample);
-	return 0;
-}
-
 static int read_tables(struct decoder *d, struct error *err)
 {
 	const Pprof__Profile *in = d->in;
@@ -199,8 +164,6 @@ static int read_tables(struct decoder *d, struct error *err)
 		code = read_function(d, in->function[i], err);
 	for (size_t i = 0; !code && i < in->n_location; i++)
 		code = read_location(d, in->location[i], err);
-	for (size_t i = 0; !code && i < in->n_sample; i++)
-		code = read_sample(d, in->sample[i], err);
 	if (!code && d->bad_string)
 		return error_msg(err, -EBADMSG, "a string index is outside the table of %zu",
 				 d->strings.len);
@@ -233,17 +196,25 @@ int pprof_decode(const void *data, size_t len, struct profile **out, struct erro
 	}
 
 	AUTO(decoder) struct decoder d = { .out = profile_new(PROFILE_OTHER) };
+	AUTO(bytes) struct bytes tables = { 0 };
 	ProtobufCAllocator allocator = { tree_alloc, tree_free, &d };
 
-	if (len <= PPROF_MAX_BYTES)
-		d.in = pprof__profile__unpack(&allocator, len, data);
+	if (len <= PPROF_MAX_BYTES && pprof_samples_strip(data, len, &tables, err) < 0)
+		return error_code(err);
+	d.in = pprof__profile__unpack(&allocator, tables.len, tables.items);
 	if (len > PPROF_MAX_BYTES || d.over_limit)
 		return error_msg(err, -EFBIG,
 				 "the profile is over the limit of %zu MiB, or %zu MiB in memory",
 				 PPROF_MAX_BYTES >> 20, MAX_TREE_BYTES >> 20);
 	if (!d.in)
-		return error_msg(err, -EBADMSG, "not a pprof profile, or one that is cut off");
+		return error_msg(err, -EBADMSG, "not a pprof profile: its tables are malformed");
 	if (read_header(&d, err) < 0 || read_tables(&d, err) < 0)
+		return error_code(err);
+	arena_fini(&d.arena);
+	vec_fini(&tables);
+	if (pprof_samples_read(data, len,
+			       &(struct pprof_ids){ d.strings.items, d.strings.len, &d.locations },
+			       d.out, err) < 0)
 		return error_code(err);
 	for (enum profile_kind kind = 0; kind < NR_PROFILE_KINDS; kind++)
 		if (is_of_kind(d.out, &profile_kinds[kind]))

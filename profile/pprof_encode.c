@@ -2,9 +2,10 @@
 
 #include "profile/gzip.h"
 #include "profile/pprof.pb-c.h"
+#include "profile/pprof_samples.h"
 #include "profile/transform.h"
 
-/* The message tree lives in one arena, and borrows its strings and values from the profile. */
+/* The message tree lives in one arena, and borrows its strings from the profile. */
 
 #define NEW_MESSAGE(arena, type, init)                                    \
 	({                                                                \
@@ -24,29 +25,6 @@ static Pprof__ValueType *build_type(struct arena *arena, struct profile_type typ
 
 	out->type = type.type;
 	out->unit = type.unit;
-	return out;
-}
-
-static Pprof__Sample *build_sample(struct arena *arena, const struct profile *profile, size_t index)
-{
-	Pprof__Sample *out = NEW_MESSAGE(arena, Pprof__Sample, pprof__sample__init);
-	struct profile_sample sample = profile_sample(profile, index);
-
-	out->n_location_id = sample.nr_locations;
-	out->location_id = arena_alloc(arena, sample.nr_locations * sizeof(*out->location_id));
-	for (size_t i = 0; i < sample.nr_locations; i++)
-		out->location_id[i] = sample.locations[i];
-	out->n_value = profile->types.len;
-	out->value = (int64_t *)sample.values;
-	out->n_label = sample.nr_labels;
-	out->label = new_pointers(arena, sample.nr_labels);
-	for (size_t i = 0; i < sample.nr_labels; i++) {
-		out->label[i] = NEW_MESSAGE(arena, Pprof__Label, pprof__label__init);
-		out->label[i]->key = sample.labels[i].key;
-		out->label[i]->str = sample.labels[i].str;
-		out->label[i]->num = sample.labels[i].num;
-		out->label[i]->num_unit = sample.labels[i].unit;
-	}
 	return out;
 }
 
@@ -123,10 +101,6 @@ static void build_header(struct arena *arena, const struct profile *profile, Ppr
 
 static void build_tables(struct arena *arena, const struct profile *profile, Pprof__Profile *out)
 {
-	out->n_sample = profile_nr_samples(profile);
-	out->sample = new_pointers(arena, out->n_sample);
-	for (size_t i = 0; i < out->n_sample; i++)
-		out->sample[i] = build_sample(arena, profile, i);
 	out->n_mapping = interner_count(&profile->mappings);
 	out->mapping = new_pointers(arena, out->n_mapping);
 	for (uint32_t i = 0; i < out->n_mapping; i++)
@@ -156,14 +130,15 @@ void pprof_serialize(const struct profile *profile, struct bytes *out)
 	build_tables(&arena, profile, &root);
 	vec_reserve(out, pprof__profile__get_packed_size(&root));
 	out->len += pprof__profile__pack(&root, out->items + out->len);
+	pprof_samples_write(profile, out);
 }
 
 void pprof_encode(const struct profile *profile, struct bytes *out)
 {
-	struct profile *normal = profile_normalize(profile);
+	struct profile *normal = profile_is_normal(profile) ? NULL : profile_normalize(profile);
 	AUTO(bytes) struct bytes plain = { 0 };
 
-	pprof_serialize(normal, &plain);
+	pprof_serialize(normal ?: profile, &plain);
 	profile_free(normal);
 	gzip_compress(plain.items, plain.len, out);
 }

@@ -1,5 +1,7 @@
 #include "profile/profile.h"
 
+#include <inttypes.h>
+
 #include "base/alloc.h"
 #include "base/text.h"
 
@@ -15,6 +17,11 @@ static struct profile_type add_type(struct profile *profile, const struct profil
 	return (struct profile_type){ type, profile_add_string(profile, name->unit) };
 }
 
+void profile_add_type(struct profile *profile, const struct profile_type_name *name)
+{
+	vec_push(&profile->types, add_type(profile, name));
+}
+
 struct profile *profile_new(enum profile_kind kind)
 {
 	struct profile *profile = xcalloc(1, sizeof(*profile));
@@ -27,7 +34,7 @@ struct profile *profile_new(enum profile_kind kind)
 	const struct profile_kind_info *info = &profile_kinds[kind];
 
 	for (size_t i = 0; i < info->nr_types; i++)
-		vec_push(&profile->types, add_type(profile, &info->types[i]));
+		profile_add_type(profile, &info->types[i]);
 	profile->period_type = add_type(profile, &info->period_type);
 	profile->default_type = profile_add_string(profile, info->types[info->default_type].type);
 	return profile;
@@ -133,43 +140,58 @@ static int compare_labels(const void *a, const void *b)
 	return COMPARE(x->key, y->key) ?: COMPARE(x->str, y->str) ?: COMPARE(x->num, y->num);
 }
 
-static uint32_t add_label_set(struct profile *profile, const struct profile_sample *sample)
+uint32_t profile_add_frame(struct profile *profile, uint32_t mapping, const char *name)
+{
+	const struct profile_function function = { .name = profile_add_string(profile, name) };
+	const struct profile_line line = { profile_add_function(profile, &function) };
+
+	return profile_add_location(profile, mapping, 0, &line, 1);
+}
+
+uint32_t profile_add_label_set(struct profile *profile, const struct profile_label *labels,
+			       size_t count)
 {
 	struct bytes *key = &profile->scratch;
 
 	key->len = 0;
-	vec_reserve(key, sample->nr_labels * sizeof(*sample->labels));
-	for (size_t i = 0; i < sample->nr_labels; i++) {
-		const struct profile_label *label = &sample->labels[i];
-
+	vec_reserve(key, count * sizeof(*labels));
+	for (size_t i = 0; i < count; i++) {
 		/* The file format cannot tell such a label from no label. */
-		if (label->key && (label->str || label->num || label->unit))
-			vec_append(key, label, sizeof(*label));
+		if (labels[i].key && (labels[i].str || labels[i].num || labels[i].unit))
+			vec_append(key, &labels[i], sizeof(*labels));
 	}
-	qsort(key->items, key->len / sizeof(*sample->labels), sizeof(*sample->labels),
-	      compare_labels);
+	qsort(key->items, key->len / sizeof(*labels), sizeof(*labels), compare_labels);
 	return interner_add(&profile->label_sets, key->items, key->len);
 }
 
-void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
+size_t profile_add_row(struct profile *profile, const uint32_t *locations, size_t nr_locations,
+		       uint32_t label_set, const int64_t *values)
 {
 	const struct sample_key key = {
-		.stack = interner_add(&profile->stacks,
-				      sample->locations ? (const void *)sample->locations : "",
-				      sample->nr_locations * sizeof(*sample->locations)),
-		.label_set = add_label_set(profile, sample),
+		.stack = interner_add(&profile->stacks, locations ? (const void *)locations : "",
+				      nr_locations * sizeof(*locations)),
+		.label_set = label_set,
 	};
-	size_t first = interner_add(&profile->samples, &key, sizeof(key)) * profile->types.len;
+	size_t index = interner_add(&profile->samples, &key, sizeof(key));
+	size_t first = index * profile->types.len;
 
 	if (first == profile->values.len) {
-		vec_append(&profile->values, sample->values, profile->types.len);
-		return;
+		vec_append(&profile->values, values, profile->types.len);
+		return index;
 	}
 	for (size_t i = 0; i < profile->types.len; i++) {
 		int64_t *value = &profile->values.items[first + i];
 
-		*value = profile_value_add(*value, sample->values[i]);
+		*value = profile_value_add(*value, values[i]);
 	}
+	return index;
+}
+
+void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
+{
+	profile_add_row(profile, sample->locations, sample->nr_locations,
+			profile_add_label_set(profile, sample->labels, sample->nr_labels),
+			sample->values);
 }
 
 void profile_add_comment(struct profile *profile, const char *text)
@@ -236,6 +258,7 @@ struct profile_sample profile_sample(const struct profile *profile, size_t index
 		.nr_labels = interner_len(&profile->label_sets, key->label_set) /
 			     sizeof(struct profile_label),
 		.values = profile->values.items + index * profile->types.len,
+		.label_set = key->label_set,
 	};
 }
 
@@ -251,8 +274,24 @@ const char *profile_sample_label(const struct profile *profile, const struct pro
 	return NULL;
 }
 
-static const char *mapping_name(const struct profile *profile,
-				const struct profile_location *location)
+const char *profile_sample_text(const struct profile *profile, const struct profile_sample *sample,
+				const char *key, char number[PROFILE_NUMBER_SIZE])
+{
+	for (size_t i = 0; i < sample->nr_labels; i++) {
+		const struct profile_label *label = &sample->labels[i];
+
+		if (strcmp(profile_string(profile, label->key), key) != 0)
+			continue;
+		if (label->str)
+			return profile_string(profile, label->str);
+		snprintf(number, PROFILE_NUMBER_SIZE, "%" PRId64, label->num);
+		return number;
+	}
+	return NULL;
+}
+
+const char *profile_location_file(const struct profile *profile,
+				  const struct profile_location *location)
 {
 	if (!location->mapping)
 		return "";
@@ -262,9 +301,10 @@ static const char *mapping_name(const struct profile *profile,
 bool profile_location_in_kernel(const struct profile *profile,
 				const struct profile_location *location)
 {
-	const char *name = mapping_name(profile, location);
+	const char *name = profile_location_file(profile, location);
 
-	return strcmp(name, PROFILE_KERNEL_MAPPING) == 0 || text_starts_with(name, "[kernel:");
+	return strcmp(name, PROFILE_KERNEL_MAPPING) == 0 || text_starts_with(name, "[kernel:") ||
+	       text_starts_with(name, "[kernel.kallsyms]");
 }
 
 const char *profile_frame_name(const struct profile *profile,
@@ -290,6 +330,12 @@ int profile_find_type(const struct profile *profile, const char *type)
 	return type ? -1 : (int)profile->types.len - 1;
 }
 
+bool profile_type_is_snapshot(const struct profile *profile, size_t type_index)
+{
+	return text_starts_with(profile_string(profile, profile->types.items[type_index].type),
+				"inuse_");
+}
+
 int64_t profile_total(const struct profile *profile, size_t type_index)
 {
 	int64_t total = 0;
@@ -312,4 +358,26 @@ char *profile_describe_types(const struct profile *profile)
 	}
 	vec_push(&text, '\0');
 	return (char *)text.items;
+}
+
+int profile_check_sample_size(size_t depth, size_t nr_labels, struct error *err)
+{
+	if (depth > PROFILE_MAX_DEPTH || nr_labels > PROFILE_MAX_LABELS)
+		return error_msg(err, -EFBIG,
+				 "a sample is over the limit of %d frames and %d labels",
+				 PROFILE_MAX_DEPTH, PROFILE_MAX_LABELS);
+	return 0;
+}
+
+int profile_check_size(const struct profile *profile, struct error *err)
+{
+	if (profile_nr_samples(profile) + profile->locations.entries.len +
+		    profile->functions.entries.len + profile->strings.entries.len >
+	    PROFILE_MAX_ENTRIES)
+		return error_msg(
+			err, -EFBIG,
+			"the profile is over the limit of %d samples, locations and names; "
+			"choose less of it",
+			PROFILE_MAX_ENTRIES);
+	return 0;
 }

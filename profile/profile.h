@@ -7,11 +7,16 @@
 #pragma once
 
 #include "base/cleanup.h"
+#include "base/error.h"
 #include "base/interner.h"
 #include "profile/kind.h"
 
 /* Kernel frames have address 0, and a mapping named "[kernel]" or "[kernel:MODULE]". */
 #define PROFILE_KERNEL_MAPPING "[kernel]"
+
+#define PROFILE_JIT_MAPPING "[jit]"
+/* An interpreter's frames have a mapping such as "[runtime:python]". */
+#define PROFILE_RUNTIME_PREFIX "[runtime:"
 
 #define PROFILE_LABEL_PID "pid"
 #define PROFILE_LABEL_COMM "comm"
@@ -21,6 +26,12 @@
 #define PROFILE_LABEL_IN_USE "in_use"
 
 #define PROFILE_MAX_COMMENTS 256
+/* These four are for what is read from files. */
+#define PROFILE_MAX_TYPES 64
+#define PROFILE_MAX_DEPTH 16384
+#define PROFILE_MAX_LABELS 256
+#define PROFILE_MAX_ENTRIES (1 << 23) /* samples, locations, functions and strings together */
+#define PROFILE_NUMBER_SIZE 24
 /* Pyroscope cuts longer ones, and refuses the profile if that splits a character. */
 #define PROFILE_MAX_STRING_BYTES 65535
 
@@ -70,6 +81,7 @@ struct profile_sample {
 	const struct profile_label *labels;
 	size_t nr_labels;
 	const int64_t *values; /* one for each of the profile's types */
+	uint32_t label_set;    /* from profile_sample() alone: equal for equal labels, and dense */
 };
 
 struct profile {
@@ -105,6 +117,15 @@ uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_
 			      const struct profile_line *lines, size_t nr_lines);
 /* The order of labels does not matter. Those with an empty string or a bare 0 are left out. */
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+/* The same in two steps, for many samples with the same labels. The second gives the index. */
+uint32_t profile_add_label_set(struct profile *profile, const struct profile_label *labels,
+			       size_t count);
+size_t profile_add_row(struct profile *profile, const uint32_t *locations, size_t nr_locations,
+		       uint32_t label_set, const int64_t *values);
+/* A location that is a function's name and no more. */
+uint32_t profile_add_frame(struct profile *profile, uint32_t mapping, const char *name);
+/* Only before the first sample. */
+void profile_add_type(struct profile *profile, const struct profile_type_name *name);
 /* Repeats, and those past PROFILE_MAX_COMMENTS, are left out. */
 void profile_add_comment(struct profile *profile, const char *text);
 
@@ -128,6 +149,12 @@ struct profile_sample profile_sample(const struct profile *profile, size_t index
 /* The value of the string label @key on @sample, or NULL. */
 const char *profile_sample_label(const struct profile *profile, const struct profile_sample *sample,
 				 const char *key);
+/* That of a label of either sort. A number is written to @number. */
+const char *profile_sample_text(const struct profile *profile, const struct profile_sample *sample,
+				const char *key, char number[PROFILE_NUMBER_SIZE]);
+/* The name of its mapping, or "". */
+const char *profile_location_file(const struct profile *profile,
+				  const struct profile_location *location);
 bool profile_location_in_kernel(const struct profile *profile,
 				const struct profile_location *location);
 /* The function at @line of @location, or "[unknown]". A location without lines is one frame. */
@@ -135,9 +162,15 @@ const char *profile_frame_name(const struct profile *profile,
 			       const struct profile_location *location, size_t line);
 /* The index of the sample type named @type, or of the default one for NULL; -1 if there is none. */
 int profile_find_type(const struct profile *profile, const char *type);
+/* Whether it tells of one moment, as bytes in use do, and so does not add up over time. */
+bool profile_type_is_snapshot(const struct profile *profile, size_t type_index);
 int64_t profile_total(const struct profile *profile, size_t type_index);
 /* "samples, cpu", for messages. The caller frees it. */
 MUST_CHECK char *profile_describe_types(const struct profile *profile);
+
+/* Against the limits for files. */
+MUST_CHECK int profile_check_sample_size(size_t depth, size_t nr_labels, struct error *err);
+MUST_CHECK int profile_check_size(const struct profile *profile, struct error *err);
 
 /* Values come from files too, so sums saturate. */
 static inline int64_t profile_value_add(int64_t a, int64_t b)

@@ -1,71 +1,69 @@
 #include "profile/ranking.h"
 
+#include "base/alloc.h"
+
 struct tally {
-	struct ranking *ranking;
-	struct map row_of_name;	 /* to the row's index plus one */
-	VEC(size_t) last_sample; /* by row: the last sample counted in its total */
+	int64_t self, total;
+	size_t last_sample; /* plus one: the last that was counted in the total */
 };
 
-static size_t find_row(struct tally *tally, const char *name, bool in_kernel)
-{
-	/* Names are interned, so a name's address stands for it. */
-	uint64_t key = (uint64_t)(uintptr_t)name << 1 | in_kernel;
-	size_t number = map_get_num(&tally->row_of_name, key);
-
-	if (!number || !tally->last_sample.len) {
-		vec_push(&tally->ranking->rows, (struct ranking_row){ name, in_kernel });
-		vec_push(&tally->last_sample, SIZE_MAX);
-		number = tally->ranking->rows.len;
-		map_put_num(&tally->row_of_name, key, number);
-	}
-	return number - 1;
-}
-
-static void count_sample(struct tally *tally, const struct profile *profile, size_t index,
-			 size_t type_index)
-{
-	struct profile_sample sample = profile_sample(profile, index);
-	int64_t value = sample.values[type_index];
-
-	for (size_t i = 0; value && i < sample.nr_locations; i++) {
-		const struct profile_location *location =
-			profile_location(profile, sample.locations[i]);
-		bool in_kernel = profile_location_in_kernel(profile, location);
-
-		for (size_t line = 0; line < MAX(location->nr_lines, 1); line++) {
-			size_t at = find_row(tally, profile_frame_name(profile, location, line),
-					     in_kernel);
-			struct ranking_row *row = &tally->ranking->rows.items[at];
-
-			if (i == 0 && line == 0)
-				row->self = profile_value_add(row->self, value);
-			if (tally->last_sample.items[at] != index)
-				row->total = profile_value_add(row->total, value);
-			tally->last_sample.items[at] = index;
-		}
-	}
-}
-
-static int compare_rows(const void *a, const void *b)
+static int compare_by_self(const void *a, const void *b)
 {
 	const struct ranking_row *x = a, *y = b;
 
-	return COMPARE(y->self, x->self) ?: COMPARE(y->total, x->total) ?: strcmp(x->name, y->name);
+	return COMPARE(y->self, x->self)	   ?:
+		       COMPARE(y->total, x->total) ?:
+						     strcmp(x->frame.name, y->frame.name);
+}
+
+static int compare_by_total(const void *a, const void *b)
+{
+	const struct ranking_row *x = a, *y = b;
+
+	return COMPARE(y->total, x->total) ?: compare_by_self(a, b);
 }
 
 void ranking_init(struct ranking *ranking, const struct profile *profile, size_t type_index)
 {
-	struct tally tally = { .ranking = ranking };
+	AUTO(frame_map) struct frame_map map = {};
 
 	*ranking = (struct ranking){ .total = profile_total(profile, type_index) };
-	for (size_t i = 0; i < profile_nr_samples(profile); i++)
-		count_sample(&tally, profile, i, type_index);
-	vec_sort(&ranking->rows, compare_rows);
-	map_fini(&tally.row_of_name);
-	vec_fini(&tally.last_sample);
+	frame_map_init(&map, &ranking->frames, profile);
+
+	AUTO(free) struct tally *tallies = xcalloc(ranking->frames.all.len, sizeof(*tallies));
+
+	for (size_t i = 0; i < profile_nr_samples(profile); i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+		int64_t value = sample.values[type_index];
+
+		if (!value)
+			continue;
+
+		const struct frame_stack *stack = frame_map_stack(&map, &sample);
+		struct tally *leaf = &tallies[stack->items[stack->len - 1]];
+
+		leaf->self = profile_value_add(leaf->self, value);
+		vec_for_each(id, stack) {
+			if (tallies[*id].last_sample != i + 1)
+				tallies[*id].total = profile_value_add(tallies[*id].total, value);
+			tallies[*id].last_sample = i + 1;
+		}
+	}
+	for (size_t id = 0; id < ranking->frames.all.len; id++)
+		if (tallies[id].last_sample)
+			vec_push(&ranking->rows,
+				 (struct ranking_row){ ranking->frames.all.items[id],
+						       tallies[id].self, tallies[id].total });
+	vec_sort(&ranking->rows, compare_by_self);
+}
+
+void ranking_sort_by_total(struct ranking *ranking)
+{
+	vec_sort(&ranking->rows, compare_by_total);
 }
 
 void ranking_fini(struct ranking *ranking)
 {
+	frames_fini(&ranking->frames);
 	vec_fini(&ranking->rows);
 }

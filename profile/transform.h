@@ -9,7 +9,9 @@
 #include "profile/profile.h"
 
 MUST_CHECK struct profile *profile_normalize(const struct profile *profile);
-/* Without the labels in the NULL-terminated list @keys. Samples that become equal are merged. */
+bool profile_is_normal(const struct profile *profile);
+/* Without the labels that match the NULL-terminated list @keys. Samples that become equal are
+ * merged. */
 MUST_CHECK struct profile *profile_drop_labels(const struct profile *profile,
 					       const char *const *keys);
 /* Only the @count samples from index @first. */
@@ -20,8 +22,13 @@ MUST_CHECK struct profile *profile_slice(const struct profile *profile, size_t f
  */
 MUST_CHECK int profile_merge(struct profile *into, const struct profile *from, struct error *err);
 
+/* Its two steps that merger.h shares. A heap's profile may be with or without its snapshots. */
+MUST_CHECK int profile_check_compatible(const struct profile *a, const struct profile *b,
+					struct error *err);
+void profile_extend_span(struct profile *into, const struct profile *from);
+
 struct profile_part {
-	const char *value; /* of the label; "" for samples without it. Borrowed from the source. */
+	char *value; /* of the label; "" for samples without it */
 	struct profile *profile;
 };
 
@@ -31,7 +38,7 @@ struct profile_parts {
 };
 
 /*
- * Appends to @out one profile for each value of the string label @key, without the labels in
+ * Appends to @out one profile for each value of the label @key, without the labels in
  * @drop_keys, which is NULL or a NULL-terminated list.
  */
 void profile_split(const struct profile *profile, const char *key, const char *const *drop_keys,

@@ -176,8 +176,8 @@ struct symbolized symbolizer_user(struct symbolizer *symbolizer, const struct ma
 struct symbolized symbolizer_generated(struct symbolizer *symbolizer, const char *name)
 {
 	struct profile *profile = symbolizer->profile;
-	struct profile_mapping entry = { .filename = profile_add_string(profile,
-									SYMBOLIZER_JIT_MAPPING) };
+	struct profile_mapping entry = { .filename =
+						 profile_add_string(profile, PROFILE_JIT_MAPPING) };
 	uint32_t mapping = profile_add_mapping(profile, &entry, PROFILE_HAS_FUNCTIONS);
 
 	return (struct symbolized){ add_plain(symbolizer, mapping, 0, name), true };

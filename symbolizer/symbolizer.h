@@ -11,7 +11,6 @@
 #include "symbolizer/demangler.h"
 
 #define SYMBOLIZER_TRUNCATED "[truncated]"
-#define SYMBOLIZER_JIT_MAPPING "[jit]"
 
 struct symbolizer_options {
 	/* "function" or "function [module]"; NULL for an address with no name. */

@@ -55,7 +55,6 @@ struct division {
 	const struct series_rules *rules;
 	struct labels common;
 	const char *given_service;
-	struct interner keys;	    /* of every label on a sample */
 	struct interner identities; /* of the series, by number */
 	struct series_list *list;
 };
@@ -63,7 +62,6 @@ struct division {
 static void cleanup_division(struct division *d)
 {
 	labels_fini(&d->common);
-	interner_fini(&d->keys);
 	interner_fini(&d->identities);
 }
 
@@ -87,7 +85,6 @@ static void find_labels(struct division *d, const struct profile_sample *sample,
 	for (size_t i = 0; i < sample->nr_labels; i++) {
 		const char *key = profile_string(profile, sample->labels[i].key);
 
-		interner_add_str(&d->keys, key);
 		if (!is_local(key))
 			labels_set(&own, key, profile_string(profile, sample->labels[i].str));
 	}
@@ -169,12 +166,7 @@ void series_divide(const struct profile *profile, const struct labels *labels,
 		numbers[i] = known ? (uint32_t)known - 1 : find_series(&d, &sample);
 		map_put_num(&number_of_set, (uintptr_t)sample.labels, numbers[i] + 1);
 	}
-
-	AUTO(free) const char **keys = xcalloc(interner_count(&d.keys) + 1, sizeof(*keys));
-
-	for (uint32_t i = 0; i < interner_count(&d.keys); i++)
-		keys[i] = interner_get(&d.keys, i);
-	profile_split_by_number(profile, numbers, out->len, keys, &parts);
+	profile_split_by_number(profile, numbers, out->len, (const char *[]){ "*", NULL }, &parts);
 	attach_profiles(out, &parts);
 }
 

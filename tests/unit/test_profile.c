@@ -129,9 +129,9 @@ TEST(ranking_counts_recursion_once)
 	ranking_init(&ranking, profile, 0);
 	CHECK_EQ(ranking.total, 7);
 	CHECK_EQ(ranking.rows.len, 4);
-	CHECK_STR(ranking.rows.items[0].name, "inlined");
-	CHECK(ranking.rows.items[1].in_kernel && ranking.rows.items[1].self == 2);
-	CHECK_STR(ranking.rows.items[3].name, "read");
+	CHECK_STR(ranking.rows.items[0].frame.name, "inlined");
+	CHECK(ranking.rows.items[1].frame.class == FRAME_KERNEL && ranking.rows.items[1].self == 2);
+	CHECK_STR(ranking.rows.items[3].frame.name, "read");
 	CHECK_EQ(ranking.rows.items[3].total, 7);
 }
 

@@ -1,0 +1,55 @@
+/* Copies samples from one profile to another, with whatever they refer to, changing them if asked.
+ */
+#pragma once
+
+#include "profile/labels.h"
+#include "profile/profile.h"
+
+/* All zeroes changes nothing. */
+struct copier_edits {
+	const char *const *drop_keys; /* shell patterns, with a NULL at the end */
+	const struct labels *renames; /* from each key to its value; after the dropping */
+	const struct labels *added;   /* these replace a sample's own */
+	const char *number_key;	      /* of one more label */
+	int64_t number;
+	bool rebase; /* make addresses offsets in their files, so that processes share them */
+	const char *(*rename_function)(void *ctx, const char *name);
+	void *ctx;
+};
+
+/* An array where most ids will be needed; else a hash map, so that a small part costs little. */
+struct id_map {
+	uint32_t *dense;
+	struct map sparse;
+};
+
+struct copier {
+	const struct profile *from;
+	struct profile *to;
+	struct copier_edits edits;
+	struct id_map strings, mappings, functions, locations, label_sets;
+	VEC(uint32_t) stack;
+	VEC(struct profile_line) lines;
+	VEC(struct profile_label) labels;
+};
+
+/* About @nr_samples will be copied. @edits may be NULL; what it points to is borrowed. */
+void copier_init(struct copier *c, const struct profile *from, struct profile *to,
+		 const struct copier_edits *edits, size_t nr_samples);
+void copier_fini(struct copier *c);
+
+/* Gives the new, empty profile the other's kind, types, period and times. */
+void copier_copy_header(struct copier *c);
+void copier_copy_comments(struct copier *c);
+/* These return the new id. A mapping comes with its first location, unless it came before. */
+uint32_t copier_copy_mapping(struct copier *c, uint32_t id);
+uint32_t copier_copy_location(struct copier *c, uint32_t id);
+uint32_t copier_copy_labels(struct copier *c, const struct profile_sample *sample);
+/* @values has one for each type of the new profile. Returns the sample's index there. */
+size_t copier_copy_sample(struct copier *c, const struct profile_sample *sample,
+			  const int64_t *values);
+
+static inline void cleanup_copier(struct copier *c)
+{
+	copier_fini(c);
+}

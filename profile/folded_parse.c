@@ -1,0 +1,102 @@
+/* "root;caller;leaf 12" */
+#include "profile/text_input.h"
+
+#include <ctype.h>
+#include <math.h>
+
+#include "base/text.h"
+
+/* How far to look for the bracket that closes around a semicolon. */
+#define BRACKET_REACH 512
+
+static bool closes_later(const char *text, int depth)
+{
+	for (int i = 0; depth && text[i] && i < BRACKET_REACH; i++)
+		depth += (text[i] == '(') - (text[i] == ')');
+	return !depth;
+}
+
+/* Names hold semicolons too: Java's f(La;)V and La;::f, and Rust's [u8; 32]. */
+static char *end_of_frame(char *at)
+{
+	for (int parens = 0, squares = 0;; at++) {
+		at += strcspn(at, "()[];");
+		if (!*at)
+			return at;
+		parens = MAX(parens + (*at == '(') - (*at == ')'), 0);
+		squares = MAX(squares + (*at == '[') - (*at == ']'), 0);
+		if (*at == ';' && !(parens && closes_later(at, parens)) &&
+		    !(squares && at[1] == ' ') && !text_starts_with(at, ";::"))
+			return at;
+	}
+}
+
+static void add_frame(struct text_input *input, char *name)
+{
+	static const char *const suffixes[][2] = { { "_[k]", PROFILE_KERNEL_MAPPING },
+						   { "_[j]", PROFILE_JIT_MAPPING },
+						   { "_[i]", NULL } };
+	const char *file = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+		if (text_ends_with(name, suffixes[i][0])) {
+			name[strlen(name) - strlen(suffixes[i][0])] = '\0';
+			file = suffixes[i][1];
+		}
+	}
+	if (*name && input->frames.len <= PROFILE_MAX_DEPTH)
+		vec_push(&input->frames, (struct text_frame){ name, file });
+}
+
+static void read_stack(struct text_input *input, char *stack)
+{
+	while (*stack) {
+		char *name = stack, *end = end_of_frame(stack);
+
+		stack = end + (*end != '\0');
+		*end = '\0';
+		add_frame(input, text_trim(name));
+	}
+	text_input_reverse(input->frames.items, input->frames.len);
+}
+
+static bool read_count(const char *text, int64_t *count)
+{
+	char *end;
+
+	if (text_input_integer(text, count))
+		return true;
+
+	double value = strtod(text, &end);
+
+	*count = fabs(value) < 0x1p62 ? llround(value) : 0;
+	return isdigit((unsigned char)*text) && !*end && !strpbrk(text, "xX") &&
+	       fabs(value) < 0x1p62;
+}
+
+int folded_parse(struct text_input *input, struct error *err)
+{
+	static const struct profile_type_name type = { "samples", "count" };
+
+	for (char *line; (line = text_input_line(input));) {
+		char *count = line + strlen(line);
+		int64_t value;
+
+		if (!*line || text_starts_with(line, "# ") || strcmp(line, "#") == 0)
+			continue;
+		while (count > line && !isblank((unsigned char)count[-1]))
+			count--;
+		if (!read_count(count, &value))
+			return error_msg(
+				err, -EBADMSG, "'%.60s' %s", line,
+				interner_count(&input->names) ?
+					"does not end with a count; the file may be cut off" :
+					"is not pprof, folded stacks such as 'main;work 12', or "
+					"the output of bpftrace or perf script");
+		*count = '\0';
+		read_stack(input, line);
+		if (text_input_add(input, text_input_profile(input, "", &type, 1), &value, err) < 0)
+			return error_code(err);
+	}
+	return 0;
+}

@@ -1,0 +1,15 @@
+/* Bounding a profile's size without changing any total, any function's self value or any label's.
+ */
+#pragma once
+
+#include "profile/profile.h"
+
+/* What stands for the callers that were given up. */
+#define THIN_MARKER "[coarsened]"
+
+/*
+ * A copy without the labels @drop_keys, in which only the @count heaviest samples keep their
+ * stacks. Each of the rest keeps the function at its leaf. The caller frees it.
+ */
+MUST_CHECK struct profile *profile_thin(const struct profile *profile, size_t count,
+					const char *const *drop_keys);

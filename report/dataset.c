@@ -1,0 +1,47 @@
+#include "report/dataset.h"
+
+#include <strings.h>
+
+#include "base/strings.h"
+
+/* The index in @profile of what @name means, or -1. */
+static int find_in(const struct profile *profile, const char *name)
+{
+	for (size_t i = 0; i < profile->types.len; i++) {
+		const char *type = measure_name((struct measure){ profile, i });
+
+		if (strcasecmp(type, name) == 0 || (*type == '@' && strcmp(type + 1, name) == 0))
+			return (int)i;
+	}
+	if (profile->kind != PROFILE_OTHER && strcasecmp(profile_kinds[profile->kind].name, name) == 0)
+		return profile_find_type(profile, NULL);
+	return -1;
+}
+
+int dataset_find(const struct dataset *dataset, const char *name, struct measure *out,
+		 struct error *err)
+{
+	AUTO(strings) struct strings known = {};
+
+	*out = (struct measure){};
+	vec_for_each(it, &dataset->profiles) {
+		int index = name ? find_in(*it, name) : profile_find_type(*it, NULL);
+
+		if (index >= 0 && (!out->profile || (!profile_nr_samples(out->profile) && profile_nr_samples(*it))))
+			*out = (struct measure){ *it, (size_t)index };
+		vec_push(&known, profile_describe_types(*it));
+	}
+	if (out->profile)
+		return 0;
+
+	AUTO(free) char *all = strings_join(&known, ", ");
+
+	return error_msg(err, -ENOENT, "there is no sample type '%.80s'; choose from %.400s",
+			 name ?: "", all);
+}
+
+void dataset_fini(struct dataset *dataset)
+{
+	profile_list_fini(&dataset->profiles);
+	vec_fini(&dataset->slots);
+}

@@ -1,0 +1,49 @@
+/* What a command has read: one merged profile for each set of sample types. */
+#pragma once
+
+#include "profile/input.h"
+
+/* A numeric label: the sample's slot, counted from 1. It is there only if slots were asked for. */
+#define DATASET_SLOT_LABEL "smolder::slot"
+#define DATASET_MAX_SLOTS 120
+
+/* One step of a timeline. Times are Unix times. */
+struct time_slot {
+	uint64_t start_ns, end_ns;
+	uint64_t covered_ns; /* how much of it has data */
+};
+
+/* All zeroes is an empty one. */
+struct dataset {
+	struct profile_list profiles;
+	/* In no particular order. Within each, snapshots are their owners' last. */
+	VEC(struct time_slot) slots;
+	bool of_windows;     /* for merger_owner_keys() */
+	uint64_t covered_ns; /* the inputs' durations together; 0 if any is unknown */
+};
+
+/* One sample type of one of a dataset's profiles. */
+struct measure {
+	const struct profile *profile;
+	size_t index;
+};
+
+static inline const char *measure_name(struct measure m)
+{
+	return profile_string(m.profile, m.profile->types.items[m.index].type);
+}
+
+static inline const char *measure_unit(struct measure m)
+{
+	return profile_string(m.profile, m.profile->types.items[m.index].unit);
+}
+
+/* @name is a sample type, one of our kinds or a bpftrace map; or NULL for the usual one. */
+MUST_CHECK int dataset_find(const struct dataset *dataset, const char *name, struct measure *out,
+			    struct error *err);
+void dataset_fini(struct dataset *dataset);
+
+static inline void cleanup_dataset(struct dataset *dataset)
+{
+	dataset_fini(dataset);
+}
