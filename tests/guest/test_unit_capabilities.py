@@ -16,8 +16,8 @@ SPECIAL = ("SYS_ADMIN", "SYSLOG")
 SYS_ADMIN = 1 << 21
 
 # One program is private to its user. Another is deleted, and was started by the loader, so that
-# only map_files leads to it. Both are indexed beforehand, which is slow here; to find a file's index,
-# the daemon must still open the file.
+# only map_files leads to it. Both are indexed beforehand, which is slow here; to find a file's
+# index, the daemon must still open the file.
 SCRIPT = """
     try() {
         name=$1
