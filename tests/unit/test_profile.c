@@ -163,7 +163,7 @@ TEST(pprof_names_a_dangling_reference)
 	struct profile *profile = NULL;
 
 	CHECK_EQ(pprof_decode(file, sizeof(file), &profile, &err), -EBADMSG);
-	CHECK_STR(err.text, "a sample names location 9, which is missing");
+	CHECK_STR(err.text, "the sample at offset 4: it names location 9, which is missing");
 }
 
 TEST(pprof_survives_random_damage)
