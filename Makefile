@@ -74,6 +74,9 @@ $(BUILD)/$(1)/gen/%.o: $(BUILD)/gen/%.c | $(GENERATED)
 endef
 $(eval $(call object_rules,obj,$$(CC) $$(HARDEN_CFLAGS) $$(CFLAGS)))
 
+# The assembler reads these, so the compiler does not list them.
+$(foreach flavour,obj san fuzz/obj,$(BUILD)/$(flavour)/report/flame_page.o): $(wildcard report/page/*)
+
 # It is loaded into programs of any age, on glibc and musl, so it asks little of either. It must
 # stay loaded once anything may have called it, and its unwind tables carry exceptions through it.
 PRELOAD_CFLAGS := -O2 -fPIC -fno-builtin -fno-stack-protector -U_FORTIFY_SOURCE \

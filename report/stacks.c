@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#define NOISE_DEVIATIONS 3
-
 /* Where to find how many samples were really taken for a value: in which type, and at what period. */
 struct sampling {
 	int type; /* -1 if the values are exact, or we cannot tell */

@@ -43,6 +43,8 @@ static inline double amounts_change(const struct amounts *amounts)
 	return amounts->value[AFTER] - amounts->value[BEFORE];
 }
 
+#define NOISE_DEVIATIONS 3
+
 /* Whether two runs of the same code could well differ by as much. */
 bool amounts_within_noise(const struct amounts *amounts);
 
