@@ -57,3 +57,7 @@ bench-delivery: $(BUILD)/smolder $(BUILD)/service
 $(BUILD)/service: bench/service.c
 	$(call say,CC,$@)
 	$(Q)$(CC) -I. -D_GNU_SOURCE $(WARNINGS) -O2 -o $@ $<
+
+.PHONY: bench-page
+bench-page: $(BUILD)/smolder
+	$(Q)$(PYTHON) -B bench/page.py --build $(BUILD) $(BENCH_FLAGS)

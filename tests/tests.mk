@@ -85,8 +85,8 @@ format:
 settings-page: $(BUILD)/unit-tests
 	UPDATE_DOCS=1 $(BUILD)/unit-tests settings_page_matches_the_table
 
-.PHONY: lint lint-format lint-tidy lint-python lint-shell
-lint: lint-format lint-tidy lint-python lint-shell
+.PHONY: lint lint-format lint-tidy lint-python lint-shell lint-page
+lint: lint-format lint-tidy lint-python lint-shell lint-page
 
 lint-format:
 	$(Q)clang-format --dry-run --Werror $(C_FILES)
@@ -98,6 +98,11 @@ lint-python:
 
 lint-shell:
 	$(Q)shellcheck $(SHELL_FILES)
+
+# Only Debian's own node looks for modules where Debian puts them.
+lint-page:
+	$(Q)NODE_PATH=/usr/share/nodejs eslint --format unix report/page
+	$(Q)tsc --project report/page
 
 # A stamp for each file, so that -j spreads the work and a second run checks only what changed.
 lint-tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))

@@ -73,7 +73,7 @@ class App {
 	showSamples() {
 		const { samples, choices } = this, { total, type } = samples;
 		const sum = samples.isDiff ? describeAmounts(samples, total) : formatValue(total.value, type.unit);
-		byId("summary", HTMLElement).textContent = samples.rows.length ? `${type.name}: ${sum}` : `${type.name}: no samples`;
+		byId("summary", HTMLElement).textContent = `${type.name}: ${samples.rows.length ? sum : "no samples"}`;
 		byId("group-control", HTMLElement).hidden = !samples.profile.keys.length;
 		byId("filter-control", HTMLElement).hidden = !samples.profile.keys.length;
 		this.timeline.show(samples, choices.range);
@@ -95,8 +95,9 @@ class App {
 	showNotice() {
 		const { wholeStacks, droppedLabels } = this.samples.profile.data, notes = [];
 		if (wholeStacks)
-			notes.push(`To keep this page small, only the ${formatValue(wholeStacks, "count")} heaviest stacks are whole. ` +
-				"The rest keep their leaf, below [coarsened]: self values are exact, but callers' totals are too low.");
+			notes.push(`To keep this page small, only the ${formatValue(wholeStacks, "count")} heaviest stacks ` +
+				"are whole. The rest keep their leaf, below [coarsened]: self values are exact, " +
+				"but callers' totals are too low.");
 		if (droppedLabels.length)
 			notes.push(`These labels had too many values and are left out: ${droppedLabels.join(", ")}.`);
 		Object.assign(byId("notice", HTMLElement), { textContent: notes.join(" "), hidden: !notes.length });
@@ -127,7 +128,8 @@ class App {
 		try {
 			const matches = Uint8Array.from(this.dataset.names.map(matcherOf(choices.search)), Number);
 			const rows = samples.matching(node.rows, matches);
-			output.textContent = rows.length ? `Matched ${describeAmounts(samples, samples.sum(rows))}` : "No function matches";
+			output.textContent =
+				rows.length ? `Matched ${describeAmounts(samples, samples.sum(rows))}` : "No function matches";
 			return matches;
 		} catch (error) {
 			if (!(error instanceof SyntaxError))
@@ -140,8 +142,8 @@ class App {
 	showChips() {
 		const { filters, range, focus, inverted } = this.choices;
 		/** @type {[string, Partial<Choices>][]} each one's text, and what undoes it */
-		const chips = [...filters].map(
-			([key, value]) => [`${key}=${value}`, { filters: new Map([...filters].filter(([other]) => other !== key)) }]);
+		const chips = [...filters].map(([key, value]) =>
+			[`${key}=${value}`, { filters: new Map([...filters].filter(([other]) => other !== key)) }]);
 		if (range)
 			chips.push([this.timeline.describe(range), { range: null }]);
 		if (focus >= 0)

@@ -18,9 +18,10 @@ function describeAmounts(samples, amounts) {
 	const { unit } = samples.type, value = formatValue(amounts.value, unit);
 	if (!samples.isDiff)
 		return `${value} (${formatShare(amounts.value, samples.total.value)})`;
+	const share = (amounts.change > 0 ? "+" : "") + formatShare(amounts.change, Math.abs(amounts.value));
 	const remarks = [];
 	if (amounts.change)
-		remarks.push(amounts.value ? (amounts.change > 0 ? "+" : "") + formatShare(amounts.change, Math.abs(amounts.value)) : "new");
+		remarks.push(amounts.value ? share : "new");
 	if (amounts.change && samples.withinNoise(amounts))
 		remarks.push("within noise");
 	return `${value} \u2192 ${formatValue(amounts.after, unit)}, ` +

@@ -67,7 +67,9 @@ class Timeline {
 	onKey(event) {
 		const last = this.slots.length - 1, at = this.ends && this.ends[1];
 		/** @type {Record<string, number>} */
-		const steps = { ArrowLeft: at === null ? last : at - 1, ArrowRight: at === null ? 0 : at + 1, Home: 0, End: last };
+		const steps = {
+			ArrowLeft: at === null ? last : at - 1, ArrowRight: at === null ? 0 : at + 1, Home: 0, End: last,
+		};
 		if (!(event.key in steps))
 			return;
 		event.preventDefault();
