@@ -18,7 +18,9 @@ class App {
 	constructor(dataset) {
 		this.dataset = dataset;
 		/** @type {Choices} */
-		this.choices = { type: dataset.data.firstType, group: "", width: "both", inverted: false, ...App.unnarrowed() };
+		this.choices = {
+			type: dataset.data.firstType, group: "", width: "both", inverted: false, folded: false, ...App.unnarrowed(),
+		};
 		this.samples = new Samples(dataset, this.choices);
 		this.tree = new Tree(this.samples, this.choices);
 		/** @type {Graph} */
@@ -40,10 +42,10 @@ class App {
 		const { choices } = this;
 		/** @type {(...keys: string[]) => boolean} */
 		const touches = (...keys) => keys.some(key => key in changes);
-		Object.assign(choices, touches("group", "inverted", "focus") ? { zoom: [] } : {}, changes);
-		if (!this.dataset.profileOf(choices.type).keys.includes(choices.group))
+		Object.assign(choices, touches("group", "inverted", "folded", "focus") ? { zoom: [] } : {}, changes);
+		if (!this.dataset.profileOf(choices).keys.includes(choices.group))
 			choices.group = "";
-		if (touches("type", "filters", "range", "width")) {
+		if (touches("type", "filters", "range", "width", "folded")) {
 			this.samples = new Samples(this.dataset, choices);
 			this.showSamples();
 		}
@@ -108,6 +110,7 @@ class App {
 		const { keys } = this.samples.profile;
 		setOptions(byId("group", HTMLSelectElement), ["", ...keys].map(key => [key, key || "none"]), choices.group);
 		byId("invert", HTMLElement).ariaPressed = String(choices.inverted);
+		byId("fold", HTMLElement).ariaPressed = String(choices.folded);
 		byId("search", HTMLInputElement).value = choices.search;
 		graph.matches = this.search(zoomed);
 		graph.show(zoomed);

@@ -23,6 +23,7 @@ class Graph {
 		this.cursor = null;
 		/** @type {Uint8Array | null} by frame */
 		this.matches = null;
+		this.pending = 0;
 		this.canvas.onclick = event => {
 			const node = this.nodeAt(event);
 			if (node)
@@ -35,7 +36,11 @@ class Graph {
 		};
 		this.canvas.onmouseleave = () => onPoint(null);
 		this.element.onscroll = () => this.draw();
-		new ResizeObserver(() => this.layOut()).observe(this.element);
+		new ResizeObserver(() => {
+			if (this.levels.length && this.levels[0][0].width !== this.element.clientWidth)
+				this.layOut();
+			this.draw();
+		}).observe(this.element);
 	}
 
 	/** @param {TreeNode} zoomed */
@@ -57,14 +62,15 @@ class Graph {
 		this.levels = [];
 		for (let node = /** @type {TreeNode | null} */ (zoomed); node; node = node.parent)
 			this.levels[node.depth] = [{ node, x: 0, width }];
-		for (let depth = zoomed.depth; ; depth++) {
-			const level = this.levels[depth].flatMap(box => this.childBoxes(box, scale));
-			if (!level.length)
-				break;
-			this.levels.push(level);
+		// Depth first, so that a branch's samples stay in the processor's cache.
+		const todo = this.childBoxes(this.levels[zoomed.depth][0], scale).reverse();
+		for (let box = todo.pop(); box; box = todo.pop()) {
+			if (box.node.depth === this.levels.length)
+				this.levels.push([]);
+			this.levels[box.node.depth].push(box);
+			todo.push(...this.childBoxes(box, scale).reverse());
 		}
 		byId("extent", HTMLElement).style.height = `${this.levels.length * ROW_HEIGHT}px`;
-		this.draw();
 	}
 
 	/**
@@ -84,7 +90,13 @@ class Graph {
 		return boxes;
 	}
 
+	/** However often it is asked to, it paints once for each refresh of the screen. */
 	draw() {
+		cancelAnimationFrame(this.pending);
+		this.pending = requestAnimationFrame(() => this.paint());
+	}
+
+	paint() {
 		const { canvas, context, element } = this, palette = new Palette();
 		const height = Math.min(element.clientHeight, this.levels.length * ROW_HEIGHT);
 		const top = element.scrollTop;

@@ -35,6 +35,7 @@ function bindControls(app) {
 	/** @type {Record<string, () => void>} */
 	const buttons = {
 		"invert": () => app.choose({ inverted: !app.choices.inverted }),
+		"fold": () => app.choose({ folded: !app.choices.folded }),
 		"reset": () => app.choose(App.unnarrowed()),
 		"theme": () => toggleTheme(app),
 		"show-table": toggleTable,
@@ -61,7 +62,7 @@ function pageKeys(app) {
 	/** @type {(id: string) => () => void} */
 	const cycle = id => () => cycleOptions(byId(id, HTMLSelectElement));
 	return {
-		"i": click("invert"), "0": click("reset"), "d": click("theme"), "b": click("show-table"),
+		"i": click("invert"), "x": click("fold"), "0": click("reset"), "d": click("theme"), "b": click("show-table"),
 		"?": click("show-help"), "t": cycle("type"), "g": cycle("group"), "w": cycle("width"),
 		"/": () => byId("search", HTMLInputElement).focus(),
 		"l": () => byId("filter", HTMLElement).focus(),

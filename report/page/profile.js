@@ -5,9 +5,11 @@ class Profile {
 	/**
 	 * @param {ProfileData} data
 	 * @param {Dataset} dataset
+	 * @param {boolean} folded whether a run of one function is one frame
 	 */
-	constructor(data, dataset) {
+	constructor(data, dataset, folded) {
 		this.data = data;
+		this.folded = folded;
 		this.count = data.leaves.length;
 		this.sets = new Int32Array(this.count);
 		this.sets.set(data.sets);
@@ -35,11 +37,17 @@ class Profile {
 		return { labels, step, owner };
 	}
 
+	/** @param {number} node */
+	isShown(node) {
+		const { ups, frames } = this.data, parent = node - ups[node - 1];
+		return !this.folded || !parent || frames[node - 1] !== frames[parent - 1];
+	}
+
 	measureStacks() {
 		const { ups, leaves } = this.data;
 		const depths = new Int32Array(ups.length + 1), starts = new Int32Array(this.count + 1);
 		for (let node = 1; node <= ups.length; node++)
-			depths[node] = depths[node - ups[node - 1]] + 1;
+			depths[node] = depths[node - ups[node - 1]] + Number(this.isShown(node));
 		for (let i = 0; i < this.count; i++)
 			starts[i + 1] = starts[i] + depths[leaves[i]];
 		return starts;
@@ -50,7 +58,8 @@ class Profile {
 		const unpacked = new Int32Array(this.starts[this.count]);
 		for (let i = 0; i < this.count; i++)
 			for (let node = leaves[i], at = this.starts[i + 1]; node; node -= ups[node - 1])
-				unpacked[--at] = frames[node - 1];
+				if (this.isShown(node))
+					unpacked[--at] = frames[node - 1];
 		return unpacked;
 	}
 }
@@ -70,10 +79,10 @@ class Dataset {
 		this.unpacked = new Map();
 	}
 
-	/** @param {number} type */
-	profileOf(type) {
-		const { owner } = this.types[type];
-		const profile = this.unpacked.get(owner) || new Profile(owner, this);
+	/** @param {Choices} choices */
+	profileOf({ type, folded }) {
+		const { owner } = this.types[type], known = this.unpacked.get(owner);
+		const profile = known && known.folded === folded ? known : new Profile(owner, this, folded);
 		this.unpacked.set(owner, profile);
 		return profile;
 	}

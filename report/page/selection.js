@@ -23,7 +23,7 @@ class Samples {
 	 */
 	constructor(dataset, choices) {
 		this.dataset = dataset;
-		this.profile = dataset.profileOf(choices.type);
+		this.profile = dataset.profileOf(choices);
 		this.type = dataset.types[choices.type].type;
 		this.isDiff = Boolean(this.type.after);
 		this.weights = this.weigh(choices.width);
@@ -136,7 +136,7 @@ class Samples {
 		/** @type {{frame: number, self: Amounts, total: Amounts}[]} */
 		const entries = new Array(count);
 		for (const row of rows) {
-			for (let at = starts[row]; at < starts[row + 1]; at++) {
+			for (let at = starts[row], end = starts[row + 1]; at < end; at++) {
 				const frame = frames[at];
 				if (lastRow[frame] < 0)
 					entries[frame] = { frame, self: new Amounts(), total: new Amounts() };

@@ -65,7 +65,9 @@ class FunctionTable {
 		const byName = (a, b) => names[a.frame] < names[b.frame] ? -1 : 1;
 		/** @type {(entry: Entry) => number} */
 		const size = entry => column ? Math.abs(entry[column.part][column.field]) : 0;
-		this.entries.sort((a, b) => sign * (size(b) - size(a) || byName(a, b)));
+		/** @type {(a: Entry, b: Entry) => number} */
+		const byWeight = (a, b) => column ? b.total.weight - a.total.weight : 0;
+		this.entries.sort((a, b) => sign * (size(b) - size(a) || byWeight(a, b) || byName(a, b)));
 		for (const heading of this.headings)
 			heading.removeAttribute("aria-sort");
 		this.headings[this.sortBy].ariaSort = Boolean(column) !== this.reversed ? "descending" : "ascending";

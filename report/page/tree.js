@@ -26,29 +26,12 @@ class TreeNode {
 	 * @returns {TreeNode[]}
 	 */
 	children() {
+		if (this.known)
+			return this.known;
 		const { names } = this.tree.samples.dataset;
-		this.known = this.known || [...this.divide()]
-			.map(([frame, rows]) => new TreeNode(this.tree, this, frame, rows))
-			.sort((a, b) => b.total.weight - a.total.weight || (names[a.frame] < names[b.frame] ? -1 : 1));
-		return this.known;
-	}
-
-	/** @returns {Map<number, number[]>} the rows by their next frame */
-	divide() {
-		const { tree, rows, depth } = this;
-		const first = rows.length ? tree.frameAt(rows[0], depth) : -1;
-		if (first >= 0 && rows.every(row => tree.frameAt(row, depth) === first))
-			return new Map([[first, rows]]);
-		const parts = new Map();
-		for (let i = 0; i < rows.length; i++) {
-			const frame = tree.frameAt(rows[i], depth), part = parts.get(frame);
-			if (part)
-				part.push(rows[i]);
-			else
-				parts.set(frame, [rows[i]]);
-		}
-		parts.delete(-1);
-		return parts;
+		this.known = this.tree.divide(this.rows, this.depth)
+			.map(({ frame, rows }) => new TreeNode(this.tree, this, frame, rows));
+		return this.known.sort((a, b) => b.total.weight - a.total.weight || (names[a.frame] < names[b.frame] ? -1 : 1));
 	}
 
 	/** @returns {Amounts} that of the samples in which this frame is the leaf */
@@ -79,6 +62,8 @@ class Tree {
 		this.direction = inverted ? -1 : 1;
 		/** By label set: the frame that comes before the stack. */
 		this.groups = group ? profile.labelSets.map(set => dataset.groupFrame(group, set.labels.get(group))) : null;
+		/** By frame, for divide(): its part plus one. */
+		this.places = new Int32Array(dataset.names.length);
 		/** By row: where in the profile's frames its path starts, or -1. */
 		this.firsts = new Int32Array(profile.count);
 		for (const row of samples.rows)
@@ -100,24 +85,39 @@ class Tree {
 	}
 
 	/**
-	 * Where in the profile's frames a row's path is after so many steps.
-	 * @param {number} row
+	 * How far a path is from its start, in the profile's frames, after so many steps.
 	 * @param {number} steps
 	 */
-	placeAt(row, steps) {
-		return this.firsts[row] + this.direction * (this.groups ? steps - 1 : steps);
+	offsetAt(steps) {
+		return this.direction * (this.groups ? steps - 1 : steps);
 	}
 
 	/**
-	 * @param {number} row
+	 * Parts the rows by their frame after so many steps. Opening a large page is mostly this loop.
+	 * @param {number[]} rows
 	 * @param {number} steps
-	 * @returns {number} -1 past the path's end
 	 */
-	frameAt(row, steps) {
-		const { starts, frames, sets } = this.profile, at = this.placeAt(row, steps);
-		if (this.groups && !steps)
-			return this.groups[sets[row]];
-		return at >= starts[row] && at < starts[row + 1] ? frames[at] : -1;
+	divide(rows, steps) {
+		const { firsts, places } = this, { starts, frames, sets } = this.profile;
+		const groups = steps ? null : this.groups, offset = this.offsetAt(steps);
+		/** @type {{frame: number, rows: number[]}[]} */
+		const parts = [];
+		for (let i = 0; i < rows.length; i++) {
+			const row = rows[i], at = firsts[row] + offset;
+			if (!groups && (at < starts[row] || at >= starts[row + 1]))
+				continue;
+			const frame = groups ? groups[sets[row]] : frames[at];
+			if (places[frame])
+				parts[places[frame] - 1].rows.push(row);
+			else
+				places[frame] = parts.push({ frame, rows: [row] });
+		}
+		for (const part of parts) {
+			places[part.frame] = 0;
+			if (part.rows.length === rows.length)
+				part.rows = rows;
+		}
+		return parts;
 	}
 
 	/**
@@ -125,7 +125,8 @@ class Tree {
 	 * @param {number} steps
 	 */
 	isLeaf(row, steps) {
-		return steps >= (this.groups ? 1 : 0) && this.placeAt(row, steps) === this.profile.starts[row + 1] - 1;
+		return steps >= (this.groups ? 1 : 0) &&
+			this.firsts[row] + this.offsetAt(steps) === this.profile.starts[row + 1] - 1;
 	}
 
 	/**

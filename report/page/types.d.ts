@@ -67,6 +67,7 @@ interface Choices {
 	range: Steps | null;
 	width: string;
 	inverted: boolean;
+	folded: boolean;
 	/** A frame, or -1. */
 	focus: number;
 	/** The frames from the root to the one that fills the width. */
