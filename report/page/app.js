@@ -19,7 +19,8 @@ class App {
 		this.dataset = dataset;
 		/** @type {Choices} */
 		this.choices = {
-			type: dataset.data.firstType, group: "", width: "both", inverted: false, folded: false, ...App.unnarrowed(),
+			type: dataset.data.firstType, group: "", width: "both", inverted: false, folded: false,
+			...App.unnarrowed(),
 		};
 		this.samples = new Samples(dataset, this.choices);
 		this.tree = new Tree(this.samples, this.choices);

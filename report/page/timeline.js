@@ -92,8 +92,16 @@ class Timeline {
 			bar.style.setProperty("--height", `${peak ? 100 * Math.abs(values[step]) / peak : 0}%`);
 			bar.title = `${this.describe([step, step])}: ${format(values[step])}`;
 		});
-		byId("range", HTMLElement).textContent = `Peak ${format(peak)}. ` +
-			(type.snapshot ? "The graph shows each program's last snapshot in the range." : "Drag to select a range.");
+		byId("range", HTMLElement).textContent = `Peak ${format(peak)}. ${this.explain(samples)}`;
+	}
+
+	/** @param {Samples} samples */
+	explain({ type, profile, dataset }) {
+		if (!type.snapshot)
+			return "Drag to select a range.";
+		if (profile.labelSets.some(({ owner }) => owner === null))
+			return `Snapshots with no ${dataset.data.ownerKeys[0]} label are added up: select one bar to see one.`;
+		return "The graph shows each program's last snapshot in the range.";
 	}
 
 	/** @param {Steps} range */
