@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "store/coarsen.h"
 
 #define MAX_QUEUED 8
 #define REMINDER_NS (60 * NS_PER_SEC)
@@ -194,6 +195,7 @@ static void store_window(struct delivery *d, const struct window *window)
 		log_info("the disk is taking windows again");
 	if (d->uploader)
 		outbox_add_fresh(&d->outbox, d->uploader, clock_mono_ns());
+	coarsen_store(d->outbox.store);
 	publish_levels(d);
 	if (code == 0 || !d->uploader)
 		bump(d, code < 0 ? &d->stats.windows_dropped : &d->stats.windows_stored);

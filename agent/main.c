@@ -3,10 +3,12 @@
 #include "agent/daemon.h"
 #include "agent/doctor.h"
 #include "agent/library_copy.h"
+#include "agent/offline.h"
 #include "agent/oneshot.h"
 #include "agent/output.h"
 #include "agent/privileges.h"
 #include "capture/host.h"
+#include "config/query.h"
 
 #define EXIT_USAGE 2
 
@@ -79,6 +81,8 @@ int main(int argc, char **argv)
 	if (argc > 1 && strcmp(argv[1], "check-config") == 0)
 		return config_check(argv + 1, environ, stdout, &err) < 0 ? fail(&err, EXIT_USAGE) :
 									   finish_stdout();
+	if (argc > 1 && query_command_row(argv[1]))
+		return offline_run(argv + 1);
 	if (argc > 1 && strcmp(argv[1], "copy-heap-library") == 0)
 		return copy_heap_library(argc - 2, argv + 2);
 

@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "report/encode.h"
 
 #define PROGRESS_NS (500 * NS_PER_MS)
 /* After Ctrl-C: for a command to go, and for the last names. */
@@ -37,8 +38,9 @@ static void cleanup_oneshot(struct oneshot *run)
 
 static char *path_for(const struct config *config, const char *path, enum profile_kind kind)
 {
-	return config->kinds == PROFILE_KIND_BIT(kind) ? xstrdup(path) :
-							 profile_format_path_for_kind(path, kind);
+	return config->kinds == PROFILE_KIND_BIT(kind) ?
+		       xstrdup(path) :
+		       profile_format_tag_path(path, profile_kinds[kind].name);
 }
 
 static bool is_taken(const struct config *config, const char *path)
@@ -207,18 +209,36 @@ static void finish(struct oneshot *run)
 static void say_how_to_view(const struct config *config, const char *path)
 {
 	if (config->format == PROFILE_FORMAT_PPROF)
-		log_info("wrote %s; view it with: go tool pprof -http=: %s", path, path);
+		log_info("wrote %s; view it with: smolder report %s, or go tool pprof -http=: %s",
+			 path, path, path);
+	else if (profile_format_is_graph(config->format))
+		log_info("wrote %s; open it in a browser", path);
 	else
 		log_info("wrote %s; view it with speedscope or flamegraph.pl", path);
 }
 
-static int save(const struct oneshot *run, const struct output *output,
-		const struct profile *profile, struct error *err)
+static int encode(const struct config *config, struct profile *profile, struct bytes *out,
+		  struct error *err)
+{
+	const struct dataset dataset = { { &profile, 1 }, .covered_ns = profile->duration_ns };
+	int type = profile_find_type(profile, config->sample_type);
+	struct measure measure = { profile,
+				   (size_t)(type < 0 ? profile_find_type(profile, NULL) : type) };
+
+	if (!profile_format_is_graph(config->format))
+		return profile_format_encode(profile, config->format, config->sample_type, out,
+					     err);
+	return encode_dataset(&dataset, measure, config->format,
+			      config->command ? text_basename(*config->command) : "smolder", out,
+			      err);
+}
+
+static int save(const struct oneshot *run, const struct output *output, struct profile *profile,
+		struct error *err)
 {
 	AUTO(bytes) struct bytes content = {};
 
-	if (profile_format_encode(profile, run->config->format, run->config->sample_type, &content,
-				  err) < 0 ||
+	if (encode(run->config, profile, &content, err) < 0 ||
 	    output_write(output, &content, err) < 0)
 		return error_code(err);
 	if (output->name)

@@ -137,3 +137,16 @@ char *text_unquote(char *text)
 	text[len - 1] = '\0';
 	return text + 1;
 }
+
+bool text_split_test(char *text, char **key, char **value, bool *negated)
+{
+	char *equals = strchr(text, '=');
+
+	if (!equals)
+		return false;
+	*negated = equals > text && equals[-1] == '!';
+	*value = text_unquote(text_trim(equals + 1 + (equals[1] == '=')));
+	equals[-*negated] = '\0';
+	*key = text_trim(text);
+	return true;
+}

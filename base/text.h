@@ -23,3 +23,5 @@ const char *text_basename(const char *path);
 /* These cut @text in place, and return where it now starts. */
 char *text_trim(char *text);
 char *text_unquote(char *text); /* if it is in double quotes */
+/* Cuts "KEY=VALUE", "KEY==VALUE" or "KEY!=VALUE" in place. False if it has no '='. */
+bool text_split_test(char *text, char **key, char **value, bool *negated);

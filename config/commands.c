@@ -1,10 +1,31 @@
 #include "config/commands.h"
 
+#include "config/query.h"
+
 #define SETTINGS settings, &nr_settings
+#define INPUTS                                                                             \
+	"A file is pprof, folded stacks, or the output of bpftrace or perf script. With\n" \
+	"none, it reads what is piped in, or else the daemon's store.\n"
 
 const struct command_row commands[] = {
 	{ NULL, "--oneshot [FLAG]... [-- COMMAND...]", "take one profile", SETTINGS },
 	{ NULL, "[FLAG]...", "profile continuously", SETTINGS },
+	{ "report", "[FILE]... [FLAG]...", "show files or the store", report_options,
+	  &nr_report_options,
+	  INPUTS "\n"
+		 "  smolder report --since 15m --until 5m --match service_name=shop\n"
+		 "  smolder report --since 6h --growth\n"
+		 "  perf script | smolder report -o flame.html\n" },
+	{ "diff", "BEFORE AFTER [FLAG]...", "show what changed", diff_options, &nr_diff_options,
+	  "Each side is a file, a range of time, or labels. Ranges and labels choose from\n"
+	  "the store, or from any files that follow.\n\n"
+	  "  smolder diff old.pb.gz new.pb.gz --fail-above 10%\n"
+	  "  smolder diff 2h..1h 10m..now --normalize --type alloc_space\n"
+	  "  smolder diff service_version=1.1 service_version=1.2 -o diff.html\n" },
+	{ "merge", "[FILE]... -o FILE [FLAG]...", "add profiles together", merge_options,
+	  &nr_merge_options,
+	  INPUTS "\n"
+		 "  smolder merge --since 1h --type cpu --split-by service_name -o hour.pb.gz\n" },
 	{ "check-config", "[FILE] [FLAG]...", "show the settings in effect", SETTINGS },
 	{ "doctor", "[--pid PID] [FLAG]...", "find what spoils profiles", SETTINGS },
 	{ "copy-heap-library", "DIR", "copy the heap library there" },

@@ -9,6 +9,7 @@ struct command_row {
 	const char *summary;
 	const struct setting *options; /* NULL if it takes none */
 	const size_t *nr_options;
+	const char *details; /* for its own --help */
 };
 
 extern const struct command_row commands[];

@@ -132,7 +132,7 @@ static int apply_presets(struct config *config, struct error *err)
 static int settle_format(struct config *config, struct error *err)
 {
 	enum config_source source = source_of(config, "format");
-	enum profile_format named;
+	enum profile_format named = config->format;
 
 	if (!config->output)
 		return 0;
@@ -140,21 +140,9 @@ static int settle_format(struct config *config, struct error *err)
 		return error_msg(
 			err, -EINVAL,
 			"stdout can take only one kind of profile; name a file, or choose one with --profile");
-	if (!profile_format_of_path(config->output, &named)) {
-		if (source != CONFIG_FROM_DEFAULT || !strchr(text_basename(config->output), '.'))
-			return 0;
-		return error_msg(
-			err, -EINVAL,
-			"'%s' names no format that smolder writes; end it in %s or %s, or add --format",
-			config->output, profile_format_extension(PROFILE_FORMAT_PPROF),
-			profile_format_extension(PROFILE_FORMAT_FOLDED));
-	}
-	if (named != config->format && source >= source_of(config, "output"))
-		return error_msg(
-			err, -EINVAL,
-			"'%s' names a %s file, but the format is set to %s; change one of the two",
-			config->output, profile_format_names[named],
-			profile_format_names[config->format]);
+	if (profile_format_settle(config->output, source != CONFIG_FROM_DEFAULT,
+				  source >= source_of(config, "output"), &named, err) < 0)
+		return error_code(err);
 	if (named != config->format)
 		*origin_of(config, settings_find("format")) =
 			*origin_of(config, settings_find("output"));
@@ -168,7 +156,7 @@ static int check_sample_type(struct config *config, struct error *err)
 
 	if (!config->sample_type)
 		return 0;
-	if (config->format != PROFILE_FORMAT_FOLDED &&
+	if (config->format == PROFILE_FORMAT_PPROF &&
 	    source_of(config, "sample-type") == CONFIG_FROM_FLAG)
 		return error_msg(
 			err, -EINVAL,

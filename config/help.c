@@ -73,6 +73,28 @@ static void print_entry(FILE *out, const char *flag, const char *text)
 	fputc('\n', out);
 }
 
+static void print_options(const struct command_row *command, FILE *out)
+{
+	for (const struct setting *setting = command->options;
+	     setting < command->options + *command->nr_options; setting++) {
+		AUTO(free) char *flag = help_flag(setting);
+		AUTO(free) char *text = help_text(setting);
+
+		if (setting->heading)
+			fprintf(out, "\n%s:\n", setting->heading);
+		print_entry(out, flag, text);
+	}
+	print_entry(out, "-h, --help", "Show this help");
+}
+
+void help_print_command(const struct command_row *command, FILE *out)
+{
+	AUTO(free) char *synopsis = help_synopsis(command);
+
+	fprintf(out, "Usage: smolder %s\n\n%s", synopsis, command->details);
+	print_options(command, out);
+}
+
 void config_print_help(FILE *out)
 {
 	commands_for_each(command) {
@@ -82,15 +104,7 @@ void config_print_help(FILE *out)
 			SYNOPSIS_WIDTH, synopsis, command->summary);
 	}
 	fputs(examples, out);
-	settings_for_each(setting) {
-		AUTO(free) char *flag = help_flag(setting);
-		AUTO(free) char *text = help_text(setting);
-
-		if (setting->heading)
-			fprintf(out, "\n%s:\n", setting->heading);
-		print_entry(out, flag, text);
-	}
-	print_entry(out, "-h, --help", "Show this help");
+	print_options(commands, out);
 	print_entry(out, "-V, --version", "Show the version");
 	fputs(epilogue, out);
 }

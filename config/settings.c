@@ -6,6 +6,9 @@
 #include "base/clock.h"
 #include "config/spelling.h"
 
+#define SETTINGS_STRUCT struct config
+#include "config/fields.h"
+
 #define KIB (UINT64_C(1) << 10)
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)
@@ -13,27 +16,9 @@
 #define MINUTE (60 * NS_PER_SEC)
 #define DAY (1440 * MINUTE)
 
-/* A member of the wrong C type does not compile. */
-#define FIELD(kind, c_type, member)                                     \
-	.type = (kind), .size = sizeof(c_type),                         \
-	.offset = _Generic(((struct config *)0)->member, typeof(c_type) \
-			   : offsetof(struct config, member))
-#define RANGE(kind, member, low, high) FIELD(kind, uint64_t, member), .min = (low), .max = (high)
-
-#define SWITCH(member) FIELD(SETTING_SWITCH, bool, member)
-#define TEXT(member, what) FIELD(SETTING_TEXT, char *, member), .placeholder = (what)
-#define CHOICE(member, names) \
-	FIELD(SETTING_CHOICE, unsigned int, member), .choices = (names), .placeholder = "NAME"
-#define NUMBER(member, low, high) RANGE(SETTING_NUMBER, member, low, high), .placeholder = "N"
-#define SIZE(member, low, high) RANGE(SETTING_SIZE, member, low, high), .placeholder = "SIZE"
-#define DURATION(member, low, high) \
-	RANGE(SETTING_DURATION, member, low, high), .placeholder = "TIME"
-#define ITEMS(member, what, between, most)                  \
-	FIELD(SETTING_ITEMS, struct strings, rules.member), \
-		.placeholder = (what), .separators = (between), .max_items = (most)
-#define NAMES(member, what) ITEMS(member, what, ",\n", 256)
+#define NAMES(member, what) ITEMS(rules.member, what, ",\n", 256)
 #define RULES(member, what, checker) \
-	ITEMS(member, what, ";\n", 256), .check = (checker), .reloads = true
+	ITEMS(rules.member, what, ";\n", 256), .check = (checker), .reloads = true
 
 static const char *const protocols[] = { [PROTOCOL_PYROSCOPE] = "pyroscope",
 					 [PROTOCOL_INGEST] = "ingest",
@@ -101,10 +86,10 @@ const struct setting settings[] = {
 	  .help = "add KEY=VALUE, rename OLD NEW or drop KEY, then optionally if SELECTOR" },
 	{ .name = "node-name", TEXT(node_name, "NAME"),
 	  .help = "Label processes by the pods of this Kubernetes node" },
-	{ .name = "pod-labels", ITEMS(pod_labels, "KEY,...", ", \n", RULES_MAX_POD_LABELS),
+	{ .name = "pod-labels", ITEMS(rules.pod_labels, "KEY,...", ", \n", RULES_MAX_POD_LABELS),
 	  .reloads = true,
 	  .help = "The labels of a pod to put on its profiles" },
-	{ .name = "heap-namespaces", ITEMS(heap_namespaces, "NAME,...", ", \n", 256),
+	{ .name = "heap-namespaces", ITEMS(rules.heap_namespaces, "NAME,...", ", \n", 256),
 	  .scope = SETTING_DAEMON_ONLY,
 	  .help = "Where a pod may ask for heap profiles, by the annotation smolder/heap" },
 	{ .name = "kube-api", FIELD(SETTING_URL, char *, kube_api), .placeholder = "URL",
@@ -120,12 +105,12 @@ const struct setting settings[] = {
 	  .scope = SETTING_ONESHOT_ONLY, .preset = "30s",
 	  .help = "How long to profile. With a command, the default is until it exits" },
 	{ .name = "output", .letter = 'o', TEXT(output, "FILE"), .scope = SETTING_ONESHOT_ONLY,
-	  .help = "Where to write: x.pb.gz for pprof, x.folded for folded stacks, - for stdout" },
+	  .help = "Where to write: x.pb.gz for pprof, x.html or x.svg for a flame graph, x.folded, or - for stdout" },
 	{ .name = "format", CHOICE(format, profile_format_names), .scope = SETTING_ONESHOT_ONLY,
 	  .preset = "pprof",
 	  .help = "The output's format, where its name does not tell" },
 	{ .name = "sample-type", TEXT(sample_type, "NAME"), .scope = SETTING_ONESHOT_ONLY,
-	  .help = "What folded stacks count, in place of samples or alloc_space" },
+	  .help = "What folded stacks or a flame graph count, in place of the usual type" },
 	{ .name = "as-root", SWITCH(as_root), .scope = SETTING_ONESHOT_ONLY, .preset = "false",
 	  .help = "Under sudo, run the command as root rather than as the user who asked" },
 
@@ -160,7 +145,7 @@ const struct setting settings[] = {
 	  .help = "Where the daemon keeps its profiles" },
 	{ .name = "store-size", SIZE(store_bytes, 4 * KIB, 16 * TIB),
 	  .scope = SETTING_DAEMON_ONLY, .preset = "512MiB", .reloads = true,
-	  .help = "Disk space for kept profiles. The oldest go first" },
+	  .help = "Disk space for kept profiles. Older ones are merged to fit" },
 	{ .name = "store-age", DURATION(store_age_ns, NS_PER_SEC, 3650 * DAY),
 	  .scope = SETTING_DAEMON_ONLY, .preset = "1d", .reloads = true,
 	  .help = "How long profiles are kept" },
@@ -237,24 +222,25 @@ const struct setting settings[] = {
 const size_t nr_settings = ARRAY_SIZE(settings);
 _Static_assert(ARRAY_SIZE(settings) <= CONFIG_MAX_SETTINGS, "raise CONFIG_MAX_SETTINGS");
 
-const struct setting *settings_find(const char *name)
+const struct setting *settings_find_in(const struct setting *rows, size_t count, const char *name)
 {
-	settings_for_each(setting)
-		if (spelling_equal(name, setting->name))
-			return setting;
+	for (size_t i = 0; i < count; i++)
+		if (spelling_equal(name, rows[i].name))
+			return &rows[i];
 	return NULL;
 }
 
-const struct setting *settings_nearest(const char *name, bool strict)
+const struct setting *settings_nearest_in(const struct setting *rows, size_t count,
+					  const char *name, bool strict)
 {
-	const char *names[ARRAY_SIZE(settings) + 1] = { 0 };
+	const char *names[CONFIG_MAX_SETTINGS + 1] = { 0 };
 
-	for (size_t i = 0; i < nr_settings; i++)
-		names[i] = settings[i].name;
+	for (size_t i = 0; i < count; i++)
+		names[i] = rows[i].name;
 
 	int index = spelling_nearest(name, names, strict);
 
-	return index < 0 ? NULL : &settings[index];
+	return index < 0 ? NULL : &rows[index];
 }
 
 char *setting_variable(const struct setting *setting)

@@ -33,7 +33,7 @@ struct setting {
 	enum setting_type type;
 	enum setting_scope scope;
 	bool reloads;	     /* the daemon takes a new value on SIGHUP */
-	size_t offset, size; /* in struct config */
+	size_t offset, size; /* in struct config, or in a command's own struct */
 	uint64_t min, max;
 	const char *const *choices; /* by value, with a NULL at the end */
 	/* For items: what comes between them, how many there may be, and an optional check. */
@@ -53,9 +53,12 @@ extern const size_t nr_settings;
 	for (const struct setting *it = settings; it < settings + nr_settings; it++)
 
 /* Names match in either case, and with '_' for '-'. NULL if there is none. */
-const struct setting *settings_find(const char *name);
+const struct setting *settings_find_in(const struct setting *rows, size_t count, const char *name);
 /* The setting that @name is likely a slip for, or NULL. @strict leaves out mere abbreviations. */
-const struct setting *settings_nearest(const char *name, bool strict);
+const struct setting *settings_nearest_in(const struct setting *rows, size_t count,
+					  const char *name, bool strict);
+#define settings_find(name) settings_find_in(settings, nr_settings, name)
+#define settings_nearest(name, strict) settings_nearest_in(settings, nr_settings, name, strict)
 /* "SMOLDER_STATE_DIR". The caller frees it. */
 MUST_CHECK char *setting_variable(const struct setting *setting);
 /* Whether repeating it adds to it. */

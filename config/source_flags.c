@@ -5,17 +5,20 @@
 #include "base/url.h"
 #include "config/spelling.h"
 
-static int refuse_flag(const char *dashes, const char *name, struct error *err)
+static int refuse_flag(const struct command_row *command, const char *dashes, const char *name,
+		       struct error *err)
 {
 	static const char *const actions[] = { "help", "version", NULL };
-	const struct setting *setting = settings_nearest(name, false);
+	const struct setting *setting =
+		settings_nearest_in(command->options, *command->nr_options, name, false);
 	int action = spelling_nearest(name, actions, false);
 	const char *nearest = action >= 0 ? actions[action] : setting ? setting->name : NULL;
 
 	if (nearest)
 		return error_msg(err, -EINVAL, "unknown flag %s%.80s; did you mean --%s?", dashes,
 				 name, nearest);
-	return error_msg(err, -EINVAL, "unknown flag %s%.80s; see smolder --help", dashes, name);
+	return error_msg(err, -EINVAL, "unknown flag %s%.80s; see smolder %s%s--help", dashes, name,
+			 command->name ?: "", command->name ? " " : "");
 }
 
 static int refuse_argument(const char *arg, struct error *err)
@@ -29,34 +32,37 @@ static int refuse_argument(const char *arg, struct error *err)
 }
 
 /* Sets *@value if @arg carries one, as in --x=v and -xv. NULL, with @err set, if it is unknown. */
-static const struct setting *identify(const char *arg, const char **value, struct error *err)
+static const struct setting *identify(const struct command_row *command, const char *arg,
+				      const char **value, struct error *err)
 {
 	bool is_long = arg[1] == '-';
 	const char *start = arg + (is_long ? 2 : 1);
 	size_t len = strcspn(start, "=");
 	AUTO(free) char *name = xstrndup(start, len);
-	const struct setting *named = settings_find(name);
+	const struct setting *named =
+		settings_find_in(command->options, *command->nr_options, name);
 
 	if (is_long && named) {
 		*value = start[len] ? start + len + 1 : NULL;
 		return named;
 	}
 	/* "-oneshot" and "-output" lack a dash; they are not -o with a file's name. */
-	settings_for_each(setting) {
+	for (const struct setting *setting = command->options;
+	     setting < command->options + *command->nr_options; setting++) {
 		if (!is_long && !named && setting->letter == *start) {
 			*value = start[1] ? start + 1 + (start[1] == '=') : NULL;
 			return setting;
 		}
 	}
-	refuse_flag(is_long ? "--" : "-", name, err);
+	refuse_flag(command, is_long ? "--" : "-", name, err);
 	return NULL;
 }
 
-/* Leaves *@at on the last argument that it used. */
-static int read_flag(char ***at, struct assignments *out, struct error *err)
+int sources_read_flag(const struct command_row *command, char ***at, struct assignments *out,
+		      struct error *err)
 {
 	const char *value = NULL;
-	const struct setting *setting = identify(**at, &value, err);
+	const struct setting *setting = identify(command, **at, &value, err);
 	const char *next = (*at)[1];
 
 	if (!setting)
@@ -94,7 +100,7 @@ int sources_read_flags(char **argv, struct config *config, struct assignments *o
 			config->action = CONFIG_SHOW_VERSION;
 		else if (arg[0] != '-' || !arg[1])
 			return refuse_argument(arg, err);
-		else if (read_flag(&at, out, err) < 0)
+		else if (sources_read_flag(commands, &at, out, err) < 0)
 			return error_code(err);
 	}
 	return 0;

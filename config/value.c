@@ -13,7 +13,7 @@
 #define MAX_LABELS 27
 #define BLANKS " \t"
 
-static void *member(const struct setting *setting, const struct config *config)
+static void *member(const struct setting *setting, const void *config)
 {
 	return (char *)config + setting->offset;
 }
@@ -264,8 +264,7 @@ static int parse_items(const struct setting *setting, struct strings *items, cha
 	return 0;
 }
 
-int value_parse(const struct setting *setting, struct config *config, const char *text,
-		struct error *err)
+int value_parse(const struct setting *setting, void *config, const char *text, struct error *err)
 {
 	AUTO(free) char *trimmed = trimmed_copy(text, strlen(text));
 	void *at = member(setting, config);
@@ -293,7 +292,7 @@ int value_parse(const struct setting *setting, struct config *config, const char
 	}
 }
 
-void value_clear(const struct setting *setting, struct config *config)
+void value_clear(const struct setting *setting, void *config)
 {
 	void *at = member(setting, config);
 

@@ -1,13 +1,13 @@
-/* One setting's member of struct config, to and from text. */
+/* One setting's member of the struct that its table is for, to and from text. */
 #pragma once
 
 #include "config/settings.h"
 
 /* Sets the member, or adds to it if it is a list. The message does not name the setting. */
-MUST_CHECK int value_parse(const struct setting *setting, struct config *config, const char *text,
+MUST_CHECK int value_parse(const struct setting *setting, void *config, const char *text,
 			   struct error *err);
 /* Frees the member and makes it zero. */
-void value_clear(const struct setting *setting, struct config *config);
+void value_clear(const struct setting *setting, void *config);
 void value_swap(const struct setting *setting, struct config *a, struct config *b);
 /* Whether value_format() shows the two alike. */
 bool value_equal(const struct setting *setting, const struct config *a, const struct config *b);

@@ -4,19 +4,12 @@
 
 static int add_term(struct selector *selector, char *text, struct error *err)
 {
-	char *equals = strchr(text, '=');
+	char *key, *globs;
+	bool negated;
 
-	if (!equals)
+	if (!text_split_test(text, &key, &globs, &negated))
 		return error_msg(err, -EINVAL,
 				 "'%.80s' has no '='; write KEY=PATTERN, as in unit=nginx", text);
-
-	bool negated = equals > text && equals[-1] == '!';
-	char *globs = text_unquote(text_trim(equals + 1 + (equals[1] == '=')));
-
-	equals[-negated] = '\0';
-
-	const char *key = text_trim(text);
-
 	if (*globs == '~')
 		return error_msg(err, -EINVAL,
 				 "%.80s: regular expressions are not supported; use * and |, as in "

@@ -3,12 +3,15 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "profile/folded.h"
 #include "profile/pprof.h"
 
 const char *const profile_format_names[NR_PROFILE_FORMATS + 1] = {
 	[PROFILE_FORMAT_PPROF] = "pprof",
 	[PROFILE_FORMAT_FOLDED] = "folded",
+	[PROFILE_FORMAT_HTML] = "html",
+	[PROFILE_FORMAT_SVG] = "svg",
 };
 
 /* The first of each format is the one that we choose. */
@@ -19,6 +22,8 @@ static const struct extension {
 	{ ".pb.gz", PROFILE_FORMAT_PPROF },   { ".pprof.gz", PROFILE_FORMAT_PPROF },
 	{ ".pprof", PROFILE_FORMAT_PPROF },   { ".prof", PROFILE_FORMAT_PPROF },
 	{ ".folded", PROFILE_FORMAT_FOLDED }, { ".collapsed", PROFILE_FORMAT_FOLDED },
+	{ ".html", PROFILE_FORMAT_HTML },     { ".htm", PROFILE_FORMAT_HTML },
+	{ ".svg", PROFILE_FORMAT_SVG },
 };
 
 static const struct extension *find_extension(const char *path)
@@ -51,12 +56,32 @@ bool profile_format_of_path(const char *path, enum profile_format *format)
 	return extension;
 }
 
-char *profile_format_path_for_kind(const char *path, enum profile_kind kind)
+int profile_format_settle(const char *path, bool is_given, bool insists,
+			  enum profile_format *format, struct error *err)
+{
+	enum profile_format named = *format;
+
+	if (!profile_format_of_path(path, &named) && !is_given && strchr(text_basename(path), '.'))
+		return error_msg(
+			err, -EINVAL,
+			"'%s' names no format that smolder writes; end it in .pb.gz, .folded, "
+			".html or .svg, or add --format",
+			path);
+	if (named != *format && insists)
+		return error_msg(
+			err, -EINVAL,
+			"'%s' names a %s file, but the format is set to %s; change one of the two",
+			path, profile_format_names[named], profile_format_names[*format]);
+	*format = named;
+	return 0;
+}
+
+char *profile_format_tag_path(const char *path, const char *tag)
 {
 	const struct extension *extension = find_extension(path);
 	size_t stem = strlen(path) - (extension ? strlen(extension->text) : 0);
 
-	return xasprintf("%.*s.%s%s", (int)stem, path, profile_kinds[kind].name, path + stem);
+	return xasprintf("%.*s.%s%s", (int)stem, path, tag, path + stem);
 }
 
 static bool is_type_of_other_kind(const struct profile *profile, const char *type)

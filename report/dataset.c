@@ -13,7 +13,8 @@ static int find_in(const struct profile *profile, const char *name)
 		if (strcasecmp(type, name) == 0 || (*type == '@' && strcmp(type + 1, name) == 0))
 			return (int)i;
 	}
-	if (profile->kind != PROFILE_OTHER && strcasecmp(profile_kinds[profile->kind].name, name) == 0)
+	if (profile->kind != PROFILE_OTHER &&
+	    strcasecmp(profile_kinds[profile->kind].name, name) == 0)
 		return profile_find_type(profile, NULL);
 	return -1;
 }
@@ -27,7 +28,8 @@ int dataset_find(const struct dataset *dataset, const char *name, struct measure
 	vec_for_each(it, &dataset->profiles) {
 		int index = name ? find_in(*it, name) : profile_find_type(*it, NULL);
 
-		if (index >= 0 && (!out->profile || (!profile_nr_samples(out->profile) && profile_nr_samples(*it))))
+		if (index >= 0 && (!out->profile ||
+				   (!profile_nr_samples(out->profile) && profile_nr_samples(*it))))
 			*out = (struct measure){ *it, (size_t)index };
 		vec_push(&known, profile_describe_types(*it));
 	}

@@ -5,7 +5,7 @@
 
 /* A numeric label: the sample's slot, counted from 1. It is there only if slots were asked for. */
 #define DATASET_SLOT_LABEL "smolder::slot"
-#define DATASET_MAX_SLOTS 120
+#define DATASET_MAX_SLOTS 120 /* of a store; each file has its own */
 
 /* One step of a timeline. Times are Unix times. */
 struct time_slot {

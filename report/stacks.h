@@ -30,7 +30,8 @@ struct stack_view {
 static inline struct stack_view stacks_get(const struct stacks *stacks, size_t index)
 {
 	return (struct stack_view){ interner_get(&stacks->ids, (uint32_t)index),
-				    interner_len(&stacks->ids, (uint32_t)index) / sizeof(uint32_t) };
+				    interner_len(&stacks->ids, (uint32_t)index) /
+					    sizeof(uint32_t) };
 }
 
 /* Adds each value of @measure, times @scale. */

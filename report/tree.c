@@ -35,7 +35,8 @@ static int lightest_first(const void *a, const void *b)
 {
 	const struct branch *x = a, *y = b;
 
-	return COMPARE(tree_weight(&x->node.total), tree_weight(&y->node.total)) ?: strcmp(y->name, x->name);
+	return COMPARE(tree_weight(&x->node.total), tree_weight(&y->node.total)) ?:
+		       strcmp(y->name, x->name);
 }
 
 static void sort_by_frame(const struct stacks *stacks, struct member *members, size_t count,
@@ -89,7 +90,8 @@ void tree_build(struct tree *tree, const struct stacks *stacks, double least_sha
 	while (todo.len) {
 		struct branch branch = todo.items[--todo.len];
 
-		divide(stacks, members, &branch, least_share * tree_weight(&root.node.total), &todo);
+		divide(stacks, members, &branch, least_share * tree_weight(&root.node.total),
+		       &todo);
 		vec_push(tree, branch.node);
 	}
 	vec_fini(&todo);

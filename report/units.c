@@ -30,7 +30,8 @@ static void put_count(struct readable *out, double count)
 {
 	char digits[32], *to = out->text;
 
-	snprintf(digits, sizeof(digits), count < 10 && count != floor(count) ? "%.2g" : "%.0f", count);
+	snprintf(digits, sizeof(digits), count < 10 && count != floor(count) ? "%.2g" : "%.0f",
+		 count);
 	for (size_t i = 0, len = strcspn(digits, ".e"); digits[i]; i++) {
 		if (i && i < len && (len - i) % 3 == 0)
 			*to++ = ',';

@@ -2,26 +2,25 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
 
-#define WINDOWS_DIR "windows"
 #define LOCK_FILE "lock"
 #define TEMP_FILE "incomplete"
 #define DIR_MODE 0750
 #define FILE_MODE 0640
 #define BLOCK_BYTES 4096
-#define MAX_FILE_BYTES ((size_t)256 << 20)
 
 struct slot {
 	struct store_entry entry;
 	uint64_t file_id; /* in its name; entry.id differs only if two files had the same */
-	uint64_t size;
-	uint8_t *memory; /* the file's bytes, if the disk refused them */
-	bool gone;	 /* discarded, and still to be taken out of the list */
+	uint8_t *memory;  /* the file's bytes, if the disk refused them */
+	bool never_merge;
+	bool gone; /* discarded, and still to be taken out of the list */
 };
 
 struct store {
@@ -33,39 +32,12 @@ struct store {
 	struct store_stats stats;
 };
 
-struct file_name {
-	char text[80];
-};
-
-static struct file_name name_of(struct store_entry entry)
-{
-	struct file_name name;
-
-	snprintf(name.text, sizeof(name.text), "%010" PRIu64 "-%" PRIu64 "-%" PRIu64 ".%s",
-		 entry.id, entry.time_ns, entry.duration_ns, entry.unsent ? "unsent" : "window");
-	return name;
-}
-
-static struct file_name file_of(const struct slot *slot)
+static struct store_name file_of(const struct slot *slot)
 {
 	struct store_entry entry = slot->entry;
 
 	entry.id = slot->file_id;
-	return name_of(entry);
-}
-
-static bool parse_name(const char *name, struct store_entry *entry)
-{
-	uint64_t *fields[] = { &entry->id, &entry->time_ns, &entry->duration_ns };
-	char *at = (char *)name;
-
-	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
-		*fields[i] = strtoull(at, &at, 10);
-		if (!*at++ || *fields[i] > INT64_MAX)
-			return false;
-	}
-	entry->unsent = strcmp(at, "unsent") == 0;
-	return strcmp(name, name_of(*entry).text) == 0;
+	return store_name_of(entry);
 }
 
 /* Adds @slot to the totals, or takes it out with a @sign of -1. */
@@ -74,12 +46,12 @@ static void account(struct store *store, const struct slot *slot, int sign)
 	uint64_t times = (uint64_t)(int64_t)sign;
 
 	if (slot->memory)
-		store->stats.memory_bytes += times * slot->size;
+		store->stats.memory_bytes += times * slot->entry.size;
 	else
-		store->stats.bytes += times * align_up(slot->size, BLOCK_BYTES);
+		store->stats.bytes += times * align_up(slot->entry.size, BLOCK_BYTES);
 	if (slot->entry.unsent) {
 		store->stats.unsent += times;
-		store->stats.unsent_bytes += times * slot->size;
+		store->stats.unsent_bytes += times * slot->entry.size;
 	}
 }
 
@@ -204,22 +176,31 @@ static int attach(struct store *store, struct error *err)
 	return 0;
 }
 
+/* The last step of a merge. If it fails, the file is as good under the name that it has. */
+static void end_merge(struct store *store, struct store_entry *entry)
+{
+	struct store_entry plain = *entry;
+
+	plain.merges_from = 0;
+	if (renameat(store->dir_fd, store_name_of(*entry).text, store->dir_fd,
+		     store_name_of(plain).text) == 0)
+		*entry = plain;
+}
+
 static int scan(struct store *store, struct error *err)
 {
-	AUTO(dir) DIR *dir = opendir(store->path);
+	AUTO(store_entries) struct store_entries entries = {}, superseded = {};
+	bool is_tidy = store->lock_fd >= 0;
 
-	if (!dir)
-		return error_set(err, -errno, "list %s", store->path);
-	for (struct dirent *file; (file = readdir(dir));) {
-		struct store_entry entry;
-		struct stat st;
-
-		if (parse_name(file->d_name, &entry) &&
-		    fstatat(store->dir_fd, file->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
-		    S_ISREG(st.st_mode))
-			add_slot(store, (struct slot){ entry, .size = (uint64_t)st.st_size });
+	if (store_list(store->path, &entries, &superseded, err) < 0)
+		return error_code(err);
+	vec_for_each(entry, &superseded)
+		is_tidy = is_tidy && unlinkat(store->dir_fd, store_name_of(*entry).text, 0) == 0;
+	vec_for_each(entry, &entries) {
+		if (entry->merges_from && is_tidy)
+			end_merge(store, entry);
+		add_slot(store, (struct slot){ *entry });
 	}
-	vec_sort(&store->slots, compare_slots);
 	/* Files copied in from another store may repeat an id. */
 	store->last_id = 0;
 	vec_for_each(slot, &store->slots)
@@ -239,7 +220,7 @@ int store_open(const char *state_dir, struct store_limits limits, struct store *
 	AUTO(store) struct store *store = xmalloc(sizeof(*store));
 
 	*store = (struct store){ .state_dir = xstrdup(state_dir),
-				 .path = xasprintf("%s/" WINDOWS_DIR, state_dir),
+				 .path = xasprintf("%s/" STORE_WINDOWS_DIR, state_dir),
 				 .dir_fd = -1,
 				 .lock_fd = -1,
 				 .limits = limits };
@@ -273,10 +254,11 @@ void store_free(struct store *store)
 }
 
 /*
- * There is no fsync: on a busy disk it could hold up sending and shutdown for seconds. The checksum
- * catches what a power cut leaves of the last few windows.
+ * Only a merged window is synced, since hours may depend on it. On a busy disk that can hold up
+ * sending and shutdown for seconds. The checksum catches what a power cut leaves of the others.
  */
-static int write_file(struct store *store, const char *name, const void *data, size_t len)
+static int write_file(struct store *store, const char *name, const void *data, size_t len,
+		      bool sync)
 {
 	unlinkat(store->dir_fd, TEMP_FILE, 0);
 
@@ -288,6 +270,8 @@ static int write_file(struct store *store, const char *name, const void *data, s
 
 	int code = file_write_all(fd, data, len);
 
+	if (!code && sync && fdatasync(fd) < 0 && errno != EINVAL)
+		code = -errno;
 	if (close(fd) < 0 && !code)
 		code = -errno;
 	if (!code && renameat(store->dir_fd, TEMP_FILE, store->dir_fd, name) < 0)
@@ -320,7 +304,7 @@ static void evict(struct store *store, uint64_t now_unix_ns, bool spare_unsent)
  */
 static int write_making_room(struct store *store, const char *name, const void *data, size_t len)
 {
-	int code = write_file(store, name, data, len);
+	int code = write_file(store, name, data, len, false);
 	uint64_t wanted = 2 * align_up(len, BLOCK_BYTES), had = store->stats.bytes;
 
 	if (code != -ENOSPC && code != -EDQUOT)
@@ -331,7 +315,7 @@ static int write_making_room(struct store *store, const char *name, const void *
 		if (!slot->entry.unsent && !slot->gone)
 			discard(store, slot);
 	}
-	return had == store->stats.bytes ? code : write_file(store, name, data, len);
+	return had == store->stats.bytes ? code : write_file(store, name, data, len, false);
 }
 
 static void move_memory_to_disk(struct store *store)
@@ -339,7 +323,8 @@ static void move_memory_to_disk(struct store *store)
 	vec_for_each(slot, &store->slots) {
 		if (!slot->memory)
 			continue;
-		if (write_making_room(store, file_of(slot).text, slot->memory, slot->size) < 0)
+		if (write_making_room(store, file_of(slot).text, slot->memory, slot->entry.size) <
+		    0)
 			return;
 		account(store, slot, -1);
 		free(TAKE(slot->memory));
@@ -353,7 +338,7 @@ static int write_window(struct store *store, struct store_entry entry, const str
 	if (attach(store, err) < 0)
 		return error_code(err);
 
-	int code = write_making_room(store, name_of(entry).text, data->items, data->len);
+	int code = write_making_room(store, store_name_of(entry).text, data->items, data->len);
 
 	return code < 0 ? error_set(err, code, "write a window to %s", store->path) : 0;
 }
@@ -364,7 +349,7 @@ int store_append(struct store *store, const struct window *window, bool unsent, 
 	AUTO(bytes) struct bytes data = { 0 };
 
 	window_encode(window, &data);
-	slot.size = data.len;
+	slot.entry.size = data.len;
 
 	int code = write_window(store, slot.entry, &data, err);
 
@@ -404,15 +389,9 @@ int store_load(struct store *store, uint64_t id, struct window *window, struct e
 	if (!slot)
 		return error_set(err, -ENOENT, "window %" PRIu64, id);
 	if (slot->memory)
-		return window_decode(slot->memory, slot->size, window, err);
-
-	struct file_name name = file_of(slot);
-	AUTO(bytes) struct bytes data = { 0 };
-
-	if (file_read(store->dir_fd, name.text, MAX_FILE_BYTES, &data, err) < 0)
+		return window_decode(slot->memory, slot->entry.size, window, err);
+	if (window_read(store->dir_fd, file_of(slot).text, window, err) < 0)
 		return error_wrap(err, "%s", store->path);
-	if (window_decode(data.items, data.len, window, err) < 0)
-		return error_wrap(err, "%s/%s", store->path, name.text);
 	return 0;
 }
 
@@ -423,7 +402,7 @@ int store_settle(struct store *store, uint64_t id, struct error *err)
 	if (!slot || !slot->entry.unsent)
 		return 0;
 
-	struct file_name old_name = file_of(slot);
+	struct store_name old_name = file_of(slot);
 
 	account(store, slot, -1);
 	slot->entry.unsent = false;
@@ -437,6 +416,59 @@ int store_settle(struct store *store, uint64_t id, struct error *err)
 	    errno != ENOENT)
 		return error_set(err, -errno, "rename %s/%s", store->path, old_name.text);
 	return 0;
+}
+
+bool store_may_merge(const struct store *store, size_t index)
+{
+	const struct slot *slot = &store->slots.items[index];
+
+	return !slot->entry.unsent && !slot->entry.merges_from && !slot->never_merge;
+}
+
+void store_never_merge(struct store *store, size_t index)
+{
+	store->slots.items[index].never_merge = true;
+}
+
+static int replace_locked(struct store *store, struct slot *slots, size_t count,
+			  const struct window *merged, struct error *err)
+{
+	AUTO(bytes) struct bytes data = { 0 };
+	struct slot *last = &slots[count - 1];
+
+	window_encode(merged, &data);
+
+	struct store_entry entry = { last->file_id, merged->time_ns, merged->duration_ns,
+				     .merges_from = MAX(slots->file_id, 1), .size = data.len };
+	int code = write_file(store, store_name_of(entry).text, data.items, data.len, true);
+
+	if (code < 0)
+		return error_set(err, code, "write a window to %s", store->path);
+	for (size_t i = 0; i < count; i++)
+		discard(store, &slots[i]);
+	end_merge(store, &entry);
+	entry.id = last->entry.id;
+	*last = (struct slot){ entry, last->file_id };
+	account(store, last, 1);
+	forget_discarded(store);
+	return 0;
+}
+
+int store_replace(struct store *store, size_t first, size_t count, const struct window *merged,
+		  struct error *err)
+{
+	if (flock(store->dir_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+		return error_set(err, -EWOULDBLOCK, "lock %s", store->path);
+
+	int code = replace_locked(store, store->slots.items + first, count, merged, err);
+
+	flock(store->dir_fd, LOCK_UN);
+	return code;
+}
+
+struct store_limits store_get_limits(const struct store *store)
+{
+	return store->limits;
 }
 
 struct store_stats store_get_stats(const struct store *store)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "store/names.h"
 #include "store/window.h"
 
 /* Unsent windows that the disk refuses wait in memory, up to this much. */
@@ -17,12 +18,6 @@ struct store;
  */
 struct store_limits {
 	uint64_t bytes, age_ns;
-};
-
-struct store_entry {
-	uint64_t id; /* grows with each window, whatever the clock does */
-	uint64_t time_ns, duration_ns;
-	bool unsent;
 };
 
 struct store_stats {
@@ -61,4 +56,13 @@ MUST_CHECK int store_load(struct store *store, uint64_t id, struct window *windo
 			  struct error *err);
 /* The window is no longer to be sent. A failure means that a restart would send it again. */
 MUST_CHECK int store_settle(struct store *store, uint64_t id, struct error *err);
+
+/* For coarsen.h. Only a window that is on disk and not waiting to be sent may be merged. */
+bool store_may_merge(const struct store *store, size_t index);
+void store_never_merge(struct store *store, size_t index);
+/* Puts @merged in the place of @count windows, in one step. -EWOULDBLOCK while someone reads. */
+MUST_CHECK int store_replace(struct store *store, size_t first, size_t count,
+			     const struct window *merged, struct error *err);
+
+struct store_limits store_get_limits(const struct store *store);
 struct store_stats store_get_stats(const struct store *store);

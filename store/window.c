@@ -3,12 +3,14 @@
 #include <zlib.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/reader.h"
 #include "profile/pprof.h"
 
 #define MAGIC "SMOLDWIN"
 #define MAGIC_LEN 8
 #define CHECKSUM_LEN 4
+#define MAX_FILE_BYTES ((size_t)256 << 20)
 
 enum record_type {
 	RECORD_LABEL = 1,
@@ -120,6 +122,21 @@ int window_decode(const void *data, size_t len, struct window *window, struct er
 			return error_wrap(err, "record at offset %zu", offset);
 	}
 	return 0;
+}
+
+int window_read(int dir_fd, const char *name, struct window *window, struct error *err)
+{
+	AUTO(bytes) struct bytes data = { 0 };
+
+	if (file_read(dir_fd, name, MAX_FILE_BYTES, &data, err) < 0)
+		return error_code(err);
+	return window_decode(data.items, data.len, window, err) < 0 ? error_wrap(err, "%s", name) :
+								      0;
+}
+
+bool window_detect(const void *data, size_t len)
+{
+	return len >= MAGIC_LEN && memcmp(data, MAGIC, MAGIC_LEN) == 0;
 }
 
 void window_fini(struct window *window)

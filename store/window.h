@@ -24,6 +24,9 @@ void window_encode(const struct window *window, struct bytes *out);
  */
 MUST_CHECK int window_decode(const void *data, size_t len, struct window *window,
 			     struct error *err);
+/* The same for the file @name. */
+MUST_CHECK int window_read(int dir_fd, const char *name, struct window *window, struct error *err);
+bool window_detect(const void *data, size_t len);
 void window_fini(struct window *window);
 
 static inline void cleanup_window(struct window *window)

@@ -101,7 +101,7 @@ TEST(folded_frames_cannot_break_the_format)
 TEST(format_follows_the_file_name_and_the_sample_type)
 {
 	AUTO(profile) struct profile *memory = profile_new(PROFILE_MEMORY);
-	AUTO(free) char *path = profile_format_path_for_kind("a.b/x.pb.gz", PROFILE_MEMORY);
+	AUTO(free) char *path = profile_format_tag_path("a.b/x.pb.gz", "memory");
 	AUTO(bytes) struct bytes out = { 0 };
 	enum profile_format format;
 

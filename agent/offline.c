@@ -1,0 +1,249 @@
+#include "agent/offline.h"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "agent/offline_output.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "config/help.h"
+#include "report/diff.h"
+#include "report/filter.h"
+#include "report/flame.h"
+#include "report/load.h"
+#include "report/views.h"
+
+#define EXIT_GREW 1
+#define EXIT_ERROR 2
+
+/* Something is piped in, and is not at its end before it has begun, as under cron. */
+static bool stdin_has_data(void)
+{
+	struct stat st;
+	int waiting = 0;
+
+	if (fstat(STDIN_FILENO, &st) < 0 || !(S_ISFIFO(st.st_mode) || S_ISREG(st.st_mode)))
+		return false;
+	poll(&(struct pollfd){ STDIN_FILENO, POLLIN }, 1, -1);
+	return ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting;
+}
+
+/* The daemon's settings may be closed to us, or wrong, and its default may still be right. */
+static char *daemons_state_dir(void)
+{
+	AUTO(config) struct config config = {};
+	struct error ignored;
+
+	if (config_load(&config, (char *[]){ "smolder", "--log-level=error", NULL }, environ,
+			&ignored) == 0)
+		return xstrdup(config.state_dir);
+	return xstrdup(getenv("SMOLDER_STATE_DIR") ?: settings_find("state-dir")->preset);
+}
+
+static void choose_default_input(const struct query *query, struct selection *selection)
+{
+	if (selection->paths.len)
+		return;
+	if (query->command != QUERY_DIFF && !query->state_dir && !selection_has_range(selection) &&
+	    stdin_has_data())
+		strings_add(&selection->paths, "-");
+	else
+		vec_push(&selection->paths,
+			 query->state_dir ? xstrdup(query->state_dir) : daemons_state_dir());
+}
+
+static int read_renames(const struct query *query, struct labels *renames, struct error *err)
+{
+	vec_for_each(text, &query->rename_labels) {
+		AUTO(free) char *copy = xstrdup(*text);
+		char *old, *new;
+		bool negated;
+
+		if (!text_split_test(copy, &old, &new, &negated) || negated || !*old || !*new)
+			return error_msg(err, -EINVAL, "--rename-label: '%.80s' is not OLD=NEW",
+					 *text);
+		labels_set(renames, old, new);
+	}
+	return 0;
+}
+
+/* @side is one of a diff's, or NULL. */
+static int load(const struct query *query, const char *side, uint64_t now_ns, bool with_slots,
+		struct dataset *dataset, struct error *err)
+{
+	AUTO(selection) struct selection selection = {};
+	AUTO(labels) struct labels renames = {};
+	AUTO(free) const char **drops = xcalloc(query->drop_labels.len + 1, sizeof(*drops));
+
+	for (size_t i = 0; i < query->drop_labels.len; i++)
+		drops[i] = query->drop_labels.items[i];
+	if (filter_stacks(dataset, query, err) <
+		    0 || /* while it is empty, this checks the patterns */
+	    read_renames(query, &renames, err) < 0 ||
+	    selection_init(&selection, query, side ? NR_SIDES : 0, now_ns, err) < 0 ||
+	    (side && selection_narrow(&selection, side, now_ns, err) < 0))
+		return error_code(err);
+	choose_default_input(query, &selection);
+
+	const struct load_options options = {
+		query->type, with_slots, { *drops ? drops : NULL, renames.len ? &renames : NULL }
+	};
+
+	if (load_dataset(&selection, &options, dataset, err) < 0)
+		return error_code(err);
+	if (query->command != QUERY_MERGE)
+		filter_demangle(dataset);
+	return filter_stacks(dataset, query, err);
+}
+
+static char *title_of(const struct query *query)
+{
+	AUTO(strings) struct strings words = {};
+
+	for (size_t i = 0; i < MIN(query->arguments.len, 3); i++)
+		strings_add(&words, strchr(query->arguments.items[i], '=') ?
+					    query->arguments.items[i] :
+					    text_basename(query->arguments.items[i]));
+	if (query->arguments.len > words.len)
+		strings_add(&words, "...");
+	strings_add_all(&words, &query->match);
+	return words.len ? strings_join(&words, ", ") : xstrdup("smolder");
+}
+
+static void mention_other_types(const struct dataset *dataset, struct measure shown,
+				struct sheet *sheet)
+{
+	AUTO(strings) struct strings others = {};
+
+	vec_for_each(profile, &dataset->profiles)
+		for (struct measure it = { *profile }; it.index < it.profile->types.len; it.index++)
+			if ((it.profile != shown.profile || it.index != shown.index) &&
+			    profile_nr_samples(*profile))
+				strings_add(&others, measure_name(it));
+
+	AUTO(free) char *all = strings_join(&others, ", ");
+
+	if (others.len)
+		sheet_say(sheet, "--type also has %s.", all);
+}
+
+static bool names_a_view(const struct query *query)
+{
+	return query->tree || query->function || query->by || query->growth;
+}
+
+static int print_report(const struct query *query, const struct dataset *dataset, struct error *err)
+{
+	AUTO(sheet) struct sheet sheet = {};
+	struct measure measure;
+
+	if (dataset_find(dataset, query->type, &measure, err) < 0)
+		return error_code(err);
+	sheet_init(&sheet, measure, query->limit);
+	if (query->growth) {
+		if (view_growth(&sheet, dataset, measure, err) < 0)
+			return error_code(err);
+		sheet_say(&sheet, "%s, over %zu snapshots", measure_name(measure),
+			  dataset->slots.len);
+	} else {
+		AUTO(free) char *span = sheet_describe_span(sheet.root, dataset, measure);
+
+		sheet_say(&sheet, "%s: %s", measure_name(measure), span);
+	}
+	if (!query->type)
+		mention_other_types(dataset, measure, &sheet);
+	if (!names_a_view(query))
+		view_top(&sheet, measure, query->sort == QUERY_BY_TOTAL);
+	if (query->tree)
+		view_tree(&sheet, measure);
+	if ((query->function && view_function(&sheet, measure, query->function, err) < 0) ||
+	    (query->by && view_label(&sheet, measure, query->by, err) < 0))
+		return error_code(err);
+	sheet_print(&sheet, query->json, stdout);
+	return 0;
+}
+
+static int report(struct query *query, struct error *err)
+{
+	AUTO(dataset) struct dataset dataset = {};
+	AUTO(free) char *title = title_of(query);
+	bool prints = !query->output || query->json || names_a_view(query);
+	bool has_timeline = !prints && query->format == PROFILE_FORMAT_HTML;
+
+	if (query->growth && (!query->type || strcmp(query->type, "memory") == 0)) {
+		free(query->type);
+		query->type = xstrdup("inuse_space");
+	}
+	if (load(query, NULL, clock_unix_ns(), has_timeline || query->growth, &dataset, err) < 0 ||
+	    (query->output && offline_write_dataset(query, &dataset, title, err) < 0))
+		return error_code(err);
+	return prints ? print_report(query, &dataset, err) : 0;
+}
+
+static int write_diff(const struct query *query, const struct diff *diff, struct error *err)
+{
+	AUTO(free) char *title = title_of(query);
+	AUTO(bytes) struct bytes content = {};
+	const struct flame_caption caption = { title, measure_name(diff->measures[BEFORE]),
+					       measure_unit(diff->measures[BEFORE]), true };
+
+	(query->format == PROFILE_FORMAT_HTML ? flame_page_of_diff : flame_svg)(&diff->stacks,
+										&caption, &content);
+	return offline_write(query->output, &content, err);
+}
+
+/* Returns the exit status, or an error. */
+static int compare(const struct query *query, struct error *err)
+{
+	AUTO(dataset) struct dataset before = {}, after = {};
+	AUTO(diff) struct diff diff = {};
+	AUTO(sheet) struct sheet sheet = {};
+	uint64_t now_ns = clock_unix_ns();
+
+	if (load(query, query->arguments.items[BEFORE], now_ns, false, &before, err) < 0)
+		return error_wrap(err, "before");
+	if (load(query, query->arguments.items[AFTER], now_ns, false, &after, err) < 0)
+		return error_wrap(err, "after");
+	if (diff_init(&diff, &before, &after, query->type, query->normalize, err) < 0 ||
+	    (query->output && write_diff(query, &diff, err) < 0))
+		return error_code(err);
+	sheet_init(&sheet, diff.measures[BEFORE], query->limit);
+	diff_describe(&diff, &sheet);
+
+	bool grew = query->fail_above && diff_gate(&diff, query->fail_share, &sheet);
+
+	if (!query->output || query->json || (grew && strcmp(query->output, "-") != 0))
+		sheet_print(&sheet, query->json, stdout);
+	if (grew)
+		log_error("a function grew by more than %s of the total before", query->fail_above);
+	return grew ? EXIT_GREW : EXIT_SUCCESS;
+}
+
+static int run(char **argv, struct error *err)
+{
+	AUTO(query) struct query query = {};
+
+	if (query_parse(&query, argv, err) < 0)
+		return error_code(err);
+	if (query.wants_help) {
+		help_print_command(query_command_row(*argv), stdout);
+		return 0;
+	}
+	if (offline_check_output(&query, err) < 0)
+		return error_code(err);
+	return query.command == QUERY_DIFF ? compare(&query, err) : report(&query, err);
+}
+
+int offline_run(char **argv)
+{
+	struct error err;
+	int status = run(argv, &err);
+
+	if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+		status = error_set(&err, -errno, "cannot write stdout");
+	if (status < 0)
+		log_error("%s", err.text);
+	return status < 0 ? EXIT_ERROR : status;
+}

@@ -1,0 +1,57 @@
+/* The flags of the commands that read profiles: report, diff and merge. */
+#pragma once
+
+#include "config/commands.h"
+
+enum query_command {
+	QUERY_REPORT,
+	QUERY_DIFF,
+	QUERY_MERGE,
+};
+
+enum query_sort {
+	QUERY_BY_SELF,
+	QUERY_BY_TOTAL,
+};
+
+/* A string that is unset is NULL. */
+struct query {
+	enum query_command command;
+	bool wants_help;
+	struct strings arguments;
+
+	char *state_dir, *since, *until;
+	struct strings match;
+	char *type, *focus, *ignore;
+	bool hide_kernel, hide_system;
+
+	char *output;
+	enum profile_format format; /* as given, else by the name of the output */
+	bool json;
+	uint64_t limit; /* of rows; 0 for none */
+
+	enum query_sort sort;
+	bool tree, growth;
+	char *function, *by;
+
+	bool normalize;
+	char *fail_above;
+	double fail_share; /* negative for no gate */
+
+	struct strings drop_labels, rename_labels;
+	char *split_by;
+};
+
+extern const struct setting report_options[], diff_options[], merge_options[];
+extern const size_t nr_report_options, nr_diff_options, nr_merge_options;
+
+/* NULL unless @name is one of the three. */
+const struct command_row *query_command_row(const char *name);
+/* @argv starts with the command's name. Call query_fini() whether or not this succeeds. */
+MUST_CHECK int query_parse(struct query *query, char **argv, struct error *err);
+void query_fini(struct query *query);
+
+static inline void cleanup_query(struct query *query)
+{
+	query_fini(query);
+}

@@ -1,0 +1,321 @@
+#include "report/load.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "profile/merger.h"
+#include "profile/transform.h"
+#include "report/units.h"
+#include "store/history.h"
+
+/* The profiles of one set of types. */
+struct group {
+	struct merger *merger;
+	struct profile *only; /* a first that needs no change is merged only if a second comes */
+	const char *path;     /* of the first */
+};
+
+struct loader {
+	const struct selection *selection;
+	const struct load_options *options;
+	struct dataset *dataset;
+	VEC(struct group) groups;
+	struct dataset passed_over; /* the first profile of each sort that lacks the type */
+	bool duration_unknown;
+
+	uint64_t slot_start_ns, slot_step_ns; /* with no step, each time has a slot */
+	struct map slots;
+
+	/* The input being added. */
+	const char *path;
+	const struct labels *common;
+	bool is_window;
+};
+
+static void cleanup_loader(struct loader *l)
+{
+	vec_for_each(group, &l->groups) {
+		merger_free(group->merger);
+		profile_free(group->only);
+	}
+	vec_fini(&l->groups);
+	dataset_fini(&l->passed_over);
+	map_fini(&l->slots);
+}
+
+static bool wants(void *ctx, const struct profile *profile, const struct profile_sample *sample)
+{
+	const struct loader *l = ctx;
+
+	return selection_matches(l->selection, l->common, profile, sample);
+}
+
+/* Returns its number, or 0 for none. */
+static size_t add_slot(struct loader *l, uint64_t time_ns, uint64_t duration_ns)
+{
+	uint64_t key = l->slot_step_ns ? (time_ns - l->slot_start_ns) / l->slot_step_ns : time_ns;
+
+	if (!l->options->with_slots || !time_ns)
+		return 0;
+	if (!map_get_num(&l->slots, key)) {
+		vec_push(&l->dataset->slots, (struct time_slot){ time_ns });
+		map_put_num(&l->slots, key, l->dataset->slots.len);
+	}
+
+	struct time_slot *slot = &l->dataset->slots.items[map_get_num(&l->slots, key) - 1];
+
+	slot->start_ns = MIN(slot->start_ns, time_ns);
+	slot->end_ns = MAX(slot->end_ns, time_ns + duration_ns);
+	slot->covered_ns = MIN(slot->covered_ns + duration_ns, slot->end_ns - slot->start_ns);
+	return map_get_num(&l->slots, key);
+}
+
+static const struct profile *sample_of(const struct group *group)
+{
+	return group->only ?: merger_peek(group->merger);
+}
+
+static struct group *find_group(struct loader *l, const struct profile *profile)
+{
+	struct error ignored;
+
+	vec_for_each(group, &l->groups)
+		if (profile_check_compatible(sample_of(group), profile, &ignored) == 0)
+			return group;
+	return NULL;
+}
+
+static int merge_into(struct loader *l, struct group *group, const struct profile *profile,
+		      size_t slot, struct error *err)
+{
+	struct merger_input input = { profile, l->options->edits, wants, l, l->is_window };
+
+	input.edits.added = l->common;
+	input.edits.rebase = true;
+	input.edits.number_key = slot ? DATASET_SLOT_LABEL : NULL;
+	input.edits.number = (int64_t)slot;
+	return merger_add(group->merger, &input, err);
+}
+
+static bool has_type(struct loader *l, struct profile **profile)
+{
+	struct dataset alone = { .profiles = { profile, 1 } };
+	struct measure found;
+	struct error ignored;
+
+	if (!l->options->type || dataset_find(&alone, l->options->type, &found, &ignored) == 0)
+		return true;
+	vec_for_each(other, &l->passed_over.profiles)
+		if (profile_check_compatible(*other, *profile, &ignored) == 0)
+			return false;
+	vec_push(&l->passed_over.profiles, TAKE(*profile));
+	return false;
+}
+
+/* It may take over *@profile. */
+static int add_profile(struct loader *l, struct profile **profile, size_t slot, struct error *err)
+{
+	const struct copier_edits *edits = &l->options->edits;
+	struct group *group = find_group(l, *profile);
+
+	if (!group) {
+		vec_push(&l->groups, (struct group){ merger_new(), .path = l->path });
+		group = &l->groups.items[l->groups.len - 1];
+		if (!l->is_window && !slot && !l->selection->tests.len && !edits->drop_keys &&
+		    !edits->renames) {
+			group->only = TAKE(*profile);
+			return 0;
+		}
+	}
+
+	AUTO(profile) struct profile *first = TAKE(group->only);
+	const struct merger_input unchanged = { first, { .rebase = true } };
+
+	if ((first && merger_add(group->merger, &unchanged, err) < 0) ||
+	    merge_into(l, group, *profile, slot, err) < 0)
+		return error_code(err);
+	return profile_check_size(merger_peek(group->merger), err);
+}
+
+/* An input may bring several sorts of profile, but must have one in common with those before it. */
+static int check_fits(struct loader *l, struct profile *const *profiles, size_t count,
+		      struct error *err)
+{
+	const struct profile *misfit = NULL;
+
+	for (size_t i = 0; i < count; i++) {
+		if (profiles[i] && find_group(l, profiles[i]))
+			return 0;
+		misfit = misfit ?: profiles[i];
+	}
+	if (!misfit || !l->groups.len || (l->is_window && l->dataset->of_windows) ||
+	    profile_check_compatible(sample_of(l->groups.items), misfit, err) == 0)
+		return 0;
+	error_prepend(err, "with %s", l->groups.items->path);
+	return error_remedy(err, "give files of one type");
+}
+
+static int add_input(struct loader *l, struct profile **profiles, size_t count, struct error *err)
+{
+	uint64_t time_ns = profiles[0]->time_ns, duration_ns = profiles[0]->duration_ns;
+
+	if (!time_ns && selection_has_range(l->selection))
+		return error_msg(err, -EINVAL,
+				 "it does not say when it was taken; leave out the times");
+	if (!selection_overlaps(l->selection, time_ns, duration_ns))
+		return 0;
+	for (size_t i = 0; i < count; i++)
+		if (!has_type(l, &profiles[i]))
+			profile_free(TAKE(profiles[i]));
+	if (check_fits(l, profiles, count, err) < 0)
+		return error_code(err);
+
+	size_t slot = 0, nr_added = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (profiles[i] && !nr_added++)
+			slot = add_slot(l, time_ns, duration_ns);
+		if (profiles[i] && add_profile(l, &profiles[i], slot, err) < 0)
+			return error_code(err);
+	}
+	l->dataset->of_windows |= l->is_window;
+	l->dataset->covered_ns += nr_added || l->is_window ? duration_ns : 0;
+	l->duration_unknown |= nr_added && !duration_ns;
+	return 0;
+}
+
+static int add_window(struct loader *l, struct window *window, struct error *err)
+{
+	l->common = &window->labels;
+	l->is_window = true;
+	return window->profiles.len ?
+		       add_input(l, window->profiles.items, window->profiles.len, err) :
+		       0;
+}
+
+static int load_file(struct loader *l, int fd, struct error *err)
+{
+	static const struct labels none;
+	AUTO(bytes) struct bytes data = {};
+	AUTO(profile_list) struct profile_list profiles = {};
+	AUTO(window) struct window window = {};
+	struct stat st;
+	int code = fstat(fd, &st) == 0 && (uint64_t)st.st_size > INPUT_MAX_BYTES ?
+			   -EFBIG :
+			   file_read_fd(fd, INPUT_MAX_BYTES, &data);
+
+	if (code == -EFBIG)
+		return error_msg(err, code,
+				 "it is over the limit of %zu MiB; split it, or fold its stacks",
+				 INPUT_MAX_BYTES >> 20);
+	if (code < 0)
+		return error_set(err, code, "cannot read it");
+	if (window_detect(data.items, data.len))
+		return window_decode(data.items, data.len, &window, err) ?:
+			       add_window(l, &window, err);
+	if (input_decode(&data, &profiles, err) < 0)
+		return error_code(err);
+	vec_fini(&data);
+	l->common = &none;
+	l->is_window = false;
+	return add_input(l, profiles.items, profiles.len, err);
+}
+
+/* Leaves only the chosen ones in @entries. */
+static int choose_windows(struct loader *l, struct store_entries *entries, struct error *err)
+{
+	uint64_t first_ns = UINT64_MAX, last_ns = 0, kept_from_ns = UINT64_MAX, kept_until_ns = 0;
+	size_t kept = 0;
+
+	if (!entries->len)
+		return error_msg(err, -ENOENT,
+				 "it has no windows; is the daemon running? Or give a file");
+	vec_for_each(entry, entries) {
+		kept_from_ns = MIN(kept_from_ns, entry->time_ns);
+		kept_until_ns = MAX(kept_until_ns, entry->time_ns + entry->duration_ns);
+		if (!selection_overlaps(l->selection, entry->time_ns, entry->duration_ns))
+			continue;
+		first_ns = MIN(first_ns, entry->time_ns);
+		last_ns = MAX(last_ns, entry->time_ns);
+		entries->items[kept++] = *entry;
+	}
+	entries->len = kept;
+	if (!kept)
+		return error_msg(err, -ENOENT, "it has nothing from that time; it covers %s to %s",
+				 units_time(kept_from_ns).text, units_time(kept_until_ns).text);
+	if (kept > DATASET_MAX_SLOTS && !l->slots.len) {
+		l->slot_start_ns = first_ns;
+		l->slot_step_ns = (last_ns - first_ns) / DATASET_MAX_SLOTS + 1;
+	}
+	return 0;
+}
+
+static int load_store(struct loader *l, struct error *err)
+{
+	AUTO(history) struct history history = {};
+
+	if (history_open(&history, l->path, err) < 0 ||
+	    choose_windows(l, &history.entries, err) < 0)
+		return error_code(err);
+	vec_for_each(entry, &history.entries) {
+		AUTO(window) struct window window = {};
+		int code = history_load(&history, *entry, &window, err);
+
+		if (code == -EACCES || (code == 0 && add_window(l, &window, err) < 0))
+			return error_code(err);
+		if (code < 0 && code != -ENOENT)
+			log_warn("leaving out a window: %s", err->text);
+	}
+	return 0;
+}
+
+static int load_path(struct loader *l, const char *path, struct error *err)
+{
+	bool is_stdin = strcmp(path, "-") == 0;
+	AUTO(fd)
+	int fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	struct stat st;
+
+	l->path = is_stdin ? "stdin" : path;
+	if (fd < 0 || fstat(fd, &st) < 0)
+		(void)error_set(err, -errno, "cannot open it");
+	else if ((S_ISDIR(st.st_mode) ? load_store(l, err) : load_file(l, fd, err)) == 0)
+		return 0;
+	if (err->code == -EACCES)
+		error_append(err, "the store is for root and the group smolder");
+	return error_wrap(err, "%s", l->path);
+}
+
+int load_dataset(const struct selection *selection, const struct load_options *options,
+		 struct dataset *out, struct error *err)
+{
+	AUTO(loader) struct loader l = { selection, options, out };
+	struct measure unused;
+	size_t nr_samples = 0;
+
+	vec_for_each(path, &selection->paths)
+		if (load_path(&l, *path, err) < 0)
+			return error_code(err);
+	vec_for_each(group, &l.groups) {
+		struct profile *profile = TAKE(group->only) ?: merger_finish(group->merger);
+
+		nr_samples += profile_nr_samples(profile);
+		vec_push(&out->profiles, profile);
+	}
+	if (l.duration_unknown)
+		out->covered_ns = 0;
+	if (!out->profiles.len && l.passed_over.profiles.len)
+		return dataset_find(&l.passed_over, options->type, &unused, err);
+	if (!out->profiles.len)
+		return error_msg(err, -ENOENT,
+				 "none of the input is from that time, or can be read");
+	if (!nr_samples && selection->tests.len)
+		return error_msg(
+			err, -ENOENT,
+			"no sample has those labels; smolder report --by %.80s lists its values",
+			selection->tests.items[0].key);
+	return 0;
+}

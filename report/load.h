@@ -1,0 +1,16 @@
+/* Reads what a selection names into a dataset, with one input in memory at a time. */
+#pragma once
+
+#include "profile/copier.h"
+#include "report/dataset.h"
+#include "report/selection.h"
+
+struct load_options {
+	const char *type; /* as for dataset_find(): profiles without it are left out. Or NULL. */
+	bool with_slots;
+	struct copier_edits edits; /* of labels */
+};
+
+/* Fills the empty @out. Damaged windows of a store are logged and left out. */
+MUST_CHECK int load_dataset(const struct selection *selection, const struct load_options *options,
+			    struct dataset *out, struct error *err);

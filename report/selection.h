@@ -1,0 +1,39 @@
+/* Which samples to read: from where, from when, and with what labels. */
+#pragma once
+
+#include "config/query.h"
+#include "profile/profile.h"
+
+struct label_test {
+	char *key, *globs;
+	bool negated;
+};
+
+struct selection {
+	struct strings paths; /* files, state directories, or "-" */
+	uint64_t since_ns, until_ns;
+	VEC(struct label_test) tests;
+};
+
+/*
+ * By @query's flags, and its arguments from @first_path on. Call selection_fini() whether or not
+ * this succeeds.
+ */
+MUST_CHECK int selection_init(struct selection *selection, const struct query *query,
+			      size_t first_path, uint64_t now_unix_ns, struct error *err);
+/* Narrows it to one side of a diff: a file, "FROM..TO", "LABEL=VALUE", or those two with a comma.
+ */
+MUST_CHECK int selection_narrow(struct selection *selection, const char *side, uint64_t now_unix_ns,
+				struct error *err);
+void selection_fini(struct selection *selection);
+
+bool selection_has_range(const struct selection *selection);
+bool selection_overlaps(const struct selection *selection, uint64_t time_ns, uint64_t duration_ns);
+/* @common holds for every sample, and overrides its own labels. */
+bool selection_matches(const struct selection *selection, const struct labels *common,
+		       const struct profile *profile, const struct profile_sample *sample);
+
+static inline void cleanup_selection(struct selection *selection)
+{
+	selection_fini(selection);
+}

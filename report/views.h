@@ -1,0 +1,15 @@
+/* What `smolder report` can show. Each adds its tables to @sheet. */
+#pragma once
+
+#include "report/sheet.h"
+
+void view_top(struct sheet *sheet, struct measure measure, bool by_total);
+void view_tree(struct sheet *sheet, struct measure measure);
+/* @name is a function's, or a part of just one's. */
+MUST_CHECK int view_function(struct sheet *sheet, struct measure measure, const char *name,
+			     struct error *err);
+MUST_CHECK int view_label(struct sheet *sheet, struct measure measure, const char *key,
+			  struct error *err);
+/* @dataset has slots, and @measure is a snapshot. */
+MUST_CHECK int view_growth(struct sheet *sheet, const struct dataset *dataset,
+			   struct measure measure, struct error *err);

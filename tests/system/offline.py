@@ -1,0 +1,85 @@
+"""Runs report, diff and merge, and writes inputs for them without smolder's help."""
+import gzip
+import json
+import subprocess
+import zlib
+
+import window_file
+from harness import BINARY, SECOND, TIMEOUT, clean_environment
+from pprof_file import RawProfile
+
+CPU = [("samples", "count"), ("cpu", "nanoseconds")]
+MEMORY = [("alloc_objects", "count"), ("alloc_space", "bytes"), ("inuse_objects", "count"),
+          ("inuse_space", "bytes")]
+START = 1_900_000_800  # 2030-03-17 18:00:00 UTC
+
+
+def run(*args, status=0, input=b"", **options):
+    done = subprocess.run([BINARY, *map(str, args)], input=input, capture_output=True,
+                          timeout=TIMEOUT, env=clean_environment() | {"TZ": "UTC"}, **options)
+    assert done.returncode == status, done.stderr.decode() + done.stdout.decode(errors="replace")
+    return done
+
+
+def error(*args, **options):
+    (line,) = run(*args, status=2, **options).stderr.decode().splitlines()
+    return line
+
+
+def answer(*args, **options):
+    return json.loads(run(*args, "--json", **options).stdout)
+
+
+def top(*args, **options):
+    """Each function's self and total values."""
+    return {row["name"]: (row["self"], row["total"])
+            for row in answer("report", *args, **options)["functions"]}
+
+
+def folded(*args, **options):
+    text = run("report", *args, "--format=folded", **options).stdout.decode()
+    return {line.rpartition(" ")[0]: int(line.rpartition(" ")[2]) for line in text.splitlines()}
+
+
+def pprof(types, rows, start=START, seconds=10, period=1):
+    """`rows` has ("root;leaf@FILE", values) or (stack, values, labels)."""
+    profile = RawProfile(time_nanos=start * SECOND, duration_nanos=seconds * SECOND, period=period)
+    strings, locations = {"": 0}, {}
+
+    def string(text):
+        return strings.setdefault(text, len(strings))
+
+    def location(frame):
+        if frame not in locations:
+            number = locations[frame] = len(locations) + 1
+            name, _, file = frame.partition("@")
+            profile.mapping.add(id=number, filename=string(file or "/bin/app"))
+            profile.function.add(id=number, name=string(name))
+            profile.location.add(id=number, mapping_id=number).line.add(function_id=number)
+        return locations[frame]
+
+    for name, unit in types:
+        profile.sample_type.add(type=string(name), unit=string(unit))
+    for stack, values, *labels in rows:
+        sample = profile.sample.add(location_id=map(location, stack.split(";")[::-1]), value=values)
+        for key, value in dict(*labels).items():
+            sample.label.add(key=string(key), **{"num": value} if isinstance(value, int)
+                             else {"str": string(value)})
+    profile.string_table.extend(text.encode() for text in strings)
+    return gzip.compress(profile.SerializeToString(), 1)
+
+
+def add_window(state_dir, number, labels=None, first_start=START, **rows_by_kind):
+    """Window `number` covers ten seconds, and the first starts at `first_start`."""
+    start = first_start + 10 * (number - 1)
+    records = [(window_file.LABEL, key, value.encode()) for key, value in (labels or {}).items()]
+    records += [(window_file.PROFILE, kind, pprof(CPU if kind == "cpu" else MEMORY, rows, start))
+                for kind, rows in rows_by_kind.items()]
+    body = window_file.HEADER.pack(b"SMOLDWIN", 1, start * SECOND, 10 * SECOND)
+    for kind, name, data in records:
+        body += window_file.RECORD.pack(kind, len(name) + 1 + len(data))
+        body += name.encode() + b"\0" + data
+    path = state_dir / f"windows/{number:010}-{start * SECOND}-{10 * SECOND}.window"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(body + zlib.crc32(body).to_bytes(4, "little"))
+    return path

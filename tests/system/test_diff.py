@@ -1,0 +1,120 @@
+"""smolder diff."""
+import random
+
+import pytest
+
+from offline import CPU, MEMORY, START, add_window, answer, error, pprof, run
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Writes the two sides, each as bytes or as a dict of folded stacks."""
+    def write(*sides):
+        for name, side in zip(("before", "after"), sides):
+            (tmp_path / name).write_bytes(side if isinstance(side, bytes) else "".join(
+                f"{stack} {count}\n" for stack, count in side.items()).encode())
+        return tmp_path / "before", tmp_path / "after"
+    return write
+
+
+def stacks(*args):
+    return {";".join(row["stack"]): (row["status"], row["change"], *(
+        [";".join(row["was"])] if "was" in row else [])) for row in answer("diff", *args)["stacks"]}
+
+
+def test_what_grew_shrank_appeared_and_vanished(files):
+    paths = files({"main;up": 100, "main;down": 500, "main;old": 300, "main;flat": 1000, "main": 9},
+                  {"main;up": 400, "main;down": 100, "main;fresh": 200, "main;flat": 1020, "main": 9})
+    functions = answer("diff", *paths)["functions"]
+
+    assert [(row["name"], row["status"], row["self_change"], row["within_noise"])
+            for row in functions] == [
+        ("down", "shrank", -400, False), ("up", "grew", 300, False),
+        ("old", "vanished", -300, False), ("fresh", "appeared", 200, False),
+        ("flat", "grew", 20, True), ("main", "shrank", 0, True)]
+    assert b"~grew" in run("diff", *paths).stdout
+
+
+def test_offsets_addresses_suffixes_and_mangling_are_no_change(files):
+    before = ["main+0x10;f.isra.0;g.part.1.constprop.2", "main;0x7f0011223344;h.cold",
+              "main;_ZN2ns3addEi", "main;a::b::h0123456789abcdef", "main;k.llvm.123+12"]
+    after = ["main+0x24;f;g", "main;0x7e9988776655;h [clone .cold]", "main;ns::add",
+             "main;a::b::hfedcba9876543210", "main;k"]
+
+    assert stacks(*files(dict.fromkeys(before, 100), dict.fromkeys(after, 100))) == {}
+    assert len(stacks(*files({"m;pkg.clone": 100, "m;pkg": 9}, {"m;pkg.clone": 9, "m;pkg": 100}))) == 2
+
+
+@pytest.mark.parametrize("old, new", [
+    ("main;serve;parse;scan", "main;serve;decode;scan"),
+    ("main;parse_v1", "main;parse_v2"),
+    ("main;serve;helper;scan", "main;serve;scan"),
+    ("main;serve;scan", "main;serve;helper;scan"),
+    ("main;serve;helper", "main;serve"),
+    ("main;serve;other;scan", "main;serve;scan"),
+])
+def test_a_renamed_or_inlined_stack_shows_its_net_change(files, old, new):
+    paths = files({old: 1000, "main;other": 500}, {new: 1300, "main;other": 500})
+
+    assert stacks(*paths) == {new: ("grew", 300, old)}
+    run("diff", *paths, "--fail-above=25%")
+    run("diff", *paths, "--fail-above=15%", status=1)
+
+
+def test_work_that_was_added_or_removed_is_not_paired_away(files):
+    assert stacks(*files({"main;serve": 100, "main;serve;audit": 900, "main;cron": 100},
+                         {"main;serve": 110, "main;cron": 90, "main;cron;backup": 700})) == {
+        "main;serve;audit": ("vanished", -900), "main;cron;backup": ("appeared", 700),
+        "main;serve": ("grew", 10), "main;cron": ("shrank", -10)}
+
+
+def test_normalizing_scales_flows_by_duration_and_never_what_is_in_use(files):
+    paths = files(pprof(MEMORY, [("f", [1, 100, 1, 500])], seconds=10),
+                  pprof(MEMORY, [("f", [3, 300, 1, 500])], seconds=30))
+
+    assert stacks(*paths, "--type=alloc_space") == {"f": ("grew", 200)}
+    assert b"--normalize" in run("diff", *paths, "--type=alloc_space").stdout
+    assert stacks(*paths, "--type=alloc_space", "--normalize") == {}
+    assert stacks(*paths, "--type=inuse_space", "--normalize") == {}
+
+
+def test_sampling_noise_never_fails_the_gate_and_a_regression_does(files):
+    chance, names = random.Random(1), [f"main;f{i}" for i in range(8)]
+
+    def sample(count, weights):
+        drawn = chance.choices(names, weights, k=count)
+        return pprof(CPU, [(name, [1, 10**7]) for name in drawn], period=10**7)
+
+    for count in (20, 50, 200, 1000) * 5:
+        run("diff", *files(sample(count, [1] * 8), sample(count, [1] * 8)), "--fail-above=10%")
+    paths = files(sample(1000, [1] * 8), sample(1250, [3] + [1] * 7))
+    failed = answer("diff", *paths, "--fail-above=10%", status=1)["over_limit"]
+
+    assert [row["name"] for row in failed] == ["f0", "main"]
+
+
+def test_two_runs_of_unchanged_code_pass(smolder, build):
+    paths = [smolder.capture("--frequency=499", "--", build("shares"), 500).paths["cpu"]
+             for _ in range(2)]
+
+    run("diff", *paths, "--fail-above=10%")
+
+
+def test_two_ranges_or_two_selectors_come_from_the_store(tmp_path):
+    for number in range(1, 7):
+        add_window(tmp_path, number, cpu=[("main;serve", [number, 100 * number], {"v": "1"}),
+                                          ("main;serve", [1, 1000], {"v": "2"})])
+    halves = f"{START}..{START + 30}", f"{START + 30}.."
+
+    assert stacks(*halves, "--state-dir", tmp_path) == {"main;serve": ("grew", 900)}
+    assert stacks("v=1", "v=2", tmp_path) == {"main;serve": ("grew", 3900)}
+    assert stacks(f"{halves[0]},v=1", f"{halves[1]},v=2", tmp_path) == {"main;serve": ("grew", 2400)}
+
+
+def test_errors_exit_with_2(files, tmp_path):
+    paths = files(pprof(CPU, []), pprof(MEMORY, []))
+
+    assert "(samples, cpu) and (alloc_objects" in error("diff", *paths, "--fail-above=10%")
+    assert "after: absent: cannot open it" in error("diff", paths[0], "absent")
+    assert "like 10%" in error("diff", *paths, "--fail-above=0.1")
+    assert "BEFORE and AFTER" in error("diff", paths[0])
