@@ -61,3 +61,11 @@ $(BUILD)/service: bench/service.c
 .PHONY: bench-page
 bench-page: $(BUILD)/smolder
 	$(Q)$(PYTHON) -B bench/page.py --build $(BUILD) $(BENCH_FLAGS)
+.PHONY: bench-report
+bench-report: $(BUILD)/smolder $(BUILD)/make-profiles
+	$(Q)$(PYTHON) bench/report.py --build $(BUILD) $(BENCH_FLAGS)
+
+$(BUILD)/make-profiles: $(addprefix $(BUILD)/obj/,bench/make_profiles.o \
+			$(filter base/% profile/% gen/profile/%,$(OBJECTS)))
+	$(call say,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)

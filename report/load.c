@@ -289,6 +289,17 @@ static int load_path(struct loader *l, const char *path, struct error *err)
 	return error_wrap(err, "%s", l->path);
 }
 
+/* CPU time comes first, and so is what people get unless they ask. */
+static void add_in_order(struct profile_list *list, struct profile *profile)
+{
+	size_t at = list->len;
+
+	vec_push(list, profile);
+	for (; at && list->items[at - 1]->kind > profile->kind; at--)
+		list->items[at] = list->items[at - 1];
+	list->items[at] = profile;
+}
+
 int load_dataset(const struct selection *selection, const struct load_options *options,
 		 struct dataset *out, struct error *err)
 {
@@ -303,7 +314,7 @@ int load_dataset(const struct selection *selection, const struct load_options *o
 		struct profile *profile = TAKE(group->only) ?: merger_finish(group->merger);
 
 		nr_samples += profile_nr_samples(profile);
-		vec_push(&out->profiles, profile);
+		add_in_order(&out->profiles, profile);
 	}
 	if (l.duration_unknown)
 		out->covered_ns = 0;

@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-/* Where to find how many samples were really taken for a value: in which type, and at what period. */
+/* Where to find how many samples were really taken for a value: in which type, and at what period.
+ */
 struct sampling {
 	int type; /* -1 if the values are exact, or we cannot tell */
 	double period;
@@ -17,13 +18,18 @@ static struct sampling sampling_of(struct measure measure)
 	if (counts >= 0)
 		return (struct sampling){ counts, 1 };
 	if (profile->kind == PROFILE_MEMORY)
-		return (struct sampling){ profile->period <= 1 ? -1 : profile_find_type(profile,
-							*name == 'i' ? "inuse_space" : "alloc_space"),
+		return (struct sampling){ profile->period <= 1 ?
+						  -1 :
+						  profile_find_type(profile, *name == 'i' ?
+										     "inuse_space" :
+										     "alloc_space"),
 					  (double)profile->period };
 	for (size_t i = 0; profile->period > 0 && i < profile->types.len; i++)
 		if (profile->types.items[i].unit == profile->period_type.unit)
 			return (struct sampling){ (int)i, (double)profile->period };
-	return (struct sampling){ strcmp(measure_unit(measure), "count") == 0 ? (int)measure.index : -1, 1 };
+	return (struct sampling){ strcmp(measure_unit(measure), "count") == 0 ? (int)measure.index :
+										-1,
+				  1 };
 }
 
 void stacks_add(struct stacks *stacks, struct measure measure, enum side side, double scale)
@@ -40,7 +46,8 @@ void stacks_add(struct stacks *stacks, struct measure measure, enum side side, d
 			continue;
 
 		const struct frame_stack *stack = frame_map_stack(&map, &sample);
-		uint32_t id = interner_add(&stacks->ids, stack->items, stack->len * sizeof(*stack->items));
+		uint32_t id = interner_add(&stacks->ids, stack->items,
+					   stack->len * sizeof(*stack->items));
 
 		if (id == stacks->amounts.len)
 			vec_push(&stacks->amounts, (struct amounts){});
@@ -48,7 +55,8 @@ void stacks_add(struct stacks *stacks, struct measure measure, enum side side, d
 		/* A count of random events has a variance equal to itself. */
 		if (sampling.type >= 0)
 			stacks->amounts.items[id].variance +=
-				value * value / fmax((double)sample.values[sampling.type] / sampling.period, 1);
+				value * value /
+				fmax((double)sample.values[sampling.type] / sampling.period, 1);
 	}
 }
 

@@ -53,7 +53,7 @@ def pprof(types, rows, start=START, seconds=10, period=1):
         if frame not in locations:
             number = locations[frame] = len(locations) + 1
             name, _, file = frame.partition("@")
-            profile.mapping.add(id=number, filename=string(file or "/bin/app"))
+            profile.mapping.add(id=number, filename=string(file or "/bin/app"), has_functions=True)
             profile.function.add(id=number, name=string(name))
             profile.location.add(id=number, mapping_id=number).line.add(function_id=number)
         return locations[frame]

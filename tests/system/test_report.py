@@ -65,7 +65,7 @@ def test_callers_and_callees():
     assert found["function"] == [{"name": "walk", "class": "native", "self": 1, "total": 7}]
     assert [(row["name"], row["total"]) for row in found["callers"]] == [("main", 7), ("walk", 6)]
     assert [(row["name"], row["total"]) for row in found["callees"]] == [("leaf", 6), ("walk", 6)]
-    assert "read, vfs_read" in error("report", "--function=rea", input=STACKS)
+    assert "vfs_read, read" in error("report", "--function=rea", input=STACKS)
 
 
 def test_hidden_frames_count_towards_their_callers():
