@@ -44,7 +44,7 @@ def folded(*args, **options):
 def pprof(types, rows, start=START, seconds=10, period=1):
     """`rows` has ("root;leaf@FILE", values) or (stack, values, labels)."""
     profile = RawProfile(time_nanos=start * SECOND, duration_nanos=seconds * SECOND, period=period)
-    strings, locations = {"": 0}, {}
+    strings, locations, mappings = {"": 0}, {}, {}
 
     def string(text):
         return strings.setdefault(text, len(strings))
@@ -53,9 +53,13 @@ def pprof(types, rows, start=START, seconds=10, period=1):
         if frame not in locations:
             number = locations[frame] = len(locations) + 1
             name, _, file = frame.partition("@")
-            profile.mapping.add(id=number, filename=string(file or "/bin/app"), has_functions=True)
+            if file not in mappings:
+                mappings[file] = len(mappings) + 1
+                profile.mapping.add(id=mappings[file], filename=string(file or "/bin/app"),
+                                    has_functions=True)
             profile.function.add(id=number, name=string(name))
-            profile.location.add(id=number, mapping_id=number).line.add(function_id=number)
+            profile.location.add(id=number, mapping_id=mappings[file]).line.add(
+                function_id=number)
         return locations[frame]
 
     for name, unit in types:
