@@ -61,6 +61,7 @@ $(BUILD)/service: bench/service.c
 .PHONY: bench-page
 bench-page: $(BUILD)/smolder
 	$(Q)$(PYTHON) -B bench/page.py --build $(BUILD) $(BENCH_FLAGS)
+
 .PHONY: bench-report
 bench-report: $(BUILD)/smolder $(BUILD)/make-profiles
 	$(Q)$(PYTHON) bench/report.py --build $(BUILD) $(BENCH_FLAGS)
