@@ -1,6 +1,5 @@
 #include <math.h>
 
-#include "base/alloc.h"
 #include "report/flame.h"
 #include "report/flame_text.h"
 #include "report/tree.h"
@@ -67,23 +66,6 @@ static void build_bounded(struct tree *tree, const struct stacks *stacks)
 	}
 }
 
-/* Values of both signs cancel out in a node, which must still be wide enough for its children. */
-static double *weigh_nodes(const struct tree *tree, uint32_t deepest)
-{
-	double *weights = xcalloc(tree->len, sizeof(*weights));
-	AUTO(free) double *at_depth = xcalloc(deepest + 2, sizeof(*at_depth));
-
-	for (size_t i = tree->len; i-- > 0;) {
-		const struct tree_node *node = &tree->items[i];
-
-		weights[i] = fmax(tree_weight(&node->total),
-				  tree_weight(&node->self) + at_depth[node->depth + 1]);
-		at_depth[node->depth + 1] = 0;
-		at_depth[node->depth] += weights[i];
-	}
-	return weights;
-}
-
 static void put_amounts(const struct picture *p, const struct amounts *amounts)
 {
 	const char *unit = p->caption->unit;
@@ -138,14 +120,14 @@ static void put_box(const struct picture *p, const struct tree_node *node, doubl
 	flame_printf(p->out, "</g>\n");
 }
 
-static void put_boxes(const struct picture *p, uint32_t deepest)
+static void put_boxes(const struct picture *p)
 {
-	AUTO(free) double *weights = weigh_nodes(p->tree, deepest);
 	double next_x[MAX_ROWS + 1] = { MARGIN };
 
 	for (size_t i = 0, boxes = 0; i < p->tree->len && boxes < MAX_BOXES; i++) {
 		const struct tree_node *node = &p->tree->items[i];
-		double width = i ? GRAPH_WIDTH * weights[i] / weights[0] : GRAPH_WIDTH;
+		double width =
+			i ? GRAPH_WIDTH * node->weight / p->tree->items[0].weight : GRAPH_WIDTH;
 
 		if (node->depth >= MAX_ROWS)
 			continue;
@@ -206,6 +188,6 @@ void flame_svg(const struct stacks *stacks, const struct flame_caption *caption,
 		     "fill=\"#1b1e24\">\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
 		     WIDTH, height, WIDTH, height);
 	put_heading(&picture, deepest);
-	put_boxes(&picture, deepest);
+	put_boxes(&picture);
 	flame_printf(out, "</svg>\n");
 }

@@ -26,6 +26,12 @@ double tree_weight(const struct amounts *amounts)
 	return fabs(amounts->value[BEFORE]) + fabs(amounts->value[AFTER]);
 }
 
+static void add_stack(struct tree_node *node, const struct amounts *amounts)
+{
+	amounts_add(&node->total, amounts);
+	node->weight += tree_weight(amounts);
+}
+
 static int compare_members(const void *a, const void *b)
 {
 	return COMPARE(((const struct member *)a)->frame, ((const struct member *)b)->frame);
@@ -35,8 +41,7 @@ static int lightest_first(const void *a, const void *b)
 {
 	const struct branch *x = a, *y = b;
 
-	return COMPARE(tree_weight(&x->node.total), tree_weight(&y->node.total)) ?:
-		       strcmp(y->name, x->name);
+	return COMPARE(x->node.weight, y->node.weight) ?: strcmp(y->name, x->name);
 }
 
 static void sort_by_frame(const struct stacks *stacks, struct member *members, size_t count,
@@ -65,10 +70,10 @@ static void divide(const struct stacks *stacks, struct member *members, struct b
 		struct branch child = { at, .node = { members[at].frame, parent->node.depth + 1 } };
 
 		for (; at < end && members[at].frame == child.node.frame; at++, child.count++)
-			amounts_add(&child.node.total, &stacks->amounts.items[members[at].stack]);
+			add_stack(&child.node, &stacks->amounts.items[members[at].stack]);
 		if (child.node.frame == TREE_ROOT) {
 			parent->node.self = child.node.total;
-		} else if (tree_weight(&child.node.total) > least) {
+		} else if (child.node.weight > least) {
 			child.name = stacks->frames.all.items[child.node.frame].name;
 			vec_push(todo, child);
 		}
@@ -84,14 +89,13 @@ void tree_build(struct tree *tree, const struct stacks *stacks, double least_sha
 
 	for (uint32_t i = 0; i < root.count; i++) {
 		members[i].stack = i;
-		amounts_add(&root.node.total, &stacks->amounts.items[i]);
+		add_stack(&root.node, &stacks->amounts.items[i]);
 	}
 	vec_push(&todo, root);
 	while (todo.len) {
 		struct branch branch = todo.items[--todo.len];
 
-		divide(stacks, members, &branch, least_share * tree_weight(&root.node.total),
-		       &todo);
+		divide(stacks, members, &branch, least_share * root.node.weight, &todo);
 		vec_push(tree, branch.node);
 	}
 	vec_fini(&todo);

@@ -9,6 +9,7 @@ struct tree_node {
 	uint32_t frame; /* TREE_ROOT for the first node, which is everything */
 	uint32_t depth;
 	struct amounts self, total;
+	double weight; /* of its stacks together, so that values of both signs do not cancel out */
 };
 
 /* Each node comes before its children, which come heaviest first. */
