@@ -60,13 +60,19 @@ class Browser:
     def call(self, method: str, **params: Any) -> Any:
         assert self._process.stdin
         self._last_id += 1
-        command = {"id": self._last_id, "method": method, "params": params, **self._session}
+        session = {} if method.startswith("SystemInfo.") else self._session
+        command = {"id": self._last_id, "method": method, "params": params, **session}
         self._process.stdin.write(json.dumps(command).encode() + b"\0")
         while (message := self._receive()).get("id") != self._last_id:
             pass
         if "error" in message:
             raise RuntimeError(f"{method}: {message['error']}")
         return message["result"]
+
+    def cpu_seconds(self) -> dict[int, float]:
+        """Of each of its processes."""
+        return {each["id"]: each["cpuTime"]
+                for each in self.call("SystemInfo.getProcessInfo")["processInfo"]}
 
     def reported(self, method: str) -> list[Any]:
         return [event["params"] for event in self.events if event["method"] == method]

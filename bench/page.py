@@ -9,10 +9,13 @@ import sys
 import tempfile
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
+from typing import Callable
 
 from browser import Browser
 
+Cost = tuple[float, float]  # in seconds: elapsed, and the CPU time of the whole browser
 STEPS = {"Invert": "i", "Turn back": "i", "Search": "/7"}
 
 
@@ -30,30 +33,26 @@ def folded_stacks(nodes: int, functions: int = 5000, depth: int = 60) -> str:
     return "".join(f"{stack} {int(rng.paretovariate(1.5))}\n" for stack in stacks)
 
 
-def time_open(browser: Browser, page: Path) -> float:
-    browser.call("Page.navigate", url="about:blank")
+def cost_of(browser: Browser, action: Callable[[], None]) -> Cost:
+    cpu, start = browser.cpu_seconds(), time.monotonic()
+    action()
     browser.await_paint()
-    browser.open(page)
-    return float(browser.evaluate("performance.now()"))
+    elapsed = time.monotonic() - start
+    return elapsed, sum(now - cpu.get(pid, 0) for pid, now in browser.cpu_seconds().items())
 
 
-def time_keys(browser: Browser, keys: str) -> float:
-    start = time.monotonic()
-    browser.press(*keys)
-    browser.await_paint()
-    return 1000 * (time.monotonic() - start)
-
-
-def measure(browser: Browser, page: Path, runs: int) -> dict[str, list[float]]:
+def measure(browser: Browser, page: Path, runs: int) -> dict[str, list[Cost]]:
     bare = page.with_name("bare.html")
     bare.write_text(re.sub("<script>.*</script>", "<script>JSON.parse(data.text)</script>",
                            page.read_text(), flags=re.DOTALL))
-    times: dict[str, list[float]] = {step: [] for step in ("Parse only", "Open", *STEPS)}
+    times: dict[str, list[Cost]] = {step: [] for step in ("Parse only", "Open", *STEPS)}
     for _ in range(runs):
-        times["Parse only"].append(time_open(browser, bare))
-        times["Open"].append(time_open(browser, page))
+        for step, path in (("Parse only", bare), ("Open", page)):
+            browser.call("Page.navigate", url="about:blank")
+            browser.await_paint()
+            times[step].append(cost_of(browser, partial(browser.open, path)))
         for step, keys in STEPS.items():
-            times[step].append(time_keys(browser, keys))
+            times[step].append(cost_of(browser, partial(browser.press, *keys)))
         if browser.reported("Runtime.exceptionThrown"):
             sys.exit(f"the page failed: {browser.reported('Runtime.exceptionThrown')}")
     return times
@@ -74,9 +73,10 @@ def main() -> None:
                        check=True)
         print(f"{args.nodes:,} nodes, {1 + stacks.count(';') / args.nodes:.0f} frames deep on "
               f"average, in a page of {page.stat().st_size / 2**20:.1f} MiB\n")
-        print("| Step | Median, ms | Slowest, ms |\n| --- | --- | --- |")
+        print("| Step | Elapsed | CPU time |\n| --- | --- | --- |")
         for step, times in measure(browser, page, args.runs).items():
-            print(f"| {step} | {statistics.median(times):.0f} | {max(times):.0f} |")
+            elapsed, cpu = map(statistics.median, zip(*times))
+            print(f"| {step} | {elapsed:.2f} s | {cpu:.2f} s |")
 
 
 if __name__ == "__main__":

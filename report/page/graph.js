@@ -2,7 +2,7 @@
 /* exported Graph */
 
 const ROW_HEIGHT = 19;
-const LEAST_WIDTH = 0.4;
+const LEAST_WIDTH = 0.8;
 const GRAPH_FONT = "12px ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace";
 
 class Graph {

@@ -1,0 +1,416 @@
+"""Flame graphs: the page in headless Chromium, and the SVG in an XML parser."""
+import gzip
+import re
+import subprocess
+import zlib
+from contextlib import closing
+from xml.etree import ElementTree
+
+import pytest
+
+import harness
+import window_file
+from browser import SHIFT, Browser
+from harness import SECOND
+from pprof_file import RawProfile
+
+START = 1_700_000_000 * SECOND  # 2023-11-14 22:13:20 in UTC, which the browser is in
+MIB = 1 << 20
+CPU = {"samples": "count", "cpu": "nanoseconds"}
+MEMORY = {"alloc_objects": "count", "alloc_space": "bytes", "inuse_objects": "count",
+          "inuse_space": "bytes"}
+MAPPINGS = {"sys_read": "[kernel]", "read": "/usr/lib/libc.so.6", "script": "[jit]",
+            "[truncated]": None}
+HOSTILE = {"</script><script>window.ran=1</script>": None, "<!--<script>": None,
+           "<img src=x onerror=window.ran=1>": None, "a\"b\\c&amp;]]>": None, "__proto__": None,
+           "\x1b[31mred\n": r"\x1b[31mred\x0a", "\u202egpj.exe": r"\xe2\x80\xaegpj.exe"}
+ROW_HEIGHT = 19
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def pprof(types, samples):
+    """Each sample is its names from the root, its values and its labels."""
+    raw, strings, mappings, locations = RawProfile(), {"": 0}, {None: 0}, {}
+
+    def text(string):
+        return strings.setdefault(string, len(strings))
+
+    def location(name):
+        path = MAPPINGS.get(name, "/opt/app")
+        if path not in mappings:
+            mappings[path] = raw.mapping.add(id=len(mappings), filename=text(path)).id
+        if name not in locations:
+            locations[name] = number = len(locations) + 1
+            raw.function.add(id=number, name=text(name))
+            raw.location.add(id=number, mapping_id=mappings[path]).line.add(function_id=number)
+        return locations[name]
+
+    for name, unit in types.items():
+        raw.sample_type.add(type=text(name), unit=text(unit))
+    for names, values, labels in samples:
+        sample = raw.sample.add(location_id=map(location, reversed(names)), value=values)
+        for key, value in labels.items():
+            sample.label.add(key=text(key), str=text(value))
+    raw.string_table.extend(string.encode() for string in strings)
+    return raw
+
+
+def cpu_profile(*samples):
+    return pprof(CPU, [(stack.split(";"), [count, count * SECOND // 100], {"comm": comm})
+                       for stack, count, comm in samples])
+
+
+def heap_profile(**in_use_mib):
+    return pprof(MEMORY, [(["main", f"{comm}_cache"], [1, 10 * MIB, 1, mib * MIB], {"comm": comm})
+                          for comm, mib in in_use_mib.items()])
+
+
+def write_window(state_dir, number, start, seconds, **profiles):
+    time, duration = START + start * SECOND, seconds * SECOND
+    body = window_file.HEADER.pack(b"SMOLDWIN", 1, time, duration)
+    for kind, raw in profiles.items():
+        raw.time_nanos, raw.duration_nanos = time, duration
+        record = kind.encode() + b"\0" + gzip.compress(raw.SerializeToString())
+        body += window_file.RECORD.pack(window_file.PROFILE, len(record)) + record
+    path = state_dir / "windows" / f"{number:010}-{time}-{duration}.window"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(body + zlib.crc32(body).to_bytes(4, "little"))
+
+
+SERVICE = cpu_profile(("main;serve;parse;parse;parse", 400, "web"), ("main;serve", 100, "web"),
+                      ("main;serve;read;sys_read", 200, "web"), ("main;script;parse", 250, "job"),
+                      ("[truncated];read", 50, "job"))
+BEFORE = "main;grows 1000\nmain;shrinks 3000\nmain;steady 2000\nmain;vanishes 1000\n"
+AFTER = "main;grows 3500\nmain;shrinks 1000\nmain;steady 2050\nmain;appears 450\n"
+
+
+@pytest.fixture
+def draw(tmp_path):
+    """Runs a command on inputs, each a folder, folded stacks or a profile. Gives what it wrote."""
+    def run(command, *inputs, suffix="html", name="input"):
+        paths, out = [], tmp_path / f"out.{suffix}"
+        for each in inputs:
+            paths.append(each if hasattr(each, "is_dir") else tmp_path / f"{name}{len(paths)}")
+            if each is not paths[-1]:
+                paths[-1].write_bytes(
+                    each.encode() if isinstance(each, str) else each.SerializeToString())
+        subprocess.run([harness.BINARY, command, *paths, "-o", out], check=True,
+                       env=harness.clean_environment(), timeout=harness.TIMEOUT)
+        return out
+    return run
+
+
+class Page(Browser):
+    """Reads what a person would see, and acts only by the mouse and the keyboard."""
+
+    def each(self, selector, expression):
+        return self.evaluate(f"[...document.querySelectorAll({selector!r})].map(e => {expression})")
+
+    def text(self, selector):
+        return self.each(selector, "e.textContent")[0]
+
+    @property
+    def details(self):
+        return self.each("#details > *", "e.textContent")
+
+    @property
+    def table(self):
+        rows = self.each("#rows tr", "[...e.cells].flatMap(c => [...c.childNodes])"
+                                     ".map(n => n.textContent).filter(Boolean)")
+        return {row[-1]: row[:-1] for row in rows}
+
+    def middle(self, selector, index=0):
+        box = self.each(selector, "e.getBoundingClientRect().toJSON()")[index]
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+    def click(self, selector, index=0):
+        self.drag(*[self.middle(selector, index)] * 2)
+
+    def click_frame(self, share, depth):
+        (box,) = self.each("#canvas", "e.getBoundingClientRect().toJSON()")
+        self.drag(*[(box["x"] + share * box["width"], box["y"] + (depth + 0.5) * ROW_HEIGHT)] * 2)
+
+    def pixel(self, share, depth):
+        """Red, green and blue, from below the frame's text; None where there is no frame."""
+        self.await_paint()
+        *color, alpha = self.evaluate(f"[...canvas.getContext('2d').getImageData({share} * "
+                                      f"canvas.width, {(depth + 1) * ROW_HEIGHT - 2}, 1, 1).data]")
+        return color if alpha else None
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with closing(Page(harness.need("chromium"))) as page:
+        yield page
+
+
+@pytest.fixture
+def show(browser, draw):
+    """Opens a page, which must then ask for nothing else and throw nothing."""
+    def open_page(*args, theme="light", **options):
+        browser.open(draw(*args, **options), theme)
+        return browser
+    yield open_page
+    urls = [sent["request"]["url"] for sent in browser.reported("Network.requestWillBeSent")]
+    assert [url.split(":")[0] for url in urls if url != "data:,"] == ["file"]
+    assert not browser.reported("Runtime.exceptionThrown")
+    assert "error" not in [log["entry"]["level"] for log in browser.reported("Log.entryAdded")]
+
+
+def test_table_counts_recursion_once_and_sorts(show):
+    page = show("report", SERVICE)
+    assert page.text("#summary") == "cpu: 10.00 s"
+    assert page.table["parse"] == ["6.50 s", "65.0%", "6.50 s", "65.0%"]
+    assert page.table["read"] == ["500.00 ms", "5.0%", "2.50 s", "25.0%"]
+    assert list(page.table)[:3] == ["parse", "sys_read", "serve"]
+    page.click("th button", 1)
+    assert list(page.table)[:3] == ["main", "serve", "parse"]
+    page.click("th button", 1)
+    assert list(page.table)[0] == "[truncated]"
+    assert page.each("#timeline, #notice", "e.hidden") == [True, True]
+
+
+def test_frames_are_as_wide_as_their_values_and_a_click_zooms(show):
+    page = show("report", SERVICE)
+    assert page.pixel(0.39, 5) and not page.pixel(0.41, 5)
+    page.click_frame(0.5, 3)
+    assert page.details == ["read", "total 2.00 s (20.0%)", "system"]
+    assert page.pixel(0.01, 4) == page.pixel(0.99, 4) is not None
+    assert set(page.table) == {"main", "serve", "read", "sys_read"}
+    page.press("Escape")
+    assert len(page.table) == 7
+    page.press("x")
+    assert page.pixel(0.39, 3) and not page.pixel(0.39, 4)
+    assert page.table["parse"] == ["6.50 s", "65.0%", "6.50 s", "65.0%"]
+
+
+def test_classes_have_the_colours_of_the_legend_in_both_themes(show):
+    page = show("report", SERVICE, theme="dark")
+    places = {"native": (0.2, 2), "system library": (0.5, 3), "kernel": (0.5, 4),
+              "interpreted or JIT": (0.8, 2), "marker": (0.97, 1)}
+    for is_dark in (True, False):
+        legend = dict(page.each("#legend span", "[e.textContent, getComputedStyle(e.firstChild)"
+                                                ".backgroundColor.match(/\\d+/g).map(Number)]"))
+        for name, place in places.items():
+            color = page.pixel(*place)
+            assert name == min(legend, key=lambda each: sum(
+                (a - b) ** 2 for a, b in zip(legend[each], color)))
+            assert (sum(color) < 384) == is_dark
+        page.press("d")
+
+
+def test_keyboard_moves_zooms_inverts_and_focuses(show):
+    page = show("report", SERVICE)
+    page.press("ArrowDown", "ArrowDown")
+    assert page.details == ["serve", "total 7.00 s (70.0%)", "self 1.00 s (10.0%)", "native"]
+    page.press("ArrowRight", "Enter")
+    assert set(page.table) == {"main", "script", "parse"}
+    page.press("i", "ArrowDown")
+    assert page.details[:3] == ["parse", "total 6.50 s (65.0%)", "self 6.50 s (65.0%)"]
+    page.press("ArrowDown", "ArrowRight")
+    assert page.details[:2] == ["script", "total 2.50 s (25.0%)"]
+    page.click("#rows tr", list(page.table).index("read"))
+    assert page.text("#chips") == "callers of read"
+    page.press("ArrowDown", "ArrowDown", "ArrowRight")
+    assert page.details == ["[truncated]", "total 500.00 ms (5.0%)"]
+    page.press("0", "t")
+    assert page.text("#summary") == "samples: 1,000"
+    page.press("?")
+    assert page.each("#help", "e.open") == [True]
+    page.press("Escape")
+    assert page.each("#help", "e.open") == [False]
+
+
+def test_search_counts_each_stack_once(show):
+    page = show("report", SERVICE)
+    plain = page.pixel(0.2, 3)
+    page.press(*"/PARSE", "Enter")
+    assert page.text("#matched") == "Matched 6.50 s (65.0%)"
+    assert list(page.table) == ["parse"] and page.details[0] == "parse"
+    assert page.pixel(0.2, 3) != plain
+    for search, answer in {"/^(sys_|scr)/": "Matched 4.50 s (45.0%)", "[trunc": "Matched 500.00 ms "
+                           "(5.0%)", "/(/": "Not a regular expression",
+                           "zzz": "No function matches"}.items():
+        page.press("Escape", "/", *search)
+        assert page.text("#matched") == answer
+
+
+def test_labels_group_and_filter(show):
+    page = show("report", SERVICE)
+    page.press("g", "ArrowDown", "ArrowRight")
+    assert page.details == ["comm=job", "total 3.00 s (30.0%)"]
+    assert page.each("#filter optgroup option", "e.text") == ["web (7.00 s)", "job (3.00 s)"]
+    page.press("l", "j")
+    assert (page.text("#chips"), page.text("#summary")) == ("comm=job", "cpu: 3.00 s")
+    assert page.table["parse"][:2] == ["2.50 s", "83.3%"]
+    page.click(".chip")
+    assert page.text("#summary") == "cpu: 10.00 s"
+
+
+def test_timeline_sums_flows_and_takes_the_last_snapshots(show, tmp_path):
+    state = tmp_path / "state"
+    for number, (start, seconds, count, heap) in enumerate([
+            (0, 20, 1000, {"web": 100, "job": 7}), (20, 10, 1000, {"web": 100, "job": 9}),
+            (30, 10, 2000, {"web": 100}), (100, 10, 100, {"web": 120})], 1):
+        write_window(state, number, start, seconds,
+                     cpu=cpu_profile((f"main;step{number}", count, "web")),
+                     memory=heap_profile(**heap))
+    page = show("report", state)
+
+    def bars():
+        return [title.split(": ")[1] for title in page.each(".bar", "e.title")]
+
+    assert page.text("#summary") == "cpu: 41.00 s"
+    assert bars() == ["0.50 cores", "1.00 cores", "2.00 cores", "0.10 cores"]
+    assert page.each(".bar", "e.matches('.after-gap')") == [False, False, False, True]
+    page.drag(page.middle(".bar", 2), page.middle(".bar", 1))
+    assert page.text("#chips") == "2023-11-14 22:13:40 to 22:14:00"
+    assert list(page.table) == ["step3", "step2", "main"]
+    page.press("t", "t")
+    assert page.text("#summary") == "alloc_space: 30.0 MiB"
+    page.press("t", "t")
+    assert page.text("#summary") == "inuse_space: 109.0 MiB"
+    assert bars() == ["107.0 MiB", "109.0 MiB", "100.0 MiB", "120.0 MiB"]
+    page.press("r", "Home")
+    assert page.text("#summary") == "inuse_space: 107.0 MiB"
+    page.press("ArrowRight", "ArrowRight", modifiers=SHIFT)
+    assert page.text("#summary") == "inuse_space: 109.0 MiB"
+    page.press("Escape")
+    assert page.text("#summary") == "inuse_space: 129.0 MiB"
+
+
+def test_diff_is_red_blue_and_grey(show):
+    page = show("diff", BEFORE, AFTER)
+    assert page.table["grows"] == ["+2,500", "1,000", "3,500", "+2,500"]
+    assert page.table["vanishes"] == ["-1,000", "1,000", "0", "-1,000"]
+    assert page.table["steady"] == ["~+50", "2,000", "2,050", "~+50"]
+    grows, steady, shrinks, vanishes = (page.pixel(x, 2) for x in (0.2, 0.5, 0.8, 0.93))
+    assert grows[0] - grows[2] > 50 and max(steady) - min(steady) < 15
+    assert vanishes[2] - vanishes[0] > shrinks[2] - shrinks[0] > 50
+    page.press("ArrowDown", "ArrowDown", "ArrowRight")
+    assert page.details[1] == "total 2,000 → 2,050, +50 (+2.5%, within noise)"
+    page.press("w", "ArrowDown", "ArrowDown")
+    assert page.details[0] == "shrinks"
+
+
+def hostile_profile():
+    return pprof({"</script>t": "<!--u"},
+                 [(["main", name], [1], {"</script>k": name}) for name in HOSTILE])
+
+
+def test_hostile_text_stays_text_in_the_page(show):
+    page = show("report", hostile_profile(), name="<!--<script>\x1b")
+    shown = {escaped or name for name, escaped in HOSTILE.items()}
+    assert set(page.table) == shown | {"main"}
+    assert set(page.each("#filter optgroup option", "e.text")) == {f"{s} (1)" for s in shown}
+    assert page.text("#summary") == "</script>t: 7"
+    assert r"<!--<script>\x1b" in page.text("#title")
+    page.press("g", "ArrowDown")
+    assert page.details[0] == "</script>k=<!--<script>"
+    assert page.evaluate("[window.ran, document.scripts.length, document.images.length]") == [
+        None, 2, 0]
+
+
+def test_policy_forbids_requests_and_markup(browser, draw, server):
+    browser.open(draw("report", SERVICE))
+    assert browser.evaluate(f"""new Promise(done => {{
+        onsecuritypolicyviolation = event => done(event.effectiveDirective);
+        fetch({server.url!r}, {{mode: 'no-cors'}}).then(() => done('sent'), () => {{}});
+    }})""") == "connect-src"
+    with pytest.raises(RuntimeError, match="TrustedHTML"):
+        browser.evaluate("document.body.innerHTML = '<b>'")
+
+
+def signed_profile():
+    return pprof({"delta": "bytes"}, [(["main", "up"], [3 << 60], {}),
+                                      (["main", "down"], [-1 << 62], {}),
+                                      (["main", "rest"], [1 << 60], {})])
+
+
+def test_negative_and_huge_values_keep_their_widths(show):
+    page = show("report", signed_profile())
+    assert page.text("#summary") == "delta: 0 B"
+    page.click_frame(0.49, 2)
+    assert page.details[0] == "down" and page.table["down"][0] == "-4096.0 PiB"
+
+
+def test_profile_without_samples_says_so(show):
+    page = show("report", cpu_profile())
+    page.press("ArrowDown", "Enter", "i", "f", "n")
+    assert (page.text("#summary"), page.table) == ("cpu: no samples", {})
+
+
+def many_stacks(count):
+    return "".join(f"main;a{n % 500};b{n // 500};leaf{n % 2} 1\n" for n in range(count))
+
+
+@pytest.mark.parametrize("command", ["report", "diff"])
+def test_huge_profile_is_thinned_and_says_so(show, command):
+    page = show(command, *[many_stacks(210_000)] * (2 if command == "diff" else 1))
+    assert re.search(r"only the [\d,]+ heaviest stacks are whole", page.text("#notice"))
+    page.press(*"/leaf1")
+    assert "105,000" in page.table["leaf1"] and "210,000" in page.text("#summary")
+
+
+def test_label_with_too_many_values_is_left_out(show):
+    page = show("report", pprof({"hits": "count"}, [
+        (["main"], [1], {"span": str(n), "route": f"/{n % 2}"}) for n in range(50_002)]))
+    assert page.text("#notice").endswith("left out: span.")
+    assert page.each("#filter optgroup option", "e.text") == ["/0 (25,001)", "/1 (25,001)"]
+
+
+def boxes_of(path):
+    """Each frame's name, the rest of its tooltip, and the attributes of its rectangle."""
+    root = ElementTree.parse(path).getroot()
+    assert {each.tag for each in root.iter()} == {
+        SVG + tag for tag in ("svg", "g", "title", "rect", "text")}
+    return [(*group.find(SVG + "title").text.split("\n"), group.find(SVG + "rect").attrib)
+            for group in root.iter(SVG + "g")]
+
+
+def legend_of(path):
+    top = list(ElementTree.parse(path).getroot())
+    return {rect.get("fill"): text.text for rect, text in zip(top, top[1:])
+            if rect.get("width") == "12"}
+
+
+def span_of(rect):
+    return round((float(rect["x"]) - 10) / 1180, 2), round(float(rect["width"]) / 1180, 2)
+
+
+def test_svg_has_widths_tooltips_and_a_legend(draw):
+    path = draw("report", SERVICE, suffix="svg")
+    boxes = [(name, figures, span_of(rect), legend_of(path)[rect["fill"]])
+             for name, figures, rect in boxes_of(path)]
+    assert len(boxes) == 12
+    assert ("serve", "7.00 s, 70.00%", (0, 0.7), "native") in boxes
+    assert ("sys_read", "2.00 s, 20.00%", (0.4, 0.2), "kernel") in boxes
+    assert ("script", "2.50 s, 25.00%", (0.7, 0.25), "interpreted or JIT") in boxes
+
+
+def test_svg_of_a_diff(draw):
+    path = draw("diff", BEFORE, AFTER, suffix="svg")
+    boxes = {name: (figures, span_of(rect)[1], legend_of(path)[rect["fill"]])
+             for name, figures, rect in boxes_of(path)}
+    assert boxes["grows"] == ("1,000 before, 3,500 after, +2,500", 0.32, "grew")
+    assert boxes["vanishes"] == ("1,000 before, 0 after, -1,000", 0.07, "shrank")
+    assert boxes["steady"][2] == "same, or within noise"
+
+
+def test_svg_is_well_formed_whatever_the_names(draw):
+    boxes = boxes_of(draw("report", hostile_profile(), suffix="svg", name="<&\x1b"))
+    assert {box[0] for box in boxes[2:]} == {escaped or name for name, escaped in HOSTILE.items()}
+    boxes = boxes_of(draw("report", f"a\uffffb;{'é&' * 9000} 1\n", suffix="svg"))
+    assert [box[0] for box in boxes[1:]] == ["a\ufffdb", ("é&" * 100)[:199] + "…"]
+
+
+def test_svg_keeps_values_that_cancel_apart(draw):
+    boxes = boxes_of(draw("report", signed_profile(), suffix="svg"))
+    assert [(name, span_of(rect)[1]) for name, _, rect in boxes] == [
+        ("all", 1), ("main", 1), ("down", 0.5), ("up", 0.37), ("rest", 0.12)]
+
+
+def test_svg_is_bounded(draw):
+    wide = "".join(f"f{n}{';g' * 20} 1\n" for n in range(2000)) + f"deep{';g' * 1000} 500\n"
+    path = draw("report", wide, suffix="svg")
+    assert len(boxes_of(path)) <= 5000 and "Frames below row 256 are left out" in path.read_text()
