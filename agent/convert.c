@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "runtimes/interpreted.h"
 #include "unwind/unwind.h"
 
 const enum profile_kind convert_profile_kinds[NR_SAMPLE_KINDS] = {
@@ -11,7 +12,7 @@ const enum profile_kind convert_profile_kinds[NR_SAMPLE_KINDS] = {
 };
 
 struct stack {
-	uint32_t locations[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + 1];
+	uint32_t locations[MAX_KERNEL_FRAMES + MAX_WOVEN_FRAMES + 1];
 	size_t len;
 	bool named;
 	enum stack_end end;
@@ -74,11 +75,42 @@ static struct symbolized name_user_frame(struct symbolizer *symbolizer, const st
 		      symbolizer_user(symbolizer, mapping, addr);
 }
 
+static struct symbolized name_call(struct symbolizer *symbolizer,
+				   const struct interpreted *interpreted, size_t nth)
+{
+	const struct interpreted_call *call = &interpreted->calls[nth];
+	struct index_frame frame = { "", "", call->line };
+
+	if (call->symbol) {
+		frame.name = call->symbol->name;
+		frame.file = call->symbol->file;
+	}
+	return symbolizer_interpreted(symbolizer, interpreted->runtime->name, &frame);
+}
+
+static void name_user_stack(struct symbolizer *symbolizer, const struct jit *jit,
+			    const struct trace *trace, size_t nr_user, struct stack *stack)
+{
+	const uint64_t *user = trace_user_frames(trace);
+	struct woven_frame frames[MAX_WOVEN_FRAMES];
+	size_t count = interpreted_weave(trace->interpreted, first_user_frame(trace, nr_user),
+					 nr_user, &stack->end, frames);
+
+	for (const struct woven_frame *it = frames; it < frames + count; it++) {
+		if (it->kind == WOVEN_NATIVE)
+			push(stack, name_user_frame(symbolizer, jit, trace, user[it->nth]));
+		else if (it->kind == WOVEN_CALL)
+			push(stack, name_call(symbolizer, trace->interpreted, it->nth));
+		else
+			stack->locations[stack->len++] =
+				symbolizer_marker(symbolizer, SYMBOLIZER_GAP);
+	}
+}
+
 static void name_stack(struct symbolizer *symbolizer, const struct jit *jit,
 		       const struct window_row *row, struct stack *stack)
 {
 	const struct trace *trace = row->trace;
-	const uint64_t *user = trace_user_frames(trace);
 	size_t nr_user = row->in_doubt ? trace->frames_beyond_doubt : trace->head.nr_user;
 
 	stack->len = 0;
@@ -89,8 +121,7 @@ static void name_stack(struct symbolizer *symbolizer, const struct jit *jit,
 	/* Every kernel frame but the first is a return address. */
 	for (size_t i = 0; i < trace->head.nr_kernel; i++)
 		push(stack, symbolizer_kernel(symbolizer, trace->frames[i] - (i > 0)));
-	for (size_t i = first_user_frame(trace, nr_user); i < nr_user; i++)
-		push(stack, name_user_frame(symbolizer, jit, trace, user[i]));
+	name_user_stack(symbolizer, jit, trace, nr_user, stack);
 	if (!stack->len && stack->end == STACK_WHOLE)
 		stack->end = STACK_STUCK;
 	if (stack->end != STACK_WHOLE)

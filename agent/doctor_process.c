@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "heap/allocator.h"
 #include "process/procfs.h"
+#include "runtimes/runtime.h"
 #include "symbolizer/symbolizer.h"
 
 /* A fault in fewer stacks than this is not worth anyone's time. */
@@ -51,6 +52,7 @@ static void examine_sample(struct patient *patient, size_t index)
 	int64_t count = sample.values[0];
 	struct blame *outermost = NULL;
 	bool named = true, whole = true;
+	size_t nr_calls = 0;
 
 	if (!is_of(patient, &sample))
 		return;
@@ -61,6 +63,10 @@ static void examine_sample(struct patient *patient, size_t index)
 		whole = strcmp(name, SYMBOLIZER_TRUNCATED) != 0;
 		if (!at->mapping || profile_location_in_kernel(cpu, at))
 			continue;
+		if (text_starts_with(profile_location_file(cpu, at), PROFILE_RUNTIME_PREFIX)) {
+			nr_calls++;
+			continue;
+		}
 		outermost = &patient->blames[profile_mapping(cpu, at->mapping)->filename];
 		if (name[0] != '[' || !text_ends_with(name, "]"))
 			continue;
@@ -72,7 +78,7 @@ static void examine_sample(struct patient *patient, size_t index)
 	patient->named += named ? count : 0;
 	if (whole)
 		patient->whole += count;
-	else if (sample.nr_locations > MAX_USER_FRAMES)
+	else if (sample.nr_locations > MAX_USER_FRAMES || nr_calls >= MAX_RUNTIME_ENTRIES / 2)
 		patient->too_deep += count;
 	else if (outermost)
 		outermost->truncated += count;
@@ -85,21 +91,12 @@ static int percent(const struct patient *patient, int64_t count)
 
 static const char *jit_remedy(const struct patient *patient)
 {
-	static const struct {
-		const char *file, *remedy;
-	} runtimes[] = {
-		{ "libjvm", "start Java with -XX:+PreserveFramePointer, and run jcmd PID "
-			    "Compiler.perfmap" },
-		{ "node", "start Node with --perf-basic-prof" },
-		{ "libnode", "start Node with --perf-basic-prof" },
-		{ "libcoreclr", "start .NET with DOTNET_PerfMapEnabled=1" },
-		{ "beam", "start Erlang with +JPperf true" },
-	};
+	vec_for_each(mapping, &patient->snapshot.mappings) {
+		const struct runtime *runtime = runtime_of_path((*mapping)->path);
 
-	vec_for_each(mapping, &patient->snapshot.mappings)
-		for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++)
-			if (text_starts_with(text_basename((*mapping)->path), runtimes[i].file))
-				return runtimes[i].remedy;
+		if (runtime && runtime->perf_map)
+			return runtime->perf_map;
+	}
 	return "have its runtime write /tmp/perf-PID.map, as the process's own user, or a jitdump";
 }
 
@@ -168,7 +165,7 @@ static void check_samples(struct patient *patient)
 	if (percent(patient, patient->too_deep) >= NOTABLE_PERCENT)
 		findings_add(
 			patient->findings, VERDICT_WARNING, "stacks",
-			"%d%% are deeper than the limit of %d frames, and keep their innermost",
+			"%d%% are deeper than the limit of %d frames or of an interpreter's calls, and keep their innermost",
 			percent(patient, patient->too_deep), MAX_USER_FRAMES);
 	for (uint32_t id = 0; id < nr_strings; id++) {
 		const char *path = profile_string(patient->cpu, id);
@@ -244,6 +241,32 @@ static void check_allocator(struct patient *patient, struct recorder *recorder)
 			     "table, or use --profile faults, which works with any allocator");
 }
 
+/* Call it once the files have been indexed. */
+static void check_interpreter(struct patient *patient, const struct recorder *recorder)
+{
+	vec_for_each(at, &patient->snapshot.mappings) {
+		const struct index *index = mapping_index(*at);
+		const struct runtime *runtime = runtime_of_index(index);
+		__u64 config[RUNTIME_CONFIG_WORDS];
+		struct error err;
+
+		if (!runtime)
+			continue;
+		if (runtime->module->configure(index_runtime(index), 0, config, &err) < 0)
+			findings_add(patient->findings, VERDICT_WARNING, runtime->name,
+				     "stacks have native frames alone: %s", err.text);
+		else if (!recorder_uses_bpf(recorder))
+			findings_add(
+				patient->findings, VERDICT_WARNING, runtime->name,
+				"stacks have native frames alone, since only BPF can read an "
+				"interpreter's; leave --unwinder at auto, on a host that allows BPF");
+		else
+			findings_add(patient->findings, VERDICT_OK, runtime->name,
+				     "the frames of %s can be read", (*at)->path);
+		return;
+	}
+}
+
 static bool is_32_bit(pid_t pid)
 {
 	AUTO(free) char *path = xasprintf("/proc/%d/exe", pid);
@@ -274,5 +297,6 @@ void doctor_check_process(struct findings *findings, pid_t pid, const struct pro
 			     patient.snapshot.exe_path ?: "an unknown program");
 		check_samples(&patient);
 		check_allocator(&patient, recorder);
+		check_interpreter(&patient, recorder);
 	}
 }

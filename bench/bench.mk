@@ -9,23 +9,27 @@ bench: $(BUILD)/smolder $(BUILD)/deep-stack
 bench-unwinders: $(BUILD)/smolder $(BUILD)/deep-stack
 	$(Q)$(AS_ROOT) $(PYTHON) bench/unwinders.py --build $(BUILD) $(BENCH_FLAGS)
 
+.PHONY: bench-python
+bench-python: $(BUILD)/smolder $(BUILD)/python-peers/ok
+	$(Q)$(AS_ROOT) $(PYTHON) bench/python.py --build $(BUILD) $(BENCH_FLAGS)
+
 $(BUILD)/deep-stack: bench/deep_stack.c
 	$(call say,CC,$@)
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(WARNINGS) -O2 -fomit-frame-pointer -fno-optimize-sibling-calls -o $@ $<
 
 $(BUILD)/index-cost: $(addprefix $(BUILD)/obj/,bench/index_cost.o \
-		     $(filter base/% objfile/%,$(OBJECTS)))
+		     $(filter base/% objfile/% runtimes/%,$(OBJECTS)))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/name-offsets: $(addprefix $(BUILD)/obj/,bench/name_offsets.o \
-		       $(filter base/% objfile/%,$(OBJECTS)))
+		       $(filter base/% objfile/% runtimes/%,$(OBJECTS)))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/stack-check: $(addprefix $(BUILD)/obj/,bench/stack_check.o \
-		      $(filter base/% objfile/% process/% unwind/%,$(OBJECTS)))
+		      $(filter base/% objfile/% process/% runtimes/% unwind/%,$(OBJECTS)))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 

@@ -105,6 +105,7 @@ static __always_inline bool send_trace(struct scratch *s)
 {
 	announce_cgroup(s);
 
+	bool sent_calls = send_runtime_stack(s);
 	__u64 *after = next_frame(s);
 	__u64 size = sizeof(s->head) + 8 * ((__u64)s->head.nr_kernel + s->head.nr_user);
 	/* A copy means a process or a file to look at while it is still there. */
@@ -115,7 +116,7 @@ static __always_inline bool send_trace(struct scratch *s)
 		size += sizeof(s->cursor);
 	}
 	barrier_var(size);
-	if (size <= sizeof(s->head) + sizeof(s->frames) &&
+	if (size <= sizeof(s->head) + sizeof(s->frames) && sent_calls &&
 	    !bpf_ringbuf_output(&records, &s->head, size,
 				urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
 		return true;

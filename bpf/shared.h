@@ -28,6 +28,11 @@ struct process_key {
 	__u32 exec_id;
 };
 
+static inline int same_process(const struct process_key *a, const struct process_key *b)
+{
+	return a->pid == b->pid && a->start_ns == b->start_ns && a->exec_id == b->exec_id;
+}
+
 /* Walking */
 
 #define MAX_HIJACKED 4
@@ -72,12 +77,15 @@ enum record_type {
 	RECORD_PAGE,
 	RECORD_NOTICE,
 	RECORD_CGROUP,
+	RECORD_RUNTIME_STACK, /* these two are in bpf/runtime.h */
+	RECORD_SYMBOL,
 };
 
 #define TRACE_KERNEL_THREAD 1
-#define TRACE_NO_PAGES 2      /* a copy of a stack that could not be read */
-#define TRACE_EXCLUDED 0x4000 /* user space only: it has no frames, and goes into no profile */
-#define TRACE_GO_HEAP 0x8000  /* user space only: from the records of Go's runtime */
+#define TRACE_NO_PAGES 2	/* a copy of a stack that could not be read */
+#define TRACE_INTERPRETED 0x100 /* a runtime_stack came ahead of it */
+#define TRACE_EXCLUDED 0x4000	/* user space only: it has no frames, and goes into no profile */
+#define TRACE_GO_HEAP 0x8000	/* user space only: from the records of Go's runtime */
 
 /* A stack, and the first sample that had it. Later ones go to the count table under its hash. */
 struct trace_head {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/kernel.bpf.h"
-#include "bpf/shared.h"
+#include "bpf/runtime.h"
 
 #define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
 
@@ -47,6 +47,7 @@ struct scratch {
 	struct trace_head head;
 	__u64 frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + sizeof(struct cursor) / 8 + 1];
 	__u64 blocks[2][STACK_BLOCK / 8];
+	struct runtime_walk runtime;
 };
 
 ARRAY_MAP(scratch_space, struct scratch, 0);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "bpf/regs.bpf.h"
+#include "bpf/runtimes.bpf.h"
 #include "bpf/state.bpf.h"
 #include "bpf/step.h"
 
@@ -194,15 +195,18 @@ static __always_inline bool walk_frame(struct scratch *s)
 	}
 	push_frame(s, s->cursor.pc);
 	if (step_is_plain(&s->rule) ? step_plain((struct step_source *)s, &s->cursor, &s->rule) :
-				      step_by_any_rule(s))
+				      step_by_any_rule(s)) {
+		if (s->runtime.stack.next_anchor != NO_ANCHOR)
+			place_anchor(s);
 		return false;
+	}
 	s->head.end = s->rule.kind == UNWIND_ROOT ? STACK_WHOLE : STACK_STUCK;
 	return true;
 }
 
 __noinline int walk_frames(struct scratch *s)
 {
-	for (int i = 0; i < FRAMES_PER_CALL; i++)
+	for (__u64 i = 0; i < FRAMES_PER_CALL; i++)
 		if (!s || walk_frame(s))
 			return true;
 	return false;
@@ -252,8 +256,7 @@ static __always_inline bool find_process_table(struct scratch *s)
 		__u32 seq = READ_ONCE(table->seq);
 
 		order_loads();
-		if (table->key.pid != key->pid || table->key.start_ns != key->start_ns ||
-		    table->key.exec_id != key->exec_id)
+		if (!same_process(&table->key, key))
 			continue;
 
 		__u64 generation = table->generation;
@@ -274,6 +277,7 @@ __noinline int walk_user_stack(struct scratch *s)
 	if (!s)
 		return 0;
 	undo_uprobes(bpf_get_current_task_btf(), &s->cursor);
+	walk_runtime(&s);
 	s->block_addr[0] = s->block_addr[1] = NO_BLOCK;
 	s->head.end = STACK_COPIED;
 	if (walk_by_frame_pointers || find_process_table(s))

@@ -36,6 +36,7 @@ static void destroy(struct source *source)
 	stop(source);
 	pool_fini(&of(source)->pool);
 	ring_fini(&of(source)->ring);
+	interpreters_free(source->interpreters);
 	probes_free(source->probes);
 	free(source);
 }
@@ -88,6 +89,8 @@ static void take_record(void *ctx, const void *data, size_t len)
 			capture_catch_up(sink->capture);
 		finisher_take_trace(sink->finisher, is_late ? sink->draining : sink->open, head,
 				    len);
+	} else {
+		interpreters_take_record(bpf->source.interpreters, data, len);
 	}
 }
 
@@ -186,6 +189,7 @@ int bpf_source_new(const struct capture_options *options, const struct sink *sin
 		.sink = sink,
 		.tables.probes = probes,
 	};
+	bpf->source.interpreters = interpreters_new(probes);
 	pool_init(&bpf->pool, probes);
 	if (ring_init(&bpf->ring, probes->ring_map, probes->ring_bytes, err) < 0) {
 		destroy(&bpf->source);

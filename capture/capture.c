@@ -42,6 +42,8 @@ static void process_changed(void *ctx, struct process *process, enum process_cha
 
 	if (capture->source->tables)
 		tables_process_changed(capture->source->tables, process, change);
+	if (capture->source->interpreters)
+		interpreters_process_changed(capture->source->interpreters, process, change);
 	if (capture->options.process_changed)
 		capture->options.process_changed(capture->options.ctx, process, change);
 }
@@ -159,6 +161,7 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 		.sideband = capture->sink.sideband,
 		.tables = source->tables,
 		.pool = source->pool,
+		.interpreters = source->interpreters,
 		.nr_scratch = probes ? probes->nr_scratch : 1,
 		.max_held_bytes = options->max_held_bytes,
 	});

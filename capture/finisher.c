@@ -17,6 +17,7 @@ struct sample {
 	struct trace_head head;
 	struct cursor cursor;
 	struct pages stack;
+	struct runtime_stack *calls; /* or NULL */
 	bool copied, pinned, admitted;
 	uint64_t waiting_since_ns;
 	uint64_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];
@@ -43,12 +44,14 @@ static void sample_free(struct sample *sample)
 {
 	process_unref(sample->process);
 	vec_fini(&sample->stack.bytes);
+	free(sample->calls);
 	free(sample);
 }
 
 static size_t sample_size(const struct sample *sample)
 {
-	return sizeof(*sample) + sample->stack.bytes.cap;
+	return sizeof(*sample) + sample->stack.bytes.cap +
+	       (sample->calls ? runtime_stack_size(sample->calls) : 0);
 }
 
 static struct sample *unhold(struct finisher *finisher, struct sample **link)
@@ -187,6 +190,7 @@ static bool advance(struct sample *sample)
 		.ctx = sample,
 		.frames = sample->frames + head->nr_kernel,
 		.nr_frames = head->nr_user,
+		.calls = sample->calls,
 	};
 	enum stack_end end = unwind_run(&walk);
 
@@ -219,6 +223,8 @@ static void complete(struct sample *sample)
 	for (size_t i = 0; i < trace->nr_mappings; i++)
 		processes_bind(sample->finisher->options.processes, sample->process,
 			       trace->mappings[i]);
+	if (sample->finisher->options.interpreters && sample->admitted)
+		interpreters_finish(sample->finisher->options.interpreters, trace, sample->calls);
 	window_set_trace(sample->window, sample->tally, trace);
 	sample_free(sample);
 }
@@ -297,6 +303,7 @@ void finisher_take_trace(struct finisher *finisher, struct window *window,
 		sample->stack = *pages;
 		*pages = (struct pages){};
 	}
+	sample->calls = interpreters_claim(finisher->options.interpreters, head);
 	cut_at_stale_frame(sample);
 	finish_or_hold(sample);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "capture/interpreters.h"
 #include "capture/pool.h"
 #include "capture/sideband.h"
 #include "capture/tables.h"
@@ -14,6 +15,7 @@ struct finisher_options {
 	const struct sideband *sideband;
 	struct tables *tables; /* NULL to give the kernel nothing */
 	struct pool *pool;
+	struct interpreters *interpreters; /* NULL without BPF */
 	uint32_t nr_scratch;
 	size_t max_held_bytes; /* past this, the oldest stacks are cut short */
 };

@@ -63,6 +63,7 @@ static void size_maps(struct probes *probes, const struct probes_options *option
 	bpf->rodata->ring_size = probes->ring_bytes;
 	bpf->rodata->nr_count_slots = probes->nr_count_slots;
 	bpf->rodata->nr_process_sets = probes->nr_process_sets;
+	bpf->rodata->nr_runtime_sets = probes->nr_process_sets;
 	bpf->rodata->nr_granule_sets = probes->nr_granule_sets;
 	bpf->rodata->nr_cached_rules = pow2_between((uint64_t)cpus * 512, 4096, 1 << 16);
 
@@ -75,6 +76,7 @@ static void size_maps(struct probes *probes, const struct probes_options *option
 		{ bpf->maps.records, probes->ring_bytes },
 		{ bpf->maps.count_slots, (uint64_t)cpus * 2 * probes->nr_count_slots },
 		{ bpf->maps.process_tables, (uint64_t)probes->nr_process_sets * TABLE_WAYS },
+		{ bpf->maps.runtime_tables, (uint64_t)probes->nr_process_sets * TABLE_WAYS },
 		{ bpf->maps.granule_sets, probes->nr_granule_sets },
 		{ bpf->maps.row_pool, probes->nr_pool_units },
 		{ bpf->maps.cached_rules, bpf->rodata->nr_cached_rules },
@@ -153,6 +155,9 @@ static int share_maps(struct probes *probes)
 	probes->cpus = view(probes, bpf->maps.cpu_states, &code);
 	probes->counts = view(probes, bpf->maps.count_slots, &code);
 	probes->process_tables = view(probes, bpf->maps.process_tables, &code);
+	probes->runtime_tables = view(probes, bpf->maps.runtime_tables, &code);
+	probes->has_runtimes = &bpf->bss->has_runtimes;
+	probes->symbol_generation = &bpf->bss->symbol_generation;
 	probes->granule_sets = view(probes, bpf->maps.granule_sets, &code);
 	probes->pool = view(probes, bpf->maps.row_pool, &code);
 	probes->scope_pids = view(probes, bpf->maps.scope_pids, &code);

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
-#include "bpf/shared.h"
+#include "bpf/runtime.h"
 #include "capture/uprobe.h"
 
 struct probes_options {
@@ -43,6 +43,9 @@ struct probes {
 	struct cpu_state *cpus;
 	struct count_slot *counts;
 	struct process_table *process_tables;
+	struct runtime_table *runtime_tables; /* as many as of process_tables */
+	bool *has_runtimes;
+	uint32_t *symbol_generation;
 	struct granule_set *granule_sets;
 	uint8_t *pool;
 	uint64_t *scope_pids;

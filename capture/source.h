@@ -22,6 +22,7 @@ struct source {
 	struct probes *probes;
 	struct tables *tables; /* NULL if the kernel is to be given none */
 	struct pool *pool;
+	struct interpreters *interpreters;
 };
 
 struct source_ops {

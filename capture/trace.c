@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/hash.h"
+#include "runtimes/interpreted.h"
 
 static struct mapping *containing(struct mapping *const *mappings, size_t count, uint64_t addr)
 {
@@ -68,6 +69,7 @@ void trace_unref(struct trace *trace)
 	for (size_t i = 0; i < trace->nr_mappings; i++)
 		mapping_unref(trace->mappings[i]);
 	process_unref(trace->process);
+	interpreted_free(trace->interpreted);
 	free(trace);
 }
 
@@ -85,6 +87,7 @@ uint64_t trace_content_hash(const struct trace *trace)
 
 	hash = hash_bytes(head->comm, NAME_SIZE, hash_combine(hash, head->cgroup));
 	hash = hash_bytes(head->thread_name, NAME_SIZE, hash);
+	hash = interpreted_hash(trace->interpreted, hash);
 	return hash_bytes(trace->frames, words * sizeof(uint64_t), hash);
 }
 

@@ -6,7 +6,8 @@
 struct trace {
 	struct trace_head head; /* of its first sample */
 	struct process *process;
-	bool copied; /* user space walked some of it */
+	struct interpreted *interpreted; /* or NULL */
+	bool copied;			 /* user space walked some of it */
 	uint32_t refs;
 	/* From this time on, samples with this stack's addresses may be of other code. */
 	uint64_t doubt_ns;

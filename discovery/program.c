@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/url.h"
 #include "discovery/place.h"
+#include "runtimes/detect.h"
 
 /* Pods get several variables for each Service in their namespace. */
 #define MAX_ENVIRONMENT_BYTES ((size_t)2 << 20)
@@ -92,6 +93,7 @@ void program_describe(struct program *program, pid_t pid)
 	/* Until an exec is over, the environment reads as empty. */
 	if (!read_environment(program, dir) && usleep(EXEC_PAUSE_US) == 0)
 		read_environment(program, dir);
+	program->runtime = runtime_detect(pid, program->exe_path);
 }
 
 void program_fini(struct program *program)

@@ -8,7 +8,8 @@
 /* A string that is unknown is NULL. */
 struct program {
 	char *exe_path, *comm;
-	char *cgroup_path;	 /* as our cgroup namespace shows it */
+	char *cgroup_path; /* as our cgroup namespace shows it */
+	const char *runtime;
 	char *service, *version; /* from OpenTelemetry's variables */
 };
 

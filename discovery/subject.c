@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "process/mapping.h"
 #include "profile/profile.h"
+#include "runtimes/runtime.h"
 
 #define SHORT_ID_LEN 12
 #define COMM_LEN 15
@@ -130,6 +131,14 @@ static char *get_service(const struct subject *s)
 	return s->exe_path ? mapping_display_path(text_basename(s->exe_path)) : copy(s->comm);
 }
 
+/* The program's name is known even of a process that was gone before it could be read. */
+static char *get_runtime(const struct subject *s)
+{
+	const struct runtime *named = s->exe_path ? runtime_of_path(s->exe_path) : NULL;
+
+	return copy(named ? named->name : s->program ? s->program->runtime : NULL);
+}
+
 static char *get_comm(const struct subject *s)
 {
 	return copy(s->comm);
@@ -161,6 +170,7 @@ static const struct key {
 	{ "container", get_container },
 	{ "container_id", get_container_id },
 	{ "image", get_image },
+	{ "runtime", get_runtime, true },
 	{ "exe", get_exe, true },
 	{ PROFILE_LABEL_COMM, get_comm, true },
 	{ PROFILE_LABEL_PID, get_pid, true },
@@ -178,6 +188,7 @@ const char *const subject_label_keys[] = { PROFILE_LABEL_SERVICE,
 					   "container",
 					   "container_id",
 					   "image",
+					   "runtime",
 					   NULL };
 
 static const struct key *find_key(const char *name)

@@ -121,6 +121,21 @@ static struct symbol_table dynamic_table(const struct elf_file *elf)
 	return table;
 }
 
+static uint64_t address_in(struct symbol_table table, const char *name)
+{
+	for (Elf64_Sym raw; elf_record(&table.symbols, &raw, sizeof(raw));)
+		if (raw.st_shndx != SHN_UNDEF &&
+		    strcmp(elf_string(table.names, raw.st_name), name) == 0)
+			return raw.st_value;
+	return 0;
+}
+
+uint64_t elf_symbols_address(const struct elf_file *elf, const char *name)
+{
+	return address_in(dynamic_table(elf), name) ?:
+		       address_in(table_in_section(elf, ".symtab"), name);
+}
+
 /* Among aliases, the name that a person expects sorts first. */
 static int compare_names(const struct elf_symbol *a, const struct elf_symbol *b)
 {

@@ -31,6 +31,8 @@ void elf_symbols_add_debug(struct elf_symbols *symbols, const struct elf_file *e
 			   const struct elf_file *debug);
 /* The file's best symbol that starts at @file_off, or NULL. Adding a symbol moves it. */
 struct elf_symbol *elf_symbols_at(const struct elf_symbols *symbols, uint32_t file_off);
+/* Where @elf defines the function or variable @name, or 0. Reads its tables through. */
+uint64_t elf_symbols_address(const struct elf_file *elf, const char *name);
 /* Writes INDEX_STRINGS, INDEX_SYMBOLS and INDEX_EXPORTS. */
 void elf_symbols_write(struct elf_symbols *symbols, struct index_writer *writer);
 

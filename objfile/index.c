@@ -130,6 +130,15 @@ const struct index_go_runtime *index_go_runtime(const struct index *index)
 	return count ? runtime : NULL;
 }
 
+const struct index_runtime *index_runtime(const struct index *index)
+{
+	size_t count;
+	const struct index_runtime *runtime =
+		section(index, INDEX_RUNTIME, sizeof(*runtime), &count);
+
+	return count ? runtime : NULL;
+}
+
 const char *index_build_id(const struct index *index)
 {
 	return index->header.build_id;

@@ -31,6 +31,18 @@ struct index_go_runtime {
 	uint16_t flags;
 };
 
+struct index_code {
+	uint32_t file_off, size;
+};
+
+/* An interpreter, as its module in runtimes/ described it. */
+struct index_runtime {
+	uint32_t walker;
+	uint32_t code_off;	   /* some code, from which the module counts addresses */
+	struct index_code loop[2]; /* the parts of the function that runs interpreted calls */
+	uint64_t facts[16];	   /* the module's own */
+};
+
 /* Maps the index in @fd, which is borrowed for the call. Checks its layout in constant time. */
 MUST_CHECK int index_open(int fd, struct index **out, struct error *err);
 /* Checks the layout and the checksum of the index in @fd. Reads all of it. */
@@ -45,6 +57,8 @@ bool index_has_lines(const struct index *index);
 
 /* NULL unless the file holds Go's runtime. */
 const struct index_go_runtime *index_go_runtime(const struct index *index);
+/* NULL unless the file holds an interpreter. */
+const struct index_runtime *index_runtime(const struct index *index);
 
 /* Lower-case hex, or "". */
 const char *index_build_id(const struct index *index);

@@ -11,6 +11,7 @@
 #include "objfile/inflate.h"
 #include "objfile/landmarks.h"
 #include "objfile/plt.h"
+#include "runtimes/runtime.h"
 
 #define MAX_MINI_DEBUG_INFO (64 << 20)
 
@@ -83,6 +84,7 @@ int indexer_write_with(int elf_fd, int debug_fd, int index_fd, struct error *err
 	if (go)
 		go_names_write_source(&elf, go, writer);
 	go_runtime_write(&elf, go, writer);
+	runtime_describe(&elf, &symbols, writer);
 	return index_writer_finish(writer, err);
 }
 

@@ -183,6 +183,29 @@ struct symbolized symbolizer_generated(struct symbolizer *symbolizer, const char
 	return (struct symbolized){ add_plain(symbolizer, mapping, 0, name), true };
 }
 
+struct symbolized symbolizer_interpreted(struct symbolizer *symbolizer, const char *runtime,
+					 const struct index_frame *frame)
+{
+	struct profile *profile = symbolizer->profile;
+	char file[64];
+
+	snprintf(file, sizeof(file), PROFILE_RUNTIME_PREFIX "%s]", runtime);
+
+	struct profile_mapping entry = { .filename = profile_add_string(profile, file) };
+	uint32_t mapping = profile_add_mapping(profile, &entry,
+					       PROFILE_HAS_FUNCTIONS | PROFILE_HAS_FILENAMES |
+						       PROFILE_HAS_LINE_NUMBERS);
+	/* With no system name, nothing takes it for a mangled one. */
+	struct profile_function function = {
+		.name = profile_add_string(profile, *frame->name ? frame->name : file),
+		.filename = profile_add_string(profile, frame->file),
+	};
+	struct profile_line line = { profile_add_function(profile, &function), frame->line };
+
+	return (struct symbolized){ profile_add_location(profile, mapping, 0, &line, 1),
+				    *frame->name };
+}
+
 struct symbolized symbolizer_kernel(struct symbolizer *symbolizer, uint64_t addr)
 {
 	struct symbolized result;

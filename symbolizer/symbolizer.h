@@ -11,6 +11,7 @@
 #include "symbolizer/demangler.h"
 
 #define SYMBOLIZER_TRUNCATED "[truncated]"
+#define SYMBOLIZER_GAP "[missing native frames]"
 
 struct symbolizer_options {
 	/* "function" or "function [module]"; NULL for an address with no name. */
@@ -45,6 +46,9 @@ struct symbolized symbolizer_user(struct symbolizer *symbolizer, const struct ma
 				  uint64_t addr);
 /* Generated code, whose @name the caller has found. */
 struct symbolized symbolizer_generated(struct symbolizer *symbolizer, const char *name);
+/* A call in the interpreter @runtime. Its name is "" if it has none. */
+struct symbolized symbolizer_interpreted(struct symbolizer *symbolizer, const char *runtime,
+					 const struct index_frame *frame);
 struct symbolized symbolizer_kernel(struct symbolizer *symbolizer, uint64_t addr);
 /* A location that stands for no code, such as SYMBOLIZER_TRUNCATED. */
 uint32_t symbolizer_marker(struct symbolizer *symbolizer, const char *name);

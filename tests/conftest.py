@@ -7,7 +7,8 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 # Markers of tests that are too slow for CI, and the targets that run them.
-OPTIONAL = {"all_guests": "test-guests", "real_api_server": "test-kubernetes"}
+OPTIONAL = {"all_guests": "test-guests", "real_api_server": "test-kubernetes",
+            "all_pythons": "test-pythons"}
 
 
 def pytest_addoption(parser):

@@ -4,6 +4,7 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-o
 UNIT_OBJECTS := $(patsubst %.c,%.o,$(wildcard tests/unit/*.c))
 C_FILES = $(shell find $(wildcard $(MODULES) bpf deploy preload tests bench) -name '*.[ch]')
 SHELL_FILES := .ci/run $(wildcard scripts/*) $(addprefix tests/guest/,apt-in fetch-kernel fetch-sysroot init)
+SHELL_FILES += tests/system/fetch-pythons
 SHELL_FILES += tests/guest/fetch-debian deploy/build-image deploy/render-manifest \
 	       $(addprefix deploy/debian/,build postinst prerm postrm)
 GUEST_KERNELS := 6.1 6.12
@@ -16,7 +17,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env -u SUDO_UID -u SUDO_GID PAT
 .PHONY: test unit-test guest-kernels format
 
 test: all deb image $(BUILD)/unit-tests $(BUILD)/inject-rounds guest-kernels $(BUILD)/python/ok \
-      arm64-bpf $(if $(filter tests tests/ tests/fuzz%,$(TESTS)),fuzz)
+      arm64-bpf one-python $(if $(filter tests tests/ tests/fuzz%,$(TESTS)),fuzz)
 	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest $(PYTEST_FLAGS) $(TESTS)
 
@@ -30,6 +31,16 @@ test-guests: all deb image guest-kernels more-guest-kernels arm64 $(BUILD)/pytho
 test-kubernetes: all
 	$(Q)$(AS_ROOT) CI=true TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest --real-api-server $(PYTEST_FLAGS) tests/system/test_real_api_server.py
+
+.PHONY: test-pythons one-python
+test-pythons: all $(BUILD)/python-peers/ok
+	$(Q)tests/system/fetch-pythons $(abspath $(BUILD))/pythons 3.9 3.10 3.11 3.12 3.13 3.14
+	$(Q)$(AS_ROOT) CI=true TEST_SMOLDER=$(abspath $(BUILD))/smolder \
+		$(PYTHON) -m pytest --all-pythons $(PYTEST_FLAGS) tests/system/test_python.py
+
+# Its tests are skipped if it cannot be had.
+one-python:
+	$(Q)timeout 60 tests/system/fetch-pythons $(abspath $(BUILD))/pythons 3.14 || true
 
 more-guest-kernels:
 	$(Q)tests/guest/fetch-kernel $(BUILD)/guest 5.10@bullseye 6.1-arm64@bookworm \
@@ -53,6 +64,8 @@ arm64-bpf:
 		$(BPF_SOURCES:%.c=$(BUILD)/arm64/%.o)
 
 $(BUILD)/python/ok: tests/requirements.txt
+$(BUILD)/python-peers/ok: bench/requirements.txt
+$(BUILD)/python/ok $(BUILD)/python-peers/ok:
 	$(call say,PIP,$<)
 	$(Q)$(PYTHON) -m pip install --quiet --disable-pip-version-check \
 		--no-deps --upgrade --target $(@D) -r $<

@@ -75,6 +75,8 @@ enum stack_end unwind_run(struct unwind_walk *walk)
 		walk->frames[walk->nr_frames++] = walk->cursor.pc;
 		if (!step(&source, &walk->cursor, &rule))
 			return rule.kind == UNWIND_ROOT ? STACK_WHOLE : STACK_STUCK;
+		if (walk->calls)
+			runtime_place(walk->calls, &walk->cursor, (__u32)walk->nr_frames - 1);
 	}
 	return STACK_TOO_DEEP;
 }

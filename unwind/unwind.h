@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/compiler.h"
-#include "bpf/shared.h"
+#include "bpf/runtime.h"
 
 /* Pages that could not be read are zeroes. */
 struct stack_copy {
@@ -31,6 +31,7 @@ struct unwind_walk {
 	void *ctx;
 	uint64_t *frames; /* room for MAX_USER_FRAMES */
 	size_t nr_frames;
+	struct runtime_stack *calls; /* an interpreter's, whose anchors it places; or NULL */
 };
 
 /*

@@ -19,6 +19,7 @@
 #define ARCH_RECORD_FLOATS 1
 #define ARCH_RED_ZONE 16 /* the ABI has none, but Go keeps a frame pointer there */
 #define ARCH_MAX_PAGE_SIZE 65536
+#define ARCH_MAX_PTHREAD_BELOW 4096
 
 #define ARCH_ELF_MACHINE 183 /* EM_AARCH64 */
 #define ARCH_RELOC(name) R_AARCH64_##name

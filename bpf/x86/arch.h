@@ -22,6 +22,8 @@
 /* Bytes below the stack pointer that still belong to the running function. */
 #define ARCH_RED_ZONE 128
 #define ARCH_MAX_PAGE_SIZE 4096
+/* How far below the thread pointer a pthread_t can point. */
+#define ARCH_MAX_PTHREAD_BELOW 0
 
 #define ARCH_ELF_MACHINE 62 /* EM_X86_64 */
 #define ARCH_RELOC(name) R_X86_64_##name

@@ -1,11 +1,12 @@
 """Generated code, named from inside a container that ends with its process."""
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import stacks
-from harness import need, wait_until
+from harness import HERE, need, wait_until
 
 SCRIPT = """
 function hotInner(n) { let x = 0; for (let i = 0; i < n; i++) x = (x * 31 + i) | 0; return x; }
@@ -49,6 +50,20 @@ def test_node(smolder, flag):
                               *contained(need("node"), flag, "-e", SCRIPT)).profile
 
     assert stacks.share(profile, lambda sample: "hotInner" in "".join(sample.names)) > 0.3
+
+
+def test_java(smolder, tmp_path):
+    subprocess.run([need("javac"), "-d", tmp_path, HERE / "programs/Hot.java"], check=True)
+    profile = smolder.capture(
+        "--frequency=499", "--lines-wait=1ms", "--", need("java"), "-XX:+PreserveFramePointer",
+        "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-XX:-Inline", "-cp", tmp_path,
+        "Hot").profile
+    (pid,) = stacks.pids(profile)
+    Path(f"/tmp/perf-{pid}.map").unlink()
+
+    assert stacks.share(profile, lambda sample: stacks.TRUNCATED not in sample.names
+                        and stacks.user_names(sample)[-2:]
+                        == ["int Hot.outer(int)", "int Hot.inner(int)"]) > 0.3
 
 
 def test_names_outlive_the_process_and_its_files_are_let_go(smolder, build, spawn, cgroups):

@@ -7,7 +7,7 @@ import pytest
 from node import container_id, labels_by_comm, pod_cgroup
 
 BRIEFLY = "--frequency=499", "--duration=700ms"
-HOST = {"host": socket.gethostname()}
+HOST = {"host": socket.gethostname(), "runtime": "native"}
 
 
 def test_each_process_gets_the_best_name_from_within_a_cgroup_namespace(node):
@@ -65,7 +65,7 @@ def test_a_server_gets_one_series_for_each_set_of_labels_after_the_rules(node, s
                          "--relabel=rename unit instance; add team=x-{exe} if comm=nobody",
                          "--relabel=add side={comm} if unit=shop@b")
     common = {"__name__": "process_cpu", "__delta__": "false", "host": "given",
-              "service_name": "shop"}
+              "service_name": "shop", "runtime": "native"}
 
     assert not server.refused
     assert sorted((push.labels for push in server.accepted), key=len) == [

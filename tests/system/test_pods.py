@@ -35,7 +35,8 @@ def test_pods_on_every_page_are_labelled_and_chosen(node, kube):
     assert labels_by_comm(profile) == {"cart": {
         "service_name": "cart", "service_version": "1.0", "host": NODE, "node": NODE,
         "namespace": "shop", "workload": "cart", "pod": "cart-5d4f-x", "container": "app",
-        "container_id": container_id(1), "image": "shop/app:1.0", "team": "pay"}}
+        "container_id": container_id(1), "image": "shop/app:1.0", "team": "pay",
+        "runtime": "native"}}
 
 
 def test_a_pod_that_comes_and_goes_within_a_window_is_labelled(node, kube):

@@ -120,6 +120,7 @@ def test_the_shipped_account_is_enough_to_label_this_nodes_pods(cluster, node, s
     found = labels_by_comm(*(window.profiles["cpu"] for window in daemon.stop().windows))
 
     assert found["listed"] == {
+        "runtime": "native",
         "service_name": "listed", "service_version": "1.0", "host": NODE, "node": NODE,
         "namespace": "default", "workload": "listed", "pod": "listed", "container": "app",
         "container_id": container_id(1), "image": "shop/app:1.0", "team": "pay"}

@@ -69,7 +69,7 @@ def assert_whole(profile):
     ("xz", ["-T1", "-k", "words"], "lzma_code"),
     ("sqlite3", [":memory:", SQL], "sqlite3_step"),
     ("perl", ["-e", PERL], "perl_run"),
-    ("python3", ["-c", PYTHON], "_PyEval_EvalFrameDefault"),
+    ("python3", ["-c", PYTHON], "<module>"),
     ("g++", ["-O2", "-c", "count.cc"], "main"),
 ], ids=["xz", "sqlite3", "perl", "python3", "g++"])
 def test_stacks_are_whole_from_the_start_with_a_cold_cache(smolder, tool, args, known_frame):

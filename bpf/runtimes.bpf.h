@@ -1,0 +1,85 @@
+/* The interpreters' walkers, and the three places where the native walk meets them. */
+#pragma once
+
+#include "bpf/python.bpf.h"
+
+const volatile __u32 nr_runtime_sets = 1;
+
+bool has_runtimes;
+
+ARRAY_MAP(runtime_tables, struct runtime_table, BPF_F_MMAPABLE);
+
+/* Copies the process's config, and returns its walker. */
+__noinline int find_walker(struct scratch *s)
+{
+	if (!s)
+		return WALKER_NONE;
+
+	const struct process_key *key = &s->head.process;
+	__u32 first = set_of(key->pid, nr_runtime_sets) * TABLE_WAYS;
+
+	for (__u32 way = 0; way < TABLE_WAYS; way++) {
+		const struct runtime_table *table = array_at(&runtime_tables, first + way);
+
+		if (!table)
+			break;
+
+		__u32 seq = READ_ONCE(table->seq);
+
+		order_loads();
+		if (!same_process(&table->key, key))
+			continue;
+
+		__u32 walker = table->walker;
+
+		for (int i = 0; i < RUNTIME_CONFIG_WORDS; i++)
+			s->runtime.config[i] = READ_ONCE(table->config[i]);
+		order_loads();
+		return seq % 2 || READ_ONCE(table->seq) != seq ? WALKER_NONE : walker;
+	}
+	return WALKER_NONE;
+}
+
+/* Ahead of the native walk, which then places the anchors. @s is the caller's own variable. */
+static __always_inline void walk_runtime(struct scratch **s)
+{
+	struct runtime_stack *stack = &(*s)->runtime.stack;
+
+	runtime_discard(*s);
+	if (!has_runtimes)
+		return;
+	stack->walker = find_walker(*s);
+	stack->sp = (*s)->cursor.regs[ARCH_REG_SP];
+	if (stack->walker == WALKER_PYTHON)
+		walk_python(s);
+	if (stack->nr_entries) {
+		(*s)->head.flags |= TRACE_INTERPRETED;
+		(*s)->head.hash = mix((*s)->head.hash, stack->flags);
+	}
+}
+
+__noinline int place_anchor(struct scratch *s)
+{
+	if (!s)
+		return 0;
+	runtime_place(&s->runtime.stack, &s->cursor, s->head.nr_user - 1);
+	s->head.hash = mix(s->head.hash, s->runtime.stack.next_anchor);
+	return 0;
+}
+
+/* Ahead of the trace. False if the ring is full. */
+__noinline int send_runtime_stack(struct scratch *s)
+{
+	if (!s || !(s->head.flags & TRACE_INTERPRETED))
+		return true;
+
+	struct runtime_stack *stack = &s->runtime.stack;
+	__u64 size = offsetof(struct runtime_stack, entries) +
+		     stack->nr_entries * sizeof(struct runtime_entry);
+
+	stack->type = RECORD_RUNTIME_STACK;
+	stack->scratch = s->head.scratch;
+	barrier_var(size);
+	return size <= sizeof(*stack) &&
+	       !bpf_ringbuf_output(&records, stack, size, BPF_RB_NO_WAKEUP);
+}

@@ -1,0 +1,168 @@
+#include "capture/interpreters.h"
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "capture/seqlock.h"
+#include "runtimes/interpreted.h"
+
+#define MAX_EXPLAINED 1024
+
+struct interpreters {
+	struct probes *probes;
+	struct symbols symbols;
+	struct runtime_stack **arriving; /* by scratch slot */
+	struct map explained;		 /* serials of the files whose frames cannot be read */
+	uint32_t next_victim;
+};
+
+struct interpreters *interpreters_new(struct probes *probes)
+{
+	struct interpreters *interpreters = xcalloc(1, sizeof(*interpreters));
+
+	interpreters->probes = probes;
+	interpreters->arriving = xcalloc(probes->nr_scratch, sizeof(void *));
+	return interpreters;
+}
+
+void interpreters_free(struct interpreters *interpreters)
+{
+	if (!interpreters)
+		return;
+	for (size_t i = 0; i < interpreters->probes->nr_scratch; i++)
+		free(interpreters->arriving[i]);
+	free(interpreters->arriving);
+	symbols_fini(&interpreters->symbols);
+	map_fini(&interpreters->explained);
+	free(interpreters);
+}
+
+void interpreters_take_record(struct interpreters *interpreters, const void *record, size_t size)
+{
+	const struct runtime_stack *stack = record;
+
+	if (size < offsetof(struct runtime_stack, entries))
+		return;
+	if (stack->type == RECORD_SYMBOL && symbols_add(&interpreters->symbols, record, size))
+		__atomic_fetch_add(interpreters->probes->symbol_generation, 1, __ATOMIC_SEQ_CST);
+	if (stack->type == RECORD_RUNTIME_STACK && size == runtime_stack_size(stack) &&
+	    size <= sizeof(*stack) && stack->scratch < interpreters->probes->nr_scratch) {
+		free(interpreters->arriving[stack->scratch]);
+		interpreters->arriving[stack->scratch] = xmemdup(stack, size);
+	}
+}
+
+struct runtime_stack *interpreters_claim(struct interpreters *interpreters,
+					 const struct trace_head *head)
+{
+	if (!(head->flags & TRACE_INTERPRETED) || head->scratch >= interpreters->probes->nr_scratch)
+		return NULL;
+	return TAKE(interpreters->arriving[head->scratch]);
+}
+
+static struct runtime_table *ways_of(const struct probes *probes, const struct process *process)
+{
+	uint32_t set = set_of((uint64_t)process->pid, probes->nr_process_sets);
+
+	return &probes->runtime_tables[(size_t)set * TABLE_WAYS];
+}
+
+static struct runtime_table *find(struct runtime_table *ways, const struct process_key *key)
+{
+	for (int way = 0; way < TABLE_WAYS; way++)
+		if (same_process(&ways[way].key, key))
+			return &ways[way];
+	return NULL;
+}
+
+static void write_table(struct runtime_table *table, const struct runtime_table *from)
+{
+	seqlock_begin(&table->seq);
+	table->walker = from->walker;
+	table->key = from->key;
+	memcpy(table->config, from->config, sizeof(table->config));
+	seqlock_end(&table->seq);
+}
+
+static void explain(struct interpreters *interpreters, const struct mapping *mapping,
+		    const struct error *err)
+{
+	uint32_t serial = objfile_serial(mapping->file);
+
+	if (map_get_num(&interpreters->explained, serial) ||
+	    interpreters->explained.len >= MAX_EXPLAINED)
+		return;
+	map_put_num(&interpreters->explained, serial, 1);
+	log_warn("stacks in %s have native frames alone: %s", mapping->path, err->text);
+}
+
+static void start_walking(struct interpreters *interpreters, const struct process *process,
+			  const struct mapping *mapping, const struct runtime_module *module)
+{
+	const struct index_runtime *file = index_runtime(mapping_index(mapping));
+	uint64_t code_addr = mapping->info.start - mapping->info.file_off + file->code_off;
+	struct runtime_table wanted = { .walker = module->walker, .key = process->key };
+	struct runtime_table *ways = ways_of(interpreters->probes, process);
+	struct error err;
+
+	if (module->configure(file, code_addr, wanted.config, &err) < 0) {
+		explain(interpreters, mapping, &err);
+		return;
+	}
+	if (process->ended_ns != PROCESS_CURRENT || !mapping_contains(mapping, code_addr) ||
+	    find(ways, &process->key))
+		return;
+	write_table(find(ways, &(struct process_key){}) ?:
+			    &ways[interpreters->next_victim++ % TABLE_WAYS],
+		    &wanted);
+	*interpreters->probes->has_runtimes = true;
+}
+
+static bool is_in_loop(const struct trace *trace, uint64_t addr)
+{
+	const struct mapping *mapping = trace_mapping(trace, addr);
+	const struct index *index = mapping_index(mapping);
+	const struct index_runtime *file = index ? index_runtime(index) : NULL;
+
+	for (size_t i = 0; file && i < ARRAY_SIZE(file->loop); i++)
+		if (mapping_file_off(mapping, addr) - file->loop[i].file_off < file->loop[i].size)
+			return true;
+	return false;
+}
+
+static void place_by_code(const struct trace *trace, struct runtime_stack *stack)
+{
+	uint16_t loops[MAX_USER_FRAMES];
+	size_t nr_loops = 0;
+
+	for (uint16_t i = 0; i < trace->head.nr_user; i++)
+		if (is_in_loop(trace, trace_user_frames(trace)[i]))
+			loops[nr_loops++] = i;
+	interpreted_place_by_code(stack, loops, nr_loops, trace->head.end == STACK_WHOLE);
+}
+
+void interpreters_finish(struct interpreters *interpreters, struct trace *trace,
+			 struct runtime_stack *stack)
+{
+	if (stack) {
+		if (stack->flags & RUNTIME_BY_CODE)
+			place_by_code(trace, stack);
+		trace->interpreted = interpreted_new(stack, &interpreters->symbols);
+		return;
+	}
+	for (size_t i = 0; i < trace->nr_mappings; i++) {
+		const struct runtime *runtime = runtime_of_index(mapping_index(trace->mappings[i]));
+
+		if (runtime)
+			start_walking(interpreters, trace->process, trace->mappings[i],
+				      runtime->module);
+	}
+}
+
+void interpreters_process_changed(struct interpreters *interpreters, const struct process *process,
+				  enum process_change change)
+{
+	struct runtime_table *table = find(ways_of(interpreters->probes, process), &process->key);
+
+	if (table && change == PROCESS_ENDED)
+		write_table(table, &(struct runtime_table){});
+}

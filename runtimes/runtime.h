@@ -1,0 +1,47 @@
+/*
+ * The language runtimes that smolder knows, in one table. Each has a name and the files that give
+ * it away. One whose frames can be read also has a walker in BPF, and a module here.
+ */
+#pragma once
+
+#include "bpf/runtime.h"
+#include "objfile/elf_symbols.h"
+#include "objfile/index.h"
+
+#define RUNTIME_GO "go"
+#define RUNTIME_NATIVE "native"
+
+struct symbol;
+
+struct runtime_module {
+	enum runtime_walker walker;
+	/* In the indexer's sandbox. True, with @out filled in, if @elf holds the interpreter. */
+	bool (*describe)(const struct elf_file *elf, const struct elf_symbols *symbols,
+			 struct index_runtime *out);
+	/*
+	 * Makes the walker's config for a process that has the file's code_off at @code_addr, or
+	 * says why its frames cannot be read. @file is not to be trusted.
+	 */
+	int (*configure)(const struct index_runtime *file, uint64_t code_addr,
+			 __u64 config[RUNTIME_CONFIG_WORDS], struct error *err);
+	/* The line of a call at @position, or 0. */
+	uint32_t (*line_at)(const struct symbol *symbol, int32_t position);
+	/* Whether the runtime made up @symbol, and leaves it out of its own tracebacks. */
+	bool (*is_hidden)(const struct symbol *symbol);
+};
+
+struct runtime {
+	const char *name;
+	const char *files[4]; /* patterns for the base name of its program or its library */
+	const char *perf_map; /* how to have it name its generated code, or NULL */
+	const struct runtime_module *module; /* or NULL */
+};
+
+/* These three return NULL if there is none. */
+const struct runtime *runtime_of_path(const char *path);
+const struct runtime *runtime_of_walker(uint32_t walker);
+const struct runtime *runtime_of_index(const struct index *index); /* accepts NULL */
+
+/* Writes INDEX_RUNTIME if @elf holds an interpreter. */
+void runtime_describe(const struct elf_file *elf, const struct elf_symbols *symbols,
+		      struct index_writer *writer);

@@ -1,0 +1,123 @@
+#include "runtimes/symbols.h"
+
+#include "base/alloc.h"
+#include "base/reader.h"
+
+#define ALLOCATION_OVERHEAD 128 /* for a symbol's four blocks and its slot */
+#define REPLACEMENT_CHARACTER 0xfffd
+
+struct symbol *symbol_ref(struct symbol *symbol)
+{
+	if (symbol)
+		symbol->refs++;
+	return symbol;
+}
+
+void symbol_unref(struct symbol *symbol)
+{
+	if (!symbol || --symbol->refs)
+		return;
+	free(symbol->name);
+	free(symbol->file);
+	vec_fini(&symbol->lines);
+	free(symbol);
+}
+
+static void drop_all(struct map *generation)
+{
+	map_for_each(slot, generation)
+		symbol_unref(slot->ptr);
+	map_fini(generation);
+}
+
+void symbols_fini(struct symbols *symbols)
+{
+	drop_all(&symbols->young);
+	drop_all(&symbols->old);
+}
+
+struct symbol *symbols_find(const struct symbols *symbols, uint64_t id)
+{
+	return map_get(&symbols->young, id) ?: map_get(&symbols->old, id);
+}
+
+static char *put_utf8(char *out, uint64_t c)
+{
+	if (!c || c > 0x10ffff || (c >= 0xd800 && c < 0xe000))
+		c = REPLACEMENT_CHARACTER;
+
+	int more = (c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
+
+	*out++ = (char)((more ? 0xff80 >> more : 0) | c >> 6 * more);
+	while (more--)
+		*out++ = (char)(0x80 | (c >> 6 * more & 0x3f));
+	return out;
+}
+
+static void append_text(char **text, const struct symbol_piece *piece)
+{
+	struct reader r = reader_of(piece->data, piece->len);
+	char buffer[3 * SYMBOL_PIECE_SIZE], *end = buffer;
+	char *before = *text;
+
+	if (!piece->width)
+		end = mempcpy(buffer, piece->data, piece->len);
+	while (piece->width && reader_left(&r) >= piece->width)
+		end = put_utf8(end, reader_uint(&r, piece->width));
+	*text = xasprintf("%s%.*s", before, (int)(end - buffer), buffer);
+	free(before);
+}
+
+static size_t size_of(const struct symbol *symbol)
+{
+	return sizeof(*symbol) + ALLOCATION_OVERHEAD + strlen(symbol->name) + strlen(symbol->file) +
+	       symbol->lines.cap;
+}
+
+static struct symbol *make_young(struct symbols *symbols, const struct symbol_piece *piece)
+{
+	struct symbol *symbol = map_get(&symbols->young, piece->symbol);
+
+	if (symbol)
+		return symbol;
+	symbol = map_remove(&symbols->old, piece->symbol);
+	if (!symbol) {
+		symbol = xmalloc(sizeof(*symbol));
+		*symbol = (struct symbol){ .name = xstrdup(""),
+					   .file = xstrdup(""),
+					   .first_line = piece->first_line,
+					   .format = piece->format,
+					   .refs = 1 };
+	}
+	map_put(&symbols->young, piece->symbol, symbol);
+	symbols->young_bytes += size_of(symbol);
+	return symbol;
+}
+
+bool symbols_add(struct symbols *symbols, const struct symbol_piece *piece, size_t size)
+{
+	size_t head = offsetof(struct symbol_piece, data);
+
+	if (size < head || size != head + piece->len || piece->len > SYMBOL_PIECE_SIZE ||
+	    piece->part >= NR_SYMBOL_PARTS || piece->width > 4)
+		return false;
+
+	struct symbol *symbol = make_young(symbols, piece);
+
+	/* Several CPUs can send one symbol at once. */
+	if (piece->at == symbol->received[piece->part]) {
+		symbols->young_bytes -= size_of(symbol);
+		symbol->received[piece->part] += piece->len;
+		if (piece->part == SYMBOL_LINES)
+			vec_append(&symbol->lines, piece->data, piece->len);
+		else
+			append_text(piece->part == SYMBOL_NAME ? &symbol->name : &symbol->file,
+				    piece);
+		symbols->young_bytes += size_of(symbol);
+	}
+	if (symbols->young_bytes < SYMBOLS_GENERATION_BYTES)
+		return false;
+	drop_all(&symbols->old);
+	*symbols = (struct symbols){ .old = symbols->young };
+	return true;
+}

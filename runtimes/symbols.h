@@ -1,0 +1,32 @@
+/* The interpreted functions that the kernel has sent, by the hash of their contents. */
+#pragma once
+
+#include "base/map.h"
+#include "base/vec.h"
+#include "bpf/runtime.h"
+
+#define SYMBOLS_GENERATION_BYTES (8 << 20)
+
+/* Counted references. */
+struct symbol {
+	char *name, *file; /* UTF-8; "" if it could not be read */
+	struct bytes lines;
+	uint32_t first_line, format;
+	uint32_t received[NR_SYMBOL_PARTS]; /* bytes */
+	uint32_t refs;
+};
+
+/* All zeroes is an empty one. It holds two generations, since stacks on their way need the last. */
+struct symbols {
+	struct map young, old;
+	size_t young_bytes;
+};
+
+/* @size is the record's. True if a new generation began, so that all must be sent again. */
+bool symbols_add(struct symbols *symbols, const struct symbol_piece *piece, size_t size);
+/* NULL if it is unknown. Borrowed until the next symbols_add(). */
+struct symbol *symbols_find(const struct symbols *symbols, uint64_t id);
+void symbols_fini(struct symbols *symbols);
+
+struct symbol *symbol_ref(struct symbol *symbol); /* returns @symbol; accepts NULL */
+void symbol_unref(struct symbol *symbol);	  /* accepts NULL */

@@ -1,0 +1,181 @@
+"""CPython's frames, against the stacks that the interpreter itself reports."""
+import json
+import re
+import subprocess
+from collections import Counter
+
+import pytest
+
+import pythons
+import stacks
+from harness import BINARY, HERE, need
+
+MAPPING = "[runtime:python]"
+WORK = HERE / "programs/python_work.py"
+SCENES = ["plain", "callback", "generator", "coroutine", "constructor", "threads", "forked", "deep"]
+
+
+@pytest.fixture(params=pythons.ALL)
+def python(request):
+    return pythons.path_of(request.param)
+
+
+@pytest.fixture
+def play(smolder, build):
+    """Runs scenes of the workload. Gives the capture, and each scene's true stack."""
+    def run(python, scenes, *flags, ms=150, prefix=(), kinds=("cpu",)):
+        extension = build("python_extension", "-shared", "-fPIC")
+        # Frames are read once the interpreter has an index, which this leaves in the cache.
+        smolder.capture("--frequency=999", "--lines-wait=1ms", "--", python, "-c", "import ctypes")
+        capture = smolder.capture("--frequency=1999", "--lines-wait=1ms", *flags, "--", *prefix,
+                                  python, WORK, extension, ms, *scenes, kinds=kinds)
+        return capture, {scene: [tuple(call) for call in stack]
+                         for scene, stack in map(json.loads, capture.stdout.splitlines())}
+    return run
+
+
+def is_python(frame):
+    return frame.mapping is not None and frame.mapping.filename == MAPPING
+
+
+def calls_of(sample):
+    return [(frame.name, frame.file, frame.line) for frame in stacks.user_frames(sample)
+            if is_python(frame)]
+
+
+def during(profile, scene):
+    return [sample for sample in profile.samples if sample.labels["thread_name"] == scene]
+
+
+def is_whole(sample):
+    return stacks.TRUNCATED not in sample.names
+
+
+def assert_nearly_all(samples, is_right):
+    wrong = [sample for sample in samples if not is_right(sample)]
+    print(f"{stacks.count(samples) - stacks.count(wrong)} of {stacks.count(samples)} are right")
+
+    assert stacks.count(samples) > 100
+    assert stacks.count(wrong) <= 0.01 * stacks.count(samples), (
+        stacks.user_names(wrong[0]), calls_of(wrong[0]))
+
+
+def assert_true_stacks(profile, truth):
+    assert all(during(profile, scene) for scene in truth)
+    assert_nearly_all([sample for scene in truth for sample in during(profile, scene)],
+                      lambda sample: is_whole(sample)
+                      and calls_of(sample) == truth[sample.labels["thread_name"]])
+
+
+def outline(sample):
+    """Python's frames and the extension's, in order."""
+    return [frame.name.split(".")[-1] for frame in stacks.user_frames(sample)
+            if is_python(frame) or frame.name.startswith("native_")]
+
+
+def assert_in_true_order(profile):
+    assert_nearly_all(during(profile, "callback"), lambda sample: outline(sample) == [
+        "<module>", "callback", "native_call", "<lambda>", "spin"])
+
+
+def test_stacks_are_the_interpreters_own(play, python):
+    capture, truth = play(python, SCENES + ["calls", "too_deep", "reuse"])
+    profile = capture.profile
+    calls, too_deep = truth.pop("calls"), truth.pop("too_deep")
+    reused = [sample for sample in profile.samples
+              if re.fullmatch(r"f\d+", sample.labels["thread_name"])]
+
+    assert len(truth) == len(SCENES) + 1
+    assert_true_stacks(profile, truth)
+    assert_in_true_order(profile)
+    assert_nearly_all(during(profile, "without_gil"),
+                      lambda sample: outline(sample)[-2:] == ["spin_without_gil", "native_spin"])
+    assert_nearly_all(during(profile, "calls"), lambda sample: calls_of(sample)[:2] == calls
+                      and {name for name, _, _ in calls_of(sample)[2:]} <= {"bounce"})
+    assert_nearly_all(during(profile, "too_deep"), lambda sample: not is_whole(sample)
+                      and calls_of(sample)[-150:] == too_deep[-150:])
+    assert stacks.count(reused) > 100
+    for sample in reused:
+        name = sample.labels["thread_name"]
+        assert calls_of(sample)[-1] == (name, f"file{name[1:]}", 1)
+
+
+def test_a_copied_stack_in_a_container(play, python):
+    capture, truth = play(python, ["callback", "forked"], "--unwinder=copy",
+                          prefix=[need("unshare"), "--pid", "--fork", "--mount-proc"])
+
+    assert_true_stacks(capture.profile, truth)
+    assert_in_true_order(capture.profile)
+
+
+def test_calls_survive_a_native_stack_that_stops(play):
+    capture, truth = play(need("python3"), ["callback"], "--unwinder=fp")
+
+    assert_nearly_all(during(capture.profile, "callback"),
+                      lambda sample: calls_of(sample) == truth["callback"] and not is_whole(sample))
+
+
+def test_other_kinds_of_profile(play, python):
+    capture, truth = play(python, ["allocate"], kinds=["cpu", "memory", "faults"])
+
+    for kind, native in [("memory", "native_allocate"), ("faults", "native_touch")]:
+        samples = [sample for sample in capture.profiles[kind].samples if native in sample.names]
+        assert samples
+        assert all(calls_of(sample) == truth["allocate"] for sample in samples)
+        assert all(outline(sample)[-2:] == ["allocate", native] for sample in samples)
+
+
+def test_layouts_match_the_headers(python, build):
+    include = subprocess.check_output(
+        [python, "-c", "import sysconfig; print(sysconfig.get_path('include'))"], text=True).strip()
+    root = HERE.parents[1]
+    check = build("python_layout", "-w", f"-I{root}", f"-I{include}",
+                  root / "runtimes/python_layouts.c")
+
+    assert subprocess.run([check], capture_output=True, text=True).stdout == ""
+
+
+@pytest.mark.parametrize("flags, reason", [
+    (["-DMINOR=8"], "older than 3.9"),
+    (["-DMINOR=14", "-DFREE_THREADED=1"], "3.14 is a free-threaded build"),
+    (["-DMINOR=40"], "Python 3.40 publishes its offsets in an unknown form")])
+def test_an_unknown_release_keeps_native_stacks_and_says_why(smolder, build, spawn, flags, reason):
+    target = spawn(build("python_unknown", *flags)).expect("ready")
+    capture = smolder.capture("--frequency=499", "--pid", target.pid, "--duration=500ms")
+
+    assert capture.stderr.count(reason) == 1
+    assert stacks.share(capture.profile, lambda sample: stacks.from_main(sample)
+                        == ["main", "_PyEval_EvalFrameDefault"]) > 0.9
+    if "free" in reason:
+        doctor = spawn(BINARY, "doctor", "--config=", "--cache-dir", smolder.cache_dir,
+                       "--state-dir", smolder.state_dir, "--pid", target.pid).wait()
+        assert reason in doctor.stdout.decode()
+
+
+def shares(counts):
+    return {key: count / sum(counts.values()) for key, count in counts.items()}
+
+
+@pytest.mark.all_pythons
+def test_hot_functions_agree_with_py_spy(smolder, spawn, python, tmp_path):
+    """Both watch one run of pycodestyle, which checks a part of the standard library."""
+    target = spawn(python, "-uc", "import argparse, pycodestyle\nprint('ready')\nwhile True: "
+                   "pycodestyle.StyleGuide(quiet=2).check_files([argparse.__file__])",
+                   env={"PYTHONPATH": str(pythons.PEERS)}).expect("ready")
+    spy = spawn(pythons.PEERS / "bin/py-spy", "record", "--rate=400", "--duration=5", "--nolineno",
+                "--format=raw", "--output", tmp_path / "spy", "--pid", target.pid)
+    profile = smolder.capture("--frequency=999", "--lines-wait=1ms", "--duration=5s", "--pid",
+                              target.pid).profile
+    assert spy.wait().status == 0, spy.stderr
+    theirs = Counter()
+    for name, count in re.findall(r"([^;\s]+) \([^;\n]*\) (\d+)$", (tmp_path / "spy").read_text(),
+                                  re.M):
+        theirs[name.split(".")[-1]] += int(count)
+    ours = stacks.tally(filter(calls_of, profile.samples),
+                        lambda sample: calls_of(sample)[-1][0].split(".")[-1])
+    hot = {name: (shares(ours).get(name, 0), shares(theirs).get(name, 0))
+           for name, _ in ours.most_common(8) + theirs.most_common(8)}
+    print({name: f"{a:.1%} {b:.1%}" for name, (a, b) in hot.items()})
+
+    assert len(hot) >= 8
+    assert all(abs(a - b) < 0.04 for a, b in hot.values()), hot
