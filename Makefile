@@ -19,7 +19,7 @@ arm64_PRELOAD_CFLAGS := -mno-outline-atomics
 MODULES := agent base capture config discovery heap http objfile process profile report runtimes \
 	   store symbolizer unwind uploader
 PACKAGES := libbpf libelf libdw libprotobuf-c zlib libxxhash inih libseccomp liblzma libzstd \
-	    jansson
+	    jansson libdeflate
 EXTRA_LIBS := -liberty $($(ARCH)_LIBS) -lm -pthread
 
 SOURCES := $(wildcard $(MODULES:%=%/*.c) $(MODULES:%=%/$(ARCH)/*.c))

@@ -13,14 +13,23 @@ struct interned {
 	size_t len;
 };
 
+struct interner_slot {
+	uint32_t tag;	 /* part of the hash */
+	uint32_t number; /* the id plus one; 0 while free */
+};
+
 struct interner {
 	VEC(struct interned) entries; /* by id */
-	struct map ids;		      /* hash to id + 1 */
+	struct interner_slot *slots;
+	size_t nr_slots; /* a power of two */
 	struct arena arena;
 };
 
 uint32_t interner_add(struct interner *interner, const void *data, size_t len);
 bool interner_find(const struct interner *interner, const void *data, size_t len, uint32_t *id);
+/* These two only save time, ahead of adding. */
+void interner_reserve(struct interner *interner, size_t more);
+void interner_prefetch(const struct interner *interner, const void *data, size_t len);
 void interner_fini(struct interner *interner);
 
 static inline uint32_t interner_add_str(struct interner *interner, const char *text)

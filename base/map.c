@@ -43,6 +43,12 @@ uint64_t map_get_num(const struct map *map, uint64_t key)
 	return map->len ? probe(map, key)->num : 0;
 }
 
+void map_prefetch(const struct map *map, uint64_t key)
+{
+	if (map->len)
+		__builtin_prefetch(&map->slots[home_of(map, key)]);
+}
+
 void map_put_num(struct map *map, uint64_t key, uint64_t num)
 {
 	assert(num);

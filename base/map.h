@@ -20,6 +20,8 @@ struct map {
 /* NULL or 0 if @key is absent. */
 void *map_get(const struct map *map, uint64_t key);
 uint64_t map_get_num(const struct map *map, uint64_t key);
+/* Starts fetching what a lookup of @key will need. */
+void map_prefetch(const struct map *map, uint64_t key);
 /* Adds or replaces. The value must not be NULL or 0. */
 void map_put(struct map *map, uint64_t key, void *ptr);
 void map_put_num(struct map *map, uint64_t key, uint64_t num);

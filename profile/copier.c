@@ -3,6 +3,9 @@
 #include <fnmatch.h>
 
 #include "base/alloc.h"
+#include "base/hash.h"
+
+#define PREFETCH_AHEAD 16
 
 static uint32_t recall(const struct id_map *ids, uint32_t id)
 {
@@ -133,6 +136,11 @@ static uint32_t copy_function(struct copier *c, uint32_t id)
 	return remember(&c->functions, id, profile_add_function(c->to, &function));
 }
 
+static uint64_t address_of(const struct copier *c, const struct profile_location *location)
+{
+	return location->address ? location->address - slide_of(c, location->mapping) : 0;
+}
+
 uint32_t copier_copy_location(struct copier *c, uint32_t id)
 {
 	uint32_t copy = recall(&c->locations, id);
@@ -141,8 +149,7 @@ uint32_t copier_copy_location(struct copier *c, uint32_t id)
 		return copy;
 
 	const struct profile_location *location = profile_location(c->from, id);
-	uint64_t address =
-		location->address ? location->address - slide_of(c, location->mapping) : 0;
+	uint64_t address = address_of(c, location);
 
 	c->lines.len = 0;
 	vec_append(&c->lines, location->lines, location->nr_lines);
@@ -151,6 +158,66 @@ uint32_t copier_copy_location(struct copier *c, uint32_t id)
 	return remember(&c->locations, id,
 			profile_add_location(c->to, copier_copy_mapping(c, location->mapping),
 					     address, c->lines.items, c->lines.len));
+}
+
+/* By id. */
+static uint64_t *new_hashes(const struct interner *table)
+{
+	return xcalloc(interner_count(table) + 1, sizeof(uint64_t));
+}
+
+#define HASH_OF(key, ...) \
+	hash_bytes((uint64_t[]){ __VA_ARGS__ }, sizeof((uint64_t[]){ __VA_ARGS__ }), key)
+
+static uint64_t *hash_locations(const struct copier *c, uint64_t key)
+{
+	const struct profile *from = c->from;
+	AUTO(free) uint64_t *strings = new_hashes(&from->strings);
+	AUTO(free) uint64_t *mappings = new_hashes(&from->mappings);
+	AUTO(free) uint64_t *functions = new_hashes(&from->functions);
+	uint64_t *locations = new_hashes(&from->locations);
+
+	for (uint32_t id = 0; id < interner_count(&from->strings); id++)
+		strings[id] =
+			hash_bytes(profile_string(from, id), interner_len(&from->strings, id), key);
+	for (uint32_t id = 1; id <= interner_count(&from->mappings); id++) {
+		const struct profile_mapping *it = profile_mapping(from, id);
+
+		mappings[id] = HASH_OF(key, it->start - slide_of(c, id), it->limit - it->start,
+				       it->file_off, strings[it->filename], strings[it->build_id],
+				       profile_mapping_flags(from, id));
+	}
+	for (uint32_t id = 1; id <= interner_count(&from->functions); id++) {
+		const struct profile_function *it = profile_function(from, id);
+
+		functions[id] = HASH_OF(key, strings[it->name], strings[it->system_name],
+					strings[it->filename], it->start_line);
+	}
+	for (uint32_t id = 1; id <= interner_count(&from->locations); id++) {
+		const struct profile_location *it = profile_location(from, id);
+
+		locations[id] = hash_combine(mappings[it->mapping] ^ key, address_of(c, it));
+		for (size_t i = 0; i < it->nr_lines; i++)
+			locations[id] =
+				hash_combine(locations[id] ^ functions[it->lines[i].function],
+					     it->lines[i].line);
+	}
+	return locations;
+}
+
+void copier_copy_all_locations(struct copier *c, struct map *known, uint64_t key)
+{
+	AUTO(free) uint64_t *hashes = hash_locations(c, key);
+	uint32_t count = interner_count(&c->from->locations);
+
+	/* Apart, so that the processor can have many of these lookups under way. */
+	for (uint32_t id = 1; id <= count; id++) {
+		map_prefetch(known, hashes[MIN(id + PREFETCH_AHEAD, count)]);
+		remember(&c->locations, id, (uint32_t)map_get_num(known, hashes[id]));
+	}
+	for (uint32_t id = 1; id <= count; id++)
+		if (!recall(&c->locations, id))
+			map_put_num(known, hashes[id], copier_copy_location(c, id));
 }
 
 static void add_label(struct copier *c, struct profile_label label, const char *key, bool replaces)

@@ -38,6 +38,11 @@ void copier_init(struct copier *c, const struct profile *from, struct profile *t
 		 const struct copier_edits *edits, size_t nr_samples);
 void copier_fini(struct copier *c);
 
+/*
+ * Finds the locations that earlier profiles brought to the same one, under the same edits, by a
+ * keyed hash of their content in @known. That is one lookup for each, in place of five.
+ */
+void copier_copy_all_locations(struct copier *c, struct map *known, uint64_t key);
 /* Gives the new, empty profile the other's kind, types, period and times. */
 void copier_copy_header(struct copier *c);
 void copier_copy_comments(struct copier *c);

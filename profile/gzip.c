@@ -1,16 +1,18 @@
 #include "profile/gzip.h"
 
 #include <errno.h>
+#include <libdeflate.h>
 
 #define ZLIB_CONST
 #include <zlib.h>
 
 #include "base/alloc.h"
+#include "base/reader.h"
 
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
-#define MEMORY_LEVEL 8
+#define MAX_RATIO 1032 /* of deflate */
 /* Profiles are mostly varints: higher levels take much longer for a few percent. */
-#define COMPRESSION_LEVEL 3
+#define COMPRESSION_LEVEL 1
 #define STEP_BYTES ((size_t)64 << 10)
 
 /* With this, zlib fails only on bad input. */
@@ -35,19 +37,40 @@ bool gzip_detect(const void *data, size_t len)
 
 void gzip_compress(const void *data, size_t len, struct bytes *out)
 {
-	z_stream z = { .next_in = data, .zalloc = allocate };
-	const uint8_t *end = z.next_in + len;
-	int status = deflateInit2(&z, COMPRESSION_LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS, MEMORY_LEVEL,
-				  Z_DEFAULT_STRATEGY);
+	struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(COMPRESSION_LEVEL);
 
-	while (status == Z_OK) {
-		refill(&z, end, out);
-		status = deflate(&z, z.next_in + z.avail_in == end ? Z_FINISH : Z_NO_FLUSH);
-		out->len += STEP_BYTES - z.avail_out;
-	}
-	if (status != Z_STREAM_END)
-		abort();
-	deflateEnd(&z);
+	if (!compressor)
+		abort(); /* as base/alloc.h does */
+
+	size_t room = libdeflate_gzip_compress_bound(compressor, len);
+
+	vec_reserve(out, room);
+	out->len +=
+		libdeflate_gzip_compress(compressor, data ?: "", len, out->items + out->len, room);
+	libdeflate_free_compressor(compressor);
+}
+
+/* The usual file is one sound member, which ends with its size. zlib is slower, but takes any. */
+static bool decompress_at_once(const uint8_t *data, size_t len, size_t limit, struct bytes *out)
+{
+	struct reader trailer = reader_of(data + len - MIN(len, 4), MIN(len, 4));
+	size_t size = reader_u32(&trailer), used = 0;
+
+	if (size > limit || size / MAX_RATIO > len)
+		return false;
+
+	struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
+
+	vec_reserve(out, size + 1);
+
+	bool done = decompressor &&
+		    libdeflate_gzip_decompress_ex(decompressor, data, len, out->items + out->len,
+						  size, &used, NULL) == LIBDEFLATE_SUCCESS &&
+		    used == len;
+
+	libdeflate_free_decompressor(decompressor);
+	out->len += done ? size : 0;
+	return done;
 }
 
 static int inflate_all(z_stream *z, const uint8_t *data, size_t len, size_t limit,
@@ -81,6 +104,8 @@ int gzip_decompress(const void *data, size_t len, size_t limit, struct bytes *ou
 {
 	z_stream z = { .next_in = data, .zalloc = allocate };
 
+	if (decompress_at_once(data, len, limit, out))
+		return 0;
 	if (inflateInit2(&z, GZIP_WINDOW_BITS) != Z_OK)
 		abort();
 

@@ -1,6 +1,7 @@
 #include "profile/merger.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/hash.h"
 #include "profile/transform.h"
 
@@ -14,6 +15,8 @@ struct merger {
 	VEC(size_t) snapshot_types;
 	size_t most_types; /* a heap's profile may come without its snapshots */
 	struct map owners;
+	struct map locations; /* see copier_copy_all_locations() */
+	uint64_t key;
 };
 
 /* What has been decided of one of an input's sets of labels. */
@@ -24,7 +27,10 @@ struct verdict {
 
 struct merger *merger_new(void)
 {
-	return xcalloc(1, sizeof(struct merger));
+	struct merger *merger = xcalloc(1, sizeof(*merger));
+
+	merger->key = hash_combine(clock_mono_ns(), (uintptr_t)merger);
+	return merger;
 }
 
 void merger_free(struct merger *merger)
@@ -36,6 +42,7 @@ void merger_free(struct merger *merger)
 		free(slot->ptr);
 	}
 	map_fini(&merger->owners);
+	map_fini(&merger->locations);
 	vec_fini(&merger->snapshot_types);
 	profile_free(merger->profile);
 	free(merger);
@@ -139,6 +146,8 @@ int merger_add(struct merger *merger, const struct merger_input *input, struct e
 	copier_copy_comments(&c);
 	if (interner_count(&from->mappings))
 		copier_copy_mapping(&c, 1); /* the main executable's */
+	if (!input->wants)
+		copier_copy_all_locations(&c, &merger->locations, merger->key);
 	for (size_t i = 0; i < profile_nr_samples(from); i++) {
 		struct profile_sample sample = profile_sample(from, i);
 		struct verdict *verdict = &verdicts[sample.label_set];

@@ -1,173 +1,309 @@
+/* Straight from the bytes, as a tree of messages would take twenty times their room. */
 #include "profile/pprof.h"
 
 #include <inttypes.h>
 
+#include "base/alloc.h"
 #include "profile/gzip.h"
-#include "profile/pprof.pb-c.h"
 #include "profile/pprof_samples.h"
+#include "profile/pprof_wire.h"
 
-/* Two bytes of input can unpack to a hundred, so the message tree has a limit of its own. */
-#define MAX_TREE_BYTES ((size_t)256 << 20)
+/* The fields of a Profile, and of its parts, as in pprof.proto. */
+enum {
+	TYPE = 1,
+	SAMPLE,
+	MAPPING,
+	LOCATION,
+	FUNCTION,
+	STRING,
+	TIME = 9,
+	DURATION,
+	PERIOD_TYPE,
+	PERIOD,
+	COMMENT,
+	DEFAULT_TYPE,
+	NR_FIELDS
+};
+enum {
+	ID = 1,
+	MAPPING_START,
+	MAPPING_LIMIT,
+	MAPPING_OFFSET,
+	MAPPING_FILE,
+	MAPPING_BUILD_ID,
+	MAPPING_FLAGS,
+	NR_MAPPING_FIELDS = MAPPING_FLAGS + 4
+};
+enum {
+	FUNCTION_NAME = 2,
+	FUNCTION_SYSTEM_NAME,
+	FUNCTION_FILE,
+	FUNCTION_LINE,
+	NR_FUNCTION_FIELDS
+};
+enum {
+	LOCATION_MAPPING = 2,
+	LOCATION_ADDRESS,
+	LOCATION_LINE
+};
+
+/* Where the fields of one number lie. Producers write each together, but need not. */
+struct extent {
+	size_t count, start, end;
+};
 
 struct decoder {
-	struct arena arena; /* holds the message tree */
-	bool over_limit;
-	const Pprof__Profile *in;
+	const uint8_t *data;
+	struct extent extents[NR_FIELDS];
 	struct profile *out;
 	bool bad_string; /* an index was outside the table */
 	VEC(uint32_t) strings;
-	struct map mappings, functions, locations; /* the file's ids to ours */
+	struct pprof_id_table mappings, functions, locations;
 	VEC(struct profile_line) lines;
 };
 
+typedef int field_reader(struct decoder *d, struct wire_field *field, struct error *err);
+
 static void cleanup_decoder(struct decoder *d)
 {
-	arena_fini(&d->arena);
 	profile_free(d->out);
 	vec_fini(&d->strings);
-	map_fini(&d->mappings);
-	map_fini(&d->functions);
-	map_fini(&d->locations);
+	pprof_id_table_fini(&d->mappings);
+	pprof_id_table_fini(&d->functions);
+	pprof_id_table_fini(&d->locations);
 	vec_fini(&d->lines);
 }
 
-static void *tree_alloc(void *ctx, size_t size)
+static int survey(struct decoder *d, size_t len, struct error *err)
 {
-	struct decoder *d = ctx;
+	size_t count = 0;
 
-	d->over_limit |= size > MAX_TREE_BYTES || d->arena.total + size > MAX_TREE_BYTES;
-	return d->over_limit ? NULL : arena_alloc(&d->arena, size);
+	for (struct reader r = reader_of(d->data, len); reader_left(&r);) {
+		size_t start = r.pos;
+		struct wire_field field = wire_field(&r);
+		struct extent *extent = &d->extents[field.number < NR_FIELDS ? field.number : 0];
+
+		if (r.failed || (field.number <= STRING && field.type != WIRE_BYTES))
+			return error_msg(
+				err, -EBADMSG,
+				"not a pprof profile, or one that is cut off: the field at "
+				"offset %zu of %zu is not whole",
+				start, len);
+		if (++count > PROFILE_MAX_ENTRIES)
+			return error_msg(
+				err, -EFBIG,
+				"the profile is over the limit of %d samples, locations and names",
+				PROFILE_MAX_ENTRIES);
+		*extent = (struct extent){ extent->count + 1, extent->count ? extent->start : start,
+					   r.pos };
+	}
+	return 0;
 }
 
-static void tree_free(void *ctx, void *pointer)
+static int read_each(struct decoder *d, uint64_t number, field_reader *read, struct error *err)
 {
+	for (struct reader r = { d->data, d->extents[number].end, d->extents[number].start };
+	     reader_left(&r);) {
+		size_t start = r.pos;
+		struct wire_field field = wire_field(&r);
+
+		if (field.number == number && read(d, &field, err) < 0)
+			return error_wrap(err, "at offset %zu", start);
+	}
+	return 0;
 }
 
-static uint32_t string_at(struct decoder *d, int64_t index)
+static uint32_t string_at(struct decoder *d, uint64_t index)
 {
-	if ((uint64_t)index < d->strings.len)
+	if (index < d->strings.len)
 		return d->strings.items[index];
 	d->bad_string = true;
 	return 0;
 }
 
-static uint32_t line_number(int64_t line)
+static uint32_t line_number(uint64_t line)
 {
-	return line < 0 || line > UINT32_MAX ? 0 : (uint32_t)line;
+	return line > UINT32_MAX ? 0 : (uint32_t)line;
 }
 
-static int define(struct map *ids, const char *what, uint64_t id, uint32_t ours, struct error *err)
+static int malformed(const char *what, struct error *err)
+{
+	return error_msg(err, -EBADMSG, "a %s is malformed", what);
+}
+
+static int define(struct pprof_id_table *ids, const char *what, uint64_t id, uint32_t ours,
+		  struct error *err)
 {
 	if (!id)
 		return error_msg(err, -EBADMSG, "a %s has id 0", what);
-	if (map_get_num(ids, id))
+	if (pprof_id_table_get(ids, id))
 		return error_msg(err, -EBADMSG, "two %ss have id %" PRIu64, what, id);
-	map_put_num(ids, id, ours);
+	pprof_id_table_put(ids, id, ours);
 	return 0;
 }
 
-static struct profile_type read_type(struct decoder *d, const Pprof__ValueType *type)
+static int read_string(struct decoder *d, struct wire_field *field, struct error *err)
 {
-	return (struct profile_type){ string_at(d, type->type), string_at(d, type->unit) };
-}
-
-static int read_header(struct decoder *d, struct error *err)
-{
-	const Pprof__Profile *in = d->in;
-
-	if (!in->n_string_table || in->string_table[0].len)
-		return error_msg(
-			err, -EBADMSG,
-			"not a pprof profile, or one that is cut off: it has no string table");
-	if (!in->n_sample_type || in->n_sample_type > PROFILE_MAX_TYPES)
-		return error_msg(err, -EBADMSG, "the profile has %zu sample types, and not 1 to %d",
-				 in->n_sample_type, PROFILE_MAX_TYPES);
-	for (size_t i = 0; i < in->n_string_table; i++)
-		vec_push(&d->strings,
-			 profile_add_string_len(d->out, (const char *)in->string_table[i].data,
-						in->string_table[i].len));
-	for (size_t i = 0; i < in->n_sample_type; i++)
-		vec_push(&d->out->types, read_type(d, in->sample_type[i]));
-	for (size_t i = 0; i < MIN(in->n_comment, PROFILE_MAX_COMMENTS); i++)
-		profile_add_comment(d->out, profile_string(d->out, string_at(d, in->comment[i])));
-	if (in->period_type)
-		d->out->period_type = read_type(d, in->period_type);
-	d->out->period = in->period;
-	d->out->default_type = string_at(d, in->default_sample_type);
-	d->out->time_ns = (uint64_t)MAX(in->time_nanos, 0);
-	d->out->duration_ns = (uint64_t)MAX(in->duration_nanos, 0);
+	vec_push(&d->strings, profile_add_string_len(d->out, (const char *)field->content.data,
+						     field->content.len));
 	return 0;
 }
 
-static int read_mapping(struct decoder *d, const Pprof__Mapping *in, struct error *err)
+static int read_type(struct decoder *d, struct wire_field *field, struct error *err)
 {
-	const struct profile_mapping mapping = {
-		.start = in->memory_start,
-		.limit = in->memory_limit,
-		.file_off = in->file_offset,
-		.filename = string_at(d, in->filename),
-		.build_id = string_at(d, in->build_id),
-	};
-	unsigned int flags = (in->has_functions ? PROFILE_HAS_FUNCTIONS : 0) |
-			     (in->has_filenames ? PROFILE_HAS_FILENAMES : 0) |
-			     (in->has_line_numbers ? PROFILE_HAS_LINE_NUMBERS : 0) |
-			     (in->has_inline_frames ? PROFILE_HAS_INLINE_FRAMES : 0);
+	uint64_t in[3] = {};
 
-	return define(&d->mappings, "mapping", in->id, profile_add_mapping(d->out, &mapping, flags),
+	if (!wire_scalars(field->content, in, ARRAY_SIZE(in)))
+		return malformed("type", err);
+
+	struct profile_type type = { string_at(d, in[1]), string_at(d, in[2]) };
+
+	if (field->number == TYPE)
+		vec_push(&d->out->types, type);
+	else
+		d->out->period_type = type;
+	return 0;
+}
+
+static int read_scalar(struct decoder *d, struct wire_field *field, struct error *err)
+{
+	uint64_t positive = (int64_t)field->value < 0 ? 0 : field->value;
+
+	if (field->number == TIME)
+		d->out->time_ns = positive;
+	else if (field->number == DURATION)
+		d->out->duration_ns = positive;
+	else if (field->number == PERIOD)
+		d->out->period = (int64_t)field->value;
+	else if (field->number == DEFAULT_TYPE)
+		d->out->default_type = string_at(d, field->value);
+	for (int i = 0;
+	     field->number == COMMENT && reader_left(&field->content) && i < PROFILE_MAX_COMMENTS;
+	     i++)
+		profile_add_comment(
+			d->out, profile_string(d->out, string_at(d, wire_varint(&field->content))));
+	return 0;
+}
+
+static int read_mapping(struct decoder *d, struct wire_field *field, struct error *err)
+{
+	uint64_t in[NR_MAPPING_FIELDS] = {};
+	unsigned int flags = 0;
+
+	if (!wire_scalars(field->content, in, ARRAY_SIZE(in)))
+		return malformed("mapping", err);
+
+	const struct profile_mapping mapping = { in[MAPPING_START], in[MAPPING_LIMIT],
+						 in[MAPPING_OFFSET], string_at(d, in[MAPPING_FILE]),
+						 string_at(d, in[MAPPING_BUILD_ID]) };
+
+	/* They are in the order of enum profile_mapping_flag. */
+	for (int i = MAPPING_FLAGS; i < NR_MAPPING_FIELDS; i++)
+		flags |= (unsigned int)!!in[i] << (i - MAPPING_FLAGS);
+	return define(&d->mappings, "mapping", in[ID], profile_add_mapping(d->out, &mapping, flags),
 		      err);
 }
 
-static int read_function(struct decoder *d, const Pprof__Function *in, struct error *err)
+static int read_function(struct decoder *d, struct wire_field *field, struct error *err)
 {
-	const struct profile_function function = {
-		.name = string_at(d, in->name),
-		.system_name = string_at(d, in->system_name),
-		.filename = string_at(d, in->filename),
-		.start_line = line_number(in->start_line),
-	};
+	uint64_t in[NR_FUNCTION_FIELDS] = {};
 
-	return define(&d->functions, "function", in->id, profile_add_function(d->out, &function),
+	if (!wire_scalars(field->content, in, ARRAY_SIZE(in)))
+		return malformed("function", err);
+
+	const struct profile_function function = { string_at(d, in[FUNCTION_NAME]),
+						   string_at(d, in[FUNCTION_SYSTEM_NAME]),
+						   string_at(d, in[FUNCTION_FILE]),
+						   line_number(in[FUNCTION_LINE]) };
+
+	return define(&d->functions, "function", in[ID], profile_add_function(d->out, &function),
 		      err);
 }
 
-static int read_location(struct decoder *d, const Pprof__Location *in, struct error *err)
+static int read_line(struct decoder *d, struct reader r, struct error *err)
 {
+	uint64_t in[3] = {};
+
+	if (!wire_scalars(r, in, ARRAY_SIZE(in)))
+		return malformed("line", err);
+
+	uint32_t function = pprof_id_table_get(&d->functions, in[1]);
+
+	if (!function)
+		return error_msg(err, -EBADMSG,
+				 "a location names function %" PRIu64 ", which is missing", in[1]);
+	vec_push(&d->lines, (struct profile_line){ function, line_number(in[2]) });
+	return profile_check_sample_size(d->lines.len, 0, err);
+}
+
+static int read_location(struct decoder *d, struct wire_field *field, struct error *err)
+{
+	uint64_t in[LOCATION_LINE] = {};
+
 	d->lines.len = 0;
-	for (size_t i = 0; i < in->n_line; i++) {
-		uint32_t function = (uint32_t)map_get_num(&d->functions, in->line[i]->function_id);
+	while (reader_left(&field->content)) {
+		struct wire_field part = wire_field(&field->content);
 
-		if (!function)
-			return error_msg(err, -EBADMSG,
-					 "location %" PRIu64 " names function %" PRIu64
-					 ", which is missing",
-					 in->id, in->line[i]->function_id);
-		vec_push(&d->lines,
-			 (struct profile_line){ function, line_number(in->line[i]->line) });
+		if (part.number < LOCATION_LINE)
+			in[part.number] = part.value;
+		else if (part.number == LOCATION_LINE && read_line(d, part.content, err) < 0)
+			return error_code(err);
 	}
+	if (field->content.failed)
+		return malformed("location", err);
 
 	/* Like pprof, take a missing mapping for none. */
-	uint32_t mapping = (uint32_t)map_get_num(&d->mappings, in->mapping_id);
-	uint32_t id =
-		profile_add_location(d->out, mapping, in->address, d->lines.items, d->lines.len);
+	uint32_t mapping = pprof_id_table_get(&d->mappings, in[LOCATION_MAPPING]);
+	uint32_t id = profile_add_location(d->out, mapping, in[LOCATION_ADDRESS], d->lines.items,
+					   d->lines.len);
 
-	return define(&d->locations, "location", in->id, id, err);
+	return define(&d->locations, "location", in[ID], id, err);
+}
+
+static void make_room(struct decoder *d)
+{
+	const struct extent *extents = d->extents;
+
+	interner_reserve(&d->out->strings, extents[STRING].count);
+	interner_reserve(&d->out->functions, extents[FUNCTION].count);
+	interner_reserve(&d->out->locations, extents[LOCATION].count);
+	interner_reserve(&d->out->stacks, extents[SAMPLE].count);
+	interner_reserve(&d->out->samples, extents[SAMPLE].count);
+	pprof_id_table_init(&d->mappings, extents[MAPPING].count);
+	pprof_id_table_init(&d->functions, extents[FUNCTION].count);
+	pprof_id_table_init(&d->locations, extents[LOCATION].count);
 }
 
 static int read_tables(struct decoder *d, struct error *err)
 {
-	const Pprof__Profile *in = d->in;
-	int code = 0;
+	/* Each refers only to those before it. */
+	static const struct {
+		uint64_t number;
+		field_reader *read;
+	} order[] = {
+		{ TYPE, read_type },	       { PERIOD_TYPE, read_type },
+		{ TIME, read_scalar },	       { DURATION, read_scalar },
+		{ PERIOD, read_scalar },       { COMMENT, read_scalar },
+		{ DEFAULT_TYPE, read_scalar }, { MAPPING, read_mapping },
+		{ FUNCTION, read_function },   { LOCATION, read_location },
+	};
 
-	for (size_t i = 0; !code && i < in->n_mapping; i++)
-		code = read_mapping(d, in->mapping[i], err);
-	for (size_t i = 0; !code && i < in->n_function; i++)
-		code = read_function(d, in->function[i], err);
-	for (size_t i = 0; !code && i < in->n_location; i++)
-		code = read_location(d, in->location[i], err);
-	if (!code && d->bad_string)
-		return error_msg(err, -EBADMSG, "a string index is outside the table of %zu",
-				 d->strings.len);
-	return code;
+	if (read_each(d, STRING, read_string, err) < 0 || !d->strings.len || d->strings.items[0])
+		return error_msg(
+			err, -EBADMSG,
+			"not a pprof profile, or one that is cut off: it has no string table");
+	if (!d->extents[TYPE].count || d->extents[TYPE].count > PROFILE_MAX_TYPES)
+		return error_msg(err, -EBADMSG, "the profile has %zu sample types, and not 1 to %d",
+				 d->extents[TYPE].count, PROFILE_MAX_TYPES);
+	for (size_t i = 0; i < ARRAY_SIZE(order); i++)
+		if (read_each(d, order[i].number, order[i].read, err) < 0)
+			return error_code(err);
+	if (d->bad_string)
+		return error_msg(
+			err, -EBADMSG,
+			"a string index is outside the table of %zu; the file may be cut off",
+			d->strings.len);
+	return 0;
 }
 
 static bool is_of_kind(const struct profile *profile, const struct profile_kind_info *info)
@@ -195,26 +331,19 @@ int pprof_decode(const void *data, size_t len, struct profile **out, struct erro
 		len = plain.len;
 	}
 
-	AUTO(decoder) struct decoder d = { .out = profile_new(PROFILE_OTHER) };
-	AUTO(bytes) struct bytes tables = { 0 };
-	ProtobufCAllocator allocator = { tree_alloc, tree_free, &d };
+	AUTO(decoder) struct decoder d = { data ?: "", .out = profile_new(PROFILE_OTHER) };
 
-	if (len <= PPROF_MAX_BYTES && pprof_samples_strip(data, len, &tables, err) < 0)
+	if (len > PPROF_MAX_BYTES)
+		return error_msg(err, -EFBIG, "the profile is over the limit of %zu MiB",
+				 PPROF_MAX_BYTES >> 20);
+	if (survey(&d, len, err) < 0)
 		return error_code(err);
-	d.in = pprof__profile__unpack(&allocator, tables.len, tables.items);
-	if (len > PPROF_MAX_BYTES || d.over_limit)
-		return error_msg(err, -EFBIG,
-				 "the profile is over the limit of %zu MiB, or %zu MiB in memory",
-				 PPROF_MAX_BYTES >> 20, MAX_TREE_BYTES >> 20);
-	if (!d.in)
-		return error_msg(err, -EBADMSG, "not a pprof profile: its tables are malformed");
-	if (read_header(&d, err) < 0 || read_tables(&d, err) < 0)
-		return error_code(err);
-	arena_fini(&d.arena);
-	vec_fini(&tables);
-	if (pprof_samples_read(data, len,
-			       &(struct pprof_ids){ d.strings.items, d.strings.len, &d.locations },
-			       d.out, err) < 0)
+	make_room(&d);
+	if (read_tables(&d, err) < 0 ||
+	    pprof_samples_read(
+		    (struct reader){ d.data, d.extents[SAMPLE].end, d.extents[SAMPLE].start },
+		    &(struct pprof_ids){ d.strings.items, d.strings.len, &d.locations }, d.out,
+		    err) < 0)
 		return error_code(err);
 	for (enum profile_kind kind = 0; kind < NR_PROFILE_KINDS; kind++)
 		if (is_of_kind(d.out, &profile_kinds[kind]))

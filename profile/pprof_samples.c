@@ -3,18 +3,12 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
-#include "base/reader.h"
+#include "profile/pprof_wire.h"
 
 /* With inlined ones. A small file can name one deep location very many times. */
 #define MAX_FRAMES (UINT64_C(1) << 29)
+#define FEW_LINES 2 /* with no more, the limit on bytes is one on frames too */
 #define MAX_VARINT_BYTES 10
-
-enum wire_type {
-	WIRE_VARINT = 0,
-	WIRE_FIXED64 = 1,
-	WIRE_BYTES = 2,
-	WIRE_FIXED32 = 5,
-};
 
 enum field_number {
 	PROFILE_SAMPLE = 2,
@@ -27,21 +21,10 @@ enum field_number {
 	LABEL_UNIT = 4,
 };
 
-struct field {
-	uint64_t number;
-	enum wire_type type;
-	struct reader content; /* a varint's own bytes, so that it reads as a packed list of one */
-};
-
-struct known_location {
-	uint32_t id, nr_frames;
-};
-
 struct sample_reader {
 	const struct pprof_ids *ids;
 	struct profile *profile;
-	struct known_location *by_small_id;
-	size_t nr_small_ids;
+	uint64_t most_lines; /* of any location */
 	uint64_t nr_frames;
 	VEC(uint32_t) stack;
 	VEC(struct profile_label) labels;
@@ -50,80 +33,42 @@ struct sample_reader {
 	VEC(uint32_t) label_sets; /* by id in raw_sets */
 };
 
-static inline uint64_t read_varint(struct reader *r)
+void pprof_id_table_init(struct pprof_id_table *table, size_t count)
 {
-	const uint8_t *at = r->data + r->pos;
-
-	if (r->len - r->pos < 2 || r->failed || (at[0] & at[1] & 0x80))
-		return reader_uleb(r);
-	r->pos += 1 + (at[0] >> 7);
-	return (at[0] & 0x7f) | (at[0] >> 7) * ((uint64_t)at[1] << 7);
+	*table = (struct pprof_id_table){ xcalloc(count + 1, sizeof(*table->small)), count + 1 };
 }
 
-static inline struct field read_field(struct reader *r)
+void pprof_id_table_put(struct pprof_id_table *table, uint64_t id, uint32_t ours)
 {
-	uint64_t tag = read_varint(r);
-	struct field field = { tag >> 3, tag & 7 };
-	size_t start = r->pos;
-
-	if (field.type == WIRE_VARINT) {
-		read_varint(r);
-		field.content = reader_of(r->data + start, r->pos - start);
-	} else {
-		field.content = reader_sub(r, field.type == WIRE_BYTES	 ? read_varint(r) :
-					      field.type == WIRE_FIXED64 ? 8 :
-					      field.type == WIRE_FIXED32 ? 4 :
-									   UINT64_MAX);
-	}
-	r->failed |= !field.number;
-	return field;
+	if (id < table->nr_small)
+		table->small[id] = ours;
+	else
+		map_put_num(&table->large, id, ours);
 }
 
-int pprof_samples_strip(const void *data, size_t len, struct bytes *out, struct error *err)
+void pprof_id_table_fini(struct pprof_id_table *table)
 {
-	size_t nr_samples = 0;
-
-	vec_reserve(out, 1);
-	for (struct reader r = reader_of(data, len); reader_left(&r);) {
-		size_t start = r.pos;
-		struct field field = read_field(&r);
-
-		if (r.failed)
-			return error_msg(
-				err, -EBADMSG,
-				"not a pprof profile, or one that is cut off: the field at "
-				"offset %zu of %zu is not whole",
-				start, len);
-		if (field.number != PROFILE_SAMPLE)
-			vec_append(out, r.data + start, r.pos - start);
-		else if (++nr_samples > PROFILE_MAX_ENTRIES)
-			return error_msg(err, -EFBIG, "the profile is over the limit of %d samples",
-					 PROFILE_MAX_ENTRIES);
-	}
-	return 0;
+	free(table->small);
+	map_fini(&table->large);
 }
 
-static struct known_location look_up(const struct sample_reader *s, uint64_t id)
+static int read_locations(struct sample_reader *s, struct reader r, struct error *err)
 {
-	uint32_t ours = (uint32_t)map_get_num(s->ids->locations, id);
+	size_t len = s->stack.len;
 
-	return (struct known_location){ ours,
-					ours ? profile_location(s->profile, ours)->nr_lines : 0 };
-}
+	vec_reserve(&s->stack, MIN(r.len, PROFILE_MAX_DEPTH + 1));
+	while (reader_left(&r) && len <= PROFILE_MAX_DEPTH) {
+		uint64_t id = wire_varint(&r);
+		uint32_t ours = pprof_id_table_get(s->ids->locations, id);
 
-static int read_locations(struct sample_reader *s, struct reader *r, struct error *err)
-{
-	while (reader_left(r) && s->stack.len <= PROFILE_MAX_DEPTH) {
-		uint64_t id = read_varint(r);
-		struct known_location known =
-			id < s->nr_small_ids ? s->by_small_id[id] : look_up(s, id);
-
-		if (!known.id)
+		if (!ours)
 			return error_msg(err, -EBADMSG,
 					 "it names location %" PRIu64 ", which is missing", id);
-		s->nr_frames += known.nr_frames;
-		vec_push(&s->stack, known.id);
+		if (s->most_lines > FEW_LINES)
+			s->nr_frames += profile_location(s->profile, ours)->nr_lines;
+		s->stack.items[len++] = ours;
 	}
+	s->stack.len = len;
 	if (s->nr_frames > MAX_FRAMES)
 		return error_msg(err, -EFBIG, "the profile is over the limit of %" PRIu64 " frames",
 				 MAX_FRAMES);
@@ -134,13 +79,7 @@ static int read_label(struct sample_reader *s, struct reader *r, struct error *e
 {
 	uint64_t values[LABEL_UNIT + 1] = {};
 
-	while (reader_left(r)) {
-		struct field field = read_field(r);
-
-		if (field.number <= LABEL_UNIT && field.type == WIRE_VARINT)
-			values[field.number] = reader_uleb(&field.content);
-	}
-	if (r->failed)
+	if (!wire_scalars(*r, values, ARRAY_SIZE(values)))
 		return error_msg(err, -EBADMSG, "a label is malformed");
 	if (MAX(values[LABEL_KEY], MAX(values[LABEL_STR], values[LABEL_UNIT])) >=
 	    s->ids->nr_strings)
@@ -167,7 +106,7 @@ static int find_label_set(struct sample_reader *s, uint32_t *set, struct error *
 		s->labels.len = 0;
 		for (struct reader r = reader_of(s->raw_labels.items, s->raw_labels.len);
 		     reader_left(&r);) {
-			struct field field = read_field(&r);
+			struct wire_field field = wire_field(&r);
 
 			if (read_label(s, &field.content, err) < 0)
 				return error_code(err);
@@ -188,17 +127,18 @@ static int read_sample(struct sample_reader *s, struct reader *r, struct error *
 	s->stack.len = s->raw_labels.len = 0;
 	while (reader_left(r)) {
 		size_t start = r->pos;
-		struct field field = read_field(r);
+		struct wire_field field = wire_field(r);
 
-		if (field.number == SAMPLE_LOCATION && read_locations(s, &field.content, err) < 0)
+		if (field.number == SAMPLE_LOCATION && read_locations(s, field.content, err) < 0)
 			return error_code(err);
 		while (field.number == SAMPLE_VALUE && reader_left(&field.content))
 			values[nr_values++ % PROFILE_MAX_TYPES] =
-				(int64_t)read_varint(&field.content);
+				(int64_t)wire_varint(&field.content);
 		if (field.number == SAMPLE_LABEL && ++nr_labels <= PROFILE_MAX_LABELS)
 			vec_append(&s->raw_labels, r->data + start, r->pos - start);
 		r->failed |= field.content.failed;
 	}
+	interner_prefetch(&s->profile->stacks, s->stack.items, s->stack.len * sizeof(uint32_t));
 	if (r->failed)
 		return error_msg(err, -EBADMSG, "it is malformed");
 	if (nr_values != s->profile->types.len)
@@ -208,12 +148,11 @@ static int read_sample(struct sample_reader *s, struct reader *r, struct error *
 	    find_label_set(s, &label_set, err) < 0)
 		return error_code(err);
 	profile_add_row(s->profile, s->stack.items, s->stack.len, label_set, values);
-	return profile_check_size(s->profile, err);
+	return 0;
 }
 
 static void cleanup_sample_reader(struct sample_reader *s)
 {
-	free(s->by_small_id);
 	vec_fini(&s->stack);
 	vec_fini(&s->labels);
 	vec_fini(&s->raw_labels);
@@ -221,19 +160,17 @@ static void cleanup_sample_reader(struct sample_reader *s)
 	vec_fini(&s->label_sets);
 }
 
-int pprof_samples_read(const void *data, size_t len, const struct pprof_ids *ids,
-		       struct profile *profile, struct error *err)
+int pprof_samples_read(struct reader file, const struct pprof_ids *ids, struct profile *profile,
+		       struct error *err)
 {
 	AUTO(sample_reader) struct sample_reader s = { ids, profile };
 
-	s.nr_small_ids = ids->locations->len + 1;
-	s.by_small_id = xcalloc(s.nr_small_ids, sizeof(*s.by_small_id));
-	for (size_t id = 0; id < s.nr_small_ids; id++)
-		s.by_small_id[id] = look_up(&s, id);
+	for (uint32_t id = 1; id <= interner_count(&profile->locations); id++)
+		s.most_lines = MAX(s.most_lines, profile_location(profile, id)->nr_lines);
 	vec_reserve(&s.raw_labels, 1);
-	for (struct reader r = reader_of(data, len); reader_left(&r);) {
+	for (struct reader r = file; reader_left(&r);) {
 		size_t start = r.pos;
-		struct field field = read_field(&r);
+		struct wire_field field = wire_field(&r);
 
 		if (field.number == PROFILE_SAMPLE && read_sample(&s, &field.content, err) < 0)
 			return error_wrap(err, "the sample at offset %zu", start);
@@ -243,6 +180,14 @@ int pprof_samples_read(const void *data, size_t len, const struct pprof_ids *ids
 
 static inline uint8_t *put_varint(uint8_t *at, uint64_t value)
 {
+	if (value < 1 << 21) { /* without branches, as in wire_varint(); the caller has left room */
+		uint8_t second = value >= 1 << 7, third = value >= 1 << 14;
+
+		at[0] = (uint8_t)((value & 0x7f) | second << 7);
+		at[1] = (uint8_t)((value >> 7 & 0x7f) | third << 7);
+		at[2] = (uint8_t)(value >> 14);
+		return at + 1 + second + third;
+	}
 	for (; value >= 0x80; value >>= 7)
 		*at++ = (uint8_t)(value | 0x80);
 	*at++ = (uint8_t)value;

@@ -87,14 +87,21 @@ uint32_t profile_add_string(struct profile *profile, const char *text)
 	return text ? profile_add_string_len(profile, text, strlen(text)) : 0;
 }
 
+static bool is_clean(const char *text, size_t len)
+{
+	uint8_t bits = 0;
+
+	/* NUL and all that is not ASCII set the highest. */
+	for (size_t i = 0; i < len; i++)
+		bits |= (uint8_t)text[i] | (uint8_t)(text[i] - 1);
+	return bits < 0x80 || (utf8_valid(text, len) && !memchr(text, '\0', len));
+}
+
 uint32_t profile_add_string_len(struct profile *profile, const char *text, size_t len)
 {
-	uint32_t id = 0;
-
-	/* Only valid strings are in the table, so a hit needs no check. */
-	if (!len || interner_find(&profile->strings, text, len, &id))
-		return id;
-	if (len <= PROFILE_MAX_STRING_BYTES && utf8_valid(text, len) && !memchr(text, '\0', len))
+	if (!len)
+		return 0;
+	if (len <= PROFILE_MAX_STRING_BYTES && is_clean(text, len))
 		return interner_add(&profile->strings, text, len);
 
 	AUTO(free) char *repaired = utf8_repair(text, len);

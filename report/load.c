@@ -91,7 +91,8 @@ static struct group *find_group(struct loader *l, const struct profile *profile)
 static int merge_into(struct loader *l, struct group *group, const struct profile *profile,
 		      size_t slot, struct error *err)
 {
-	struct merger_input input = { profile, l->options->edits, wants, l, l->is_window };
+	struct merger_input input = { profile, l->options->edits,
+				      l->selection->tests.len ? wants : NULL, l, l->is_window };
 
 	input.edits.added = l->common;
 	input.edits.rebase = true;

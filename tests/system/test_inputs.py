@@ -164,7 +164,7 @@ def test_names_keep_their_spaces_semicolons_and_brackets():
     (BPFTRACE.encode()[:190], "line 12: the entry of @cpu from line 10"),
     (PERF.encode()[:160], "line 4: the output is cut off"),
     (pprof(CPU, [("a;b", [1, 1])])[:-12], "gzip data is cut off at offset"),
-    (gzip.decompress(pprof(CPU, [("a;b", [1, 1])]))[:40], "the field at offset"),
+    (gzip.decompress(pprof(CPU, [("a;b", [1, 1])]))[:39], "the field at offset"),
     (b"PERFILE2\0\0", "perf script | smolder report"),
     (b"a;" * 20000 + b"a 1", "over the limit of 16384 frames"),
 ], ids=lambda value: value if isinstance(value, str) else "")
