@@ -24,7 +24,8 @@ def stacks(*args):
 
 def test_what_grew_shrank_appeared_and_vanished(files):
     paths = files({"main;up": 100, "main;down": 500, "main;old": 300, "main;flat": 1000, "main": 9},
-                  {"main;up": 400, "main;down": 100, "main;fresh": 200, "main;flat": 1020, "main": 9})
+                  {"main;up": 400, "main;down": 100, "main;fresh": 200, "main;flat": 1020,
+                   "main": 9})
     functions = answer("diff", *paths)["functions"]
 
     assert [(row["name"], row["status"], row["self_change"], row["within_noise"])
@@ -42,7 +43,7 @@ def test_offsets_addresses_suffixes_and_mangling_are_no_change(files):
              "main;a::b::hfedcba9876543210", "main;k"]
 
     assert stacks(*files(dict.fromkeys(before, 100), dict.fromkeys(after, 100))) == {}
-    assert len(stacks(*files({"m;pkg.clone": 100, "m;pkg": 9}, {"m;pkg.clone": 9, "m;pkg": 100}))) == 2
+    assert len(stacks(*files({"m;a.clone": 99, "m;a": 9}, {"m;a.clone": 9, "m;a": 99}))) == 2
 
 
 @pytest.mark.parametrize("old, new", [
@@ -108,7 +109,8 @@ def test_two_ranges_or_two_selectors_come_from_the_store(tmp_path):
 
     assert stacks(*halves, "--state-dir", tmp_path) == {"main;serve": ("grew", 900)}
     assert stacks("v=1", "v=2", tmp_path) == {"main;serve": ("grew", 3900)}
-    assert stacks(f"{halves[0]},v=1", f"{halves[1]},v=2", tmp_path) == {"main;serve": ("grew", 2400)}
+    assert stacks(f"{halves[0]},v=1", f"{halves[1]},v=2", tmp_path) == {
+        "main;serve": ("grew", 2400)}
 
 
 def test_errors_exit_with_2(files, tmp_path):

@@ -70,7 +70,8 @@ func main() {
 
 def go_top(path, sample_type, unit):
     text = subprocess.run([need("go"), "tool", "pprof", "-top", "-nodefraction=0", "-nodecount=0",
-                           "-symbolize=none", f"-sample_index={sample_type}", f"-unit={unit}", path],
+                           "-symbolize=none", f"-sample_index={sample_type}", f"-unit={unit}",
+                           path],
                           capture_output=True, text=True, check=True).stdout
     rows = re.findall(r"^ *(\d+)\S* +\S+% +\S+% +(\d+)\S* +\S+%  (.*?)(?: \(\S*inline\))?$", text,
                       re.M)
@@ -137,7 +138,8 @@ def test_bpftrace_maps_keys_and_stacks_are_told_apart():
 
 def test_perf_events_names_and_periods_are_kept():
     assert folded("--type=cpu", input=PERF.encode()) == {
-        "Web Content 2;[libc.so.6];main;inner(int, char);vfs_read_[k]": 10**6, "app;main": 3 * 10**6}
+        "Web Content 2;[libc.so.6];main;inner(int, char);vfs_read_[k]": 10**6,
+        "app;main": 3 * 10**6}
     assert top("--type=page-faults", input=PERF.encode()) == {"touch": (10, 10)}
 
 

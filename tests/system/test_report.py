@@ -99,7 +99,8 @@ def test_a_constant_heap_reads_the_same_over_any_range(store, first, last):
 def test_growth_ranks_by_rate_and_not_by_size(store):
     rows = answer("report", store, "--growth")["growth"]
 
-    assert [(row["name"], round(row["per_second"])) for row in rows] == [("leak", 100), ("drip", 10)]
+    assert [(row["name"], round(row["per_second"])) for row in rows] == [
+        ("leak", 100), ("drip", 10)]
     assert (rows[0]["first"], rows[0]["last"]) == (1000, 60000)
 
 
@@ -151,8 +152,9 @@ def test_merge_adds_files_and_changes_their_labels(tmp_path):
 
 
 def test_merge_takes_each_process_s_last_heap_and_sums_the_others(tmp_path):
-    for name, pid, start, size in (("a", 1, START, 1), ("b", 1, START + 60, 20), ("c", 2, START, 300)):
-        (tmp_path / name).write_bytes(pprof(MEMORY, [("f", [1, size, 1, size], {"pid": pid})], start))
+    for name, pid, start, size in (("a", 1, 0, 1), ("b", 1, 60, 20), ("c", 2, 0, 300)):
+        (tmp_path / name).write_bytes(pprof(MEMORY, [("f", [1, size, 1, size], {"pid": pid})],
+                                            START + start))
     merged = pprof_file.parse(run("merge", "b", "a", "c", cwd=tmp_path).stdout)
 
     assert (merged.total("alloc_space"), merged.total("inuse_space")) == (321, 320)
@@ -160,7 +162,8 @@ def test_merge_takes_each_process_s_last_heap_and_sums_the_others(tmp_path):
 
 def test_merge_splits_by_label_into_files_with_safe_names(tmp_path):
     add_window(tmp_path / "state", 1, memory=[("m", [1, 1, 1, 1], process("a"))], cpu=[
-        ("f", [count, count], process(name)) for count, name in enumerate(["../a", ".._a", "b"], 1)])
+        ("f", [count, count], process(name))
+        for count, name in enumerate(["../a", ".._a", "b"], 1)])
     run("merge", "state", "--split-by=service_name", "-o", "x.pb.gz", cwd=tmp_path)
 
     assert {path.name: pprof_file.read(path).total() for path in tmp_path.glob("*.gz")} == {
