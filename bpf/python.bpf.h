@@ -9,7 +9,6 @@
 
 /* Threads looked at, and frames followed, for one sample. */
 #define PYTHON_MAX_STEPS 4096
-#define PYTHON_MAX_TEXT 1024 /* characters */
 #define PYTHON_MAX_THREAD_SIZE 512
 #define NR_PYTHON_THREAD_HINTS 2048
 
@@ -133,8 +132,6 @@ __noinline int python_find_str(struct scratch *s, __u64 part, __u64 str)
 
 	if (!(state & PYTHON_STR_ASCII))
 		data = python_wide_data(PYTHON_CONFIG(s)->minor, data);
-	if (len > PYTHON_MAX_TEXT)
-		len = PYTHON_MAX_TEXT;
 	source->addr = str + data;
 	source->width = PYTHON_STR_WIDTH(state);
 	source->len = state & PYTHON_STR_COMPACT ? len * source->width : 0;

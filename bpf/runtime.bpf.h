@@ -18,8 +18,8 @@
 		__type(value, value_type);         \
 	} name SEC(".maps")
 
-/* User space adds one to have every symbol sent again. */
-__u32 symbol_generation;
+/* Random, since all processes share the hashes. A change has every symbol sent again. */
+__u64 symbol_seed;
 
 FIXED_ARRAY_MAP(announced_symbols, __u64, NR_ANNOUNCED_SYMBOLS);
 
@@ -30,72 +30,78 @@ static __always_inline struct symbol_piece *piece_of(struct scratch *s)
 	return (struct symbol_piece *)s->blocks;
 }
 
-/* Reads the @nth piece of the part that piece_of() names. Returns its size, or 0. */
+/* Reads the @nth piece of the symbol. Returns its size, or 0. */
 static __always_inline __u64 read_piece(struct scratch *s, __u64 nth)
 {
 	struct symbol_piece *piece = piece_of(s);
-	__u64 part = piece->part, at = nth * SYMBOL_PIECE_SIZE;
+	__u64 part = nth;
 
 	barrier_var(part);
-	if (part >= NR_SYMBOL_PARTS || at >= s->runtime.parts[part].len)
+	if (part > SYMBOL_LINES)
+		part = SYMBOL_LINES;
+	barrier_var(part);
+
+	struct symbol_source *source = &s->runtime.parts[part];
+	__u64 at = (nth - part) * SYMBOL_PIECE_SIZE, len = source->len - at;
+
+	if (at >= source->len)
 		return 0;
-
-	__u64 len = s->runtime.parts[part].len - at;
-
 	barrier_var(len);
 	if (len > SYMBOL_PIECE_SIZE)
 		len = SYMBOL_PIECE_SIZE;
 	barrier_var(len);
-	piece->width = s->runtime.parts[part].width;
+	piece->part = part;
+	piece->width = source->width;
 	piece->at = at;
 	piece->len = len;
-	piece->data[len / 8] = 0;
-	if (!bpf_probe_read_user(piece->data, len, (void *)(s->runtime.parts[part].addr + at)))
+	for (int i = 0; i < SYMBOL_HASH_STRIDE; i++)
+		piece->data[len / 8 + i] = 0;
+	if (!bpf_probe_read_user(piece->data, len, (void *)(source->addr + at)))
 		return len;
-	/* Its page is not in memory. Half of a name is no name. */
-	s->runtime.parts[part].len = 0;
-	s->runtime.symbol = mix(s->runtime.symbol, ~part);
+	/* Its page is not in memory. What is sent must be what was hashed. */
+	source->len = at;
 	return 0;
 }
 
-/* These two return whether to go on to the next piece. */
+/* These two return the piece's size. */
 __noinline int hash_piece(struct scratch *s, __u64 nth)
 {
-	__u64 len = s ? read_piece(s, nth) : 0;
-
-	if (!s || !len)
-		return false;
+	if (!s || !read_piece(s, nth))
+		return 0;
 
 	const struct symbol_piece *piece = piece_of(s);
 	__u64 hash = mix(s->runtime.symbol, *(const __u64 *)piece);
 
-	/* Or the verifier follows the loop once for each range that it knows the size to be in. */
-	len = READ_ONCE(piece->len);
-	for (__u64 i = 0; i < SYMBOL_PIECE_SIZE / 8 && i * 8 < len; i++)
-		hash = mix(hash, piece->data[i]);
+	/* The verifier follows every round, and a branch costs it more than arithmetic does. */
+	for (__u64 i = 0; i < SYMBOL_PIECE_SIZE / 8 && i * 8 < READ_ONCE(piece->len);) {
+#pragma unroll
+		for (int n = 0; n < SYMBOL_HASH_STRIDE; n++)
+			hash = mix(hash, piece->data[i + n]);
+		i += SYMBOL_HASH_STRIDE;
+	}
 	s->runtime.symbol = hash;
-	return len == SYMBOL_PIECE_SIZE;
+	return piece->len;
 }
 
 __noinline int send_piece(struct scratch *s, __u64 nth)
 {
 	__u64 len = s ? read_piece(s, nth) : 0;
 
-	if (!s || !len)
-		return false;
-	if (!bpf_ringbuf_output(&records, piece_of(s), offsetof(struct symbol_piece, data) + len,
-				BPF_RB_NO_WAKEUP))
-		return len == SYMBOL_PIECE_SIZE;
-	s->runtime.symbol = 0;
-	return false;
+	if (s && len &&
+	    bpf_ringbuf_output(&records, piece_of(s), offsetof(struct symbol_piece, data) + len,
+			       BPF_RB_NO_WAKEUP))
+		s->runtime.symbol = 0;
+	return (int)len;
 }
 
-#define for_each_piece(s, visit)                                               \
-	for (__u64 part = 0; part < NR_SYMBOL_PARTS; part++) {                 \
-		piece_of(s)->part = part;                                      \
-		for (__u64 nth = 0; nth < MAX_SYMBOL_PIECES && visit(s, nth);) \
-			nth++;                                                 \
-	}
+static __always_inline void visit_pieces(struct scratch *s, int (*visit)(struct scratch *, __u64))
+{
+	visit(s, SYMBOL_NAME);
+	visit(s, SYMBOL_FILE);
+	for (__u64 nth = 0; nth < MAX_LINES_PIECES; nth++)
+		if (visit(s, SYMBOL_LINES + nth) != SYMBOL_PIECE_SIZE)
+			break;
+}
 
 /*
  * Sets s->runtime.symbol from s->runtime.parts, and sends it if it is new. It is 0 if user space
@@ -108,18 +114,17 @@ __noinline int runtime_read_symbol(struct scratch *s, __u32 first_line, __u32 fo
 	piece_of(s)->type = RECORD_SYMBOL;
 	piece_of(s)->first_line = first_line;
 	piece_of(s)->format = format;
-	s->runtime.symbol = mix(s->runtime.stack.walker, (__u64)first_line << 32 | format);
-	for_each_piece(s, hash_piece);
+	s->runtime.symbol = mix(mix(READ_ONCE(symbol_seed), s->runtime.stack.walker),
+				(__u64)first_line << 32 | format);
+	visit_pieces(s, hash_piece);
 
 	__u64 *sent = array_at(&announced_symbols, set_of(s->runtime.symbol, NR_ANNOUNCED_SYMBOLS));
-	__u64 mark = s->runtime.symbol + READ_ONCE(symbol_generation);
 
-	if (!sent || *sent == mark)
+	if (!sent || *sent == s->runtime.symbol)
 		return 0;
 	piece_of(s)->symbol = s->runtime.symbol;
-	for_each_piece(s, send_piece);
-	if (s->runtime.symbol)
-		*sent = mark;
+	visit_pieces(s, send_piece);
+	*sent = s->runtime.symbol;
 	return 0;
 }
 

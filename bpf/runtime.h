@@ -80,8 +80,9 @@ enum symbol_part {
 	NR_SYMBOL_PARTS,
 };
 
-#define SYMBOL_PIECE_SIZE 1024
-#define MAX_SYMBOL_PIECES 16 /* in one part */
+#define SYMBOL_PIECE_SIZE 1024 /* a name and a file get one piece each */
+#define MAX_LINES_PIECES 16
+#define SYMBOL_HASH_STRIDE 8 /* words */
 
 /*
  * A symbol is a function, known by a hash of all that is sent here. Its pieces come in order, ahead
@@ -95,7 +96,7 @@ struct symbol_piece {
 	__u64 symbol;
 	__u32 first_line;
 	__u32 format; /* of the lines; the walker's own */
-	__u64 data[SYMBOL_PIECE_SIZE / 8 + 1];
+	__u64 data[SYMBOL_PIECE_SIZE / 8 + SYMBOL_HASH_STRIDE];
 };
 
 #define RUNTIME_STATE_WORDS 48
@@ -117,4 +118,4 @@ struct runtime_walk {
 
 _Static_assert(sizeof(struct runtime_table) == 128, "runtime_table layout changed");
 _Static_assert(sizeof(struct runtime_stack) == 24 + 16 * MAX_RUNTIME_ENTRIES, "layout changed");
-_Static_assert(sizeof(struct symbol_piece) == 32 + SYMBOL_PIECE_SIZE, "layout changed");
+_Static_assert(sizeof(struct symbol_piece) == 88 + SYMBOL_PIECE_SIZE, "layout changed");

@@ -58,6 +58,12 @@ static __always_inline void walk_runtime(struct scratch **s)
 	}
 }
 
+/* Until there is none, call place_anchor() after every step. */
+static __always_inline bool has_anchor_ahead(const struct scratch *s)
+{
+	return s->runtime.stack.next_anchor != NO_ANCHOR;
+}
+
 __noinline int place_anchor(struct scratch *s)
 {
 	if (!s)

@@ -195,26 +195,30 @@ static __always_inline bool walk_frame(struct scratch *s)
 	}
 	push_frame(s, s->cursor.pc);
 	if (step_is_plain(&s->rule) ? step_plain((struct step_source *)s, &s->cursor, &s->rule) :
-				      step_by_any_rule(s)) {
-		if (s->runtime.stack.next_anchor != NO_ANCHOR)
-			place_anchor(s);
+				      step_by_any_rule(s))
 		return false;
-	}
 	s->head.end = s->rule.kind == UNWIND_ROOT ? STACK_WHOLE : STACK_STUCK;
 	return true;
 }
 
 __noinline int walk_frames(struct scratch *s)
 {
-	for (__u64 i = 0; i < FRAMES_PER_CALL; i++)
+	for (__u64 i = 0; i < FRAMES_PER_CALL; i++) {
 		if (!s || walk_frame(s))
 			return true;
+		if (has_anchor_ahead(s))
+			break;
+	}
 	return false;
 }
 
 static long walk_next(__u32 nth, struct scratch **s)
 {
-	return walk_frames(*s) ? 1 : 0;
+	if (walk_frames(*s))
+		return 1;
+	if (has_anchor_ahead(*s))
+		place_anchor(*s);
+	return 0;
 }
 
 /* Undoes what uprobes, ours or anyone's, have done to the thread's registers and stack. */
@@ -281,6 +285,6 @@ __noinline int walk_user_stack(struct scratch *s)
 	s->block_addr[0] = s->block_addr[1] = NO_BLOCK;
 	s->head.end = STACK_COPIED;
 	if (walk_by_frame_pointers || find_process_table(s))
-		bpf_loop(MAX_USER_FRAMES / FRAMES_PER_CALL + 1, walk_next, &s, 0);
+		bpf_loop(MAX_USER_FRAMES + 1, walk_next, &s, 0);
 	return 0;
 }

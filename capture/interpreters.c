@@ -1,6 +1,9 @@
 #include "capture/interpreters.h"
 
+#include <sys/random.h>
+
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "capture/seqlock.h"
 #include "runtimes/interpreted.h"
@@ -20,6 +23,8 @@ struct interpreters *interpreters_new(struct probes *probes)
 	struct interpreters *interpreters = xcalloc(1, sizeof(*interpreters));
 
 	interpreters->probes = probes;
+	if (getrandom(probes->symbol_seed, sizeof(*probes->symbol_seed), GRND_NONBLOCK) < 0)
+		*probes->symbol_seed = clock_mono_ns();
 	interpreters->arriving = xcalloc(probes->nr_scratch, sizeof(void *));
 	return interpreters;
 }
@@ -43,7 +48,7 @@ void interpreters_take_record(struct interpreters *interpreters, const void *rec
 	if (size < offsetof(struct runtime_stack, entries))
 		return;
 	if (stack->type == RECORD_SYMBOL && symbols_add(&interpreters->symbols, record, size))
-		__atomic_fetch_add(interpreters->probes->symbol_generation, 1, __ATOMIC_SEQ_CST);
+		__atomic_fetch_add(interpreters->probes->symbol_seed, 1, __ATOMIC_SEQ_CST);
 	if (stack->type == RECORD_RUNTIME_STACK && size == runtime_stack_size(stack) &&
 	    size <= sizeof(*stack) && stack->scratch < interpreters->probes->nr_scratch) {
 		free(interpreters->arriving[stack->scratch]);

@@ -157,7 +157,7 @@ static int share_maps(struct probes *probes)
 	probes->process_tables = view(probes, bpf->maps.process_tables, &code);
 	probes->runtime_tables = view(probes, bpf->maps.runtime_tables, &code);
 	probes->has_runtimes = &bpf->bss->has_runtimes;
-	probes->symbol_generation = &bpf->bss->symbol_generation;
+	probes->symbol_seed = &bpf->bss->symbol_seed;
 	probes->granule_sets = view(probes, bpf->maps.granule_sets, &code);
 	probes->pool = view(probes, bpf->maps.row_pool, &code);
 	probes->scope_pids = view(probes, bpf->maps.scope_pids, &code);

@@ -45,7 +45,7 @@ struct probes {
 	struct process_table *process_tables;
 	struct runtime_table *runtime_tables; /* as many as of process_tables */
 	bool *has_runtimes;
-	uint32_t *symbol_generation;
+	__u64 *symbol_seed;
 	struct granule_set *granule_sets;
 	uint8_t *pool;
 	uint64_t *scope_pids;

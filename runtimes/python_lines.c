@@ -83,9 +83,10 @@ uint32_t python_line_at(const struct symbol *symbol, int32_t position)
 	/* It has yet to run an instruction. */
 	if (position < 0)
 		return symbol->first_line;
+	/* A table that ends with a full piece may have been cut. */
 	if (symbol->format == 9)
 		return line_in_39(r, symbol->first_line, position,
-				  table->len < (size_t)SYMBOL_PIECE_SIZE * MAX_SYMBOL_PIECES);
+				  !table->len || table->len % SYMBOL_PIECE_SIZE);
 	if (symbol->format == 10)
 		return line_in_310(r, symbol->first_line, (int64_t)position * CODE_UNIT);
 	return line_from_311(r, symbol->first_line, position);

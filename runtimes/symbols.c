@@ -74,21 +74,15 @@ static size_t size_of(const struct symbol *symbol)
 	       symbol->lines.cap;
 }
 
-static struct symbol *make_young(struct symbols *symbols, const struct symbol_piece *piece)
+static struct symbol *add_young(struct symbols *symbols, const struct symbol_piece *piece)
 {
-	struct symbol *symbol = map_get(&symbols->young, piece->symbol);
+	struct symbol *symbol = xmalloc(sizeof(*symbol));
 
-	if (symbol)
-		return symbol;
-	symbol = map_remove(&symbols->old, piece->symbol);
-	if (!symbol) {
-		symbol = xmalloc(sizeof(*symbol));
-		*symbol = (struct symbol){ .name = xstrdup(""),
-					   .file = xstrdup(""),
-					   .first_line = piece->first_line,
-					   .format = piece->format,
-					   .refs = 1 };
-	}
+	*symbol = (struct symbol){ .name = xstrdup(""),
+				   .file = xstrdup(""),
+				   .first_line = piece->first_line,
+				   .format = piece->format,
+				   .refs = 1 };
 	map_put(&symbols->young, piece->symbol, symbol);
 	symbols->young_bytes += size_of(symbol);
 	return symbol;
@@ -102,18 +96,19 @@ bool symbols_add(struct symbols *symbols, const struct symbol_piece *piece, size
 	    piece->part >= NR_SYMBOL_PARTS || piece->width > 4)
 		return false;
 
-	struct symbol *symbol = make_young(symbols, piece);
+	struct symbol *symbol = symbols_find(symbols, piece->symbol) ?: add_young(symbols, piece);
 
 	/* Several CPUs can send one symbol at once. */
 	if (piece->at == symbol->received[piece->part]) {
-		symbols->young_bytes -= size_of(symbol);
+		size_t before = size_of(symbol);
+
 		symbol->received[piece->part] += piece->len;
 		if (piece->part == SYMBOL_LINES)
 			vec_append(&symbol->lines, piece->data, piece->len);
 		else
 			append_text(piece->part == SYMBOL_NAME ? &symbol->name : &symbol->file,
 				    piece);
-		symbols->young_bytes += size_of(symbol);
+		symbols->young_bytes += size_of(symbol) - before;
 	}
 	if (symbols->young_bytes < SYMBOLS_GENERATION_BYTES)
 		return false;

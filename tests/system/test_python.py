@@ -2,6 +2,7 @@
 import json
 import re
 import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -103,6 +104,14 @@ def test_stacks_are_the_interpreters_own(play, python):
 def test_a_copied_stack_in_a_container(play, python):
     capture, truth = play(python, ["callback", "forked"], "--unwinder=copy",
                           prefix=[need("unshare"), "--pid", "--fork", "--mount-proc"])
+
+    assert_true_stacks(capture.profile, truth)
+    assert_in_true_order(capture.profile)
+
+
+def test_a_shared_library(play, build):
+    program = build("python_embedded", f"-lpython3.{sys.version_info.minor}")
+    capture, truth = play(program, ["callback", "generator"])
 
     assert_true_stacks(capture.profile, truth)
     assert_in_true_order(capture.profile)

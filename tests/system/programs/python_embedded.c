@@ -1,0 +1,7 @@
+/* The interpreter as a shared library. */
+int Py_BytesMain(int argc, char **argv);
+
+int main(int argc, char **argv)
+{
+	return Py_BytesMain(argc, argv);
+}
