@@ -8,15 +8,28 @@
 /* A CronJob names its Jobs by the minute since 1970. */
 #define CRON_SUFFIX_DIGITS 8
 
-static void keep_pairs(json_t *object, struct labels *out)
+/* Those that we act on must not be crowded out: one of them keeps a pod from being profiled. */
+static bool is_ours(const char *key)
+{
+	return text_starts_with(key, "smolder/");
+}
+
+static void keep_some_pairs(json_t *object, bool ours, struct labels *out)
 {
 	for (void *it = json_object_iter(object); it && out->len < MAX_PAIRS;
 	     it = json_object_iter_next(object, it)) {
 		const char *value = json_text(json_object_iter_value(it));
 
-		if (value && strlen(value) <= MAX_VALUE_BYTES)
+		if (value && strlen(value) <= MAX_VALUE_BYTES &&
+		    is_ours(json_object_iter_key(it)) == ours)
 			labels_set(out, json_object_iter_key(it), value);
 	}
+}
+
+static void keep_pairs(json_t *object, struct labels *out)
+{
+	keep_some_pairs(object, true, out);
+	keep_some_pairs(object, false, out);
 }
 
 static char *without_suffix(const char *name, const char *suffix)

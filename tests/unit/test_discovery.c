@@ -303,6 +303,19 @@ TEST(rules_let_a_pod_opt_out_anywhere_but_ask_for_its_heap_only_where_allowed)
 		 ADMISSION_GRANTED);
 }
 
+TEST(rules_see_a_pod_opt_out_among_more_annotations_than_are_kept)
+{
+	AUTO(strings) struct strings pairs = {};
+
+	for (int i = 0; i < 100; i++)
+		vec_push(&pairs, xasprintf("'a%d':'x'", i));
+
+	AUTO(free) char *others = strings_join(&pairs, ",");
+	AUTO(free) char *all = xasprintf(",'annotations':{%s,'smolder/profile':'false'}", others);
+
+	CHECK_EQ(judge((struct rule_texts){}, all, true), ADMISSION_REFUSED);
+}
+
 TEST(rules_add_rename_and_drop_labels_in_order)
 {
 	const struct rule_texts texts = {
@@ -341,6 +354,9 @@ TEST(rules_that_cannot_work_are_refused_with_the_remedy)
 		{ "drop a if namspace=x", "choose from exe" },
 		{ "drop a if pod=~web.*", "regular expressions" },
 		{ "drop a if ,", "nothing to match" },
+		{ "drop a if exe=vault unit=db", "put a comma between" },
+		{ "drop a if exe=vault;label.app != db", "put a comma between" },
+		{ "drop a if exe=vault, exe=gpg", "write exe=a|b" },
 		{ "keep a b", "write add KEY=VALUE" },
 		{ "add", "write add KEY=VALUE" },
 		{ "rename a", "write add KEY=VALUE" },
