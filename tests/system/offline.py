@@ -42,9 +42,10 @@ def folded(*args, **options):
 
 
 def pprof(types, rows, start=START, seconds=10, period=1):
-    """`rows` has ("root;leaf@FILE", values) or (stack, values, labels)."""
+    """`rows` has ("root;leaf@FILE", values) or (stack, values, labels). A stack may be a list of
+    frames, and "name@" has no file."""
     profile = RawProfile(time_nanos=start * SECOND, duration_nanos=seconds * SECOND, period=period)
-    strings, locations, mappings = {"": 0}, {}, {}
+    strings, locations, mappings = {"": 0}, {}, {"": 0}
 
     def string(text):
         return strings.setdefault(text, len(strings))
@@ -52,11 +53,10 @@ def pprof(types, rows, start=START, seconds=10, period=1):
     def location(frame):
         if frame not in locations:
             number = locations[frame] = len(locations) + 1
-            name, _, file = frame.partition("@")
+            name, file = frame.split("@") if "@" in frame else (frame, "/bin/app")
             if file not in mappings:
-                mappings[file] = len(mappings) + 1
-                profile.mapping.add(id=mappings[file], filename=string(file or "/bin/app"),
-                                    has_functions=True)
+                mappings[file] = len(mappings)
+                profile.mapping.add(id=mappings[file], filename=string(file), has_functions=True)
             profile.function.add(id=number, name=string(name))
             profile.location.add(id=number, mapping_id=mappings[file]).line.add(
                 function_id=number)
@@ -65,7 +65,8 @@ def pprof(types, rows, start=START, seconds=10, period=1):
     for name, unit in types:
         profile.sample_type.add(type=string(name), unit=string(unit))
     for stack, values, *labels in rows:
-        sample = profile.sample.add(location_id=map(location, stack.split(";")[::-1]), value=values)
+        frames = stack.split(";") if isinstance(stack, str) else stack
+        sample = profile.sample.add(location_id=map(location, frames[::-1]), value=values)
         for key, value in dict(*labels).items():
             sample.label.add(key=string(key), **{"num": value} if isinstance(value, int)
                              else {"str": string(value)})
@@ -76,14 +77,19 @@ def pprof(types, rows, start=START, seconds=10, period=1):
 def add_window(state_dir, number, labels=None, first_start=START, **rows_by_kind):
     """Window `number` covers ten seconds, and the first starts at `first_start`."""
     start = first_start + 10 * (number - 1)
+    return write_window(state_dir, number, start, 10, labels, **rows_by_kind)
+
+
+def write_window(state_dir, number, start, seconds, labels=None, **rows_by_kind):
     records = [(window_file.LABEL, key, value.encode()) for key, value in (labels or {}).items()]
-    records += [(window_file.PROFILE, kind, pprof(CPU if kind == "cpu" else MEMORY, rows, start))
+    records += [(window_file.PROFILE, kind,
+                 pprof(CPU if kind == "cpu" else MEMORY, rows, start, seconds))
                 for kind, rows in rows_by_kind.items()]
-    body = window_file.HEADER.pack(b"SMOLDWIN", 1, start * SECOND, 10 * SECOND)
+    body = window_file.HEADER.pack(b"SMOLDWIN", 1, start * SECOND, seconds * SECOND)
     for kind, name, data in records:
         body += window_file.RECORD.pack(kind, len(name) + 1 + len(data))
         body += name.encode() + b"\0" + data
-    path = state_dir / f"windows/{number:010}-{start * SECOND}-{10 * SECOND}.window"
+    path = state_dir / f"windows/{number:010}-{start * SECOND}-{seconds * SECOND}.window"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(body + zlib.crc32(body).to_bytes(4, "little"))
     return path

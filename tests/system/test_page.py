@@ -1,26 +1,19 @@
 """Flame graphs: the page in headless Chromium, and the SVG in an XML parser."""
-import gzip
 import re
-import subprocess
-import zlib
 from contextlib import closing
 from xml.etree import ElementTree
 
 import pytest
 
 import harness
-import window_file
 from browser import SHIFT, Browser
 from harness import SECOND
-from pprof_file import RawProfile
+from offline import CPU, pprof, run, write_window
 
-START = 1_700_000_000 * SECOND  # 2023-11-14 22:13:20 in UTC, which the browser is in
+START = 1_700_000_000  # 2023-11-14 22:13:20 in UTC, which the browser is in
 MIB = 1 << 20
-CPU = {"samples": "count", "cpu": "nanoseconds"}
-MEMORY = {"alloc_objects": "count", "alloc_space": "bytes", "inuse_objects": "count",
-          "inuse_space": "bytes"}
-MAPPINGS = {"sys_read": "[kernel]", "read": "/usr/lib/libc.so.6", "script": "[jit]",
-            "[truncated]": None}
+FILES = {"sys_read": "@[kernel]", "read": "@/usr/lib/libc.so.6", "script": "@[jit]",
+         "[truncated]": "@"}
 HOSTILE = {"</script><script>window.ran=1</script>": None, "<!--<script>": None,
            "<img src=x onerror=window.ran=1>": None, "a\"b\\c&amp;]]>": None, "__proto__": None,
            "\x1b[31mred\n": r"\x1b[31mred\x0a", "\u202egpj.exe": r"\xe2\x80\xaegpj.exe"}
@@ -28,53 +21,22 @@ ROW_HEIGHT = 19
 SVG = "{http://www.w3.org/2000/svg}"
 
 
-def pprof(types, samples):
-    """Each sample is its names from the root, its values and its labels."""
-    raw, strings, mappings, locations = RawProfile(), {"": 0}, {None: 0}, {}
+def timeless(types, rows):
+    return pprof(types, rows, start=0, seconds=0, period=0)
 
-    def text(string):
-        return strings.setdefault(string, len(strings))
 
-    def location(name):
-        path = MAPPINGS.get(name, "/opt/app")
-        if path not in mappings:
-            mappings[path] = raw.mapping.add(id=len(mappings), filename=text(path)).id
-        if name not in locations:
-            locations[name] = number = len(locations) + 1
-            raw.function.add(id=number, name=text(name))
-            raw.location.add(id=number, mapping_id=mappings[path]).line.add(function_id=number)
-        return locations[name]
-
-    for name, unit in types.items():
-        raw.sample_type.add(type=text(name), unit=text(unit))
-    for names, values, labels in samples:
-        sample = raw.sample.add(location_id=map(location, reversed(names)), value=values)
-        for key, value in labels.items():
-            sample.label.add(key=text(key), str=text(value))
-    raw.string_table.extend(string.encode() for string in strings)
-    return raw
+def cpu_rows(*samples):
+    return [([name + FILES.get(name, "") for name in stack.split(";")],
+             [count, count * SECOND // 100], {"comm": comm}) for stack, count, comm in samples]
 
 
 def cpu_profile(*samples):
-    return pprof(CPU, [(stack.split(";"), [count, count * SECOND // 100], {"comm": comm})
-                       for stack, count, comm in samples])
+    return timeless(CPU, cpu_rows(*samples))
 
 
-def heap_profile(**in_use_mib):
-    return pprof(MEMORY, [(["main", f"{comm}_cache"], [1, 10 * MIB, 1, mib * MIB], {"comm": comm})
-                          for comm, mib in in_use_mib.items()])
-
-
-def write_window(state_dir, number, start, seconds, **profiles):
-    time, duration = START + start * SECOND, seconds * SECOND
-    body = window_file.HEADER.pack(b"SMOLDWIN", 1, time, duration)
-    for kind, raw in profiles.items():
-        raw.time_nanos, raw.duration_nanos = time, duration
-        record = kind.encode() + b"\0" + gzip.compress(raw.SerializeToString())
-        body += window_file.RECORD.pack(window_file.PROFILE, len(record)) + record
-    path = state_dir / "windows" / f"{number:010}-{time}-{duration}.window"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(body + zlib.crc32(body).to_bytes(4, "little"))
+def heap_rows(**in_use_mib):
+    return [(f"main;{comm}_cache", [1, 10 * MIB, 1, mib * MIB], {"comm": comm})
+            for comm, mib in in_use_mib.items()]
 
 
 SERVICE = cpu_profile(("main;serve;parse;parse;parse", 400, "web"), ("main;serve", 100, "web"),
@@ -87,17 +49,15 @@ AFTER = "main;grows 3500\nmain;shrinks 1000\nmain;steady 2050\nmain;appears 450\
 @pytest.fixture
 def draw(tmp_path):
     """Runs a command on inputs, each a folder, folded stacks or a profile. Gives what it wrote."""
-    def run(command, *inputs, suffix="html", name="input"):
+    def write(command, *inputs, suffix="html", name="input"):
         paths, out = [], tmp_path / f"out.{suffix}"
         for each in inputs:
             paths.append(each if hasattr(each, "is_dir") else tmp_path / f"{name}{len(paths)}")
             if each is not paths[-1]:
-                paths[-1].write_bytes(
-                    each.encode() if isinstance(each, str) else each.SerializeToString())
-        subprocess.run([harness.BINARY, command, *paths, "-o", out], check=True,
-                       env=harness.clean_environment(), timeout=harness.TIMEOUT)
+                paths[-1].write_bytes(each.encode() if isinstance(each, str) else each)
+        run(command, *paths, "-o", out)
         return out
-    return run
+    return write
 
 
 class Page(Browser):
@@ -252,9 +212,8 @@ def test_timeline_sums_flows_and_takes_the_last_snapshots(show, tmp_path):
     for number, (start, seconds, count, heap) in enumerate([
             (0, 20, 1000, {"web": 100, "job": 7}), (20, 10, 1000, {"web": 100, "job": 9}),
             (30, 10, 2000, {"web": 100}), (100, 10, 100, {"web": 120})], 1):
-        write_window(state, number, start, seconds,
-                     cpu=cpu_profile((f"main;step{number}", count, "web")),
-                     memory=heap_profile(**heap))
+        write_window(state, number, START + start, seconds, memory=heap_rows(**heap),
+                     cpu=cpu_rows((f"main;step{number}", count, "web")))
     page = show("report", state)
 
     def bars():
@@ -294,8 +253,8 @@ def test_diff_is_red_blue_and_grey(show):
 
 
 def hostile_profile():
-    return pprof({"</script>t": "<!--u"},
-                 [(["main", name], [1], {"</script>k": name}) for name in HOSTILE])
+    return timeless([("</script>t", "<!--u")],
+                    [(["main", name], [1], {"</script>k": name}) for name in HOSTILE])
 
 
 def test_hostile_text_stays_text_in_the_page(show):
@@ -322,9 +281,8 @@ def test_policy_forbids_requests_and_markup(browser, draw, server):
 
 
 def signed_profile():
-    return pprof({"delta": "bytes"}, [(["main", "up"], [3 << 60], {}),
-                                      (["main", "down"], [-1 << 62], {}),
-                                      (["main", "rest"], [1 << 60], {})])
+    return timeless([("delta", "bytes")], [("main;up", [3 << 60]), ("main;down", [-1 << 62]),
+                                           ("main;rest", [1 << 60])])
 
 
 def test_negative_and_huge_values_keep_their_widths(show):
@@ -353,7 +311,7 @@ def test_huge_profile_is_thinned_and_says_so(show, command):
 
 
 def test_label_with_too_many_values_is_left_out(show):
-    page = show("report", pprof({"hits": "count"}, [
+    page = show("report", timeless([("hits", "count")], [
         (["main"], [1], {"span": str(n), "route": f"/{n % 2}"}) for n in range(50_002)]))
     assert page.text("#notice").endswith("left out: span.")
     assert page.each("#filter optgroup option", "e.text") == ["/0 (25,001)", "/1 (25,001)"]
