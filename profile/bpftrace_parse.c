@@ -30,7 +30,8 @@ static void add_frame(struct text_input *input, char *line)
 		char *open = strstr(line + digits + 1, " (/") ?: strstr(line + digits + 1, " ([");
 
 		if (open && text_ends_with(line, ")")) {
-			open[strlen(open) - 1] = *open = '\0';
+			open[strlen(open) - 1] = '\0';
+			*open = '\0';
 			file = open + 2;
 		}
 		file = digits == 16 && *line == 'f' ? PROFILE_KERNEL_MAPPING : file;
@@ -143,6 +144,8 @@ static int read_entry(struct text_input *input, char *line, struct error *err)
 			text_input_profile(input, entry.map,
 					   &(struct profile_type_name){ entry.map, "count" }, 1),
 			&value, err);
+	if (input->frames.len && (value == INT64_MAX || value == INT64_MIN))
+		return error_msg(err, -EBADMSG, "the count does not fit in 63 bits");
 	input->frames.len = input->labels.len = 0;
 	return *input->rest ? 0 : error_msg(err, -EBADMSG, "the output is cut off before a count");
 }

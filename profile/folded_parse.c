@@ -74,6 +74,20 @@ static bool read_count(const char *text, int64_t *count)
 	       fabs(value) < 0x1p62;
 }
 
+static const char *fault_of(const struct text_input *input, const char *line, const char *count)
+{
+	size_t digits = strspn(line, "0123456789abcdef");
+
+	if (*count && !count[strspn(count, "0123456789")])
+		return "has a count that does not fit in 63 bits";
+	if (input->line_is_indented && digits && line[digits] == ' ')
+		return "looks like a frame from perf script; its -F needs comm, tid and time";
+	if (interner_count(&input->names))
+		return "does not end with a count; the file may be cut off";
+	return "is not pprof, folded stacks such as 'main;work 12', or the output of bpftrace or "
+	       "perf script";
+}
+
 int folded_parse(struct text_input *input, struct error *err)
 {
 	static const struct profile_type_name type = { "samples", "count" };
@@ -87,12 +101,8 @@ int folded_parse(struct text_input *input, struct error *err)
 		while (count > line && !isblank((unsigned char)count[-1]))
 			count--;
 		if (!read_count(count, &value))
-			return error_msg(
-				err, -EBADMSG, "'%.60s' %s", line,
-				interner_count(&input->names) ?
-					"does not end with a count; the file may be cut off" :
-					"is not pprof, folded stacks such as 'main;work 12', or "
-					"the output of bpftrace or perf script");
+			return error_msg(err, -EBADMSG, "'%.60s' %s", line,
+					 fault_of(input, line, count));
 		*count = '\0';
 		read_stack(input, line);
 		if (text_input_add(input, text_input_profile(input, "", &type, 1), &value, err) < 0)

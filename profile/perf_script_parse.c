@@ -16,7 +16,8 @@
 
 struct header {
 	char *comm, *event, *rest;
-	int64_t pid, tid, period; /* the pid is 0 if only the thread is given */
+	int64_t pid, tid; /* the pid is 0 if only the thread is given */
+	int64_t period;	  /* 0 if it is not given */
 	double time_s;
 };
 
@@ -47,7 +48,7 @@ static bool read_from(char *const *word, char *const *end, struct header *header
 
 	if (!is_made_of(*word, DIGITS "/-", ""))
 		return false;
-	*header = (struct header){ .tid = strtoll(*word, &slash, 10), .period = 1 };
+	*header = (struct header){ .tid = strtoll(*word, &slash, 10) };
 	if (*slash == '/') {
 		header->pid = header->tid;
 		header->tid = strtoll(slash + 1, NULL, 10);
@@ -142,17 +143,24 @@ static bool read_frame(struct parser *p, char *line)
 	return true;
 }
 
-static struct profile *profile_for(struct text_input *input, const char *event)
+static bool is_clock(const char *event)
+{
+	return text_starts_with(event, "cpu-clock") || text_starts_with(event, "task-clock");
+}
+
+static struct profile *profile_for(struct text_input *input, const char *event, bool has_period)
 {
 	const struct profile_kind_info *cpu = &profile_kinds[PROFILE_CPU];
 	const struct profile_type_name types[] = { cpu->types[0], { event, "count" } };
 
 	if (!event)
 		return text_input_profile(input, "", types, 1);
-	if (!text_starts_with(event, "cpu-clock") && !text_starts_with(event, "task-clock"))
+	if (!has_period || !is_clock(event))
 		return text_input_profile(input, event, types, ARRAY_SIZE(types));
 
-	struct profile *profile = text_input_profile(input, event, cpu->types, cpu->nr_types);
+	/* Under a name of its own, or ticks without a period could be added to nanoseconds. */
+	AUTO(free) char *timed = xasprintf("%s ns", event);
+	struct profile *profile = text_input_profile(input, timed, cpu->types, cpu->nr_types);
 
 	if (profile)
 		profile->kind = PROFILE_CPU;
@@ -175,8 +183,8 @@ static int end_sample(struct parser *p, struct error *err)
 	vec_push(&input->labels, (struct text_label){ PROFILE_LABEL_COMM, header.comm });
 	vec_push(&input->labels, (struct text_label){ PROFILE_LABEL_PID, NULL, header.pid });
 	vec_push(&input->labels, (struct text_label){ "tid", NULL, header.tid });
-	return text_input_add(input, profile_for(input, header.event),
-			      (int64_t[]){ 1, header.period }, err);
+	return text_input_add(input, profile_for(input, header.event, header.period),
+			      (int64_t[]){ 1, header.period ?: 1 }, err);
 }
 
 static int read_lines(struct parser *p, struct error *err)

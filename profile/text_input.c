@@ -1,6 +1,7 @@
 #include "profile/text_input.h"
 
 #include <ctype.h>
+#include <errno.h>
 
 #include "base/text.h"
 
@@ -99,8 +100,9 @@ bool text_input_integer(const char *text, int64_t *value)
 {
 	char *end;
 
+	errno = 0;
 	*value = strtoll(text, &end, 10);
-	return end != text && !*end;
+	return end != text && !*end && !errno;
 }
 
 void text_input_fini(struct text_input *input)

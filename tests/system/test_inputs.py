@@ -153,6 +153,20 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(text):
         assert answer("report", "-", input=data) == expected
 
 
+def test_perf_clock_ticks_without_a_period_are_not_nanoseconds():
+    ticks = b"app 12 1.5: cpu-clock:\n\t118f spin (/app)\n\n" * 3
+
+    assert run("report", input=ticks).stdout.startswith(b"cpu-clock: 3\n")
+
+
+def test_bpftrace_frames_in_perfs_style_keep_their_whole_names_and_files():
+    text = (b"@[\n\t7f01a4 read+4 (/usr/lib/libc.so.6)\n\t55d01c 0x55d01c ([unknown])\n"
+            b"\t7ffe10 time ([vdso])\n\t55d0a0 main+12 (/app)\n]: 2\n")
+
+    assert {row["name"]: row["class"] for row in answer("report", input=text)["functions"]} == {
+        "read": "system", "0x55d01c": "native", "time": "system", "main": "native"}
+
+
 def test_names_keep_their_spaces_semicolons_and_brackets():
     names = ["a b 1", "f(La;Lb;)V", "Lx/Y;::z", "<[u8; 32] as T>::go", "cut(off, ", "op[]"]
 
@@ -163,6 +177,9 @@ def test_names_keep_their_spaces_semicolons_and_brackets():
     (b"", "it is empty"),
     (b"hello world\n", "line 1: 'hello world' is not pprof"),
     (b"a;b 1\n\na;b;c", "line 3: 'a;b;c' does not end with a count"),
+    (b"a;b 99999999999999999999\n", "does not fit in 63 bits"),
+    (b"@[\n  a+1\n]: 18446744073709551615\n\n", "line 3: the count does not fit"),
+    (b"app 12\n\t118f spin\n", "its -F needs comm, tid and time"),
     (BPFTRACE.encode()[:190], "line 12: the entry of @cpu from line 10"),
     (PERF.encode()[:160], "line 4: the output is cut off"),
     (pprof(CPU, [("a;b", [1, 1])])[:-12], "gzip data is cut off at offset"),
