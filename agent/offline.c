@@ -17,17 +17,26 @@
 
 #define EXIT_GREW 1
 #define EXIT_ERROR 2
+#define STDIN_PATIENCE_MS 3000
 
 /* Something is piped in, and is not at its end before it has begun, as under cron. */
 static bool stdin_has_data(void)
 {
+	struct pollfd input = { STDIN_FILENO, POLLIN };
 	struct stat st;
 	int waiting = 0;
 
 	if (fstat(STDIN_FILENO, &st) < 0 || !(S_ISFIFO(st.st_mode) || S_ISREG(st.st_mode)))
 		return false;
-	poll(&(struct pollfd){ STDIN_FILENO, POLLIN }, 1, -1);
-	return ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting;
+	/* ssh gives a command a pipe that may never speak. */
+	if (poll(&input, 1, STDIN_PATIENCE_MS) == 0) {
+		log_info("waiting for stdin; to read the store, give --since");
+		poll(&input, 1, -1);
+	}
+	if (ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting)
+		return true;
+	log_info("stdin is empty, so this is from the daemon's store");
+	return false;
 }
 
 /* The daemon's settings may be closed to us, or wrong, and its default may still be right. */
@@ -42,16 +51,24 @@ static char *daemons_state_dir(void)
 	return xstrdup(getenv("SMOLDER_STATE_DIR") ?: settings_find("state-dir")->preset);
 }
 
-static void choose_default_input(const struct query *query, struct selection *selection)
+static int choose_default_input(const struct query *query, struct selection *selection,
+				struct error *err)
 {
 	if (selection->paths.len)
-		return;
+		return 0;
 	if (query->command != QUERY_DIFF && !query->state_dir && !selection_has_range(selection) &&
-	    stdin_has_data())
+	    stdin_has_data()) {
 		strings_add(&selection->paths, "-");
-	else
-		vec_push(&selection->paths,
-			 query->state_dir ? xstrdup(query->state_dir) : daemons_state_dir());
+		return 0;
+	}
+	vec_push(&selection->paths,
+		 query->state_dir ? xstrdup(query->state_dir) : daemons_state_dir());
+	if (access(*selection->paths.items, F_OK) < 0 && errno == ENOENT)
+		return error_msg(
+			err, -ENOENT,
+			"there is no store in %s; start the daemon, or give a file or --state-dir",
+			*selection->paths.items);
+	return 0;
 }
 
 static int read_renames(const struct query *query, struct labels *renames, struct error *err)
@@ -79,13 +96,12 @@ static int load(const struct query *query, const char *side, uint64_t now_ns, bo
 
 	for (size_t i = 0; i < query->drop_labels.len; i++)
 		drops[i] = query->drop_labels.items[i];
-	if (filter_stacks(dataset, query, err) <
-		    0 || /* while it is empty, this checks the patterns */
-	    read_renames(query, &renames, err) < 0 ||
+	/* While the dataset is empty, filtering it only checks the patterns. */
+	if (filter_stacks(dataset, query, err) < 0 || read_renames(query, &renames, err) < 0 ||
 	    selection_init(&selection, query, side ? NR_SIDES : 0, now_ns, err) < 0 ||
-	    (side && selection_narrow(&selection, side, now_ns, err) < 0))
+	    (side && selection_narrow(&selection, side, now_ns, err) < 0) ||
+	    choose_default_input(query, &selection, err) < 0)
 		return error_code(err);
-	choose_default_input(query, &selection);
 
 	const struct load_options options = {
 		query->type, with_slots, { *drops ? drops : NULL, renames.len ? &renames : NULL }
@@ -112,15 +128,23 @@ static char *title_of(const struct query *query)
 	return words.len ? strings_join(&words, ", ") : xstrdup("smolder");
 }
 
+static bool is_new(struct interner *seen, const char *name)
+{
+	uint32_t count = interner_count(seen);
+
+	return interner_add_str(seen, name) == count;
+}
+
 static void mention_other_types(const struct dataset *dataset, struct measure shown,
 				struct sheet *sheet)
 {
 	AUTO(strings) struct strings others = {};
+	AUTO(interner) struct interner seen = {};
 
+	interner_add_str(&seen, measure_name(shown));
 	vec_for_each(profile, &dataset->profiles)
 		for (struct measure it = { *profile }; it.index < it.profile->types.len; it.index++)
-			if ((it.profile != shown.profile || it.index != shown.index) &&
-			    profile_nr_samples(*profile))
+			if (profile_nr_samples(*profile) && is_new(&seen, measure_name(it)))
 				strings_add(&others, measure_name(it));
 
 	AUTO(free) char *all = strings_join(&others, ", ");
@@ -165,6 +189,14 @@ static int print_report(const struct query *query, const struct dataset *dataset
 	return 0;
 }
 
+/* Whoever reads the file will divide by its duration. */
+static void leave_out_gaps(struct dataset *dataset)
+{
+	vec_for_each(profile, &dataset->profiles)
+		if (dataset->covered_ns)
+			(*profile)->duration_ns = MIN((*profile)->duration_ns, dataset->covered_ns);
+}
+
 static int report(struct query *query, struct error *err)
 {
 	AUTO(dataset) struct dataset dataset = {};
@@ -177,9 +209,11 @@ static int report(struct query *query, struct error *err)
 		query->type = xstrdup("inuse_space");
 	}
 	if (load(query, NULL, clock_unix_ns(), has_timeline || query->growth, &dataset, err) < 0 ||
-	    (query->output && offline_write_dataset(query, &dataset, title, err) < 0))
+	    (prints && print_report(query, &dataset, err) < 0))
 		return error_code(err);
-	return prints ? print_report(query, &dataset, err) : 0;
+	if (query->format == PROFILE_FORMAT_PPROF)
+		leave_out_gaps(&dataset);
+	return query->output ? offline_write_dataset(query, &dataset, title, err) : 0;
 }
 
 static int write_diff(const struct query *query, const struct diff *diff, struct error *err)

@@ -63,9 +63,10 @@ static int settle_output(struct query *query, struct error *err)
 	if (query->split_by && strcmp(query->output, "-") == 0)
 		return error_msg(err, -EINVAL,
 				 "--split-by writes several files; name them with -o x.pb.gz");
-	if (query->json && strcmp(query->output, "-") == 0)
-		return error_msg(err, -EINVAL,
-				 "--json and the output cannot share stdout; name a file");
+	if ((query->json || query->tree || query->function || query->by) &&
+	    strcmp(query->output, "-") == 0)
+		return error_msg(err, -EINVAL, "%s and the output cannot share stdout; name a file",
+				 query->json ? "--json" : "a table");
 	return 0;
 }
 

@@ -42,8 +42,27 @@ int dataset_find(const struct dataset *dataset, const char *name, struct measure
 			 name ?: "", all);
 }
 
+void dataset_note_totals(struct dataset *dataset)
+{
+	vec_for_each(profile, &dataset->profiles)
+		for (size_t i = 0; i < (*profile)->types.len; i++)
+			vec_push(&dataset->unfiltered, profile_total(*profile, i));
+}
+
+int64_t dataset_whole_total(const struct dataset *dataset, struct measure measure)
+{
+	size_t at = measure.index;
+
+	if (!dataset->unfiltered.len)
+		return profile_total(measure.profile, measure.index);
+	for (struct profile **it = dataset->profiles.items; *it != measure.profile; it++)
+		at += (*it)->types.len;
+	return dataset->unfiltered.items[at];
+}
+
 void dataset_fini(struct dataset *dataset)
 {
+	vec_fini(&dataset->unfiltered);
 	profile_list_fini(&dataset->profiles);
 	vec_fini(&dataset->slots);
 }

@@ -18,8 +18,9 @@ struct dataset {
 	struct profile_list profiles;
 	/* In no particular order. Within each, snapshots are their owners' last. */
 	VEC(struct time_slot) slots;
-	bool of_windows;     /* for merger_owner_keys() */
-	uint64_t covered_ns; /* the inputs' durations together; 0 if any is unknown */
+	bool of_windows;	 /* for merger_owner_keys() */
+	uint64_t covered_ns;	 /* the inputs' durations together; 0 if any is unknown */
+	VEC(int64_t) unfiltered; /* each type's total in each profile, if stacks were filtered */
 };
 
 /* One sample type of one of a dataset's profiles. */
@@ -41,6 +42,10 @@ static inline const char *measure_unit(struct measure m)
 /* @name is a sample type, one of our kinds or a bpftrace map; or NULL for the usual one. */
 MUST_CHECK int dataset_find(const struct dataset *dataset, const char *name, struct measure *out,
 			    struct error *err);
+/* Call it before leaving stacks out. */
+void dataset_note_totals(struct dataset *dataset);
+/* With the stacks that were left out. */
+int64_t dataset_whole_total(const struct dataset *dataset, struct measure measure);
 void dataset_fini(struct dataset *dataset);
 
 static inline void cleanup_dataset(struct dataset *dataset)

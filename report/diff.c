@@ -41,7 +41,7 @@ static int find_measures(struct diff *diff, const char *type, struct error *err)
 
 static double total_of(const struct diff *diff, enum side side)
 {
-	return (double)profile_total(diff->measures[side].profile, diff->measures[side].index);
+	return (double)dataset_whole_total(diff->sides[side], diff->measures[side]);
 }
 
 static void choose_scale(struct diff *diff)

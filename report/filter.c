@@ -141,6 +141,7 @@ int filter_stacks(struct dataset *dataset, const struct query *query, struct err
 		return error_code(err);
 	if (!query->focus && !query->ignore && !query->hide_kernel && !query->hide_system)
 		return 0;
+	dataset_note_totals(dataset);
 	vec_for_each(profile, &dataset->profiles) {
 		AUTO(free) uint8_t *marks = mark_locations(*profile, query, &focus, &ignore);
 

@@ -18,21 +18,26 @@ struct group {
 	const char *path;     /* of the first */
 };
 
+struct input_span {
+	uint64_t time_ns, duration_ns;
+	bool has_match;
+};
+
 struct loader {
 	const struct selection *selection;
 	const struct load_options *options;
 	struct dataset *dataset;
 	VEC(struct group) groups;
-	struct dataset passed_over; /* the first profile of each sort that lacks the type */
-	bool duration_unknown;
+	struct dataset passed_over;   /* the first profile of each sort that lacks the type */
+	VEC(struct input_span) spans; /* of the inputs that count */
 
 	uint64_t slot_start_ns, slot_step_ns; /* with no step, each time has a slot */
 	struct map slots;
 
 	/* The input being added. */
 	const char *path;
-	const struct labels *common;
-	bool is_window;
+	struct labels common;
+	bool is_window, has_match;
 };
 
 static void cleanup_loader(struct loader *l)
@@ -44,13 +49,17 @@ static void cleanup_loader(struct loader *l)
 	vec_fini(&l->groups);
 	dataset_fini(&l->passed_over);
 	map_fini(&l->slots);
+	vec_fini(&l->spans);
+	labels_fini(&l->common);
 }
 
 static bool wants(void *ctx, const struct profile *profile, const struct profile_sample *sample)
 {
-	const struct loader *l = ctx;
+	struct loader *l = ctx;
+	bool matches = selection_matches(l->selection, &l->common, profile, sample);
 
-	return selection_matches(l->selection, l->common, profile, sample);
+	l->has_match |= matches;
+	return matches;
 }
 
 /* Returns its number, or 0 for none. */
@@ -94,7 +103,7 @@ static int merge_into(struct loader *l, struct group *group, const struct profil
 	struct merger_input input = { profile, l->options->edits,
 				      l->selection->tests.len ? wants : NULL, l, l->is_window };
 
-	input.edits.added = l->common;
+	input.edits.added = &l->common;
 	input.edits.rebase = true;
 	input.edits.number_key = slot ? DATASET_SLOT_LABEL : NULL;
 	input.edits.number = (int64_t)slot;
@@ -176,6 +185,7 @@ static int add_input(struct loader *l, struct profile **profiles, size_t count, 
 
 	size_t slot = 0, nr_added = 0;
 
+	l->has_match = false;
 	for (size_t i = 0; i < count; i++) {
 		if (profiles[i] && !nr_added++)
 			slot = add_slot(l, time_ns, duration_ns);
@@ -183,14 +193,16 @@ static int add_input(struct loader *l, struct profile **profiles, size_t count, 
 			return error_code(err);
 	}
 	l->dataset->of_windows |= l->is_window;
-	l->dataset->covered_ns += nr_added || l->is_window ? duration_ns : 0;
-	l->duration_unknown |= nr_added && !duration_ns;
+	if (nr_added || l->is_window)
+		vec_push(&l->spans, (struct input_span){ time_ns, duration_ns, l->has_match });
 	return 0;
 }
 
 static int add_window(struct loader *l, struct window *window, struct error *err)
 {
-	l->common = &window->labels;
+	labels_fini(&l->common);
+	l->common = window->labels;
+	window->labels = (struct labels){};
 	l->is_window = true;
 	return window->profiles.len ?
 		       add_input(l, window->profiles.items, window->profiles.len, err) :
@@ -199,7 +211,6 @@ static int add_window(struct loader *l, struct window *window, struct error *err
 
 static int load_file(struct loader *l, int fd, struct error *err)
 {
-	static const struct labels none;
 	AUTO(bytes) struct bytes data = {};
 	AUTO(profile_list) struct profile_list profiles = {};
 	AUTO(window) struct window window = {};
@@ -220,7 +231,7 @@ static int load_file(struct loader *l, int fd, struct error *err)
 	if (input_decode(&data, &profiles, err) < 0)
 		return error_code(err);
 	vec_fini(&data);
-	l->common = &none;
+	labels_fini(&l->common);
 	l->is_window = false;
 	return add_input(l, profiles.items, profiles.len, err);
 }
@@ -285,7 +296,7 @@ static int load_path(struct loader *l, const char *path, struct error *err)
 		(void)error_set(err, -errno, "cannot open it");
 	else if ((S_ISDIR(st.st_mode) ? load_store(l, err) : load_file(l, fd, err)) == 0)
 		return 0;
-	if (err->code == -EACCES)
+	if (err->code == -EACCES && (stat(path, &st) < 0 || S_ISDIR(st.st_mode)))
 		error_append(err, "the store is for root and the group smolder");
 	return error_wrap(err, "%s", l->path);
 }
@@ -299,6 +310,41 @@ static void add_in_order(struct profile_list *list, struct profile *profile)
 	for (; at && list->items[at - 1]->kind > profile->kind; at--)
 		list->items[at] = list->items[at - 1];
 	list->items[at] = profile;
+}
+
+/* A version that has run for an hour has no rate in the rest of the day. */
+static void keep_lifetime(struct loader *l)
+{
+	uint64_t start_ns = UINT64_MAX, end_ns = 0;
+	size_t kept = 0;
+
+	vec_for_each(span, &l->spans) {
+		if (span->has_match && span->time_ns) {
+			start_ns = MIN(start_ns, span->time_ns);
+			end_ns = MAX(end_ns, span->time_ns + span->duration_ns);
+		}
+	}
+	vec_for_each(span, &l->spans)
+		if (span->has_match ||
+		    (l->dataset->of_windows && span->time_ns >= start_ns && span->time_ns < end_ns))
+			l->spans.items[kept++] = *span;
+	l->spans.len = kept;
+	for (size_t i = 0; end_ns && i < l->dataset->profiles.len; i++) {
+		l->dataset->profiles.items[i]->time_ns = start_ns;
+		l->dataset->profiles.items[i]->duration_ns = end_ns - start_ns;
+	}
+}
+
+static uint64_t time_covered(const struct loader *l)
+{
+	uint64_t sum_ns = 0;
+
+	vec_for_each(span, &l->spans) {
+		if (!span->duration_ns)
+			return 0;
+		sum_ns += span->duration_ns;
+	}
+	return sum_ns;
 }
 
 int load_dataset(const struct selection *selection, const struct load_options *options,
@@ -317,8 +363,9 @@ int load_dataset(const struct selection *selection, const struct load_options *o
 		nr_samples += profile_nr_samples(profile);
 		add_in_order(&out->profiles, profile);
 	}
-	if (l.duration_unknown)
-		out->covered_ns = 0;
+	if (selection->is_lifetime)
+		keep_lifetime(&l);
+	out->covered_ns = time_covered(&l);
 	if (!out->profiles.len && l.passed_over.profiles.len)
 		return dataset_find(&l.passed_over, options->type, &unused, err);
 	if (!out->profiles.len)

@@ -23,8 +23,8 @@ struct pairing {
 	uint32_t *skeleton; /* by stack */
 	uint32_t *next;	    /* by stack: one more than the next that grew with the same skeleton */
 	uint32_t *first;    /* by skeleton, likewise */
-	struct interner skeletons;
-	struct ranked *order; /* the greatest fall first, and the greatest rise last */
+	uint32_t *skeleton_len; /* by skeleton */
+	struct ranked *order;	/* the greatest fall first, and the greatest rise last */
 	struct frame_stack scratch;
 };
 
@@ -35,7 +35,7 @@ static void cleanup_pairing(struct pairing *p)
 	free(p->next);
 	free(p->first);
 	free(p->order);
-	interner_fini(&p->skeletons);
+	free(p->skeleton_len);
 	vec_fini(&p->scratch);
 }
 
@@ -64,6 +64,7 @@ static int compare_ranked(const void *a, const void *b)
 static void find_skeletons(struct pairing *p)
 {
 	uint32_t count = (uint32_t)p->stacks->amounts.len;
+	AUTO(interner) struct interner skeletons = {};
 
 	for (uint32_t i = 0; i < count; i++) {
 		struct stack_view stack = stacks_get(p->stacks, i);
@@ -84,10 +85,11 @@ static void find_skeletons(struct pairing *p)
 			if (p->sides[stack.frames[at]] == (1 << BEFORE | 1 << AFTER))
 				vec_push(&p->scratch, stack.frames[at]);
 
-		uint32_t id = interner_add(&p->skeletons, p->scratch.items,
+		uint32_t id = interner_add(&skeletons, p->scratch.items,
 					   p->scratch.len * sizeof(uint32_t));
 
 		p->skeleton[it->index] = id;
+		p->skeleton_len[id] = (uint32_t)p->scratch.len;
 		if (it->size > 0) {
 			p->next[it->index] = p->first[id];
 			p->first[id] = it->index + 1;
@@ -112,7 +114,7 @@ static double likeness(const char *a, const char *b)
 static double judge(const struct pairing *p, uint32_t from, uint32_t to, double *amount)
 {
 	struct stack_view old = stacks_get(p->stacks, from), new = stacks_get(p->stacks, to);
-	size_t shared = interner_len(&p->skeletons, p->skeleton[from]) / sizeof(uint32_t);
+	size_t shared = p->skeleton_len[p->skeleton[from]];
 	uint32_t old_leaf = old.frames[old.len - 1], new_leaf = new.frames[new.len - 1];
 	double fall = -amounts_change(amounts_of(p, from)),
 	       rise = amounts_change(amounts_of(p, to));
@@ -204,6 +206,7 @@ uint32_t *pairing_run(struct stacks *stacks)
 			     .sides = xcalloc(stacks->frames.all.len + 1, 1),
 			     .was = xcalloc(count + 1, sizeof(uint32_t)),
 			     .skeleton = xcalloc(count + 1, sizeof(uint32_t)),
+			     .skeleton_len = xcalloc(count + 1, sizeof(uint32_t)),
 			     .next = xcalloc(count + 1, sizeof(uint32_t)),
 			     .first = xcalloc(count + 1, sizeof(uint32_t)),
 			     .order = xcalloc(count + 1, sizeof(struct ranked)) };

@@ -3,8 +3,11 @@
 #include <fnmatch.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "config/moment.h"
+
+#define HALF_A_DAY_NS (12 * 3600 * NS_PER_SEC)
 
 static int add_test(struct selection *selection, const char *text, struct error *err)
 {
@@ -26,6 +29,10 @@ static int set_range(struct selection *selection, const char *since, const char 
 {
 	if ((since && *since && moment_parse(since, now_ns, &selection->since_ns, err) < 0) ||
 	    (until && *until && moment_parse(until, now_ns, &selection->until_ns, err) < 0))
+		return error_code(err);
+	/* At 03:15, the end of 03:00..03:30 is still to come, and is not yesterday's. */
+	if (until && *until && selection->since_ns >= selection->until_ns && strchr(until, ':') &&
+	    moment_parse(until, now_ns + HALF_A_DAY_NS, &selection->until_ns, err) < 0)
 		return error_code(err);
 	if (selection->since_ns >= selection->until_ns)
 		return error_msg(
@@ -69,11 +76,14 @@ int selection_narrow(struct selection *selection, const char *side, uint64_t now
 		strings_add(&selection->paths, side);
 		return 0;
 	}
+	selection->is_lifetime = true;
 	for (char *rest = copy, *part; (part = strsep(&rest, ","));) {
 		char *dots = strchr(part, '=') ? NULL : strstr(part, "..");
 
-		if (dots)
+		if (dots) {
 			*dots = '\0';
+			selection->is_lifetime = false;
+		}
 		if ((dots ? set_range(selection, part, dots + 2, now_unix_ns, err) :
 			    add_test(selection, part, err)) < 0)
 			return error_code(err);

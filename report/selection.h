@@ -13,6 +13,7 @@ struct selection {
 	struct strings paths; /* files, state directories, or "-" */
 	uint64_t since_ns, until_ns;
 	VEC(struct label_test) tests;
+	bool is_lifetime; /* it lasts only from the first sample that passes to the last */
 };
 
 /*

@@ -113,6 +113,22 @@ def test_two_ranges_or_two_selectors_come_from_the_store(tmp_path):
         "main;serve": ("grew", 2400)}
 
 
+def test_normalizing_compares_versions_over_the_time_that_each_ran(tmp_path):
+    for number, version in enumerate("1111-1122", 1):
+        add_window(tmp_path, number, cpu=[("main;serve", [600, 600], {"v": version})])
+    found = answer("diff", "v=1", "v=2", tmp_path, "--normalize")
+
+    assert (found["before"]["seconds"], found["after"]["seconds"]) == (70, 20)
+    assert found["after"]["start"] == START + 70
+    assert found["scale"] == pytest.approx(2 / 7)
+
+
+def test_normalizing_by_totals_does_not_cancel_the_change_in_focus(files):
+    paths = files(b"main;a 1000\nmain;b 3000\n", b"main;a 4000\nmain;b 4000\n")
+
+    assert stacks(*paths, "--normalize", "--focus=^a$") == {"main;a": ("grew", 2000)}
+
+
 def test_errors_exit_with_2(files, tmp_path):
     paths = files(pprof(CPU, []), pprof(MEMORY, []))
 

@@ -1,11 +1,12 @@
 """smolder report and smolder merge, on files and on the store."""
 import gzip
+import subprocess
 import time
 
 import pytest
 
 import pprof_file
-from harness import SECOND
+from harness import BINARY, SECOND, TIMEOUT, clean_environment
 from offline import CPU, MEMORY, START, add_window, answer, error, folded, pprof, run, top
 
 MB = 10**6
@@ -104,6 +105,21 @@ def test_growth_ranks_by_rate_and_not_by_size(store):
     assert (rows[0]["first"], rows[0]["last"]) == (1000, 60000)
 
 
+def test_a_range_of_clock_times_may_end_after_now(tmp_path):
+    now = int(time.time())
+    add_window(tmp_path, 1, first_start=now - 60, cpu=[("main", [1, 10])])
+    since, until = (time.strftime("%H:%M", time.gmtime(now + shift)) for shift in (-600, 600))
+
+    assert top(tmp_path, "--since", since, "--until", until) == {"main": (10, 10)}
+
+
+def test_the_store_does_not_pass_for_the_output_of_a_command_that_failed(store):
+    done = subprocess.run([BINARY, "report"], input=b"", capture_output=True, timeout=TIMEOUT,
+                          env=clean_environment() | {"SMOLDER_STATE_DIR": str(store)})
+
+    assert b"serve" in done.stdout and b"stdin is empty" in done.stderr
+
+
 def test_a_damaged_window_costs_only_itself(store):
     add_window(store, 61, cpu=[]).write_bytes(b"SMOLDWIN")
     done = run("report", store, "--type=samples")
@@ -147,7 +163,7 @@ def test_merge_adds_files_and_changes_their_labels(tmp_path):
 
     assert [(sample.values["cpu"], sample.labels) for sample in merged.samples] == [
         (20, {"namespace": "x"})]
-    assert (merged.time_nanos, merged.duration_nanos) == (START * SECOND, 70 * SECOND)
+    assert (merged.time_nanos, merged.duration_nanos) == (START * SECOND, 20 * SECOND)
     assert b"aaaaaaaaa" not in gzip.decompress((tmp_path / "x.pb.gz").read_bytes())
 
 
@@ -198,6 +214,8 @@ def test_a_capture_can_be_written_as_a_flame_graph(smolder, build, tmp_path):
     (["report", "--by=pod"], "the input has no labels"),
     (["report", "--growth"], "choose from samples"),
     (["report", "absent.pb.gz"], "absent.pb.gz: cannot open it"),
+    (["report", "--tree", "--format=folded"], "cannot share stdout"),
+    (["report", "--state-dir=absent"], "no store in absent; start the daemon"),
     (["merge", "--split-by=pid"], "-o x.pb.gz"),
 ])
 def test_a_mistake_gets_its_remedy(args, remedy, tmp_path):
