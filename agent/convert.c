@@ -9,10 +9,23 @@ const enum profile_kind convert_profile_kinds[NR_SAMPLE_KINDS] = {
 	[SAMPLE_CPU] = PROFILE_CPU,
 	[SAMPLE_ALLOC] = PROFILE_MEMORY,
 	[SAMPLE_FAULT] = PROFILE_FAULTS,
+	[SAMPLE_OFFCPU] = PROFILE_OFFCPU,
+};
+
+/* The label's value, and the leaf frame that shows it where labels are not seen. */
+static const struct {
+	const char *label, *frame;
+} wait_names[NR_WAIT_REASONS] = {
+	[WAIT_SLEEP] = { "sleep", "[sleep]" },
+	[WAIT_IO] = { "io", "[io]" },
+	[WAIT_UNINTERRUPTIBLE] = { "uninterruptible", "[uninterruptible]" },
+	[WAIT_STOPPED] = { "stopped", "[stopped]" },
+	[WAIT_RUNQUEUE] = { "runqueue", "[runqueue]" },
+	[WAIT_THROTTLED] = { "throttled", "[throttled]" },
 };
 
 struct stack {
-	uint32_t locations[MAX_KERNEL_FRAMES + MAX_WOVEN_FRAMES + 1];
+	uint32_t locations[MAX_KERNEL_FRAMES + MAX_WOVEN_FRAMES + 2];
 	size_t len;
 	bool named;
 	enum stack_end end;
@@ -112,15 +125,19 @@ static void name_stack(struct symbolizer *symbolizer, const struct jit *jit,
 {
 	const struct trace *trace = row->trace;
 	size_t nr_user = row->in_doubt ? trace->frames_beyond_doubt : trace->head.nr_user;
+	bool is_wait = trace->head.kind == SAMPLE_OFFCPU;
 
 	stack->len = 0;
 	stack->named = true;
 	stack->end = row->in_doubt ? STACK_REMAPPED : trace->head.end;
 	if (stack->end == STACK_STUCK && ends_at_root(trace))
 		stack->end = STACK_WHOLE;
-	/* Every kernel frame but the first is a return address. */
+	if (is_wait)
+		stack->locations[stack->len++] = symbolizer_marker(
+			symbolizer, wait_names[wait_reason_of(&trace->head)].frame);
+	/* Every kernel frame is a return address, but the first of a running thread. */
 	for (size_t i = 0; i < trace->head.nr_kernel; i++)
-		push(stack, symbolizer_kernel(symbolizer, trace->frames[i] - (i > 0)));
+		push(stack, symbolizer_kernel(symbolizer, trace->frames[i] - (i > 0 || is_wait)));
 	name_user_stack(symbolizer, jit, trace, nr_user, stack);
 	if (!stack->len && stack->end == STACK_WHOLE)
 		stack->end = STACK_STUCK;
@@ -162,6 +179,9 @@ static bool make_labels(struct profile *profile, const struct trace *trace,
 	if (trace->head.kind == SAMPLE_ALLOC && !(trace->head.flags & TRACE_GO_HEAP) &&
 	    trace->process->in_use_since_ns == IN_USE_UNKNOWN)
 		vec_push(out, profile_label_str(profile, PROFILE_LABEL_IN_USE, "unknown"));
+	if (trace->head.kind == SAMPLE_OFFCPU)
+		vec_push(out, profile_label_str(profile, PROFILE_LABEL_WAIT,
+						wait_names[wait_reason_of(&trace->head)].label));
 	vec_for_each(label, found)
 		vec_push(out, profile_label_str(profile, label->key, label->value));
 	return true;

@@ -482,7 +482,8 @@ static void add_missing_profiles(const struct config *config, const struct windo
 {
 	const uint64_t periods[NR_PROFILE_KINDS] = { [PROFILE_CPU] = window->period_ns,
 						     [PROFILE_MEMORY] = config->heap_sample_bytes,
-						     [PROFILE_FAULTS] = config->fault_period };
+						     [PROFILE_FAULTS] = config->fault_period,
+						     [PROFILE_OFFCPU] = 1 };
 	unsigned int kinds = config->kinds;
 
 	vec_for_each(row, &window->rows)

@@ -27,8 +27,8 @@ struct order {
 struct routes {
 	struct listener *listener;
 	struct delivery *delivery;
-	bool has_cpu;
-	_Atomic unsigned int nr_cpu_orders;
+	unsigned int kinds;
+	_Atomic unsigned int nr_orders[NR_PROFILE_KINDS];
 
 	/* The listener's thread's alone. */
 	struct profile *heap;
@@ -90,7 +90,7 @@ static bool take_order(struct routes *routes, struct exchange *exchange, struct 
 		exchange_say(exchange, 429, "too many profiles are being served; try again later");
 		return false;
 	}
-	routes->nr_cpu_orders += TAKE(held)->kind == PROFILE_CPU;
+	routes->nr_orders[TAKE(held)->kind]++;
 	return true;
 }
 
@@ -99,7 +99,7 @@ static void end_order(void *ctx, struct exchange *exchange)
 	struct routes *routes = ctx;
 	struct order *order = exchange->held;
 
-	routes->nr_cpu_orders -= order->kind == PROFILE_CPU;
+	routes->nr_orders[order->kind]--;
 	profile_free(order->merged);
 	free(order);
 }
@@ -119,16 +119,29 @@ static unsigned long seconds_in(const char *query)
 	return DEFAULT_SECONDS;
 }
 
-static void serve_cpu(struct routes *routes, struct exchange *exchange)
+static void serve_time(struct routes *routes, struct exchange *exchange, enum profile_kind kind,
+		       const char *if_off)
 {
 	unsigned long seconds = seconds_in(exchange->query);
 
-	if (!routes->has_cpu)
-		exchange_say(exchange, 404, "CPU is not being profiled; add cpu to --profile");
+	if (!(routes->kinds & PROFILE_KIND_BIT(kind)))
+		exchange_say(exchange, 404, if_off);
 	else if (!seconds || seconds > MAX_SECONDS)
 		exchange_say(exchange, 400, "seconds must be a whole number from 1 to 600");
 	else
-		take_order(routes, exchange, (struct order){ PROFILE_CPU, seconds * NS_PER_SEC });
+		take_order(routes, exchange, (struct order){ kind, seconds * NS_PER_SEC });
+}
+
+static void serve_cpu(struct routes *routes, struct exchange *exchange)
+{
+	serve_time(routes, exchange, PROFILE_CPU,
+		   "CPU is not being profiled; add cpu to --profile");
+}
+
+static void serve_offcpu(struct routes *routes, struct exchange *exchange)
+{
+	serve_time(routes, exchange, PROFILE_OFFCPU,
+		   "waits are not being profiled; add offcpu to --profile");
 }
 
 static void answer_with_heap(struct routes *routes, struct exchange *exchange)
@@ -181,6 +194,7 @@ static void route(void *ctx, struct listener *listener, struct exchange *exchang
 		{ "/readyz", serve_readiness },
 		{ "/debug/pprof/profile", serve_cpu, true },
 		{ "/debug/pprof/heap", serve_heap, true },
+		{ "/debug/pprof/offcpu", serve_offcpu, true },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
@@ -190,23 +204,24 @@ static void route(void *ctx, struct listener *listener, struct exchange *exchang
 			table[i].serve(ctx, exchange);
 		return;
 	}
-	exchange_say(exchange, 404,
-		     "try /metrics, /healthz, /readyz, /debug/pprof/profile or /debug/pprof/heap");
+	exchange_say(
+		exchange, 404,
+		"try /metrics, /healthz, /readyz, /debug/pprof/profile, /debug/pprof/heap or /debug/pprof/offcpu");
 }
 
 /* The answer has the whole number of windows that comes nearest to what was asked for. */
-static void add_to_order(struct exchange *exchange, const struct profile *cpu)
+static void add_to_order(struct exchange *exchange, const struct profile *window)
 {
 	struct order *order = exchange->held;
 	struct error err;
 
 	if (!order->merged) {
-		order->merged = profile_normalize(cpu);
-	} else if (profile_merge(order->merged, cpu, &err) < 0) {
+		order->merged = profile_normalize(window);
+	} else if (profile_merge(order->merged, window, &err) < 0) {
 		exchange_say(exchange, 503, err.text);
 		return;
 	}
-	if (order->merged->duration_ns + cpu->duration_ns / 2 < order->duration_ns &&
+	if (order->merged->duration_ns + window->duration_ns / 2 < order->duration_ns &&
 	    profile_nr_samples(order->merged) < MAX_MERGED_SAMPLES)
 		return;
 	send_profile(exchange, order->merged);
@@ -219,10 +234,12 @@ static void take_window(struct routes *routes, struct profile_set *set)
 	routes->heap = TAKE(set->of[PROFILE_MEMORY]);
 	routes->has_window = true;
 	for (struct exchange *it = NULL; (it = listener_next_waiting(routes->listener, it));) {
-		if (((struct order *)it->held)->kind == PROFILE_MEMORY)
+		enum profile_kind kind = ((struct order *)it->held)->kind;
+
+		if (kind == PROFILE_MEMORY)
 			answer_with_heap(routes, it);
-		else if (set->of[PROFILE_CPU])
-			add_to_order(it, set->of[PROFILE_CPU]);
+		else if (set->of[kind])
+			add_to_order(it, set->of[kind]);
 	}
 	cleanup_profile_set(set);
 }
@@ -249,10 +266,9 @@ void routes_publish(struct routes *routes, const struct profile_set *set, const 
 
 	if (!routes)
 		return;
-	if (set->of[PROFILE_CPU] && routes->nr_cpu_orders)
-		copy.of[PROFILE_CPU] = profile_normalize(set->of[PROFILE_CPU]);
-	if (set->of[PROFILE_MEMORY])
-		copy.of[PROFILE_MEMORY] = profile_normalize(set->of[PROFILE_MEMORY]);
+	for (enum profile_kind kind = 0; kind < NR_PROFILE_KINDS; kind++)
+		if (set->of[kind] && (kind == PROFILE_MEMORY || routes->nr_orders[kind]))
+			copy.of[kind] = profile_normalize(set->of[kind]);
 	pthread_mutex_lock(&routes->lock);
 	routes->stats = *stats;
 	routes->due_mono_ns = next_due_mono_ns;
@@ -289,7 +305,7 @@ int routes_start(const struct config *config, struct delivery *delivery,
 	const struct listener_hooks hooks = { route, take_pending, end_order, routes };
 
 	*routes = (struct routes){ .delivery = delivery,
-				   .has_cpu = config_wants(config, PROFILE_CPU),
+				   .kinds = config->kinds,
 				   .lock = PTHREAD_MUTEX_INITIALIZER,
 				   .status = *status,
 				   .due_mono_ns = clock_mono_ns() + config->interval_ns };

@@ -20,7 +20,7 @@ void summary_progress(const struct stats *stats, uint64_t elapsed_ns, uint64_t l
 	fprintf(stderr, "\033[Ksmolder: %" PRIu64 "%s s, %" PRIu64 " samples (Ctrl-C to finish)\r",
 		elapsed_ns / NS_PER_SEC, limit,
 		stats->bpf[BPF_CPU_SAMPLES] + stats->bpf[BPF_ALLOC_SAMPLES] +
-			stats->bpf[BPF_FAULT_SAMPLES]);
+			stats->bpf[BPF_FAULT_SAMPLES] + stats->bpf[BPF_OFFCPU_SAMPLES]);
 }
 
 void summary_clear_progress(void)
@@ -90,6 +90,7 @@ void summary_profile(const struct profile *profile, const struct stats *all)
 				     "lower --heap-sample-bytes to see less than that" },
 		[PROFILE_FAULTS] = { "sampled page faults",
 				     "lower --fault-period to see fewer than that" },
+		[PROFILE_OFFCPU] = { "waits", "the target never left its CPU" },
 	};
 	const struct kind_stats *stats = all->kinds;
 	double seconds = (double)profile->duration_ns / NS_PER_SEC;
@@ -111,6 +112,10 @@ void summary_profile(const struct profile *profile, const struct stats *all)
 		fprintf(stderr, "smolder: %" PRId64 " page faults in %.1f s\n",
 			total_of(profile, "faults"), seconds);
 		print_top(profile, "faults", "faults in");
+	} else if (profile->kind == PROFILE_OFFCPU) {
+		fprintf(stderr, "smolder: %" PRIu64 " waits, %.2f s off the CPU in %.1f s\n",
+			stats->samples, (double)total_of(profile, "offcpu") / NS_PER_SEC, seconds);
+		print_top(profile, "offcpu", "reason");
 	} else {
 		print_memory(profile, stats->samples, seconds);
 	}

@@ -89,6 +89,7 @@ struct capture_options tuning_capture(const struct config *config)
 			.cache_dir = tuning_cache_dir(config),
 			.cpu = config_wants(config, PROFILE_CPU),
 			.faults = config_wants(config, PROFILE_FAULTS),
+			.offcpu = config_wants(config, PROFILE_OFFCPU),
 			.heap = profiles_heaps(config),
 			.heap_is_busy = may_want_heaps(config),
 			.heap_peaks = config->heap_snapshot == CONFIG_SNAPSHOT_PEAK,

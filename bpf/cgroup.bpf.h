@@ -80,9 +80,9 @@ __noinline int is_excluded(struct scratch *s)
 
 /*
  * Sends the path from the hierarchy's true root, which /proc cannot give for a process that has
- * gone, nor to an agent in a cgroup namespace. The walk is over, so its blocks are free to use.
+ * gone, nor to an agent in a cgroup namespace. No walk is under way, so its blocks are free.
  */
-__noinline int announce_cgroup(struct scratch *s)
+__noinline int announce_cgroup(struct scratch *s, __u64 task)
 {
 	if (!s)
 		return 0;
@@ -98,7 +98,7 @@ __noinline int announce_cgroup(struct scratch *s)
 	if (*slot == key)
 		return 0;
 
-	struct cgroup *cgroup = label_cgroup(bpf_get_current_task_btf());
+	struct cgroup *cgroup = label_cgroup((struct task_struct *)task);
 
 	record->type = RECORD_CGROUP;
 	record->len = 0;

@@ -86,10 +86,8 @@ static long copy_page(__u32 nth, struct scratch **scratch)
 	return 0;
 }
 
-/* Sends the stack above the cursor, page by page. */
-static __always_inline void copy_stack(struct scratch *s)
+static __always_inline void plan_copy(struct scratch *s, struct task_struct *task)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 sp = s->cursor.regs[ARCH_REG_SP], top = task->mm->start_stack;
 
 	if (thread_pointer(task) - sp < top - sp)
@@ -97,13 +95,21 @@ static __always_inline void copy_stack(struct scratch *s)
 	s->copy_past_holes = top - sp <= MAX_STACK_SIZE;
 	s->copy_addr = (sp - ARCH_RED_ZONE) & ~(__u64)(COPY_PAGE_SIZE - 1);
 	s->copy_end = s->copy_past_holes ? top : sp + (__u64)BLIND_COPY_PAGES * COPY_PAGE_SIZE;
+}
+
+/* Sends the stack above the cursor, page by page. */
+static __always_inline void copy_stack(struct scratch *s)
+{
+	plan_copy(s, bpf_get_current_task_btf());
 	s->copy_pages = 0;
 	bpf_loop(COPY_MAX_PAGES, copy_page, &s, 0);
 }
 
 static __always_inline bool send_trace(struct scratch *s)
 {
-	announce_cgroup(s);
+	/* A wait's thread need not be the current one, so it is announced when it is chosen. */
+	if (s->head.kind != SAMPLE_OFFCPU)
+		announce_cgroup(s, bpf_get_current_task());
 
 	bool sent_calls = send_runtime_stack(s);
 	__u64 *after = next_frame(s);

@@ -77,7 +77,12 @@ struct uprobes_state {
 	struct xol_area *xol_area;
 };
 
+struct file {
+	struct inode *f_inode;
+};
+
 struct mm_struct {
+	struct file *exe_file;
 	unsigned long start_code, start_stack;
 	struct uprobes_state uprobes_state;
 };
@@ -105,9 +110,20 @@ struct signal_struct {
 	unsigned int flags;
 };
 
+struct cfs_rq {
+	__u64 throttled_clock_pelt_time, throttled_clock_self_time;
+	int throttle_count;
+};
+
+struct sched_entity {
+	struct cfs_rq *cfs_rq;
+};
+
 struct task_struct {
-	unsigned int flags;
-	unsigned int in_execve : 1;
+	unsigned int __state, flags;
+	unsigned int in_execve : 1, in_iowait : 1;
+	int on_cpu, exit_state;
+	struct sched_entity se;
 	int pid, tgid;
 	struct mm_struct *mm;
 	struct task_struct *group_leader;

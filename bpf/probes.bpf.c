@@ -1,6 +1,7 @@
 /* Every program is in this one object, so that they share the walker's tables and the ring. */
 #include "bpf/cpu.bpf.h"
 #include "bpf/heap.bpf.h"
+#include "bpf/sleepers.bpf.h"
 
 /* The agent runs this once, in its own context. */
 SEC("raw_tp")

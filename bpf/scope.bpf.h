@@ -92,10 +92,10 @@ int on_fork(__u64 *args)
 	return 0;
 }
 
-/* The current task's cgroup in a v1 hierarchy, or in v2 for 0. */
-static __always_inline struct cgroup *cgroup_in(__u64 hierarchy)
+/* A task's cgroup in a v1 hierarchy, or in v2 for 0. */
+static __always_inline struct cgroup *cgroup_in(__u64 task, __u64 hierarchy)
 {
-	struct css_set *set = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), cgroups);
+	struct css_set *set = BPF_CORE_READ((struct task_struct *)task, cgroups);
 
 	if (!hierarchy)
 		return BPF_CORE_READ(set, dfl_cgrp);
@@ -117,9 +117,9 @@ static __always_inline struct cgroup *cgroup_in(__u64 hierarchy)
 	return NULL;
 }
 
-__noinline int under_cgroup(__u64 hierarchy, __u64 id)
+__noinline int under_cgroup(__u64 task, __u64 hierarchy, __u64 id)
 {
-	struct cgroup *cgroup = cgroup_in(hierarchy);
+	struct cgroup *cgroup = cgroup_in(task, hierarchy);
 
 	for (int i = 0; cgroup && i < MAX_CGROUP_DEPTH; i++) {
 		if (BPF_CORE_READ(cgroup, kn, id) == id)
@@ -129,15 +129,21 @@ __noinline int under_cgroup(__u64 hierarchy, __u64 id)
 	return false;
 }
 
-/* @pid is the current process's. */
-static __always_inline bool in_scope(__u32 pid)
+/* @task is an address, and @pid its process's. */
+static __always_inline bool task_in_scope(__u64 task, __u32 pid)
 {
 	if (!pid)
 		return false;
 	if (scope_by_pid && pid_chosen(pid))
 		return true;
 	for (__u32 i = 0; i < nr_scope_cgroups && i < MAX_SCOPE_CGROUPS; i++)
-		if (under_cgroup(scope_cgroups[i].hierarchy, scope_cgroups[i].id))
+		if (under_cgroup(task, scope_cgroups[i].hierarchy, scope_cgroups[i].id))
 			return true;
 	return !scope_by_pid && !nr_scope_cgroups;
+}
+
+/* @pid is the current process's. */
+static __always_inline bool in_scope(__u32 pid)
+{
+	return task_in_scope(nr_scope_cgroups ? bpf_get_current_task() : 0, pid);
 }

@@ -18,6 +18,7 @@ enum sample_kind {
 	SAMPLE_CPU,
 	SAMPLE_ALLOC,
 	SAMPLE_FAULT,
+	SAMPLE_OFFCPU, /* its bytes are nanoseconds */
 	NR_SAMPLE_KINDS,
 };
 
@@ -67,6 +68,7 @@ enum stack_end {
 	STACK_COPIED,	/* not an end yet: user space goes on from the cursor */
 	STACK_NO_INDEX, /* user space only: a file's index did not come in time */
 	STACK_REMAPPED, /* user space only: other code was mapped where a frame was */
+	STACK_UNREAD,	/* a waiting thread's user stack could not be had */
 	NR_STACK_ENDS,
 };
 
@@ -82,7 +84,9 @@ enum record_type {
 };
 
 #define TRACE_KERNEL_THREAD 1
-#define TRACE_NO_PAGES 2	/* a copy of a stack that could not be read */
+#define TRACE_NO_PAGES 2 /* a copy of a stack that could not be read */
+#define TRACE_WAIT_SHIFT 4
+#define TRACE_WAIT_MASK 0x70	/* an enum wait_reason */
 #define TRACE_INTERPRETED 0x100 /* a runtime_stack came ahead of it */
 #define TRACE_EXCLUDED 0x4000	/* user space only: it has no frames, and goes into no profile */
 #define TRACE_GO_HEAP 0x8000	/* user space only: from the records of Go's runtime */
@@ -171,12 +175,14 @@ enum bpf_counter {
 	BPF_WALKED_NS,
 	BPF_COPIED_NS,
 	BPF_EXCLUDED,
+	BPF_OFFCPU_SAMPLES,
+	BPF_LOST_WAITS_FULL,
 	NR_BPF_COUNTERS,
 };
 
 struct cpu_state {
 	__u64 writers[2];   /* programs now using each count table */
-	__u64 counters[14]; /* by enum bpf_counter */
+	__u64 counters[30]; /* by enum bpf_counter */
 };
 
 /* Tables for the walk, which user space writes in place */
@@ -337,6 +343,6 @@ static inline __u64 exclusion_of_process(const struct trace_head *head)
 
 _Static_assert(sizeof(struct cursor) == 96 + 8 * ARCH_NR_REGS, "cursor layout changed");
 _Static_assert(sizeof(struct trace_head) == 120, "trace_head layout changed");
-_Static_assert(sizeof(struct cpu_state) == 128 && NR_BPF_COUNTERS <= 14, "cpu_state overflows");
+_Static_assert(sizeof(struct cpu_state) == 256 && NR_BPF_COUNTERS <= 30, "cpu_state overflows");
 _Static_assert(sizeof(struct process_table) == 32 + 24 * MAX_TABLE_MAPPINGS, "layout changed");
 _Static_assert(sizeof(struct granule_set) == 64, "a granule_set is one cache line");

@@ -6,6 +6,7 @@
 #include "capture/exclusions.h"
 #include "capture/host.h"
 #include "capture/live.h"
+#include "capture/sleepers.h"
 #include "capture/source.h"
 
 /* A probe that is preempted inside a window holds up its close, but no longer than this. */
@@ -27,6 +28,7 @@ struct capture {
 	struct sink sink;
 	struct processes *processes;
 	struct live live;
+	struct sleepers *sleepers; /* NULL unless waits are timed */
 
 	VEC(struct closed) closed; /* oldest first; only the last can be draining */
 	uint64_t deadline_ns;
@@ -113,8 +115,15 @@ static int open_source(struct capture *capture, struct error *err)
 			if (code != -EPERM)
 				return code;
 		}
+		if (options->probes.offcpu)
+			return error_wrap(err,
+					  "--profile offcpu needs BPF; leave it out, or mend this");
 		log_warn(HOST_WITHOUT_BPF ": %s", err->text);
 	}
+	if (options->probes.offcpu)
+		return error_msg(
+			err, -EOPNOTSUPP,
+			"--profile offcpu needs BPF; leave it out, or drop --unwinder perf");
 	return perf_source_new(options, &capture->sink, &capture->source, err);
 }
 
@@ -174,6 +183,7 @@ void capture_free(struct capture *capture)
 {
 	if (!capture)
 		return;
+	sleepers_free(capture->sleepers);
 	finisher_free(capture->sink.finisher);
 	vec_for_each(closed, &capture->closed) {
 		window_free(closed->window);
@@ -231,7 +241,14 @@ static int sample_at(struct capture *capture, uint64_t period_ns, struct error *
 
 int capture_start_sampling(struct capture *capture, struct error *err)
 {
-	return sample_at(capture, capture->options.period_ns, err);
+	if (sample_at(capture, capture->options.period_ns, err) < 0)
+		return error_code(err);
+	if (capture->sleepers)
+		return sleepers_cover_cpus(capture->sleepers, err);
+	if (!capture->options.probes.offcpu)
+		return 0;
+	return sleepers_start(capture->source, &capture->sink, capture->options.workers,
+			      &capture->sleepers, err);
 }
 
 void capture_stop_sampling(struct capture *capture)
@@ -271,6 +288,8 @@ static void cover_new_cpus(struct capture *capture)
 void capture_close_window(struct capture *capture)
 {
 	drain(capture, true);
+	if (capture->sleepers)
+		sleepers_scan(capture->sleepers, !capture->sampling);
 	capture_catch_up(capture);
 	processes_notice_exits(capture->processes, clock_mono_ns());
 
@@ -350,12 +369,18 @@ struct window *capture_take_window(struct capture *capture)
 
 	struct closed closed = capture->closed.items[0];
 	struct window *window = closed.window;
+	struct sleepers *sleepers = capture->sleepers;
 	uint64_t now_ns = clock_mono_ns();
 
 	if (now_ns < MIN(capture->deadline_ns, window->end_ns + capture->options.patience_ns) &&
-	    (window->nr_unfinished || awaits_names(window, give_up_ns(capture, now_ns))))
+	    (window->nr_unfinished || (sleepers && sleepers_are_copying(sleepers, window)) ||
+	     awaits_names(window, give_up_ns(capture, now_ns))))
 		return NULL;
+	if (sleepers)
+		sleepers_flush(sleepers, window);
 	finisher_flush(capture->sink.finisher, window);
+	if (sleepers)
+		sleepers_keep_traces(sleepers, window);
 	window_make_rows(window, window->period_ns);
 	if (capture->options.probes.heap)
 		live_add_rows(&capture->live, &closed.live, window);

@@ -6,16 +6,9 @@
 
 #define BATCH 1024
 
-static void drop_traces(struct map *traces)
-{
-	map_for_each(slot, traces)
-		trace_unref(slot->ptr);
-	map_fini(traces);
-}
-
 void live_fini(struct live *live)
 {
-	drop_traces(&live->traces);
+	trace_map_fini(&live->traces);
 }
 
 void live_snapshot_take(const struct live *live, struct live_snapshot *snapshot)
@@ -157,7 +150,7 @@ void live_add_rows(struct live *live, const struct live_snapshot *snapshot, stru
 			map_put(&kept, block->hash, trace_ref(trace));
 		}
 	}
-	drop_traces(&live->traces);
+	trace_map_fini(&live->traces);
 	live->traces = kept;
 	live->nr_blocks = snapshot->keys.len;
 }

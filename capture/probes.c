@@ -12,6 +12,7 @@
 #include "bpf/probes.skel.h"
 #include "capture/cgroup.h"
 #include "capture/kernel_types.h"
+#include "capture/waits.h"
 #include "objfile/fd_path.h"
 
 /* Probes that were preempted in mid-walk hold these. */
@@ -48,18 +49,23 @@ static void size_maps(struct probes *probes, const struct probes_options *option
 	uint32_t probe_scratch =
 		options->heap ? 2 * cpus + SPARE_PROBE_SCRATCH / (options->heap_is_busy ? 1 : 4) :
 				1;
+	uint32_t wait_sets = options->offcpu ? waits_nr_sets() : 1;
 
-	probes->nr_scratch = cpus + probe_scratch;
+	probes->nr_scratch = cpus + probe_scratch + (options->offcpu ? cpus + 1 : 0);
 	probes->ring_bytes = round_up_pow2(options->ring_bytes);
-	probes->nr_count_slots = pow2_between(
-		options->heap_is_busy || options->faults ? UINT32_MAX : options->samples_per_window,
-		256, 4096);
+	probes->nr_count_slots =
+		pow2_between(options->heap_is_busy || options->faults || options->offcpu ?
+				     UINT32_MAX :
+				     options->samples_per_window,
+			     256, 4096);
 	probes->nr_process_sets = pow2_between((uint64_t)cpus * 8, 64, 1024);
 	probes->nr_pool_units = (uint32_t)(options->pool_bytes / ROWS_ALIGN);
 	probes->nr_granule_sets = pow2_between(options->pool_bytes / 4096, 64, 1 << 16);
 
 	bpf->rodata->nr_cpus = cpus;
 	bpf->rodata->nr_probe_scratch = probe_scratch;
+	bpf->rodata->first_wait_scratch = cpus + probe_scratch;
+	bpf->rodata->nr_wait_sets = wait_sets;
 	bpf->rodata->ring_size = probes->ring_bytes;
 	bpf->rodata->nr_count_slots = probes->nr_count_slots;
 	bpf->rodata->nr_process_sets = probes->nr_process_sets;
@@ -81,6 +87,10 @@ static void size_maps(struct probes *probes, const struct probes_options *option
 		{ bpf->maps.row_pool, probes->nr_pool_units },
 		{ bpf->maps.cached_rules, bpf->rodata->nr_cached_rules },
 		{ bpf->maps.scope_pids, options->by_pid ? PID_LIMIT / 64 : 1 },
+		{ bpf->maps.wait_sets, wait_sets },
+		{ bpf->maps.waits, (uint64_t)wait_sets * WAIT_WAYS },
+		{ bpf->maps.wait_cpus, options->offcpu ? cpus : 1 },
+		{ bpf->maps.bells, options->offcpu ? cpus : 1 },
 		{ bpf->maps.exclusions, NR_EXCLUSION_SETS },
 		{ bpf->maps.open_calls, options->heap_is_busy ? MAX_OPEN_CALLS : 1 },
 		{ bpf->maps.heap_budgets, options->heap_is_busy ? MAX_HEAP_BUDGETS : 1 },
@@ -90,6 +100,18 @@ static void size_maps(struct probes *probes, const struct probes_options *option
 
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
 		bpf_map__set_max_entries(sizes[i].map, (uint32_t)sizes[i].entries);
+}
+
+/* capture/waits.c attaches these when sampling starts. */
+static void configure_waits(struct probes_bpf *bpf, bool wanted)
+{
+	struct bpf_program *programs[] = { bpf->progs.on_switch, bpf->progs.on_wakeup,
+					   bpf->progs.on_bell, bpf->progs.list_sleepers };
+
+	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
+		bpf_program__set_autoload(programs[i], wanted);
+		bpf_program__set_autoattach(programs[i], false);
+	}
 }
 
 static void configure(struct probes *probes, const struct probes_options *options)
@@ -110,6 +132,7 @@ static void configure(struct probes *probes, const struct probes_options *option
 	bpf_program__set_autoload(bpf->progs.on_page_fault, options->faults);
 	bpf_program__set_autoload(bpf->progs.on_heap_probe, options->heap);
 	bpf_program__set_autoload(bpf->progs.on_thread_exit, options->heap);
+	configure_waits(bpf, options->offcpu);
 	probes->link_type = options->heap ? uprobe_best_link_type() : UPROBE_PERF_LINK;
 	bpf->rodata->use_sessions = probes->link_type == UPROBE_SESSION_LINK;
 	bpf_program__set_expected_attach_type(bpf->progs.on_heap_probe,
@@ -162,6 +185,7 @@ static int share_maps(struct probes *probes)
 	probes->pool = view(probes, bpf->maps.row_pool, &code);
 	probes->scope_pids = view(probes, bpf->maps.scope_pids, &code);
 	probes->exclusions = view(probes, bpf->maps.exclusions, &code);
+	probes->waits = view(probes, bpf->maps.waits, &code);
 	probes->has_exclusions = &bpf->bss->has_exclusions;
 	return code;
 }

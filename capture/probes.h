@@ -6,11 +6,12 @@
 #include "base/error.h"
 #include "base/vec.h"
 #include "bpf/runtime.h"
+#include "bpf/waits.h"
 #include "capture/uprobe.h"
 
 struct probes_options {
 	const char *cache_dir; /* or NULL */
-	bool cpu, faults, heap;
+	bool cpu, faults, heap, offcpu;
 	bool frame_pointers_only;
 	uint64_t samples_per_window; /* on one CPU */
 	uint64_t ring_bytes, pool_bytes;
@@ -53,6 +54,7 @@ struct probes {
 	bool *has_exclusions;
 	struct heap_budget *heap_budgets;
 	struct live_totals *live_totals;
+	const struct wait *waits;
 	uint32_t nr_count_slots, nr_process_sets, nr_granule_sets, nr_pool_units;
 
 	VEC(struct probes_view) views;

@@ -73,6 +73,13 @@ void trace_unref(struct trace *trace)
 	free(trace);
 }
 
+void trace_map_fini(struct map *traces)
+{
+	map_for_each(slot, traces)
+		trace_unref(slot->ptr);
+	map_fini(traces);
+}
+
 struct mapping *trace_mapping(const struct trace *trace, uint64_t addr)
 {
 	return containing(trace->mappings, trace->nr_mappings, addr);
@@ -85,6 +92,7 @@ uint64_t trace_content_hash(const struct trace *trace)
 	uint64_t hash = hash_combine((uintptr_t)trace->process,
 				     (uint64_t)head->phase << 16 | head->kind << 8 | head->end);
 
+	hash = hash_combine(hash, head->flags & TRACE_WAIT_MASK);
 	hash = hash_bytes(head->comm, NAME_SIZE, hash_combine(hash, head->cgroup));
 	hash = hash_bytes(head->thread_name, NAME_SIZE, hash);
 	hash = interpreted_hash(trace->interpreted, hash);

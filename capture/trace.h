@@ -1,6 +1,7 @@
 /* A finished stack, with all that is needed to name it later. Counted references. */
 #pragma once
 
+#include "base/map.h"
 #include "process/processes.h"
 
 struct trace {
@@ -22,6 +23,8 @@ MUST_CHECK struct trace *trace_new(const struct trace_head *head, const uint64_t
 				   struct process *process);
 struct trace *trace_ref(struct trace *trace); /* returns @trace */
 void trace_unref(struct trace *trace);	      /* accepts NULL */
+/* Empties a map whose values are references to traces. */
+void trace_map_fini(struct map *traces);
 
 static inline const uint64_t *trace_user_frames(const struct trace *trace)
 {

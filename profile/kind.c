@@ -32,6 +32,16 @@ const struct profile_kind_info profile_kinds[NR_PROFILE_KINDS] = {
 		.nr_types = 1,
 		.nr_flow_types = 1,
 	},
+	[PROFILE_OFFCPU] = {
+		.name = "offcpu",
+		.pyroscope_name = "offcpu",
+		.types = { { "contentions", "count" }, { "offcpu", "nanoseconds" } },
+		.period_type = { "offcpu", "nanoseconds" },
+		.nr_types = 2,
+		.nr_flow_types = 2,
+		.default_type = 1,
+		.folded_type = 1,
+	},
 };
 
 int profile_kind_find_type(enum profile_kind kind, const char *type)

@@ -7,6 +7,7 @@ enum profile_kind {
 	PROFILE_CPU,	/* samples, cpu */
 	PROFILE_MEMORY, /* alloc_objects, alloc_space, inuse_objects, inuse_space */
 	PROFILE_FAULTS, /* faults */
+	PROFILE_OFFCPU, /* contentions, offcpu */
 	NR_PROFILE_KINDS,
 	PROFILE_OTHER = NR_PROFILE_KINDS, /* read from a file, with types that are not ours */
 };

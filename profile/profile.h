@@ -24,6 +24,8 @@
 #define PROFILE_LABEL_SERVICE "service_name"
 /* "unknown" on the allocations of a process whose frees were not all seen. */
 #define PROFILE_LABEL_IN_USE "in_use"
+/* Why a thread was off the CPU. */
+#define PROFILE_LABEL_WAIT "wait_reason"
 
 #define PROFILE_MAX_COMMENTS 256
 /* These four are for what is read from files. */

@@ -43,6 +43,25 @@ size_t protocol_max_labels(const struct protocol *protocol)
 	return protocol->wire->label_rules.max_labels;
 }
 
+static struct http_request pack_offcpu(const struct protocol_wire *wire,
+				       const struct profile *piece, const struct labels *labels)
+{
+	AUTO(profile) struct profile *recast = profile_normalize(piece);
+	AUTO(bytes) struct bytes pprof = {};
+
+	profile_keep_types(recast, profile_kinds[PROFILE_OFFCPU].default_type, 1);
+	recast->types.items[0].type = profile_add_string(recast, wire->offcpu.type);
+	recast->default_type = 0;
+	recast->period_type.type = profile_add_string(recast, wire->offcpu.period_type.type);
+	recast->period_type.unit = profile_add_string(recast, wire->offcpu.period_type.unit);
+	recast->period = recast->period_type.type != 0;
+
+	AUTO(profile) struct profile *normal = profile_normalize(recast);
+
+	pprof_encode(normal, &pprof);
+	return wire->pack(&(struct wire_piece){ normal, &pprof, labels });
+}
+
 /* @plain is @piece, serialized. */
 static struct protocol_request make_request(const struct protocol *protocol,
 					    const struct profile *piece, const struct bytes *plain,
@@ -52,7 +71,10 @@ static struct protocol_request make_request(const struct protocol *protocol,
 
 	gzip_compress(plain->items, plain->len, &request.pprof);
 	labels_set_all(&request.labels, labels);
-	request.http = protocol->wire->pack(&(struct wire_piece){ piece, &request.pprof, labels });
+	request.http =
+		piece->kind == PROFILE_OFFCPU ?
+			pack_offcpu(protocol->wire, piece, labels) :
+			protocol->wire->pack(&(struct wire_piece){ piece, &request.pprof, labels });
 	return request;
 }
 

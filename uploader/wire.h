@@ -11,8 +11,15 @@ struct wire_piece {
 	const struct labels *labels;   /* cleaned, with service_name */
 };
 
+/* Each server has its own name for time off the CPU, and none has one for the count of waits. */
+struct wire_offcpu {
+	const char *type;		      /* in nanoseconds */
+	struct profile_type_name period_type; /* or NULLs, for none */
+};
+
 struct protocol_wire {
 	struct series_rules label_rules;
+	struct wire_offcpu offcpu;
 	struct http_request (*pack)(const struct wire_piece *piece);
 	/* Optional: whether a 2xx reply says that the profile was dropped all the same. */
 	bool (*is_rejection)(const struct http_reply *reply);

@@ -83,7 +83,8 @@ static void build_profile(struct builder *b, size_t type, Otlp__Profile *out)
 	out->sample_type = build_type(b, profile->types.items[type]);
 	out->time_unix_nano = profile->time_ns;
 	out->duration_nano = profile->duration_ns;
-	out->period_type = build_type(b, profile->period_type);
+	if (profile->period_type.type)
+		out->period_type = build_type(b, profile->period_type);
 	out->period = profile->period;
 	out->samples = arena_alloc(&b->arena, profile_nr_samples(profile) * sizeof(void *));
 	for (size_t i = 0; i < profile_nr_samples(profile); i++) {
@@ -244,5 +245,6 @@ static bool is_rejection(const struct http_reply *reply)
 }
 
 const struct protocol_wire wire_otlp = { .label_rules = { .max_labels = SIZE_MAX },
+					 .offcpu = { "off_cpu" },
 					 .pack = pack,
 					 .is_rejection = is_rejection };

@@ -59,7 +59,9 @@ static struct http_request pack(const struct wire_piece *piece)
 	struct bytes body = { 0 };
 
 	wire_put(&body, "{\"series\":[{\"labels\":{\"labels\":[");
-	put_label(&body, "__name__", kind->pyroscope_name);
+	/* Its interface lists time off the CPU only under its own agent's name. */
+	put_label(&body, "__name__",
+		  piece->profile->kind == PROFILE_OFFCPU ? "parca_agent" : kind->pyroscope_name);
 	vec_for_each(label, piece->labels) {
 		vec_push(&body, ',');
 		put_label(&body, label->key, label->value);
@@ -75,4 +77,6 @@ static struct http_request pack(const struct wire_piece *piece)
 	return (struct http_request){ .headers = headers, .body = body };
 }
 
-const struct protocol_wire wire_parca = { .label_rules = { .max_labels = SIZE_MAX }, .pack = pack };
+const struct protocol_wire wire_parca = { .label_rules = { .max_labels = SIZE_MAX },
+					  .offcpu = { "wallclock", { "samples", "count" } },
+					  .pack = pack };

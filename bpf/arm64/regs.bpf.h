@@ -15,6 +15,7 @@
 #define NR_CLONE3 435
 #define XOL_SLOT_SIZE 8 /* one instruction, and the address after it */
 #define MAX_ALLOCATOR_FRAMES 6
+#define ARCH_IRQ_WORK_TRACEPOINT "ipi_entry"
 
 /* BPF has no fence, but the JIT makes an exchange a full one. */
 static __always_inline void order_memory(void)

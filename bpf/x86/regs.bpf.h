@@ -14,6 +14,7 @@
 #define NR_CLONE 56
 #define NR_CLONE3 435
 #define XOL_SLOT_SIZE 128
+#define ARCH_IRQ_WORK_TRACEPOINT "irq_work_entry"
 
 /* x86-64 keeps loads in order by itself. */
 #define order_loads() asm volatile("" ::: "memory")

@@ -64,6 +64,20 @@ def out(kernel, work, tmp_path_factory):
         kill $agent $first $second
         wait $agent
 
+        mkdir cgroup
+        mount -t cgroup2 none cgroup
+        echo +cpu >cgroup/cgroup.subtree_control
+        mkdir cgroup/limited
+        echo 20000 >cgroup/limited/cpu.max
+        work sleep &
+        sleeper=$!
+        sh -c 'echo $$ >cgroup/limited/cgroup.procs; exec work spin' &
+        limited=$!
+        smolder --oneshot --profile offcpu --duration 2s -o waits.pb.gz
+        kill $sleeper $limited
+        wait $sleeper $limited || true
+        umount cgroup
+
         smolder --oneshot --frequency 499 -o module.pb.gz -- \
             sh -c 'for i in 1 2 3 4; do dd if=/dev/zero of=/dev/ram0 bs=1M count=16 oflag=direct
                    done'
@@ -128,6 +142,18 @@ def test_uprobes_are_multi_links_where_the_kernel_has_them(kernel, out):
     link_types = set(re.findall(r"link_type:\s+(\S+)", (out / "fdinfo").read_text()))
     assert link_types & {"perf", "uprobe_multi"}
     assert ("uprobe_multi" in link_types) == (kernel.series.split("-")[0] != "6.1")
+
+
+def test_waits_have_their_stacks_and_reasons(out):
+    profile = pprof_file.read(out / "waits.pb.gz")
+    asleep = profile.total(within="__libc_start_main", comm="work", wait_reason="sleep")
+    throttled = profile.total(within="outer", comm="work", wait_reason="throttled")
+
+    assert 0.8 < asleep / profile.duration_nanos < 1.2
+    assert 0.4 < throttled / profile.duration_nanos < 0.95
+    assert profile.total(comm="kthreadd", wait_reason="sleep") == 0
+    assert not any(sample.labels["comm"].startswith("smolder") and sample.names[0] == "[sleep]"
+                   for sample in profile.samples)
 
 
 def test_frame_in_a_module_is_named(out):

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define FUNCTION __attribute__((noinline)) static
 
@@ -49,6 +50,8 @@ int main(int argc, char **argv)
 
 	if (argc == 2 && strcmp(argv[1], "spin") == 0)
 		outer();
+	if (argc == 2 && strcmp(argv[1], "sleep") == 0)
+		return pause();
 	keep();
 	churn();
 	return argc != 3 || pthread_create(&thread, NULL, in_thread, NULL) ||

@@ -179,7 +179,7 @@ def check_accounts(stats, cpu_profiles):
     lost = stats["lost_ring_full"] + stats["lost_no_scratch"] + stats["lost_too_many_stacks"]
     lost += stats["cpu_samples_excluded_late"]
     assert stats["cpu_samples"] == delivered
-    if stats["heap_samples_taken"]:  # the kinds share their counters of losses
+    if stats["heap_samples_taken"] or stats["offcpu_samples_taken"]:  # the kinds share their counters of losses
         assert 0 <= stats["cpu_samples_taken"] - delivered <= lost, stats
     else:
         assert stats["cpu_samples_taken"] == delivered + lost, stats
@@ -287,6 +287,16 @@ class Cgroups:
         self._made.append(path)
         return path
 
+    def new_throttled(self, share):
+        """One whose processes may use only `share` of a CPU between them."""
+        is_v1 = re.search(r"^\d+:([^:]*,)?cpu[,:]", Path("/proc/self/cgroup").read_text(), re.M)
+        path = self.new(1, self._own(1, "cpu")) if is_v1 else self.new(2)
+        limit = path / ("cpu.cfs_quota_us" if is_v1 else "cpu.max")
+        if not limit.exists():
+            pytest.skip("needs the cpu controller below this cgroup")
+        limit.write_text(str(int(share * 100_000)))
+        return path
+
     def new_for_labels(self, relative):
         """Makes the path `relative` in the hierarchy that smolder takes labels from."""
         is_v1 = re.search(r"^\d+:([^:]*,)?pids[,:]", Path("/proc/self/cgroup").read_text(), re.M)
@@ -298,15 +308,16 @@ class Cgroups:
         return path
 
     @staticmethod
-    def _own(version):
+    def _own(version, controller="pids"):
         own = dict(line.split(":", 2)[1:]
                    for line in Path("/proc/self/cgroup").read_text().splitlines())
         for line in Path("/proc/self/mounts").read_text().splitlines():
             _, mount, kind, options = line.split()[:4]
             if version == 2 and kind == "cgroup2":
                 return Path(mount + own[""])
-            if version == 1 and kind == "cgroup" and "pids" in options.split(","):
-                return Path(mount + own["pids"])
+            if version == 1 and kind == "cgroup" and controller in options.split(","):
+                return Path(mount + next(path for names, path in own.items()
+                                         if controller in names.split(",")))
         pytest.skip(f"needs cgroup v{version} mounted")
 
     @staticmethod

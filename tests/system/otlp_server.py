@@ -137,7 +137,9 @@ class OtlpServer(PyroscopeServer):
             for message in (each for scope in resource.scope_profiles for each in scope.profiles):
                 data = _Converter(dictionary, message).pprof.SerializeToString()
                 profile = pprof_file.parse(data)
-                require(profile.time_nanos and profile.period, "no time or no period")
-                name = NAMES[profile.period_type[0]]
+                is_off_cpu = profile.sample_types == {"off_cpu": "nanoseconds"}
+                require(profile.time_nanos, "no time")
+                require(bool(profile.period) != is_off_cpu, "a period, or the lack of one")
+                name = "off_cpu" if is_off_cpu else NAMES[profile.period_type[0]]
                 yield Push(labels | {"__name__": name}, profile, headers, data)
         dictionary.require_all_used()

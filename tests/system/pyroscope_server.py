@@ -32,11 +32,13 @@ PUSH_PATH = "/push.v1.PusherService/Push"
 SECOND = 10**9
 CONNECT_CODES = {400: "invalid_argument", 401: "unauthenticated", 403: "permission_denied",
                  404: "not_found", 429: "resource_exhausted", 503: "unavailable"}
+NO_PERIOD = ("", "")
 # The types under which Grafana looks for each __name__, and their period type.
 KNOWN_TYPES = {
     "process_cpu": ({"samples": "count", "cpu": "nanoseconds"}, ("cpu", "nanoseconds")),
     "memory": ({"alloc_objects": "count", "alloc_space": "bytes", "inuse_objects": "count",
                 "inuse_space": "bytes"}, ("space", "bytes")),
+    "offcpu": ({"offcpu": "nanoseconds"}, NO_PERIOD),
 }
 
 
@@ -85,7 +87,7 @@ def checked_profile(data, name):
     require(profile.uncompressed_size <= 2 << 20, "the profile is over the burst size", 429)
     require(len(profile.samples) <= 16000, f"{len(profile.samples)} samples")
     require(all(len(text.encode()) <= 65535 for text in profile.strings), "overlong string")
-    require(profile.period > 0, "no period")
+    require((profile.period > 0) == (profile.period_type != NO_PERIOD), "half a period")
     types, period_type = KNOWN_TYPES.get(name, (profile.sample_types, profile.period_type))
     require(profile.sample_types.items() <= types.items() and profile.period_type == period_type,
             f"wrong sample or period types for {name}")

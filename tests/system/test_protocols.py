@@ -62,6 +62,20 @@ def test_every_kind_arrives_whole_under_a_clean_name(smolder, build, protocol, b
     assert {push.labels["env"] for push in backend.accepted} == {"50% & =+"}
 
 
+def test_waits_arrive_under_the_servers_own_type(smolder, build, protocol, backend):
+    name, sample_type = {"pyroscope": ("offcpu", "offcpu"), "ingest": ("waiting", "waiting"),
+                         "otlp": ("off_cpu", "off_cpu"),
+                         "parca": ("parca_agent", "wallclock")}[protocol]
+    capture = smolder.capture("--url", backend.url, "--protocol", protocol, "--",
+                              build("waiter"), "sleep", 30, kinds=["offcpu"])
+
+    assert not backend.refused
+    pushes = backend.series(name)
+    assert by_stack([push.profile for push in pushes], sample_type) == by_stack(
+        [capture.profile], "offcpu")
+    assert "sleep" in {push.labels["wait_reason"] for push in pushes}
+
+
 def test_a_profile_refused_for_its_size_arrives_in_pieces(smolder, build, protocol, backend):
     backend.max_samples = 5
     capture = smolder.capture("--heap-mode=preload", "--heap-sample-bytes=1", "--url", backend.url,

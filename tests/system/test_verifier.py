@@ -18,6 +18,7 @@ def test_programs_are_far_below_the_limit(smolder, cgroups):
     """The verifier skips what the settings rule out, so this asks for all that it can."""
     scope = [f"--cgroup={cgroups.new(2)}" for _ in range(16)]
     capture = smolder.capture(*scope, "--heap-snapshot=peak", "--", "sh", "-c",
-                              "cat /proc/$PPID/fdinfo/*; true", kinds=["cpu", "memory", "faults"])
+                              "cat /proc/$PPID/fdinfo/*; true",
+                              kinds=["cpu", "memory", "faults", "offcpu"])
 
     assert_far_below_the_limit(capture.stdout.decode())

@@ -1,0 +1,102 @@
+"""Time off the CPU, against what the program itself measured."""
+import re
+import signal
+from pathlib import Path
+from urllib.request import urlopen
+
+import pytest
+
+import pprof_file
+from harness import FOREVER_MS, SECOND, wait_until
+from stacks import TRUNCATED, from_main
+
+MS = SECOND // 1000
+
+
+def measured(capture):
+    """Nanoseconds off the CPU in sleeps(), chatters() and computes()."""
+    return [int(word) for word in capture.stdout.split()[-3:]]
+
+
+def is_in_state(process, state):
+    return Path(f"/proc/{process.pid}/stat").read_text().split()[2] == state
+
+
+@pytest.fixture
+def sleeper(spawn, build):
+    process = spawn(build("waiter"), "sleep", FOREVER_MS).expect("ready")
+    wait_until(lambda: is_in_state(process, "S"), "it to sleep")
+    return process
+
+
+def test_sleep_lock_and_work_each_get_their_time(smolder, build):
+    capture = smolder.capture("--frequency=999", "--", build("waiter"), "mix", 1000,
+                              kinds=["cpu", "offcpu"])
+    waits = capture.profiles["offcpu"]
+
+    assert waits.sample_types == {"contentions": "count", "offcpu": "nanoseconds"}
+    assert waits.total(within="sleeps", wait_reason="sleep") == pytest.approx(300 * MS, rel=0.1)
+    assert waits.total(within="waits_for_lock", leaf="[sleep]") == pytest.approx(200 * MS, rel=0.1)
+    assert capture.profiles["cpu"].total(within="computes") == pytest.approx(500 * MS, rel=0.1)
+    assert waits.total(within="computes", wait_reason="sleep") == 0
+    longest = max((sample for sample in waits.samples if "waits_for_lock" in sample.names),
+                  key=lambda sample: sample.values["offcpu"])
+    assert from_main(longest)[:2] == ["main", "waits_for_lock"]
+    assert any(frame.is_kernel and "futex" in frame.name for frame in longest.frames)
+
+
+def test_many_short_waits_are_sampled_without_bias(smolder, build):
+    capture = smolder.capture("--", build("waiter"), "chatter", 2000, kinds=["offcpu"])
+    slept, chatted, _ = measured(capture)
+
+    assert capture.profile.total(within="chatters") == pytest.approx(chatted, rel=0.3)
+    assert capture.profile.total(within="sleeps") == pytest.approx(slept, rel=0.3)
+    assert capture.stats["offcpu_samples_taken"] < capture.profile.total("contentions") / 10
+
+
+def test_waiting_for_a_cpu_is_not_sleep(smolder, build):
+    capture = smolder.capture("--", build("waiter"), "compete", 500, kinds=["offcpu"])
+    queued = capture.profile.total(within="computes", thread_name="waiter", wait_reason="runqueue")
+
+    assert queued == pytest.approx(measured(capture)[2], rel=0.2)
+
+
+def test_throttling_is_told_apart(smolder, build, cgroups):
+    command = cgroups.command(cgroups.new_throttled(0.1), build("waiter"), "compete", 800)
+    capture = smolder.capture("--", *command, kinds=["offcpu"])
+    ours = {"within": "computes", "thread_name": "waiter"}
+
+    assert capture.profile.total(**ours) == pytest.approx(measured(capture)[2], rel=0.1)
+    assert capture.profile.total(**ours, wait_reason="throttled") > capture.profile.total(**ours) / 2
+
+
+def test_a_thread_that_never_wakes_is_in_every_window(smolder, sleeper):
+    daemon = smolder.daemon("--profile=offcpu", "--listen=127.0.0.1:0", "--pid", sleeper.pid)
+    url = re.search(r"listening on (\S+)", daemon.process.expect("listening on").stderr)[1]
+    with urlopen(f"{url}/debug/pprof/offcpu?seconds=1") as reply:
+        assert pprof_file.parse(reply.read()).total(within="sleeps") > 0
+    daemon.wait_for_window(3)
+
+    for window in daemon.stop().windows[1:3]:
+        (sample,) = window.profiles["offcpu"].samples
+        assert from_main(sample)[:2] == ["main", "sleeps"] and TRUNCATED not in sample.names
+        assert sample.values["offcpu"] == pytest.approx(window.duration_nanos, rel=0.2)
+
+
+def test_only_the_chosen_cgroup_is_reported(smolder, spawn, build, cgroups, sleeper):
+    cgroup = cgroups.new(2)
+    chosen = spawn(*cgroups.command(cgroup, build("waiter"), "sleep", FOREVER_MS)).expect("ready")
+    chosen.signal(signal.SIGSTOP)
+    wait_until(lambda: is_in_state(chosen, "T"), "it to stop")
+    profile = smolder.capture("--duration=100ms", "--cgroup", cgroup, kinds=["offcpu"]).profile
+
+    assert {(sample.labels["pid"], sample.labels["wait_reason"])
+            for sample in profile.samples} == {(chosen.pid, "stopped")}
+
+
+def test_it_is_refused_without_bpf(smolder):
+    run = smolder.run("--oneshot", "--profile=offcpu", "--unwinder=perf", "--", "true")
+
+    assert run.status != 0
+    assert run.stderr.splitlines() == [
+        "smolder: error: --profile offcpu needs BPF; leave it out, or drop --unwinder perf"]
