@@ -74,3 +74,11 @@ $(BUILD)/make-profiles: $(addprefix $(BUILD)/obj/,bench/make_profiles.o \
 			$(filter base/% profile/% gen/profile/%,$(OBJECTS)))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+.PHONY: bench-offcpu
+bench-offcpu: $(BUILD)/smolder $(BUILD)/ping-pong
+	$(Q)$(AS_ROOT) $(PYTHON) -B bench/offcpu.py --build $(BUILD) $(BENCH_FLAGS)
+
+$(BUILD)/ping-pong: bench/ping_pong.c
+	$(call say,CC,$@)
+	$(Q)$(CC) -I. -D_GNU_SOURCE $(WARNINGS) -O2 -pthread -o $@ $<
