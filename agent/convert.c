@@ -156,10 +156,22 @@ static void cleanup_sample_labels(struct sample_labels *labels)
 	vec_fini(labels);
 }
 
+static void add_program_labels(struct profile *profile, const struct trace *trace,
+			       const struct labels *ours, struct series_budget *budget,
+			       struct sample_labels *out)
+{
+	AUTO(labels) struct labels labels = {};
+
+	program_labels_make(trace->labels, ours, budget, &labels);
+	vec_for_each(label, &labels)
+		vec_push(out, profile_label_str(profile, label->key, label->value));
+}
+
 /* False if the sample turns out to be of a process that is not to be profiled. */
 static bool make_labels(struct profile *profile, const struct trace *trace,
-			struct discovery *discovery, struct sample_labels *out)
+			const struct convert_options *options, struct sample_labels *out)
 {
+	struct discovery *discovery = options->discovery;
 	static const struct labels none;
 	char comm[NAME_SIZE + 1] = "", thread_name[NAME_SIZE + 1] = "";
 
@@ -184,6 +196,8 @@ static bool make_labels(struct profile *profile, const struct trace *trace,
 						wait_names[wait_reason_of(&trace->head)].label));
 	vec_for_each(label, found)
 		vec_push(out, profile_label_str(profile, label->key, label->value));
+	if (trace->labels)
+		add_program_labels(profile, trace, found, options->series_budget, out);
 	return true;
 }
 
@@ -206,7 +220,7 @@ static void add_row(struct symbolizer *symbolizer, const struct window_row *row,
 
 	if (!row->taken.count && !in_use.count)
 		return;
-	if (!make_labels(profile, row->trace, options->discovery, &labels)) {
+	if (!make_labels(profile, row->trace, options, &labels)) {
 		stats->excluded += count;
 		return;
 	}
@@ -291,6 +305,8 @@ void convert_window(const struct window *window, const struct convert_options *o
 				add_row(&symbolizer, row, options, &stats->kinds[kind]);
 	}
 	demangler_trim(options->symbolizer.demangler);
+	stats->labels_kept_local = options->series_budget->refused;
+	series_budget_renew(options->series_budget, window->end_ns);
 	stats->windows++;
 	stats->lost_in_window += window->lost;
 }

@@ -1,6 +1,7 @@
 /* A closed window's rows, as the named and labelled samples of profiles. */
 #pragma once
 
+#include "agent/program_labels.h"
 #include "agent/stats.h"
 #include "discovery/discovery.h"
 #include "symbolizer/jit.h"
@@ -11,6 +12,7 @@ struct convert_options {
 	struct jit *jit;
 	uint32_t demangle_budget_ms;
 	struct discovery *discovery; /* NULL for no labels but those of the process and thread */
+	struct series_budget *series_budget;
 	/* A later window will be added to the same profiles, and bring the in-use figures. */
 	bool more_to_come;
 };

@@ -44,6 +44,7 @@ struct recorder {
 	uint64_t sweep_due_ns;
 	uint64_t lines_deadline_ns; /* until when closed windows wait for DWARF */
 	bool stopped;
+	struct series_budget series_budget;
 	struct stats stats;
 };
 
@@ -287,6 +288,7 @@ void recorder_free(struct recorder *recorder)
 	jit_free(recorder->jit);
 	objfiles_stop(recorder->files);
 	demangler_fini(&recorder->demangler);
+	series_budget_fini(&recorder->series_budget);
 	cleanup_fd(&recorder->signal_fd);
 	free(recorder->command_library);
 	free(recorder);
@@ -521,6 +523,7 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 		.jit = recorder->jit,
 		.demangle_budget_ms = config->oneshot ? ONESHOT_DEMANGLE_MS : DAEMON_DEMANGLE_MS,
 		.discovery = recorder->discovery,
+		.series_budget = &recorder->series_budget,
 		.more_to_come = config->oneshot && !is_last,
 	};
 

@@ -19,7 +19,7 @@ struct kind_stats {
 struct stats {
 	struct kind_stats kinds[NR_SAMPLE_KINDS];
 	uint64_t bpf[NR_BPF_COUNTERS];
-	uint64_t windows, lost_in_window;
+	uint64_t windows, lost_in_window, labels_kept_local;
 	uint64_t files, files_pending, lines_pending;
 	struct capture_stats capture;
 	struct heap_stats heap;

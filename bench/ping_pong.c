@@ -67,6 +67,7 @@ int main(int argc, char **argv)
 	struct rusage usage;
 
 	getrusage(RUSAGE_SELF, &usage);
-	printf("%.1f %.3f\n", spent_ns / passes, (double)(usage.ru_nvcsw + usage.ru_nivcsw) / passes);
+	printf("%.1f %.3f\n", spent_ns / passes,
+	       (double)(usage.ru_nvcsw + usage.ru_nivcsw) / passes);
 	return 0;
 }

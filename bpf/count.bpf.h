@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/cgroup.bpf.h"
+#include "bpf/labels.bpf.h"
 #include "bpf/walk.bpf.h"
 
 /* How much is copied of a stack whose top we cannot tell: a coroutine's, or a signal's. */
@@ -111,7 +112,7 @@ static __always_inline bool send_trace(struct scratch *s)
 	if (s->head.kind != SAMPLE_OFFCPU)
 		announce_cgroup(s, bpf_get_current_task());
 
-	bool sent_calls = send_runtime_stack(s);
+	bool sent_parts = send_runtime_stack(s) && send_labels(s);
 	__u64 *after = next_frame(s);
 	__u64 size = sizeof(s->head) + 8 * ((__u64)s->head.nr_kernel + s->head.nr_user);
 	/* A copy means a process or a file to look at while it is still there. */
@@ -122,7 +123,7 @@ static __always_inline bool send_trace(struct scratch *s)
 		size += sizeof(s->cursor);
 	}
 	barrier_var(size);
-	if (size <= sizeof(s->head) + sizeof(s->frames) && sent_calls &&
+	if (size <= sizeof(s->head) + sizeof(s->frames) && sent_parts &&
 	    !bpf_ringbuf_output(&records, &s->head, size,
 				urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
 		return true;

@@ -36,6 +36,8 @@ static __always_inline void add_user_stack(struct scratch *s, struct task_struct
 	} else if (regs_are_newborn(regs, task)) {
 		push_frame(s, s->cursor.pc);
 	} else {
+		if (has_label_sources)
+			read_labels(s);
 		walk_user_stack(s);
 	}
 }

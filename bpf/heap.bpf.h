@@ -120,14 +120,6 @@ static __always_inline void maybe_choose(const struct open_call *call, struct he
 	chosen->phase = budget && (call->flags & SITE_ENTRIES_ONLY) ? budget->phase : 0;
 }
 
-static __always_inline __u64 user_word(__u64 addr)
-{
-	__u64 word = 0;
-
-	bpf_probe_read_user(&word, sizeof(word), (void *)addr);
-	return word;
-}
-
 /* Whether @call comes from inside @outer, which an exception or a lost probe may have left open. */
 static __always_inline bool is_nested(struct task_struct *task, const struct open_call *outer,
 				      const struct open_call *call)

@@ -81,12 +81,14 @@ enum record_type {
 	RECORD_CGROUP,
 	RECORD_RUNTIME_STACK, /* these two are in bpf/runtime.h */
 	RECORD_SYMBOL,
+	RECORD_LABELS, /* in bpf/labels.h */
 };
 
 #define TRACE_KERNEL_THREAD 1
 #define TRACE_NO_PAGES 2 /* a copy of a stack that could not be read */
 #define TRACE_WAIT_SHIFT 4
 #define TRACE_WAIT_MASK 0x70	/* an enum wait_reason */
+#define TRACE_LABELLED 0x80	/* a label_record came ahead of it */
 #define TRACE_INTERPRETED 0x100 /* a runtime_stack came ahead of it */
 #define TRACE_EXCLUDED 0x4000	/* user space only: it has no frames, and goes into no profile */
 #define TRACE_GO_HEAP 0x8000	/* user space only: from the records of Go's runtime */
@@ -177,6 +179,7 @@ enum bpf_counter {
 	BPF_EXCLUDED,
 	BPF_OFFCPU_SAMPLES,
 	BPF_LOST_WAITS_FULL,
+	BPF_LOST_LABELS,
 	NR_BPF_COUNTERS,
 };
 

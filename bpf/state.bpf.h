@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/kernel.bpf.h"
+#include "bpf/labels.h"
 #include "bpf/runtime.h"
 
 #define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
@@ -48,6 +49,9 @@ struct scratch {
 	__u64 frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + sizeof(struct cursor) / 8 + 1];
 	__u64 blocks[2][STACK_BLOCK / 8];
 	struct runtime_walk runtime;
+	struct label_places label_places;
+	__u64 label_hash;
+	struct label_record labels;
 };
 
 ARRAY_MAP(scratch_space, struct scratch, 0);
@@ -61,6 +65,15 @@ struct {
 static __always_inline void *array_at(void *map, __u32 index)
 {
 	return bpf_map_lookup_elem(map, &index);
+}
+
+/* 0 if it cannot be read. */
+static __always_inline __u64 user_word(__u64 addr)
+{
+	__u64 word = 0;
+
+	bpf_probe_read_user(&word, sizeof(word), (void *)addr);
+	return word;
 }
 
 static __always_inline void counter_add(enum bpf_counter counter, __u64 amount)

@@ -82,6 +82,9 @@ static void take_record(void *ctx, const void *data, size_t len)
 
 		if (path && options->cgroup_seen)
 			options->cgroup_seen(options->ctx, record->id, path);
+	} else if (len >= offsetof(struct label_record, labels) && head->type == RECORD_LABELS) {
+		if (len == label_record_size(data))
+			finisher_take_labels(sink->finisher, data);
 	} else if (len >= sizeof(*head) && head->type == RECORD_TRACE) {
 		bool is_late = sink->draining && head->epoch == sink->draining->epoch;
 

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "capture/exclusions.h"
 #include "capture/host.h"
+#include "capture/label_sources.h"
 #include "capture/live.h"
 #include "capture/sleepers.h"
 #include "capture/source.h"
@@ -46,6 +47,8 @@ static void process_changed(void *ctx, struct process *process, enum process_cha
 		tables_process_changed(capture->source->tables, process, change);
 	if (capture->source->interpreters)
 		interpreters_process_changed(capture->source->interpreters, process, change);
+	if (capture->source->probes && change == PROCESS_ENDED)
+		label_sources_forget(capture->source->probes, process);
 	if (capture->options.process_changed)
 		capture->options.process_changed(capture->options.ctx, process, change);
 }
@@ -171,6 +174,7 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 		.tables = source->tables,
 		.pool = source->pool,
 		.interpreters = source->interpreters,
+		.probes = source->probes,
 		.nr_scratch = probes ? probes->nr_scratch : 1,
 		.max_held_bytes = options->max_held_bytes,
 	});

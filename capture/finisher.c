@@ -1,6 +1,7 @@
 #include "capture/finisher.h"
 
 #include "base/alloc.h"
+#include "capture/label_sources.h"
 #include "unwind/unwind.h"
 
 struct pages {
@@ -18,6 +19,7 @@ struct sample {
 	struct cursor cursor;
 	struct pages stack;
 	struct runtime_stack *calls; /* or NULL */
+	struct label_record *labels; /* or NULL */
 	bool copied, pinned, admitted;
 	uint64_t waiting_since_ns;
 	uint64_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];
@@ -26,6 +28,7 @@ struct sample {
 struct finisher {
 	struct finisher_options options;
 	struct pages *arriving;		 /* by scratch slot */
+	struct label_record **labels;	 /* likewise */
 	struct sample *held, **held_end; /* oldest first */
 	size_t held_bytes;
 };
@@ -36,6 +39,7 @@ struct finisher *finisher_new(const struct finisher_options *options)
 
 	finisher->options = *options;
 	finisher->arriving = xcalloc(options->nr_scratch, sizeof(*finisher->arriving));
+	finisher->labels = xcalloc(options->nr_scratch, sizeof(void *));
 	finisher->held_end = &finisher->held;
 	return finisher;
 }
@@ -45,6 +49,7 @@ static void sample_free(struct sample *sample)
 	process_unref(sample->process);
 	vec_fini(&sample->stack.bytes);
 	free(sample->calls);
+	free(sample->labels);
 	free(sample);
 }
 
@@ -71,8 +76,11 @@ void finisher_free(struct finisher *finisher)
 		return;
 	while (finisher->held)
 		sample_free(unhold(finisher, &finisher->held));
-	for (size_t i = 0; i < finisher->options.nr_scratch; i++)
+	for (size_t i = 0; i < finisher->options.nr_scratch; i++) {
 		vec_fini(&finisher->arriving[i].bytes);
+		free(finisher->labels[i]);
+	}
+	free(finisher->labels);
 	free(finisher->arriving);
 	free(finisher);
 }
@@ -94,6 +102,15 @@ void finisher_take_page(struct finisher *finisher, const struct page_record *pag
 	memset(pages->bytes.items + pages->bytes.len, 0, at - pages->bytes.len);
 	memcpy(pages->bytes.items + at, page->data, COPY_PAGE_SIZE);
 	pages->bytes.len = at + COPY_PAGE_SIZE;
+}
+
+void finisher_take_labels(struct finisher *finisher, const struct label_record *labels)
+{
+	struct label_record **slot =
+		&finisher->labels[labels->scratch % finisher->options.nr_scratch];
+
+	free(*slot);
+	*slot = xmemdup(labels, label_record_size(labels));
 }
 
 static enum unwind_code find_rows(void *ctx, uint64_t addr, struct unwind_rows *rows)
@@ -225,6 +242,12 @@ static void complete(struct sample *sample)
 			       trace->mappings[i]);
 	if (sample->finisher->options.interpreters && sample->admitted)
 		interpreters_finish(sample->finisher->options.interpreters, trace, sample->calls);
+	if (sample->finisher->options.probes && sample->admitted) {
+		trace->labels = TAKE(sample->labels);
+		label_sources_update(sample->finisher->options.probes,
+				     sample->finisher->options.processes, sample->process,
+				     head->time_ns);
+	}
 	window_set_trace(sample->window, sample->tally, trace);
 	sample_free(sample);
 }
@@ -304,6 +327,9 @@ void finisher_take_trace(struct finisher *finisher, struct window *window,
 		*pages = (struct pages){};
 	}
 	sample->calls = interpreters_claim(finisher->options.interpreters, head);
+	if (head->flags & TRACE_LABELLED)
+		sample->labels =
+			TAKE(finisher->labels[head->scratch % finisher->options.nr_scratch]);
 	cut_at_stale_frame(sample);
 	finish_or_hold(sample);
 }

@@ -16,6 +16,7 @@ struct finisher_options {
 	struct tables *tables; /* NULL to give the kernel nothing */
 	struct pool *pool;
 	struct interpreters *interpreters; /* NULL without BPF */
+	struct probes *probes;		   /* NULL without BPF */
 	uint32_t nr_scratch;
 	size_t max_held_bytes; /* past this, the oldest stacks are cut short */
 };
@@ -26,6 +27,7 @@ MUST_CHECK struct finisher *finisher_new(const struct finisher_options *options)
 void finisher_free(struct finisher *finisher); /* accepts NULL */
 
 void finisher_take_page(struct finisher *finisher, const struct page_record *page);
+void finisher_take_labels(struct finisher *finisher, const struct label_record *labels);
 /* The process events must be up to date as of the sample. @window must outlive its samples. */
 void finisher_take_trace(struct finisher *finisher, struct window *window,
 			 const struct trace_head *head, size_t size);

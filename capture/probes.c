@@ -65,6 +65,7 @@ static void size_maps(struct probes *probes, const struct probes_options *option
 	bpf->rodata->nr_cpus = cpus;
 	bpf->rodata->nr_probe_scratch = probe_scratch;
 	bpf->rodata->first_wait_scratch = cpus + probe_scratch;
+	bpf->rodata->nr_label_sets = probes->nr_process_sets;
 	bpf->rodata->nr_wait_sets = wait_sets;
 	bpf->rodata->ring_size = probes->ring_bytes;
 	bpf->rodata->nr_count_slots = probes->nr_count_slots;
@@ -87,6 +88,7 @@ static void size_maps(struct probes *probes, const struct probes_options *option
 		{ bpf->maps.row_pool, probes->nr_pool_units },
 		{ bpf->maps.cached_rules, bpf->rodata->nr_cached_rules },
 		{ bpf->maps.scope_pids, options->by_pid ? PID_LIMIT / 64 : 1 },
+		{ bpf->maps.label_sources, (uint64_t)probes->nr_process_sets * TABLE_WAYS },
 		{ bpf->maps.wait_sets, wait_sets },
 		{ bpf->maps.waits, (uint64_t)wait_sets * WAIT_WAYS },
 		{ bpf->maps.wait_cpus, options->offcpu ? cpus : 1 },
@@ -185,6 +187,8 @@ static int share_maps(struct probes *probes)
 	probes->pool = view(probes, bpf->maps.row_pool, &code);
 	probes->scope_pids = view(probes, bpf->maps.scope_pids, &code);
 	probes->exclusions = view(probes, bpf->maps.exclusions, &code);
+	probes->label_sources = view(probes, bpf->maps.label_sources, &code);
+	probes->has_label_sources = &bpf->bss->has_label_sources;
 	probes->waits = view(probes, bpf->maps.waits, &code);
 	probes->has_exclusions = &bpf->bss->has_exclusions;
 	return code;

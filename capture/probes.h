@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
+#include "bpf/labels.h"
 #include "bpf/runtime.h"
 #include "bpf/waits.h"
 #include "capture/uprobe.h"
@@ -55,6 +56,8 @@ struct probes {
 	struct heap_budget *heap_budgets;
 	struct live_totals *live_totals;
 	const struct wait *waits;
+	struct label_source *label_sources;
+	bool *has_label_sources;
 	uint32_t nr_count_slots, nr_process_sets, nr_granule_sets, nr_pool_units;
 
 	VEC(struct probes_view) views;

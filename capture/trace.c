@@ -70,6 +70,7 @@ void trace_unref(struct trace *trace)
 		mapping_unref(trace->mappings[i]);
 	process_unref(trace->process);
 	interpreted_free(trace->interpreted);
+	free(trace->labels);
 	free(trace);
 }
 
@@ -96,6 +97,11 @@ uint64_t trace_content_hash(const struct trace *trace)
 	hash = hash_bytes(head->comm, NAME_SIZE, hash_combine(hash, head->cgroup));
 	hash = hash_bytes(head->thread_name, NAME_SIZE, hash);
 	hash = interpreted_hash(trace->interpreted, hash);
+	if (trace->labels)
+		hash = hash_bytes(trace->labels->trace_id,
+				  label_record_size(trace->labels) -
+					  offsetof(struct label_record, trace_id),
+				  hash);
 	return hash_bytes(trace->frames, words * sizeof(uint64_t), hash);
 }
 

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "base/map.h"
+#include "bpf/labels.h"
 #include "process/processes.h"
 
 struct trace {
 	struct trace_head head; /* of its first sample */
 	struct process *process;
 	struct interpreted *interpreted; /* or NULL */
+	struct label_record *labels;	 /* the program's own, or NULL */
 	bool copied;			 /* user space walked some of it */
 	uint32_t refs;
 	/* From this time on, samples with this stack's addresses may be of other code. */

@@ -136,6 +136,18 @@ uint64_t elf_symbols_address(const struct elf_file *elf, const char *name)
 		       address_in(table_in_section(elf, ".symtab"), name);
 }
 
+uint64_t elf_symbols_find_dynamic(const struct elf_file *elf, const char *name, int type,
+				  Elf64_Sym *out)
+{
+	struct symbol_table table = dynamic_table(elf);
+
+	for (uint64_t number = 0; elf_record(&table.symbols, out, sizeof(*out)); number++)
+		if (ELF64_ST_TYPE(out->st_info) == type &&
+		    strcmp(elf_string(table.names, out->st_name), name) == 0)
+			return number;
+	return 0;
+}
+
 /* Among aliases, the name that a person expects sorts first. */
 static int compare_names(const struct elf_symbol *a, const struct elf_symbol *b)
 {

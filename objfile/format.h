@@ -8,7 +8,7 @@
 #include "bpf/rows.h"
 
 #define INDEX_MAGIC UINT64_C(0x7864696c6f6d73) /* "smolidx" */
-#define INDEX_VERSION 9
+#define INDEX_VERSION 10
 #define INDEX_MAX_BYTES (UINT64_C(1) << 30)
 #define INDEX_MAX_BUILD_ID 64 /* bytes, before hex */
 /* The checksum is chained over blocks of this size, so neither side holds the whole index. */
@@ -24,6 +24,7 @@ enum index_section {
 	INDEX_SOURCE_BLOCKS, /* struct index_source_block, ascending */
 	INDEX_GO_RUNTIME,    /* one struct index_go_runtime, or empty */
 	INDEX_RUNTIME,	     /* one struct index_runtime, or empty */
+	INDEX_LABELS,	     /* one struct index_labels, or empty */
 	NR_INDEX_SECTIONS,
 };
 
@@ -72,7 +73,7 @@ struct index_header {
 	uint64_t checksum; /* of the blocks after the header, then of the header with 0 here */
 	struct index_extent sections[NR_INDEX_SECTIONS];
 	uint32_t first_granule;
-	char build_id[2 * INDEX_MAX_BUILD_ID + 12];
+	char build_id[2 * INDEX_MAX_BUILD_ID + 4];
 };
 
 _Static_assert(sizeof(struct index_header) == 240, "index_header layout changed");

@@ -15,6 +15,12 @@
 #define BUILD_INFO_HAS_STRINGS 2
 #define BUILD_INFO_SIZE 32
 #define MAX_FUNC_SIZE 4096
+/* m.curg comes after a gobuf, which lost a word in this release. */
+#define SHORT_GOBUF_RELEASE 25
+#define M_CURG 192
+/* g.labels lies between these. */
+#define MIN_LABEL_FIELD 128
+#define MAX_LABEL_FIELD 1024
 
 /* The distinct variables that some code names, in order. Any more than fit are only counted. */
 struct variables {
@@ -136,4 +142,25 @@ void go_runtime_write(const struct elf_file *elf, const struct go_pclntab *go,
 		find_records(elf, go, &runtime);
 	index_writer_begin(writer, INDEX_GO_RUNTIME);
 	index_writer_put(writer, &runtime, sizeof(runtime));
+}
+
+static void add_field(uint64_t offset, void *ctx)
+{
+	struct index_labels *out = ctx;
+
+	if (offset >= MIN_LABEL_FIELD && offset <= MAX_LABEL_FIELD)
+		out->go_labels = (uint16_t)offset;
+}
+
+void go_runtime_find_labels(const struct elf_file *elf, const struct go_pclntab *go,
+			    struct index_labels *out)
+{
+	uint16_t release = read_release(find_build_info(elf));
+
+	if (release < FIRST_RELEASE || release > LAST_RELEASE)
+		return;
+	out->go_curg = release < SHORT_GOBUF_RELEASE ? M_CURG : M_CURG - 8;
+	/* All that this function does is to set the running goroutine's labels. */
+	go_code_stores(elf, find_func(elf, go, "runtime/pprof.runtime_setProfLabel"), add_field,
+		       out);
 }

@@ -139,6 +139,14 @@ const struct index_runtime *index_runtime(const struct index *index)
 	return count ? runtime : NULL;
 }
 
+const struct index_labels *index_labels(const struct index *index)
+{
+	size_t count;
+	const struct index_labels *labels = section(index, INDEX_LABELS, sizeof(*labels), &count);
+
+	return count ? labels : NULL;
+}
+
 const char *index_build_id(const struct index *index)
 {
 	return index->header.build_id;

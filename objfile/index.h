@@ -43,6 +43,14 @@ struct index_runtime {
 	uint64_t facts[16];	   /* the module's own */
 };
 
+/* Where the file's code keeps a thread's labels; see bpf/labels.h. */
+struct index_labels {
+	uint64_t tls_at; /* an address is counted from the code at code_off */
+	uint32_t code_off, tls_model;
+	uint16_t go_curg, go_labels;
+	uint32_t reserved;
+};
+
 /* Maps the index in @fd, which is borrowed for the call. Checks its layout in constant time. */
 MUST_CHECK int index_open(int fd, struct index **out, struct error *err);
 /* Checks the layout and the checksum of the index in @fd. Reads all of it. */
@@ -59,6 +67,8 @@ bool index_has_lines(const struct index *index);
 const struct index_go_runtime *index_go_runtime(const struct index *index);
 /* NULL unless the file holds an interpreter. */
 const struct index_runtime *index_runtime(const struct index *index);
+/* NULL unless the file keeps labels. */
+const struct index_labels *index_labels(const struct index *index);
 
 /* Lower-case hex, or "". */
 const char *index_build_id(const struct index *index);

@@ -9,6 +9,7 @@
 #include "objfile/go_runtime.h"
 #include "objfile/inference.h"
 #include "objfile/inflate.h"
+#include "objfile/label_places.h"
 #include "objfile/landmarks.h"
 #include "objfile/plt.h"
 #include "runtimes/runtime.h"
@@ -85,6 +86,7 @@ int indexer_write_with(int elf_fd, int debug_fd, int index_fd, struct error *err
 		go_names_write_source(&elf, go, writer);
 	go_runtime_write(&elf, go, writer);
 	runtime_describe(&elf, &symbols, writer);
+	label_places_write(&elf, go, writer);
 	return index_writer_finish(writer, err);
 }
 

@@ -34,6 +34,7 @@ struct process {
 	/* Blocks from before this may have been freed unseen. IN_USE_UNKNOWN while that goes on. */
 	uint64_t in_use_since_ns;
 	uint64_t load_failed_ns;
+	uint64_t labels_due_ns; /* when to look at its files for labels again */
 	uint32_t refs, watchers;
 	struct process *older; /* what had the pid before */
 };

@@ -51,6 +51,16 @@ void labels_remove(struct labels *labels, const char *key)
 	memmove(label, label + 1, (size_t)(labels->items + --labels->len - label) * sizeof(*label));
 }
 
+static int compare_keys(const void *a, const void *b)
+{
+	return strcmp(((const struct label *)a)->key, ((const struct label *)b)->key);
+}
+
+void labels_sort(struct labels *labels)
+{
+	vec_sort(labels, compare_keys);
+}
+
 void labels_fini(struct labels *labels)
 {
 	vec_for_each(label, labels) {

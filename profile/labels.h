@@ -25,6 +25,7 @@ void labels_set_all(struct labels *labels, const struct labels *from);
 /* NULL if @key is absent. */
 const char *labels_get(const struct labels *labels, const char *key);
 void labels_remove(struct labels *labels, const char *key);
+void labels_sort(struct labels *labels); /* by key */
 void labels_fini(struct labels *labels);
 
 /* Whether a user may name a label @key. */

@@ -26,6 +26,10 @@
 #define PROFILE_LABEL_IN_USE "in_use"
 /* Why a thread was off the CPU. */
 #define PROFILE_LABEL_WAIT "wait_reason"
+#define PROFILE_LABEL_SPAN "span_id"
+#define PROFILE_LABEL_TRACE "trace_id"
+/* The keys, with spaces between, of the sample's labels that must make no series. */
+#define PROFILE_LABEL_LOCAL "local_labels"
 
 #define PROFILE_MAX_COMMENTS 256
 /* These four are for what is read from files. */
@@ -173,6 +177,12 @@ MUST_CHECK char *profile_describe_types(const struct profile *profile);
 /* Against the limits for files. */
 MUST_CHECK int profile_check_sample_size(size_t depth, size_t nr_labels, struct error *err);
 MUST_CHECK int profile_check_size(const struct profile *profile, struct error *err);
+
+/* Whether a label ties its sample to a trace. */
+static inline bool profile_label_is_link(const char *key)
+{
+	return strcmp(key, PROFILE_LABEL_SPAN) == 0 || strcmp(key, PROFILE_LABEL_TRACE) == 0;
+}
 
 /* Values come from files too, so sums saturate. */
 static inline int64_t profile_value_add(int64_t a, int64_t b)

@@ -7,9 +7,13 @@
 #include "profile/transform.h"
 
 /* These stay in the store: as labels of a series, they would make one for each process. */
-static const char *const local_labels[] = { PROFILE_LABEL_PID,	  PROFILE_LABEL_COMM,
-					    PROFILE_LABEL_THREAD, PROFILE_LABEL_SERVICE,
-					    PROFILE_LABEL_IN_USE, NULL };
+static const char *const local_labels[] = { PROFILE_LABEL_PID,
+					    PROFILE_LABEL_COMM,
+					    PROFILE_LABEL_THREAD,
+					    PROFILE_LABEL_SERVICE,
+					    PROFILE_LABEL_IN_USE,
+					    PROFILE_LABEL_LOCAL,
+					    NULL };
 
 /* Blanks at the ends go because some servers trim them, which could make two series one. */
 static char *clean_value(const char *text, const struct series_rules *rules)
@@ -30,8 +34,14 @@ static char *clean_value(const char *text, const struct series_rules *rules)
 	return value;
 }
 
-static bool is_local(const char *key)
+/* @listed is the sample's PROFILE_LABEL_LOCAL, or "". */
+static bool is_local(const char *key, const char *listed)
 {
+	for (size_t len; *listed; listed += len + (listed[len] == ' ')) {
+		len = strcspn(listed, " ");
+		if (len == strlen(key) && memcmp(listed, key, len) == 0)
+			return true;
+	}
 	for (const char *const *local = local_labels; *local; local++)
 		if (strcmp(*local, key) == 0)
 			return true;
@@ -57,22 +67,22 @@ struct division {
 	const char *given_service;
 	struct interner identities; /* of the series, by number */
 	struct series_list *list;
+	struct map seen_keys;
+	VEC(const char *) drop_keys; /* all that do not stay on the samples */
 };
 
 static void cleanup_division(struct division *d)
 {
 	labels_fini(&d->common);
 	interner_fini(&d->identities);
-}
-
-static int compare_keys(const void *a, const void *b)
-{
-	return strcmp(((const struct label *)a)->key, ((const struct label *)b)->key);
+	map_fini(&d->seen_keys);
+	vec_fini(&d->drop_keys);
 }
 
 static void find_labels(struct division *d, const struct profile_sample *sample, struct labels *out)
 {
 	const struct profile *profile = d->profile;
+	const char *listed = profile_sample_label(profile, sample, PROFILE_LABEL_LOCAL) ?: "";
 	AUTO(labels) struct labels own = {};
 	AUTO(free)
 	char *service =
@@ -85,11 +95,11 @@ static void find_labels(struct division *d, const struct profile_sample *sample,
 	for (size_t i = 0; i < sample->nr_labels; i++) {
 		const char *key = profile_string(profile, sample->labels[i].key);
 
-		if (!is_local(key))
+		if (!profile_label_is_link(key) && !is_local(key, listed))
 			labels_set(&own, key, profile_string(profile, sample->labels[i].str));
 	}
 	/* So that the same ones are left out of every window, if there are too many. */
-	vec_sort(&own, compare_keys);
+	labels_sort(&own);
 	labels_set_all(out, &d->common);
 	vec_for_each(label, &own)
 		add_label(out, label->key, label->value, d->rules);
@@ -107,10 +117,23 @@ static struct bytes identity_of(const struct labels *labels)
 	return identity;
 }
 
+static void note_keys(struct division *d, const struct profile_sample *sample)
+{
+	for (size_t i = 0; i < sample->nr_labels; i++) {
+		uint32_t id = sample->labels[i].key;
+		const char *key = profile_string(d->profile, id);
+
+		if (!map_get_num(&d->seen_keys, id) && !profile_label_is_link(key))
+			vec_push(&d->drop_keys, key);
+		map_put_num(&d->seen_keys, id, 1);
+	}
+}
+
 static uint32_t find_series(struct division *d, const struct profile_sample *sample)
 {
 	AUTO(labels) struct labels labels = {};
 
+	note_keys(d, sample);
 	find_labels(d, sample, &labels);
 
 	AUTO(bytes) struct bytes identity = identity_of(&labels);
@@ -166,7 +189,14 @@ void series_divide(const struct profile *profile, const struct labels *labels,
 		numbers[i] = known ? (uint32_t)known - 1 : find_series(&d, &sample);
 		map_put_num(&number_of_set, (uintptr_t)sample.labels, numbers[i] + 1);
 	}
-	profile_split_by_number(profile, numbers, out->len, (const char *[]){ "*", NULL }, &parts);
+
+	/* Matching by a list is slow, and only links need one. */
+	bool has_links = rules->keeps_links && d.drop_keys.len < d.seen_keys.len;
+
+	vec_push(&d.drop_keys, NULL);
+	profile_split_by_number(profile, numbers, out->len,
+				has_links ? d.drop_keys.items : (const char *[]){ "*", NULL },
+				&parts);
 	attach_profiles(out, &parts);
 }
 

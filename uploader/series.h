@@ -11,11 +11,12 @@
 struct series_rules {
 	size_t max_labels;     /* besides service_name. The last ones are left out. */
 	const char *forbidden; /* in values, as control characters always are; or NULL */
+	bool keeps_links;      /* span_id and trace_id stay on their samples */
 };
 
 struct series {
 	struct labels labels;
-	struct profile *profile; /* normal, and with no labels on its samples */
+	struct profile *profile; /* normal, and with no labels on its samples but links */
 };
 
 struct series_list {

@@ -14,7 +14,7 @@ static const char *const headers[] = { "Content-Type: application/x-protobuf",
 struct builder {
 	const struct profile *profile;
 	struct arena arena;
-	struct interner strings, stacks, build_ids;
+	struct interner strings, stacks, build_ids, links;
 };
 
 static void cleanup_builder(struct builder *b)
@@ -23,6 +23,7 @@ static void cleanup_builder(struct builder *b)
 	interner_fini(&b->strings);
 	interner_fini(&b->stacks);
 	interner_fini(&b->build_ids);
+	interner_fini(&b->links);
 }
 
 static void *new_message(struct builder *b, const ProtobufCMessageDescriptor *descriptor)
@@ -76,6 +77,28 @@ static Otlp__ValueType *build_type(struct builder *b, struct profile_type type)
 	return out;
 }
 
+struct link {
+	uint8_t trace_id[16], span_id[8];
+};
+
+static void parse_id(const char *text, uint8_t *out, size_t size)
+{
+	for (size_t i = 0; text && strlen(text) == 2 * size && i < size; i++)
+		out[i] = (uint8_t)strtoul((char[]){ text[2 * i], text[2 * i + 1], 0 }, NULL, 16);
+}
+
+/* An id that the program did not give is all zeroes. */
+static int32_t add_link(struct builder *b, const struct profile_sample *sample)
+{
+	struct link link = {};
+
+	parse_id(profile_sample_label(b->profile, sample, PROFILE_LABEL_TRACE), link.trace_id,
+		 sizeof(link.trace_id));
+	parse_id(profile_sample_label(b->profile, sample, PROFILE_LABEL_SPAN), link.span_id,
+		 sizeof(link.span_id));
+	return (int32_t)interner_add(&b->links, &link, sizeof(link));
+}
+
 static void build_profile(struct builder *b, size_t type, Otlp__Profile *out)
 {
 	const struct profile *profile = b->profile;
@@ -97,6 +120,7 @@ static void build_profile(struct builder *b, size_t type, Otlp__Profile *out)
 
 		message->stack = (int32_t)interner_add(&b->stacks, sample.locations,
 						       sample.nr_locations * sizeof(uint32_t));
+		message->link = add_link(b, &sample);
 		message->n_values = 1;
 		message->values = (int64_t *)&sample.values[type];
 		out->samples[out->n_samples++] = message;
@@ -185,11 +209,15 @@ static void build_code_tables(struct builder *b, Otlp__Dictionary *out)
 /* After everything that adds to the interners. */
 static void build_interned_tables(struct builder *b, Otlp__Dictionary *out)
 {
-	static uint8_t zeroes[16];
+	FILL(b, out, links, link, interner_count(&b->links));
+	for (uint32_t i = 0; i < out->n_links; i++) {
+		struct link *link = (struct link *)interner_get(&b->links, i);
 
-	FILL(b, out, links, link, 1);
-	out->links[0]->trace_id = (ProtobufCBinaryData){ 16, zeroes };
-	out->links[0]->span_id = (ProtobufCBinaryData){ 8, zeroes };
+		out->links[i]->trace_id =
+			(ProtobufCBinaryData){ sizeof(link->trace_id), link->trace_id };
+		out->links[i]->span_id =
+			(ProtobufCBinaryData){ sizeof(link->span_id), link->span_id };
+	}
 	FILL(b, out, attributes, attribute, interner_count(&b->build_ids));
 	for (uint32_t i = 1; i < out->n_attributes; i++) {
 		out->attributes[i]->key = add_text(b, "process.executable.build_id.gnu");
@@ -215,6 +243,7 @@ static struct http_request pack(const struct wire_piece *piece)
 	interner_add_str(&b.strings, "");
 	interner_add_str(&b.stacks, "");
 	interner_add_str(&b.build_ids, "");
+	interner_add(&b.links, &(struct link){}, sizeof(struct link));
 	FILL(&b, root, resource_profiles, resource_profiles, 1);
 	root->resource_profiles[0]->resource = build_resource(&b, piece->labels);
 	FILL(&b, root->resource_profiles[0], scope_profiles, scope_profiles, 1);
@@ -244,7 +273,8 @@ static bool is_rejection(const struct http_reply *reply)
 	return rejected;
 }
 
-const struct protocol_wire wire_otlp = { .label_rules = { .max_labels = SIZE_MAX },
+const struct protocol_wire wire_otlp = { .label_rules = { .max_labels = SIZE_MAX,
+							  .keeps_links = true },
 					 .offcpu = { "off_cpu" },
 					 .pack = pack,
 					 .is_rejection = is_rejection };

@@ -57,8 +57,13 @@ class _Converter:
         self._type(profile.period_type, out.period_type)
         for sample in profile.samples:
             stack = look_up("stack", sample.stack_index).location_indices
-            out.sample.add(value=sample.values,
-                           location_id=[self._id("location", index) for index in stack])
+            added = out.sample.add(value=sample.values,
+                                   location_id=[self._id("location", index) for index in stack])
+            link = look_up("link", sample.link_index)
+            require((len(link.trace_id), len(link.span_id)) == (16, 8), "ids of the wrong size")
+            for key in ("trace_id", "span_id"):
+                if any(getattr(link, key)):
+                    added.label.add(key=self._text(key), str=self._text(getattr(link, key).hex()))
 
     def _text(self, text):
         if text and text not in self._ids:

@@ -32,6 +32,7 @@ PUSH_PATH = "/push.v1.PusherService/Push"
 SECOND = 10**9
 CONNECT_CODES = {400: "invalid_argument", 401: "unauthenticated", 403: "permission_denied",
                  404: "not_found", 429: "resource_exhausted", 503: "unavailable"}
+LINKS = {"span_id": "[0-9a-fA-F]{16}", "trace_id": "[0-9a-fA-F]{32}"}
 NO_PERIOD = ("", "")
 # The types under which Grafana looks for each __name__, and their period type.
 KNOWN_TYPES = {
@@ -71,7 +72,8 @@ def checked_labels(pairs):
     for name, value in labels.items():
         require(re.fullmatch(r"[a-zA-Z_]\w{0,1023}", name, re.ASCII), f"bad label name {name!r}")
         require(name in ("__name__", "__delta__") or name[:2] != "__", f"{name} is reserved")
-        require(name not in ("pid", "comm", "thread_name"), f"{name} multiplies series")
+        require(name not in ("pid", "comm", "thread_name", "local_labels", *LINKS),
+                f"{name} multiplies series")
         require(0 < len(value.encode()) <= 2048, f"empty or overlong value for {name}")
     return labels
 
@@ -92,7 +94,8 @@ def checked_profile(data, name):
     require(profile.sample_types.items() <= types.items() and profile.period_type == period_type,
             f"wrong sample or period types for {name}")
     for sample in profile.samples:
-        require(not sample.labels, f"labels on a sample: {sample.labels}")
+        require(all(re.fullmatch(LINKS.get(key, "(?!)"), str(value))
+                    for key, value in sample.labels.items()), f"on a sample: {sample.labels}")
         require(len(sample.frames) <= 1000, "a stack is deeper than 1000")
     return profile
 
