@@ -122,6 +122,8 @@ lint-tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
 TIDY_FLAGS = $(ALL_CPPFLAGS) -std=gnu11
 $(BUILD)/tidy/bpf/%.ok: TIDY_FLAGS = $(BPF_CFLAGS)
+$(BUILD)/tidy/tests/system/programs/python_layout.ok: TIDY_FLAGS += -isystem \
+	$(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 $(BUILD)/tidy/objfile/arm64/%.ok: TIDY_FLAGS += -D__TARGET_ARCH_arm64
 
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)

@@ -125,9 +125,10 @@ def test_calls_survive_a_native_stack_that_stops(play):
 
 
 def test_other_kinds_of_profile(play, python):
-    capture, truth = play(python, ["allocate"], kinds=["cpu", "memory", "faults"])
+    capture, truth = play(python, ["allocate"], kinds=["cpu", "memory", "faults", "offcpu"])
 
-    for kind, native in [("memory", "native_allocate"), ("faults", "native_touch")]:
+    for kind, native in [("memory", "native_allocate"), ("faults", "native_touch"),
+                         ("offcpu", "native_sleep")]:
         samples = [sample for sample in capture.profiles[kind].samples if native in sample.names]
         assert samples
         assert all(calls_of(sample) == truth["allocate"] for sample in samples)

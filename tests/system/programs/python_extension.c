@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 #define PAGE 4096
 
@@ -15,6 +16,11 @@ void native_spin(long ms)
 			;
 		clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
 	} while ((now.tv_sec - start.tv_sec) * 1000 + (now.tv_nsec - start.tv_nsec) / 1000000 < ms);
+}
+
+void native_sleep(long ms)
+{
+	usleep(ms * 1000);
 }
 
 void native_call(void (*callback)(void))

@@ -151,7 +151,7 @@ def reuse():
 
 def allocate():
     prctl(PR_SET_NAME, report("allocate", 1))
-    extension.native_allocate(64 << 20), extension.native_touch(4000), time.sleep(0.3)
+    extension.native_allocate(64 << 20), extension.native_touch(4000), extension.native_sleep(300)
     prctl(PR_SET_NAME, b"between")
 
 
