@@ -278,6 +278,14 @@ static bool inject(struct target *target)
 
 	if (!context->options.inject || !(target->reasons & HEAP_NAMED))
 		return false;
+	if (!target->injection && target->process->admission == ADMISSION_REFUSED) {
+		if (!target->warned)
+			log_error(
+				"cannot inject into pid %d: the rules leave it out; see --exclude",
+				target->process->pid);
+		target->warned = context->injection_failed = true;
+		return false;
+	}
 	if (!target->injection && !target->dirty)
 		target->injection = injection_new(target->process->pid);
 	if (!target->injection || injection_is_over(target->injection))

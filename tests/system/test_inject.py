@@ -160,8 +160,8 @@ def test_a_process_that_preloaded_the_library_is_left_as_it_is(smolder, spawn, b
     assert pointers_to_library(target) > 0
 
 
-def assert_refused(smolder, target, reason):
-    result = smolder.run("--oneshot", "--profile=memory", INJECT, "--pid", target.pid)
+def assert_refused(smolder, target, reason, *args):
+    result = smolder.run("--oneshot", "--profile=memory", INJECT, "--pid", target.pid, *args)
 
     (line,) = [line for line in result.stderr.splitlines() if "cannot inject" in line]
     assert result.status == 1 and reason in line and "; " in line
@@ -183,6 +183,12 @@ def test_an_unsafe_state_is_refused(smolder, spawn, build, scene, reason):
     (("injectee", "-DOWN_MALLOC"), "gcc", "its own malloc")], ids=["static", "musl", "own-malloc"])
 def test_an_unfit_program_is_refused(smolder, spawn, build, args, cc, reason):
     assert_refused(smolder, spawn(build(*args, cc=cc), "indirect", 1).expect("ready"), reason)
+
+
+def test_an_excluded_process_is_left_alone(smolder, spawn, build):
+    target = spawn(build("leaky"), 0, 100).expect("ready")
+
+    assert_refused(smolder, target, "the rules leave it out", f"--exclude=pid={target.pid}")
 
 
 def test_the_threads_of_go_are_refused(smolder, spawn, tmp_path):
