@@ -250,6 +250,10 @@ static int compare(const struct query *query, struct error *err)
 
 	if (!query->output || query->json || (grew && strcmp(query->output, "-") != 0))
 		sheet_print(&sheet, query->json, stdout);
+	if (query->fail_above &&
+	    !profile_total(diff.measures[AFTER].profile, diff.measures[AFTER].index))
+		log_warn(
+			"AFTER has no samples, so the gate cannot fail; check it, and any --focus");
 	if (grew)
 		log_error("a function grew by more than %s of the total before", query->fail_above);
 	return grew ? EXIT_GREW : EXIT_SUCCESS;

@@ -94,6 +94,13 @@ def test_sampling_noise_never_fails_the_gate_and_a_regression_does(files):
     assert [row["name"] for row in failed] == ["f0", "main"]
 
 
+def test_a_gate_that_sees_nothing_says_so(files):
+    paths = files({"main;a": 1000}, {"main;a": 9000})
+
+    assert b"cannot fail" in run("diff", *paths, "--fail-above=10%", "--focus=typo").stderr
+    assert b"cannot fail" not in run("diff", *paths, "--fail-above=900%").stderr
+
+
 def test_two_runs_of_unchanged_code_pass(smolder, build):
     paths = [smolder.capture("--frequency=499", "--", build("shares"), 500).paths["cpu"]
              for _ in range(2)]
