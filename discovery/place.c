@@ -1,6 +1,5 @@
 #include "discovery/place.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -106,6 +105,15 @@ static bool is_serial(const char *word)
 	return !word[strspn(word, HEX)] && strpbrk(word, DIGITS);
 }
 
+/* A service for each connection is named N-ADDRESSES, or N-PID-UID on a local socket. */
+static bool is_of_connection(const char *instance)
+{
+	const char *rest = instance + strspn(instance, DIGITS);
+
+	return rest > instance && *rest == '-' &&
+	       (strchr(rest, ':') || (!rest[strspn(rest, DIGITS "-_")] && strchr(rest + 1, '-')));
+}
+
 char *place_stable_unit(const struct place *place)
 {
 	AUTO(free) char *stem = xstrdup(place->unit);
@@ -113,9 +121,7 @@ char *place_stable_unit(const struct place *place)
 	char *instance = strchr(stem, '@');
 
 	stem[strlen(stem) - strlen(type)] = '\0';
-	/* A service for each connection is named N-ADDRESSES. */
-	if (instance && isdigit((unsigned char)instance[1]) &&
-	    instance[1 + strspn(instance + 1, DIGITS)] == '-' && strpbrk(instance, ":"))
+	if (instance && is_of_connection(instance + 1))
 		instance[1] = '\0';
 	if (strcmp(type, ".scope") == 0 || text_starts_with(stem, "run-"))
 		for (char *dash;

@@ -40,6 +40,8 @@ TEST(place_knows_each_runtime_and_driver)
 		  "postgresql" },
 		{ "/system.slice/sshd@7-10.0.0.1:22-10.0.0.2:5.service", .unit = "sshd@.service",
 		  "sshd" },
+		{ "/systemd-coredump@3-4321-0.service", .unit = "systemd-coredump@.service",
+		  "systemd-coredump" },
 		{ "/system.slice/run-u12.service", .unit = "run.service" },
 		{ "/user.slice/user-1000.slice/session-c12.scope", .unit = "session.scope" },
 		{ "/user.slice/user-1000.slice/user@1000.service/app.slice/b.service",
