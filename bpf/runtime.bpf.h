@@ -4,10 +4,14 @@
  */
 #pragma once
 
-#include "bpf/regs.bpf.h"
-#include "bpf/state.bpf.h"
+#include "bpf/runtime.h"
 
 #define NR_ANNOUNCED_SYMBOLS 8192
+
+/* Otherwise runtimes/remote.c has stand-ins. */
+#ifdef __bpf__
+#include "bpf/regs.bpf.h"
+#include "bpf/state.bpf.h"
 
 /* For a walker's own tables, which user space need not know of. */
 #define FIXED_ARRAY_MAP(name, value_type, entries) \
@@ -20,6 +24,7 @@
 
 /* Random, since all processes share the hashes. A change has every symbol sent again. */
 __u64 symbol_seed;
+#endif
 
 FIXED_ARRAY_MAP(announced_symbols, __u64, NR_ANNOUNCED_SYMBOLS);
 
@@ -74,7 +79,6 @@ __noinline int hash_piece(struct scratch *s, __u64 nth)
 
 	/* The verifier follows every round, and a branch costs it more than arithmetic does. */
 	for (__u64 i = 0; i < SYMBOL_PIECE_SIZE / 8 && i * 8 < READ_ONCE(piece->len);) {
-#pragma unroll
 		for (int n = 0; n < SYMBOL_HASH_STRIDE; n++)
 			hash = mix(hash, piece->data[i + n]);
 		i += SYMBOL_HASH_STRIDE;

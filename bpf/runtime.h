@@ -52,6 +52,12 @@ struct runtime_stack {
 	struct runtime_entry entries[MAX_RUNTIME_ENTRIES]; /* leaf first */
 };
 
+static inline __u64 runtime_stack_size(const struct runtime_stack *stack)
+{
+	return __builtin_offsetof(struct runtime_stack, entries) +
+	       stack->nr_entries * sizeof(*stack->entries);
+}
+
 /* Call it after each step of the native walk, which took @c out of the frame @nth. */
 static inline __attribute__((always_inline)) void runtime_place(struct runtime_stack *stack,
 								const struct cursor *c, __u32 nth)

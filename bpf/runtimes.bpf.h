@@ -1,7 +1,7 @@
-/* The interpreters' walkers, and the three places where the native walk meets them. */
+/* Where the native walk meets the interpreters' walkers. */
 #pragma once
 
-#include "bpf/python.bpf.h"
+#include "bpf/walkers.bpf.h"
 
 const volatile __u32 nr_runtime_sets = 1;
 
@@ -50,8 +50,7 @@ static __always_inline void walk_runtime(struct scratch **s)
 		return;
 	stack->walker = find_walker(*s);
 	stack->sp = (*s)->cursor.regs[ARCH_REG_SP];
-	if (stack->walker == WALKER_PYTHON)
-		walk_python(s);
+	run_walker(s);
 	if (stack->nr_entries) {
 		(*s)->head.flags |= TRACE_INTERPRETED;
 		(*s)->head.hash = mix((*s)->head.hash, stack->flags);
@@ -80,8 +79,7 @@ __noinline int send_runtime_stack(struct scratch *s)
 		return true;
 
 	struct runtime_stack *stack = &s->runtime.stack;
-	__u64 size = offsetof(struct runtime_stack, entries) +
-		     stack->nr_entries * sizeof(struct runtime_entry);
+	__u64 size = runtime_stack_size(stack);
 
 	stack->type = RECORD_RUNTIME_STACK;
 	stack->scratch = s->head.scratch;

@@ -90,6 +90,7 @@ int list_sleepers(struct task_iteration *ctx)
 		divide_so_far(&note.parts, wait, task);
 		describe_user_stack(s, task);
 		note.stack_end = s->copy_end;
+		note.thread_pointer = thread_pointer(task);
 	}
 	/* If it has run in the meantime, the switch has reported this wait. */
 	if (__sync_val_compare_and_swap(&wait->since_ns, since_ns, now_ns) != since_ns || !wanted)

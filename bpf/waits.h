@@ -67,7 +67,8 @@ struct sleeper_note {
 	__u64 began_ns;
 	__u64 stack_end; /* how far to copy */
 	__u64 slot;	 /* of its struct wait */
+	__u64 thread_pointer;
 };
 
 _Static_assert(sizeof(struct wait_set) == 64, "a wait_set is one cache line");
-_Static_assert(sizeof(struct wait) == 48 && sizeof(struct sleeper_note) == 56, "layout changed");
+_Static_assert(sizeof(struct wait) == 48 && sizeof(struct sleeper_note) == 64, "layout changed");

@@ -336,14 +336,17 @@ void finisher_take_trace(struct finisher *finisher, struct window *window,
 
 void finisher_take_copy(struct finisher *finisher, struct window *window,
 			const struct trace_head *head, const uint64_t *kernel_frames,
-			const struct cursor *cursor, struct bytes *stack)
+			const struct cursor *cursor, struct bytes *stack,
+			struct runtime_stack *calls)
 {
 	struct sample *sample = sample_new(finisher, window, head, kernel_frames);
 
 	if (!sample) {
+		free(calls);
 		vec_fini(stack);
 		return;
 	}
+	sample->calls = calls;
 	sample->cursor = *cursor;
 	sample->stack = (struct pages){ cursor->regs[ARCH_REG_SP], *stack };
 	*stack = (struct bytes){};

@@ -33,11 +33,12 @@ void finisher_take_trace(struct finisher *finisher, struct window *window,
 			 const struct trace_head *head, size_t size);
 /*
  * The same for a sample with no user frames yet. If it ends in STACK_COPIED, @stack starts at the
- * cursor's stack pointer. Takes over @stack's bytes.
+ * cursor's stack pointer. Takes over @stack's bytes, and @calls, which may be NULL.
  */
 void finisher_take_copy(struct finisher *finisher, struct window *window,
 			const struct trace_head *head, const uint64_t *kernel_frames,
-			const struct cursor *cursor, struct bytes *stack);
+			const struct cursor *cursor, struct bytes *stack,
+			struct runtime_stack *calls);
 /* Tries the held samples again, and cuts short those that have waited since @give_up_ns. */
 void finisher_retry(struct finisher *finisher, uint64_t give_up_ns);
 /* Cuts short the held samples of @window. */

@@ -64,9 +64,9 @@ struct runtime_stack *interpreters_claim(struct interpreters *interpreters,
 	return TAKE(interpreters->arriving[head->scratch]);
 }
 
-static struct runtime_table *ways_of(const struct probes *probes, const struct process *process)
+static struct runtime_table *ways_of(const struct probes *probes, const struct process_key *key)
 {
-	uint32_t set = set_of((uint64_t)process->pid, probes->nr_process_sets);
+	uint32_t set = set_of(key->pid, probes->nr_process_sets);
 
 	return &probes->runtime_tables[(size_t)set * TABLE_WAYS];
 }
@@ -106,7 +106,7 @@ static void start_walking(struct interpreters *interpreters, const struct proces
 	const struct index_runtime *file = index_runtime(mapping_index(mapping));
 	uint64_t code_addr = mapping->info.start - mapping->info.file_off + file->code_off;
 	struct runtime_table wanted = { .walker = module->walker, .key = process->key };
-	struct runtime_table *ways = ways_of(interpreters->probes, process);
+	struct runtime_table *ways = ways_of(interpreters->probes, &process->key);
 	struct error err;
 
 	if (module->configure(file, code_addr, wanted.config, &err) < 0) {
@@ -166,8 +166,34 @@ void interpreters_finish(struct interpreters *interpreters, struct trace *trace,
 void interpreters_process_changed(struct interpreters *interpreters, const struct process *process,
 				  enum process_change change)
 {
-	struct runtime_table *table = find(ways_of(interpreters->probes, process), &process->key);
+	struct runtime_table *table =
+		find(ways_of(interpreters->probes, &process->key), &process->key);
 
 	if (table && change == PROCESS_ENDED)
 		write_table(table, &(struct runtime_table){});
+}
+
+bool interpreters_plan_walk(const struct interpreters *interpreters, const struct process_key *key,
+			    struct remote_walk *walk)
+{
+	const struct runtime_table *table = find(ways_of(interpreters->probes, key), key);
+
+	if (table && walk) {
+		walk->table = *table;
+		walk->seed = *interpreters->probes->symbol_seed;
+	}
+	return table;
+}
+
+struct runtime_stack *interpreters_take_walk(struct interpreters *interpreters,
+					     struct remote_walk *walk)
+{
+	for (size_t at = 0; at < walk->pieces.len;) {
+		const struct symbol_piece *piece = (const void *)(walk->pieces.items + at);
+		size_t size = offsetof(struct symbol_piece, data) + piece->len;
+
+		interpreters_take_record(interpreters, piece, size);
+		at += align_up(size, 8);
+	}
+	return TAKE(walk->stack);
 }

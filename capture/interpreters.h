@@ -3,6 +3,7 @@
 
 #include "capture/probes.h"
 #include "capture/trace.h"
+#include "runtimes/remote.h"
 
 struct interpreters;
 
@@ -20,8 +21,10 @@ void interpreters_finish(struct interpreters *interpreters, struct trace *trace,
 void interpreters_process_changed(struct interpreters *interpreters, const struct process *process,
 				  enum process_change change);
 
-static inline size_t runtime_stack_size(const struct runtime_stack *stack)
-{
-	return offsetof(struct runtime_stack, entries) +
-	       stack->nr_entries * sizeof(*stack->entries);
-}
+/* Whether the process has been recognised. If so and @walk is not NULL, readies that to run. */
+bool interpreters_plan_walk(const struct interpreters *interpreters, const struct process_key *key,
+			    struct remote_walk *walk);
+/* Takes in the symbols of a walk that has run, and returns its stack as interpreters_claim() does.
+ */
+MUST_CHECK struct runtime_stack *interpreters_take_walk(struct interpreters *interpreters,
+							struct remote_walk *walk);

@@ -135,7 +135,7 @@ static void take_sample(void *ctx, struct perf_ring *ring, const struct perf_sam
 	if (head.end == STACK_COPIED && sample->abi == PERF_SAMPLE_REGS_ABI_64)
 		perf_ring_copy_stack(ring, sample, &stack);
 	finisher_take_copy(sink->finisher, window, &head, sample->kernel_frames, &sample->cursor,
-			   &stack);
+			   &stack, NULL);
 }
 
 static void read_rings(struct perf_source *perf)

@@ -43,6 +43,7 @@ struct batch {
 		pid_t pid;
 		struct iovec from;
 		struct bytes bytes;
+		struct remote_walk calls;
 	} copies[BATCH_SIZE];
 };
 
@@ -96,15 +97,23 @@ void sleepers_free(struct sleepers *sleepers)
 	free(sleepers);
 }
 
-/* Takes over @stack, which is empty if it could not be had. */
-static void submit(struct scan *scan, struct sleeper *sleeper, struct bytes *stack)
+/* Takes over @copy's contents. Its bytes are empty if the stack could not be had. */
+static void submit(struct scan *scan, struct sleeper *sleeper, struct stack_copy *copy)
 {
+	struct bytes *stack = &copy->bytes;
+	struct runtime_stack *calls = NULL;
+
+	if (stack->len && copy->calls.table.walker != WALKER_NONE) {
+		sleeper->head.flags |= TRACE_INTERPRETED;
+		calls = interpreters_take_walk(scan->sleepers->source->interpreters, &copy->calls);
+	}
+	remote_walk_fini(&copy->calls);
 	if (sleeper->head.end == STACK_COPIED && !stack->len)
 		sleeper->head.end = STACK_UNREAD;
 	else
 		vec_push(&scan->hashes, sleeper->head.hash);
 	finisher_take_copy(scan->sleepers->sink->finisher, scan->window, &sleeper->head,
-			   sleeper->kernel_frames, sleeper->cursor, stack);
+			   sleeper->kernel_frames, sleeper->cursor, stack, calls);
 }
 
 static void copy_stacks(struct job *job)
@@ -121,6 +130,7 @@ static void copy_stacks(struct job *job)
 		ssize_t got = process_vm_readv(copy->pid, &to, 1, &copy->from, 1, 0);
 
 		copy->bytes.len = (size_t)MAX(got, 0);
+		remote_walk_run(&copy->calls);
 	}
 }
 
@@ -144,9 +154,13 @@ static struct stack_copy plan_copy(const struct sleepers *sleepers, const struct
 	uint64_t sp = sleeper->cursor->regs[ARCH_REG_SP];
 	size_t len = MIN(sleeper->note->stack_end - sp, (size_t)COPY_MAX_PAGES * COPY_PAGE_SIZE);
 	pid_t pid = (pid_t)sleeper->head.process.pid;
+	struct stack_copy copy = { pid,
+				   { (void *)sp, holds_up_a_batch(sleepers, pid) ? 0 : len },
+				   .calls = { .thread_pointer = sleeper->note->thread_pointer,
+					      .sp = sp } };
 
-	return (struct stack_copy){ pid,
-				    { (void *)sp, holds_up_a_batch(sleepers, pid) ? 0 : len } };
+	interpreters_plan_walk(sleepers->source->interpreters, &sleeper->head.process, &copy.calls);
+	return copy;
 }
 
 static void batch_done(struct job *job);
@@ -170,8 +184,10 @@ static void start_batch(struct scan *scan)
 
 static void forget_stuck(struct sleepers *sleepers, struct batch *batch)
 {
-	for (size_t i = 0; i < batch->len; i++)
+	for (size_t i = 0; i < batch->len; i++) {
 		vec_fini(&batch->copies[i].bytes);
+		remote_walk_fini(&batch->copies[i].calls);
+	}
 	for (size_t i = 0; i < sleepers->stuck.len; i++)
 		if (sleepers->stuck.items[i] == batch)
 			sleepers->stuck.items[i] = sleepers->stuck.items[--sleepers->stuck.len];
@@ -191,7 +207,7 @@ static void batch_done(struct job *job)
 
 		if (!is_still_waiting(batch->sleepers, sleeper->note))
 			batch->copies[i].bytes.len = 0;
-		submit(scan, sleeper, &batch->copies[i].bytes);
+		submit(scan, sleeper, &batch->copies[i]);
 	}
 	scan->batch = NULL;
 	start_batch(scan);
@@ -216,7 +232,7 @@ static void add_part(struct scan *scan, struct sleeper sleeper, int part)
 	} else if (!known && head->end == STACK_COPIED) {
 		vec_push(&scan->queue, sleeper);
 	} else if (!known) {
-		submit(scan, &sleeper, &(struct bytes){});
+		submit(scan, &sleeper, &(struct stack_copy){});
 	}
 }
 
@@ -285,7 +301,14 @@ void sleepers_flush(struct sleepers *sleepers, const struct window *window)
 		vec_push(&sleepers->stuck, TAKE(scan->batch));
 	}
 	while (scan->queue.len)
-		submit(scan, &scan->queue.items[--scan->queue.len], &(struct bytes){});
+		submit(scan, &scan->queue.items[--scan->queue.len], &(struct stack_copy){});
+}
+
+/* It was copied before its process was known to run an interpreter. */
+static bool lacks_calls(const struct sleepers *sleepers, const struct trace_head *head)
+{
+	return head->nr_user && !(head->flags & TRACE_INTERPRETED) &&
+	       interpreters_plan_walk(sleepers->source->interpreters, &head->process, NULL);
 }
 
 void sleepers_keep_traces(struct sleepers *sleepers, const struct window *window)
@@ -300,6 +323,7 @@ void sleepers_keep_traces(struct sleepers *sleepers, const struct window *window
 
 		if (tally && tally->trace->head.end != STACK_NO_INDEX &&
 		    !(tally->trace->head.flags & TRACE_EXCLUDED) &&
+		    !lacks_calls(sleepers, &tally->trace->head) &&
 		    !map_get(&sleepers->traces, *hash))
 			map_put(&sleepers->traces, *hash, trace_ref(tally->trace));
 	}

@@ -9,7 +9,8 @@ import pytest
 
 import pythons
 import stacks
-from harness import BINARY, HERE, need
+import window_file
+from harness import BINARY, HERE, need, wait_until
 
 MAPPING = "[runtime:python]"
 WORK = HERE / "programs/python_work.py"
@@ -133,6 +134,22 @@ def test_other_kinds_of_profile(play, python):
         assert samples
         assert all(calls_of(sample) == truth["allocate"] for sample in samples)
         assert all(outline(sample)[-2:] == ["allocate", native] for sample in samples)
+
+
+def test_a_thread_that_stays_blocked(smolder, spawn, build, python):
+    """Its process never runs while it is watched."""
+    target = spawn(python, WORK, build("python_extension", "-shared", "-fPIC"), 0, "blocked")
+    _, truth = json.loads(bytes(target.expect('"blocked"').stdout))
+    daemon = smolder.daemon("--profile=offcpu", "--pid", target.pid)
+
+    def latest():
+        windows = window_file.read_all(daemon.state_dir)
+        return during(windows[-1].profiles["offcpu"], "blocked") if windows else []
+
+    wait_until(lambda: any(map(calls_of, latest())), "Python's frames", timeout=20)
+    (sample,) = latest()
+    assert is_whole(sample) and calls_of(sample) == list(map(tuple, truth))
+    assert outline(sample)[-4:] == ["<lambda>", "native_call", "wait", "native_sleep"]
 
 
 def test_layouts_match_the_headers(python, build):

@@ -149,6 +149,13 @@ def reuse():
     assert len(addresses) < MS / 2, "the addresses were not reused"
 
 
+def blocked():
+    def wait():
+        prctl(PR_SET_NAME, report("blocked", 1))
+        extension.native_sleep(300_000)
+    threading.Thread(target=lambda: extension.native_call(ctypes.CFUNCTYPE(None)(wait))).start()
+
+
 def allocate():
     prctl(PR_SET_NAME, report("allocate", 1))
     extension.native_allocate(64 << 20), extension.native_touch(4000), extension.native_sleep(300)

@@ -1,0 +1,83 @@
+/* The walkers of bpf/, with stand-ins for what they ask of the kernel. */
+#include "runtimes/remote.h"
+
+#include <sys/uio.h>
+
+#include "base/alloc.h"
+
+#define NR_CELLS 64
+#define MAX_PIECES_BYTES (256 << 10) /* past this, calls have no name */
+
+struct scratch {
+	struct trace_head head;
+	struct symbol_piece blocks[1];
+	struct runtime_walk runtime;
+	struct remote_walk *walk;
+	__u64 cells[NR_CELLS]; /* for every map, since each entry is checked before it is used */
+};
+
+static _Thread_local struct scratch *current;
+
+static long bpf_probe_read_user(void *to, __u64 size, void *from)
+{
+	struct iovec local = { to, size }, remote = { from, size };
+
+	if (process_vm_readv((pid_t)current->head.process.pid, &local, 1, &remote, 1, 0) ==
+	    (ssize_t)size)
+		return 0;
+	memset(to, 0, size);
+	return -1;
+}
+
+static long keep_piece(const void *piece, size_t size)
+{
+	if (current->walk->pieces.len > MAX_PIECES_BYTES)
+		return -1;
+	vec_append(&current->walk->pieces, piece, align_up(size, 8));
+	return 0;
+}
+
+static void bpf_loop(__u32 count, long (*step)(__u32, struct scratch **), struct scratch **s,
+		     int flags)
+{
+	for (__u32 i = 0; i < count && !step(i, s);)
+		i++;
+}
+
+#define __noinline static /* NOLINT(bugprone-reserved-identifier) */
+#define barrier_var(x) (void)(x)
+#define READ_ONCE(x) (x)
+#define FIXED_ARRAY_MAP(name, value_type, entries) struct name
+#define array_at(map, index) (&current->cells[(index) % NR_CELLS])
+#define bpf_ringbuf_output(ring, piece, size, flags) keep_piece(piece, size)
+#define thread_pointer(task) (current->walk->thread_pointer)
+#define symbol_seed (current->walk->seed)
+
+#include "bpf/walkers.bpf.h"
+
+void remote_walk_run(struct remote_walk *walk)
+{
+	if (walk->table.walker == WALKER_NONE)
+		return;
+
+	struct scratch *s = current = xcalloc(1, sizeof(*s));
+
+	s->walk = walk;
+	s->head.process = walk->table.key;
+	memcpy(s->runtime.config, walk->table.config, sizeof(s->runtime.config));
+	s->runtime.stack.walker = (__u16)walk->table.walker;
+	s->runtime.stack.sp = walk->sp;
+	runtime_discard(s);
+	run_walker(&s);
+	if (s->runtime.stack.nr_entries)
+		walk->stack = xmemdup(&s->runtime.stack, runtime_stack_size(&s->runtime.stack));
+	free(current);
+	current = NULL;
+}
+
+void remote_walk_fini(struct remote_walk *walk)
+{
+	free(walk->stack);
+	vec_fini(&walk->pieces);
+	*walk = (struct remote_walk){};
+}
