@@ -14,6 +14,9 @@
 #define PROGRESS_NS (500 * NS_PER_MS)
 /* After Ctrl-C: for a command to go, and for the last names. */
 #define INTERRUPT_GRACE_NS (3 * NS_PER_SEC)
+/* A process that only waits is first seen at a window's end, and its interpreter only after that.
+ */
+#define FIRST_OFFCPU_WINDOW_NS (50 * NS_PER_MS)
 #define PUSH_LIMIT_MS 15000
 
 struct oneshot {
@@ -163,6 +166,8 @@ static void record(struct oneshot *run)
 	uint64_t progress_due_ns = on_terminal ? now_ns + PROGRESS_NS : UINT64_MAX;
 	int exit_fd = targets_next_exit_fd(run->targets);
 
+	if (config_wants(config, PROFILE_OFFCPU))
+		window_due_ns = now_ns + FIRST_OFFCPU_WINDOW_NS;
 	while (now_ns < end_ns && !run->interrupts && !targets_are_gone(run, exit_fd)) {
 		on_signal(run,
 			  recorder_wait(run->recorder,

@@ -9,8 +9,7 @@ import pytest
 
 import pythons
 import stacks
-import window_file
-from harness import BINARY, HERE, need, wait_until
+from harness import BINARY, HERE, need
 
 MAPPING = "[runtime:python]"
 WORK = HERE / "programs/python_work.py"
@@ -140,14 +139,10 @@ def test_a_thread_that_stays_blocked(smolder, spawn, build, python):
     """Its process never runs while it is watched."""
     target = spawn(python, WORK, build("python_extension", "-shared", "-fPIC"), 0, "blocked")
     _, truth = json.loads(bytes(target.expect('"blocked"').stdout))
-    daemon = smolder.daemon("--profile=offcpu", "--pid", target.pid)
+    profile = smolder.capture("--duration=1500ms", "--lines-wait=1ms", "--pid", target.pid,
+                              kinds=["offcpu"]).profile
+    sample = max(during(profile, "blocked"), key=lambda sample: sample.values["offcpu"])
 
-    def latest():
-        windows = window_file.read_all(daemon.state_dir)
-        return during(windows[-1].profiles["offcpu"], "blocked") if windows else []
-
-    wait_until(lambda: any(map(calls_of, latest())), "Python's frames", timeout=20)
-    (sample,) = latest()
     assert is_whole(sample) and calls_of(sample) == list(map(tuple, truth))
     assert outline(sample)[-4:] == ["<lambda>", "native_call", "wait", "native_sleep"]
 
