@@ -325,9 +325,13 @@ bool perf_scope_accepts(struct perf_scope *scope, const struct perf_sample *samp
 
 	struct thread *thread = threads_get(scope->threads, (pid_t)sample->pid, (pid_t)sample->tid);
 
-	/* The last samples of an event can be read after it has been closed. */
-	if (!thread || !event)
-		return !thread || thread->scope != THREAD_LEFT;
+	if (!thread)
+		return true;
+	/* The last samples of an event can be read after it has been closed, a child's among them.
+	 */
+	if (!event)
+		return thread->scope != THREAD_LEFT &&
+		       !(scope->lacks_inherit_thread && thread->scope == THREAD_UNCHOSEN);
 	if (thread->scope == THREAD_LEFT && event->on_thread)
 		return false;
 	if (thread->event_set && thread->event_set != event->set &&
