@@ -14,6 +14,8 @@
 #define WRITER_WAIT_NS (500 * NS_PER_MS)
 #define RECHECK_NS NS_PER_MS
 #define PATIENCE_STEP_NS (100 * NS_PER_MS)
+/* Without BPF, a new CPU costs the user frames of all samples since the last look for one. */
+#define CPU_CHECK_NS (NS_PER_SEC / 2)
 /* When process events fill this much of a buffer between two looks, look more often. */
 #define BUSY_EVENTS_PERCENT 10
 
@@ -282,10 +284,18 @@ static void drain(struct capture *capture, bool force)
 
 static void cover_new_cpus(struct capture *capture)
 {
+	uint64_t since_ns = sideband_cpus_checked_ns(capture->sink.sideband);
 	struct error err;
 
-	if (sideband_add_new_cpus(capture->sink.sideband) && capture->sampling &&
-	    capture_start_sampling(capture, &err) < 0)
+	if (!sideband_add_new_cpus(capture->sink.sideband))
+		return;
+	/* BPF's samples tell of an exec by their key. Of perf's, only an event does. */
+	if (!capture->source->probes) {
+		window_doubt_since(capture->sink.open, since_ns);
+		vec_for_each(closed, &capture->closed)
+			window_doubt_since(closed->window, since_ns);
+	}
+	if (capture->sampling && capture_start_sampling(capture, &err) < 0)
 		log_error("CPUs that came online are not sampled: %s", err.text);
 }
 
@@ -338,6 +348,9 @@ void capture_run(struct capture *capture, const struct pollfd fds[CAPTURE_NR_FDS
 	if (fds[1].revents)
 		capture_catch_up(capture);
 	capture->source->ops->read(capture->source);
+	if (!capture->source->probes &&
+	    now_ns >= sideband_cpus_checked_ns(capture->sink.sideband) + CPU_CHECK_NS)
+		cover_new_cpus(capture);
 	if (draining)
 		drain(capture,
 		      now_ns >= MIN(capture->deadline_ns, draining->end_ns + WRITER_WAIT_NS));

@@ -308,6 +308,11 @@ unsigned int sideband_drain(struct sideband *sideband)
 	return (unsigned int)(fullest * 100 / BUFFER_BYTES);
 }
 
+uint64_t sideband_cpus_checked_ns(const struct sideband *sideband)
+{
+	return sideband->cpus_checked_ns;
+}
+
 size_t sideband_nr_cpus(const struct sideband *sideband)
 {
 	return sideband->buffers.len;

@@ -39,6 +39,7 @@ unsigned int sideband_drain(struct sideband *sideband);
  * What happened on them meanwhile counts as lost events.
  */
 bool sideband_add_new_cpus(struct sideband *sideband);
+uint64_t sideband_cpus_checked_ns(const struct sideband *sideband);
 /* The CPUs that were online at the start, or at the last such call. */
 size_t sideband_nr_cpus(const struct sideband *sideband);
 int sideband_cpu(const struct sideband *sideband, size_t nth);

@@ -47,7 +47,7 @@ struct tally *window_add(struct window *window, const struct trace_head *head)
 		return NULL;
 	}
 	tally = arena_alloc(&window->arena, sizeof(*tally));
-	*tally = (struct tally){ .first = { head->count, head->bytes } };
+	*tally = (struct tally){ .first = { head->count, head->bytes }, .first_ns = head->time_ns };
 	map_put(&window->tallies, head->hash, tally);
 	window->nr_unfinished++;
 	return tally;
@@ -92,6 +92,15 @@ void window_add_row(struct window *window, struct window_row row)
 	vec_push(&window->rows, row);
 }
 
+void window_doubt_since(struct window *window, uint64_t from_ns)
+{
+	map_for_each(slot, &window->tallies) {
+		struct tally *tally = slot->ptr;
+
+		tally->unsure |= tally->first_ns >= from_ns;
+	}
+}
+
 /* The repeats that may have come after a remapping. */
 static struct amount repeats_in_doubt(const struct tally *tally, uint64_t cpu_period_ns)
 {
@@ -113,6 +122,12 @@ void window_make_rows(struct window *window, uint64_t cpu_period_ns)
 	map_for_each(slot, &window->tallies) {
 		const struct tally *tally = slot->ptr;
 
+		if (tally->unsure && tally->trace->copied) {
+			tally->trace->frames_beyond_doubt = 0;
+			window_add_row(window,
+				       (struct window_row){ tally->trace, true, tally->first });
+			continue;
+		}
 		/* A copy has no repeats, and was walked with the mappings of its own moment. */
 		if (!tally->trace->copied)
 			trace_check_remaps(tally->trace);

@@ -18,8 +18,9 @@ struct amount {
 struct tally {
 	struct trace *trace; /* NULL while it is being finished */
 	struct amount first, repeats;
-	uint64_t last_ns;
+	uint64_t first_ns, last_ns;
 	uint32_t sources; /* records and count slots that added to repeats */
+	bool unsure;	  /* its process may have run exec unseen */
 };
 
 /* One line of the result. Several may have the same trace. */
@@ -53,6 +54,8 @@ struct tally *window_add(struct window *window, const struct trace_head *head);
 void window_set_trace(struct window *window, struct tally *tally, struct trace *trace);
 /* Adds the repeats in one of the kernel's count tables, and empties it. */
 void window_drain_counts(struct window *window, struct count_slot *slots, size_t nr_slots);
+/* The user frames of the copies taken so far, from @from_ns on, may be of another program. */
+void window_doubt_since(struct window *window, uint64_t from_ns);
 /* Turns the tallies, which must all have their traces, into rows. */
 void window_make_rows(struct window *window, uint64_t cpu_period_ns);
 void window_add_row(struct window *window, struct window_row row);

@@ -160,6 +160,24 @@ def test_cpus_that_are_new_or_came_back_within_a_window_are_sampled(out):
         assert spinning_pids(window_file.read_all(out / state)[-2].profiles["cpu"]) == pids
 
 
+def test_exec_on_a_new_cpu_does_not_lend_the_old_programs_names(tmp_path):
+    for name, function in ("first", "never_called"), ("second", "after_exec"):
+        subprocess.run([need("cc"), "-O1", "-no-pie", "-D_GNU_SOURCE", f"-DSECOND={function}", "-o",
+                        tmp_path / name, Path(__file__).with_name("hidden_exec.c")], check=True)
+    script = """
+        echo 0 >/sys/devices/system/cpu/cpu1/online
+        smolder --oneshot -o exec.pb.gz --stats exec.json -- first second
+    """
+    out = guest.run(guest.Kernel("5.10"), script, tmp_path,
+                    programs=[tmp_path / "first", tmp_path / "second"])
+    profile = pprof_file.read(out / "exec.pb.gz")
+
+    assert profile.total("samples", within="never_called") == 0
+    assert profile.total("samples", within="before_exec")
+    assert profile.total("samples", within="after_exec")
+    check_accounts(json.loads((out / "exec.json").read_text()), [profile])
+
+
 def test_arm64_registers_and_signed_returns_in_perfs_copies(tmp_path):
     kernel = guest.Kernel("6.1-arm64")
     subprocess.run([*kernel.machine.cc, "-O1", "-fomit-frame-pointer", "-pthread",
