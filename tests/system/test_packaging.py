@@ -44,6 +44,19 @@ def test_lintian_finds_nothing():
     assert report == ""
 
 
+@pytest.mark.parametrize("env, maintainer", [
+    ({}, "Local build of smolder <no-reply@smolder.invalid>"),
+    ({"DEBFULLNAME": "Ops & SRE/EU", "DEBEMAIL": "ops@site.test"}, "Ops & SRE/EU <ops@site.test>"),
+])
+def test_the_maintainer_is_the_builders_or_no_one(package, tmp_path, env, maintainer):
+    root = shutil.copytree(package, tmp_path / "root")
+    run("gunzip", *root.glob("usr/share/**/*.gz"))
+    subprocess.run([CHECKOUT / "deploy/debian/build", root, "1", tmp_path / "deb"], check=True,
+                   env={"PATH": os.environ["PATH"], **env})
+
+    assert run("dpkg-deb", "--field", tmp_path / "deb", "Maintainer").strip() == maintainer
+
+
 def test_the_man_page_and_the_completion_have_every_flag(package):
     flags = set(re.findall(r"(?m)^  (?:-., |    )(--[a-z-]+)", run(harness.BINARY, "--help")))
     page = run("zcat", package / "usr/share/man/man1/smolder.1.gz").replace("\\-", "-")
