@@ -55,7 +55,7 @@ def test_the_search_would_find_a_secret():
     assert traces_of_secret(hex(int.from_bytes(SECRET.encode()[8:16], "little") - 1).encode())
 
 
-@pytest.mark.parametrize("unwinder", ["auto", "copy"])
+@pytest.mark.parametrize("unwinder", ["auto", "copy", "perf"])
 def test_a_secret_reaches_neither_disk_nor_network(smolder, spawn, build, server, unwinder):
     sent, handle = [], server.handle
     server.handle = lambda *request: sent.append(request) or handle(*request)
@@ -65,7 +65,7 @@ def test_a_secret_reaches_neither_disk_nor_network(smolder, spawn, build, server
     smolder.forget_indexes()
     daemon = smolder.daemon("--pid", target.pid, "--frequency=499", "--unwinder", unwinder,
                             "--url", server.url, "--log-level=debug")
-    server.wait_for(lambda: server.series("memory") and any(
+    server.wait_for(lambda: (unwinder == "perf" or server.series("memory")) and any(
         push.profile.total("samples", leaf="guard", within="main") for push in server.series()))
     daemon.stop()
     files = [path for path in smolder.directory.rglob("*") if path.is_file()]
