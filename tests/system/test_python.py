@@ -57,7 +57,8 @@ def assert_nearly_all(samples, is_right):
     print(f"{stacks.count(samples) - stacks.count(wrong)} of {stacks.count(samples)} are right")
 
     assert stacks.count(samples) > 100
-    assert stacks.count(wrong) <= 0.01 * stacks.count(samples), (
+    # A scene has its name for a moment before and after its work.
+    assert stacks.count(wrong) <= max(5, 0.01 * stacks.count(samples)), (
         stacks.user_names(wrong[0]), calls_of(wrong[0]))
 
 
