@@ -206,7 +206,7 @@ SEC("tp_btf/sched_switch")
 int on_switch(__u64 *args)
 {
 	struct task_struct *prev = (void *)args[1], *next = (void *)args[2];
-	__u32 nth_cpu = bpf_get_smp_processor_id(), state = args[3];
+	__u32 nth_cpu = bpf_get_smp_processor_id(), state = prev->__state;
 	struct wait_cpu *cpu = array_at(&wait_cpus, nth_cpu);
 	__u64 now_ns = bpf_ktime_get_ns();
 
@@ -214,11 +214,11 @@ int on_switch(__u64 *args)
 		return 0;
 	if (cpu->chosen) /* its bell was never answered */
 		submit_wait(wait_scratch(nth_cpu), cpu);
-	/* Preemption, or a pending signal, keeps a thread runnable whatever state it asked for. */
+	/* A preempted thread stays runnable, whatever state it had asked for. */
 	if (state & TASK_DEAD)
 		release_wait_slot(address_of(prev));
 	else if (prev->pid)
-		begin_wait(prev, (bool)args[0] || !prev->__state ? 0 : state, now_ns);
+		begin_wait(prev, (bool)args[0] ? 0 : state, now_ns);
 
 	struct wait *wait = next->pid ? array_at(&waits, wait_slot(address_of(next))) : NULL;
 	__u64 since_ns = wait ? end_wait(wait, now_ns) : 0;
