@@ -7,6 +7,7 @@
 #define MIB (KIB * KIB)
 /* With fewer bytes than this between samples, most allocations are sampled. */
 #define DENSE_HEAP_SAMPLING (16 * KIB)
+#define MAX_WAIT_PERIOD_NS (10 * NS_PER_MS)
 
 static bool is_whole_host(const struct config *config)
 {
@@ -95,6 +96,7 @@ struct capture_options tuning_capture(const struct config *config)
 			.heap_peaks = config->heap_snapshot == CONFIG_SNAPSHOT_PEAK,
 			.frame_pointers_only = config->unwinder == CONFIG_UNWINDER_FP,
 			.samples_per_window = config->interval_ns / tuning_period_ns(config),
+			.wait_period_ns = MIN(tuning_period_ns(config), MAX_WAIT_PERIOD_NS),
 			.ring_bytes = ring_bytes(config, dense_heap),
 			.pool_bytes = config->unwind_table_bytes,
 			.heap_sample_bytes = config->heap_sample_bytes,

@@ -78,13 +78,17 @@ static long add_from_slice(__u32 nth, struct go_labels *from)
 	return 0;
 }
 
-/* A bucket is a byte of each slot's hash, then the keys, then the values. */
+/* A bucket is a byte of each slot's hash, the keys, the values, and its overflow bucket. */
 static long add_from_map(__u32 nth, struct go_labels *from)
 {
-	__u64 bucket = from->array + (__u64)(nth / GO_BUCKET_SLOTS) * GO_BUCKET_SIZE;
+	__u64 bucket = from->array + (__u64)(nth / (2 * GO_BUCKET_SLOTS)) * GO_BUCKET_SIZE;
+
+	if (nth & GO_BUCKET_SLOTS)
+		bucket = user_word(bucket + GO_BUCKET_SIZE - 8);
+
 	__u64 slot = nth % GO_BUCKET_SLOTS, key = bucket + GO_BUCKET_SLOTS + slot * GO_STRING_SIZE;
 
-	if ((__u8)user_word(bucket + slot) >= GO_MIN_TOP_HASH)
+	if (bucket && (__u8)user_word(bucket + slot) >= GO_MIN_TOP_HASH)
 		add_go_label(from->s, key, key + (__u64)GO_BUCKET_SLOTS * GO_STRING_SIZE);
 	return 0;
 }
@@ -127,7 +131,7 @@ __noinline int read_go_labels(struct scratch *s)
 		count = user_word(map);
 		from.array = user_word(map + 16);
 		if (count && bits <= GO_MAX_BUCKET_BITS)
-			bpf_loop(GO_BUCKET_SLOTS << bits, add_from_map, &from, 0);
+			bpf_loop(2 * GO_BUCKET_SLOTS << bits, add_from_map, &from, 0);
 	} else {
 		count = user_word(set + 8);
 		bpf_loop(count < MAX_PROGRAM_LABELS ? count : MAX_PROGRAM_LABELS, add_from_slice,

@@ -12,8 +12,6 @@
 /* A wait at least as long as its CPU's threshold is always chosen. */
 #define MIN_THRESHOLD_NS (1ULL << 17)
 #define MAX_THRESHOLD_NS 1000000000ULL
-#define PACING_PERIOD_NS 100000000ULL
-#define SAMPLES_PER_PERIOD 40
 /* A wait that is younger than this at a window's end is left for the next. */
 #define SLEEPER_MIN_NS 10000000ULL
 
@@ -28,6 +26,8 @@ struct wait_cpu {
 	__u64 padding[2];
 };
 
+/* The time in which each CPU may take SAMPLES_PER_PERIOD. */
+const volatile __u64 pacing_period_ns = 1;
 /* One for each CPU starts here, and the iterator's follows. */
 const volatile __u32 first_wait_scratch;
 
@@ -83,7 +83,7 @@ static __always_inline __u64 threshold_of(const struct wait_cpu *cpu)
 /* The threshold follows from earlier waits alone, so it biases no total. */
 static __always_inline void pace(struct wait_cpu *cpu, __u64 now_ns)
 {
-	__u64 periods = (now_ns - cpu->period_start_ns) / PACING_PERIOD_NS;
+	__u64 periods = (now_ns - cpu->period_start_ns) / pacing_period_ns;
 
 	if (++cpu->period_samples >= SAMPLES_PER_PERIOD && !periods) {
 		__u64 doubled = 2 * threshold_of(cpu);

@@ -25,6 +25,7 @@ static inline enum wait_reason wait_reason_of(const struct trace_head *head)
 }
 
 #define WAIT_WAYS 8
+#define SAMPLES_PER_PERIOD 16 /* of pacing */
 
 /* The threads that own the next WAIT_WAYS of the table's waits. A thread keeps its place. */
 struct wait_set {

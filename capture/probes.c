@@ -134,6 +134,7 @@ static void configure(struct probes *probes, const struct probes_options *option
 	bpf_program__set_autoload(bpf->progs.on_page_fault, options->faults);
 	bpf_program__set_autoload(bpf->progs.on_heap_probe, options->heap);
 	bpf_program__set_autoload(bpf->progs.on_thread_exit, options->heap);
+	bpf->rodata->pacing_period_ns = options->wait_period_ns * SAMPLES_PER_PERIOD;
 	configure_waits(bpf, options->offcpu);
 	probes->link_type = options->heap ? uprobe_best_link_type() : UPROBE_PERF_LINK;
 	bpf->rodata->use_sessions = probes->link_type == UPROBE_SESSION_LINK;

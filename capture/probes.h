@@ -15,6 +15,7 @@ struct probes_options {
 	bool cpu, faults, heap, offcpu;
 	bool frame_pointers_only;
 	uint64_t samples_per_window; /* on one CPU */
+	uint64_t wait_period_ns;     /* the least mean time between one CPU's samples of waits */
 	uint64_t ring_bytes, pool_bytes;
 	uint64_t heap_sample_bytes, heap_live_blocks;
 	bool heap_is_busy; /* expect many more allocation samples than CPU samples */

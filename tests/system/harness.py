@@ -179,7 +179,8 @@ def check_accounts(stats, cpu_profiles):
     lost = stats["lost_ring_full"] + stats["lost_no_scratch"] + stats["lost_too_many_stacks"]
     lost += stats["cpu_samples_excluded_late"]
     assert stats["cpu_samples"] == delivered
-    if stats["heap_samples_taken"] or stats["offcpu_samples_taken"]:  # the kinds share their counters of losses
+    # The kinds share their counters of losses.
+    if stats["heap_samples_taken"] or stats["offcpu_samples_taken"]:
         assert 0 <= stats["cpu_samples_taken"] - delivered <= lost, stats
     else:
         assert stats["cpu_samples_taken"] == delivered + lost, stats

@@ -21,7 +21,8 @@ TYPE_IDS = {
     "process_cpu:cpu:nanoseconds:cpu:nanoseconds:delta",
     "memory:alloc_objects:count:space:bytes:delta", "memory:alloc_space:bytes:space:bytes:delta",
     "memory:inuse_objects:count:space:bytes", "memory:inuse_space:bytes:space:bytes",
-    "faults:faults:count:faults:count:delta", "parca_agent:wallclock:nanoseconds:samples:count:delta",
+    "faults:faults:count:faults:count:delta",
+    "parca_agent:wallclock:nanoseconds:samples:count:delta",
 }
 
 

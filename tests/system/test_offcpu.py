@@ -46,7 +46,8 @@ def test_sleep_lock_and_work_each_get_their_time(smolder, build):
 
 
 def test_many_short_waits_are_sampled_without_bias(smolder, build):
-    capture = smolder.capture("--", build("waiter"), "chatter", 2000, kinds=["offcpu"])
+    capture = smolder.capture("--frequency=1999", "--", build("waiter"), "chatter", 1500,
+                              kinds=["offcpu"])
     slept, chatted, _ = measured(capture)
 
     assert capture.profile.total(within="chatters") == pytest.approx(chatted, rel=0.3)
@@ -55,7 +56,8 @@ def test_many_short_waits_are_sampled_without_bias(smolder, build):
 
 
 def test_waiting_for_a_cpu_is_not_sleep(smolder, build):
-    capture = smolder.capture("--", build("waiter"), "compete", 500, kinds=["offcpu"])
+    capture = smolder.capture("--frequency=999", "--", build("waiter"), "compete", 500,
+                              kinds=["offcpu"])
     queued = capture.profile.total(within="computes", thread_name="waiter", wait_reason="runqueue")
 
     assert queued == pytest.approx(measured(capture)[2], rel=0.2)
@@ -63,11 +65,12 @@ def test_waiting_for_a_cpu_is_not_sleep(smolder, build):
 
 def test_throttling_is_told_apart(smolder, build, cgroups):
     command = cgroups.command(cgroups.new_throttled(0.1), build("waiter"), "compete", 800)
-    capture = smolder.capture("--", *command, kinds=["offcpu"])
+    capture = smolder.capture("--frequency=999", "--", *command, kinds=["offcpu"])
     ours = {"within": "computes", "thread_name": "waiter"}
+    total = capture.profile.total(**ours)
 
-    assert capture.profile.total(**ours) == pytest.approx(measured(capture)[2], rel=0.1)
-    assert capture.profile.total(**ours, wait_reason="throttled") > capture.profile.total(**ours) / 2
+    assert total == pytest.approx(measured(capture)[2], rel=0.1)
+    assert capture.profile.total(**ours, wait_reason="throttled") > total / 2
 
 
 def test_a_thread_that_never_wakes_is_in_every_window(smolder, sleeper):
