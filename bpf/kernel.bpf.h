@@ -110,7 +110,12 @@ struct signal_struct {
 	unsigned int flags;
 };
 
+struct rq {
+	__u64 clock;
+};
+
 struct cfs_rq {
+	struct rq *rq;
 	__u64 throttled_clock_pelt_time, throttled_clock_self_time;
 	int throttle_count;
 };

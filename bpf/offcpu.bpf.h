@@ -50,8 +50,7 @@ static __always_inline __u64 program_inode(struct task_struct *task)
 }
 
 /* Fills in the head and the kernel's frames for a thread that is off the CPU, if it is wanted. */
-static __always_inline bool begin_wait_sample(struct scratch *s, struct task_struct *task,
-					      __u64 now_ns)
+static __always_inline bool begin_wait_sample(struct scratch *s, struct task_struct *task)
 {
 	__u32 pid = pid_of(task);
 
@@ -60,7 +59,7 @@ static __always_inline bool begin_wait_sample(struct scratch *s, struct task_str
 		return false;
 	if (pid == command_pid && (task->group_leader->flags & PF_FORKNOEXEC))
 		return false;
-	begin_sample(s, task, pid, SAMPLE_OFFCPU, now_ns);
+	begin_sample(s, task, pid, SAMPLE_OFFCPU, bpf_ktime_get_ns());
 	if (is_excluded(s))
 		return false;
 	if (task->flags & PF_KTHREAD)
@@ -172,7 +171,7 @@ static __always_inline void take_wait(void *ctx, struct wait_cpu *cpu, struct ta
 {
 	struct scratch *s = wait_scratch(bpf_get_smp_processor_id());
 
-	if (!s || !begin_wait_sample(s, task, now_ns))
+	if (!s || !begin_wait_sample(s, task))
 		return;
 	weigh(cpu, wait);
 	pace(cpu, now_ns);
@@ -208,7 +207,7 @@ int on_switch(__u64 *args)
 	struct task_struct *prev = (void *)args[1], *next = (void *)args[2];
 	__u32 nth_cpu = bpf_get_smp_processor_id(), state = prev->__state;
 	struct wait_cpu *cpu = array_at(&wait_cpus, nth_cpu);
-	__u64 now_ns = bpf_ktime_get_ns();
+	__u64 now_ns = scheduler_ns(next);
 
 	if (!cpu)
 		return 0;
@@ -229,9 +228,8 @@ int on_switch(__u64 *args)
 	for (int part = PART_BLOCKED; part <= PART_QUEUED; part++)
 		if (!is_chosen(cpu, cpu->parts.ns[part]))
 			cpu->parts.ns[part] = 0;
-	/* A wait from before the thread's birth was that of an earlier one at its address. */
 	if ((cpu->parts.ns[PART_BLOCKED] | cpu->parts.ns[PART_QUEUED]) &&
-	    since_ns >= next->start_time)
+	    wait->born_ns == next->start_time)
 		take_wait(args, cpu, next, wait, now_ns);
 	return 0;
 }

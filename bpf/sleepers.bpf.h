@@ -65,7 +65,7 @@ int list_sleepers(struct task_iteration *ctx)
 
 	__u32 slot = wait_slot(address_of(task));
 	struct wait *wait = array_at(&waits, slot);
-	__u64 now_ns = bpf_ktime_get_ns();
+	__u64 now_ns = scheduler_ns(bpf_get_current_task_btf());
 
 	/* It left its CPU before we began to look. */
 	if (!wait) {
@@ -75,7 +75,8 @@ int list_sleepers(struct task_iteration *ctx)
 
 	__u64 since_ns = READ_ONCE(wait->since_ns);
 
-	if (since_ns < task->start_time || (__s64)(now_ns - since_ns) < (__s64)SLEEPER_MIN_NS)
+	if (!since_ns || wait->born_ns != task->start_time ||
+	    (__s64)(now_ns - since_ns) < (__s64)SLEEPER_MIN_NS)
 		return 0;
 
 	struct sleeper_note note = { parts_of(wait, since_ns, now_ns), wait->began_ns,
@@ -84,7 +85,7 @@ int list_sleepers(struct task_iteration *ctx)
 	if (!(note.parts.ns[PART_BLOCKED] | note.parts.ns[PART_QUEUED]))
 		return 0;
 
-	bool wanted = begin_wait_sample(s, task, now_ns);
+	bool wanted = begin_wait_sample(s, task);
 
 	if (wanted) {
 		divide_so_far(&note.parts, wait, task);

@@ -73,6 +73,14 @@ static __always_inline enum wait_reason blocked_reason(struct task_struct *task,
 	return state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN) ? WAIT_STOPPED : WAIT_SLEEP;
 }
 
+/* The scheduler has just read this on @task's CPU, and a helper call costs more than all the rest.
+ */
+static __always_inline __u64 scheduler_ns(struct task_struct *task)
+{
+	return bpf_core_field_exists(struct cfs_rq, rq) ? task->se.cfs_rq->rq->clock :
+							  bpf_ktime_get_ns();
+}
+
 static __always_inline bool can_throttle(void)
 {
 	return bpf_core_field_exists(struct cfs_rq, throttle_count);
@@ -114,6 +122,7 @@ static __always_inline void begin_wait(struct task_struct *task, __u32 state, __
 	} else {
 		wait_for_cpu(wait, task, now_ns);
 	}
+	wait->born_ns = task->start_time;
 	wait->began_ns = wait->since_ns = now_ns;
 }
 
@@ -154,6 +163,6 @@ int on_wakeup(__u64 *args)
 	struct wait *wait = array_at(&waits, wait_slot(address_of(task)));
 
 	if (wait && wait->since_ns && !wait->woken_ns)
-		wait_for_cpu(wait, task, bpf_ktime_get_ns());
+		wait_for_cpu(wait, task, scheduler_ns(task));
 	return 0;
 }

@@ -32,7 +32,7 @@ struct wait_set {
 	__u64 tasks[WAIT_WAYS];
 };
 
-/* A thread's time from leaving a CPU to getting one again. */
+/* A thread's time from leaving a CPU to getting one again, by the scheduler's clock. */
 struct wait {
 	__u64 began_ns;	    /* 0 while it runs */
 	__u64 since_ns;	    /* the start of what is not yet reported; 0 while it runs */
@@ -40,6 +40,8 @@ struct wait {
 	__u64 queue;	    /* its cgroup's run queue then, */
 	__u64 throttled_ns; /* and for how long that had ever been throttled */
 	__u64 reason;	    /* for the time before woken_ns */
+	__u64 born_ns;	    /* tells the thread from an earlier one at its address */
+	__u64 reserved;
 };
 
 enum {
@@ -72,4 +74,4 @@ struct sleeper_note {
 };
 
 _Static_assert(sizeof(struct wait_set) == 64, "a wait_set is one cache line");
-_Static_assert(sizeof(struct wait) == 48 && sizeof(struct sleeper_note) == 64, "layout changed");
+_Static_assert(sizeof(struct wait) == 64 && sizeof(struct sleeper_note) == 64, "layout changed");
