@@ -37,7 +37,7 @@ def compare(profiler: list[str], load: list[str], rounds: int) -> str:
     pairs = list(zip(profiled, plain))
     added_ns = statistics.median((on[0] - off[0]) / off[1] for on, off in pairs)
     return (f"| {rate:,.0f} | {spread([on[0] / off[0] for on, off in pairs], 3)} "
-            f"| {added_ns:.0f} |")
+            f"| {min(profiled)[0] / min(plain)[0]:.3f} | {added_ns:.0f} |")
 
 
 def main() -> None:
@@ -47,8 +47,9 @@ def main() -> None:
     options = parser.parse_args()
     program = str(options.build.resolve() / "ping-pong")
 
-    print("| Switches a second | CPU time, profiled over plain | Added to a switch, ns |")
-    print("| --- | --- | --- |")
+    print("| Switches a second | CPU time, profiled over plain | Fastest runs "
+          "| Added to a switch, ns |")
+    print("| --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory(prefix="smolder-bench-") as directory:
         profiler = [str(options.build / "smolder"), "--config=", "--oneshot", "--profile=offcpu",
                     f"--cache-dir={directory}/cache", "-o", f"{directory}/waits.pb.gz", "--"]

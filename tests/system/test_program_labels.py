@@ -20,15 +20,10 @@ def labelled(tmp_path_factory):
     return path
 
 
-def capture_indexed(smolder, *options, command, brief):
-    """Labels start once a program's index is there, so a `brief` run makes that first."""
-    smolder.capture("--frequency=4999", "--", *brief)
-    return smolder.capture("--frequency=1999", *options, "--", *command)
-
-
 def capture_go(smolder, labelled, mode, ms, *options):
-    return capture_indexed(smolder, *options, command=[labelled, mode, ms],
-                           brief=[labelled, mode, 20])
+    """Labels start once a program's index is there, so a brief run makes that first."""
+    smolder.capture("--frequency=4999", "--", labelled, mode, 20)
+    return smolder.capture("--frequency=1999", *options, "--", labelled, mode, ms)
 
 
 def test_goroutines_get_their_true_shares(smolder, labelled):
@@ -83,7 +78,9 @@ def test_opentelemetry_thread_context_is_read(smolder, build, flags, env):
                    build("thread_context", "-DLIBRARY", "-shared", "-fPIC", flags)]
     else:
         command = [build("thread_context", "-Wl,--export-dynamic-symbol=otel_thread_ctx_v1")]
-    profile = smolder.capture("--frequency=999", "--", *command, env=env).profile
+    for ms in ("10", "200"):  # the first run has the files indexed
+        profile = smolder.capture("--frequency=999", "--", *command,
+                                  env=env | {"WORK_MS": ms}).profile
 
     def ids_in(function):
         return {(sample.labels.get("span_id"), sample.labels.get("trace_id"))

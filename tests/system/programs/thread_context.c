@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -42,7 +43,7 @@ void serve(void)
 {
 	struct record records[3] = {};
 
-	while (clock() < CLOCKS_PER_SEC * 4 / 10) {
+	while (clock() < CLOCKS_PER_SEC / 1000 * atol(getenv("WORK_MS"))) {
 		attach(&records[0], 0x10, 1);
 		in_first();
 		attach(&records[1], 0x20, 1);
