@@ -247,11 +247,19 @@ uint32_t copier_copy_labels(struct copier *c, const struct profile_sample *sampl
 
 	if (recall(&c->label_sets, sample->label_set))
 		return recall(&c->label_sets, sample->label_set) - 1;
+
+	const char *local = edits->drops_local ?
+				    profile_sample_label(c->from, sample, PROFILE_LABEL_LOCAL) :
+				    NULL;
+
 	c->labels.len = 0;
 	/* A value is copied only once its label is known to stay, or the profile would keep it. */
-	for (size_t i = 0; i < sample->nr_labels; i++)
-		add_label(c, sample->labels[i], profile_string(c->from, sample->labels[i].key),
-			  false);
+	for (size_t i = 0; i < sample->nr_labels; i++) {
+		const char *key = profile_string(c->from, sample->labels[i].key);
+
+		if (!local || !profile_label_is_local(key, local))
+			add_label(c, sample->labels[i], key, false);
+	}
 	vec_for_each(label, &c->labels) {
 		label->str = copy_string(c, label->str);
 		label->unit = copy_string(c, label->unit);

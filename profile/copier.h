@@ -12,7 +12,8 @@ struct copier_edits {
 	const struct labels *added;   /* these replace a sample's own */
 	const char *number_key;	      /* of one more label */
 	int64_t number;
-	bool rebase; /* make addresses offsets in their files, so that processes share them */
+	bool drops_local; /* the labels that a sample lists in PROFILE_LABEL_LOCAL, and that one */
+	bool rebase;	  /* make addresses offsets in their files, so that processes share them */
 	const char *(*rename_function)(void *ctx, const char *name);
 	void *ctx;
 };

@@ -184,6 +184,17 @@ static inline bool profile_label_is_link(const char *key)
 	return strcmp(key, PROFILE_LABEL_SPAN) == 0 || strcmp(key, PROFILE_LABEL_TRACE) == 0;
 }
 
+/* Whether @key is in @listed, a value of PROFILE_LABEL_LOCAL, or is that label's own. */
+static inline bool profile_label_is_local(const char *key, const char *listed)
+{
+	for (size_t len; *listed; listed += len + (listed[len] == ' ')) {
+		len = strcspn(listed, " ");
+		if (len == strlen(key) && memcmp(listed, key, len) == 0)
+			return true;
+	}
+	return strcmp(key, PROFILE_LABEL_LOCAL) == 0;
+}
+
 /* Values come from files too, so sums saturate. */
 static inline int64_t profile_value_add(int64_t a, int64_t b)
 {

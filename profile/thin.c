@@ -59,7 +59,7 @@ static void add_leaf(struct copier *c, const struct profile_sample *sample)
 struct profile *profile_thin(const struct profile *profile, size_t count,
 			     const char *const *drop_keys)
 {
-	AUTO(profile) struct profile *whole = profile_drop_labels(profile, drop_keys);
+	AUTO(profile) struct profile *whole = profile_drop_local_labels(profile, drop_keys);
 
 	if (profile_nr_samples(whole) <= count)
 		return TAKE(whole);

@@ -8,8 +8,9 @@
 #define THIN_MARKER "[coarsened]"
 
 /*
- * A copy without the labels @drop_keys, in which only the @count heaviest samples keep their
- * stacks. Each of the rest keeps the function at its leaf. The caller frees it.
+ * A copy without the labels @drop_keys and those in PROFILE_LABEL_LOCAL, in which only the @count
+ * heaviest samples keep their stacks. Each of the rest keeps the function at its leaf. The caller
+ * frees it.
  */
 MUST_CHECK struct profile *profile_thin(const struct profile *profile, size_t count,
 					const char *const *drop_keys);

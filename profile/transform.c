@@ -43,12 +43,11 @@ static void copy_contents(struct copier *c, const struct selection *selection)
 }
 
 static struct profile *extract(const struct profile *from, const struct selection *selection,
-			       const char *const *drop_keys)
+			       const struct copier_edits *edits)
 {
 	AUTO(copier) struct copier c = {};
 
-	copier_init(&c, from, profile_new(PROFILE_OTHER),
-		    &(struct copier_edits){ .drop_keys = drop_keys }, selection->len);
+	copier_init(&c, from, profile_new(PROFILE_OTHER), edits, selection->len);
 	copier_copy_header(&c);
 	copy_contents(&c, selection);
 	return c.to;
@@ -74,7 +73,14 @@ struct profile *profile_drop_labels(const struct profile *profile, const char *c
 {
 	AUTO(selection) struct selection all = select_nonzero(profile, 0, SIZE_MAX);
 
-	return extract(profile, &all, keys);
+	return extract(profile, &all, &(struct copier_edits){ keys });
+}
+
+struct profile *profile_drop_local_labels(const struct profile *profile, const char *const *keys)
+{
+	AUTO(selection) struct selection all = select_nonzero(profile, 0, SIZE_MAX);
+
+	return extract(profile, &all, &(struct copier_edits){ keys, .drops_local = true });
 }
 
 static bool all_marked(const bool *marks, size_t count)
@@ -213,8 +219,9 @@ void profile_split_by_number(const struct profile *profile, const uint32_t *numb
 	vec_for_each(index, &all)
 		vec_push(&groups[numbers[*index]], *index);
 	for (size_t i = 0; i < count; i++) {
-		vec_push(out,
-			 (struct profile_part){ NULL, extract(profile, &groups[i], drop_keys) });
+		vec_push(out, (struct profile_part){
+				      NULL, extract(profile, &groups[i],
+						    &(struct copier_edits){ drop_keys }) });
 		vec_fini(&groups[i]);
 	}
 }

@@ -14,6 +14,9 @@ bool profile_is_normal(const struct profile *profile);
  * merged. */
 MUST_CHECK struct profile *profile_drop_labels(const struct profile *profile,
 					       const char *const *keys);
+/* The same, and without those that each sample lists in PROFILE_LABEL_LOCAL. */
+MUST_CHECK struct profile *profile_drop_local_labels(const struct profile *profile,
+						     const char *const *keys);
 /* Only the @count samples from index @first. */
 MUST_CHECK struct profile *profile_slice(const struct profile *profile, size_t first, size_t count);
 /*

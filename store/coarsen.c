@@ -97,13 +97,13 @@ static int add_window(struct store *store, uint64_t id, struct mergers *mergers,
 
 static struct profile *finish(struct merger *merger)
 {
-	static const char *const of_one_process[] = { PROFILE_LABEL_PID, PROFILE_LABEL_THREAD,
-						      NULL };
+	static const char *const endless[] = { PROFILE_LABEL_PID, PROFILE_LABEL_THREAD,
+					       PROFILE_LABEL_SPAN, PROFILE_LABEL_TRACE, NULL };
 	AUTO(profile) struct profile *whole = merger_finish(merger);
 
 	if (profile_nr_samples(whole) <= COARSEN_MAX_SAMPLES)
 		return TAKE(whole);
-	return profile_thin(whole, COARSEN_MAX_SAMPLES, of_one_process);
+	return profile_thin(whole, COARSEN_MAX_SAMPLES, endless);
 }
 
 static int merge_run(struct store *store, struct run run, struct error *err)

@@ -1,3 +1,6 @@
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "profile/thin.h"
@@ -103,6 +106,53 @@ TEST(coarsen_cut_short_by_a_crash_counts_nothing_twice)
 	store = open_store(40);
 	CHECK(access(first, F_OK) < 0 && !store_entry(store, 0).merges_from);
 	CHECK_EQ(read_all(), 31 * 5);
+}
+
+TEST(coarsen_drops_the_labels_that_differ_for_each_request)
+{
+	AUTO(store) struct store *store = open_store(80);
+	AUTO(window) struct window merged = { 0 };
+	const int64_t values[] = { 1, 1 };
+
+	for (uint64_t number = 1; number <= 2; number++) {
+		struct profile *profile = sample_profile_new(PROFILE_CPU, number * WINDOW_NS);
+		AUTO(window) struct window window = { 0 };
+		uint32_t frame = profile_add_frame(profile, 0, "serve");
+
+		for (uint64_t i = 0; i < COARSEN_MAX_SAMPLES; i++) {
+			char id[17];
+
+			snprintf(id, sizeof(id), "%016" PRIx64, 2 * i + number);
+
+			const struct profile_label labels[] = {
+				profile_label_str(profile, "tenant", "big"),
+				profile_label_str(profile, i % 2 ? PROFILE_LABEL_SPAN : "user", id),
+				profile_label_str(profile, PROFILE_LABEL_LOCAL, "user"),
+			};
+
+			profile_add_sample(
+				profile, &(struct profile_sample){ &frame, 1, labels, 3, values });
+		}
+		window_add_profiles(&window, &profile, 1);
+		CHECK_EQ(store_append(store, &window, false, &err), 0);
+	}
+	for (uint64_t number = 3; store_entry(store, 0).duration_ns == WINDOW_NS; number++) {
+		CHECK(number < 80);
+		append(store, number, false);
+	}
+	CHECK_EQ(store_load(store, store_entry(store, 0).id, &merged, &err), 0);
+
+	const struct profile *profile = merged.profiles.items[0];
+	int64_t of_tenant = 0;
+
+	CHECK(profile_nr_samples(profile) < 10);
+	for (size_t i = 0; i < profile_nr_samples(profile); i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+
+		of_tenant +=
+			profile_sample_label(profile, &sample, "tenant") ? sample.values[0] : 0;
+	}
+	CHECK_EQ(of_tenant, 2 * COARSEN_MAX_SAMPLES);
 }
 
 TEST(thin_keeps_the_heaviest_stacks_and_every_self_value)
