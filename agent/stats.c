@@ -52,6 +52,8 @@ const struct stat_row stat_rows[] = {
 	  "samples that lack some of their goroutine's labels: too many, or too long a key" },
 	{ "labels_kept_local", AT(labels_kept_local), STAT_PLAIN,
 	  "programs' labels on stacks that were kept from the server, as they had too many values" },
+	{ "interpreter_walks_discarded", AT(bpf[BPF_RUNTIME_DISCARDED]), STAT_PLAIN,
+	  "samples left with native frames alone, as the interpreter's were changing or damaged" },
 	{ "lost_ring_full", AT(bpf[BPF_LOST_RING_FULL]), STAT_LOSS,
 	  "samples lost to a full ring buffer" },
 	{ "lost_no_scratch", AT(bpf[BPF_LOST_NO_SCRATCH]), STAT_LOSS,

@@ -10,7 +10,6 @@
 #define MAX_STACK_SIZE (16 << 20)
 
 const volatile __u32 nr_count_slots = 1; /* in each table; a power of two */
-const volatile __u64 ring_size = 4096;
 
 /* User space adds one to close a window. */
 __u32 epoch;
@@ -42,11 +41,6 @@ static __always_inline void begin_sample(struct scratch *s, struct task_struct *
 	for (int i = 0; i < 2 * NAME_SIZE / 8; i++)
 		hash = mix(hash, names[i]);
 	head->hash = mix(hash, head->cgroup);
-}
-
-static __always_inline __u64 ring_used(void)
-{
-	return bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA);
 }
 
 static __always_inline bool send_notice(enum notice notice, __u32 pid)

@@ -255,6 +255,18 @@ __noinline int python_step(struct scratch *s)
 	return true;
 }
 
+/* The hint may be what is left of a dead thread's state, and would then mislead every walk. */
+__noinline int python_give_up(struct scratch *s)
+{
+	counter_add(BPF_RUNTIME_DISCARDED, 1);
+
+	__u64 *hint = s ? python_hint(s) : NULL;
+
+	if (hint)
+		*hint = 0;
+	return 0;
+}
+
 static long python_next(__u32 nth, struct scratch **s)
 {
 	return (PYTHON_WALK(*s)->frame ? python_step(*s) : python_search(*s)) ? 1 : 0;
@@ -267,4 +279,6 @@ static __always_inline void walk_python(struct scratch **s)
 	/* The steps ran out, so the chain may be a circle. */
 	if (PYTHON_WALK(*s)->frame)
 		runtime_discard(*s);
+	if (PYTHON_WALK(*s)->thread && !(*s)->runtime.stack.nr_entries)
+		python_give_up(*s);
 }

@@ -22,7 +22,7 @@
 		__type(value, value_type);         \
 	} name SEC(".maps")
 
-/* Random, since all processes share the hashes. A change has every symbol sent again. */
+/* Random, since processes share the hashes. A change has every symbol sent again. */
 __u64 symbol_seed;
 #endif
 
@@ -84,6 +84,7 @@ __noinline int hash_piece(struct scratch *s, __u64 nth)
 		i += SYMBOL_HASH_STRIDE;
 	}
 	s->runtime.symbol = hash;
+	s->runtime.bytes_read += piece->len;
 	return piece->len;
 }
 
@@ -91,9 +92,11 @@ __noinline int send_piece(struct scratch *s, __u64 nth)
 {
 	__u64 len = s ? read_piece(s, nth) : 0;
 
+	/* A process with endless new code must leave room for the samples of others. */
 	if (s && len &&
-	    bpf_ringbuf_output(&records, piece_of(s), offsetof(struct symbol_piece, data) + len,
-			       BPF_RB_NO_WAKEUP))
+	    (ring_used() > ring_size / 8 * 7 ||
+	     bpf_ringbuf_output(&records, piece_of(s), offsetof(struct symbol_piece, data) + len,
+				BPF_RB_NO_WAKEUP)))
 		s->runtime.symbol = 0;
 	return (int)len;
 }
@@ -115,11 +118,16 @@ __noinline int runtime_read_symbol(struct scratch *s, __u32 first_line, __u32 fo
 {
 	if (!s)
 		return 0;
+	/* This runs with interrupts off. */
+	if (s->runtime.bytes_read > MAX_STACK_SYMBOL_BYTES)
+		s->runtime.parts[SYMBOL_LINES].len = format = 0;
 	piece_of(s)->type = RECORD_SYMBOL;
 	piece_of(s)->first_line = first_line;
 	piece_of(s)->format = format;
 	s->runtime.symbol = mix(mix(READ_ONCE(symbol_seed), s->runtime.stack.walker),
 				(__u64)first_line << 32 | format);
+	/* A process can change a name between the two reads, so only its cgroup trusts it. */
+	s->runtime.symbol = mix(s->runtime.symbol, s->head.cgroup);
 	visit_pieces(s, hash_piece);
 
 	__u64 *sent = array_at(&announced_symbols, set_of(s->runtime.symbol, NR_ANNOUNCED_SYMBOLS));

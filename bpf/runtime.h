@@ -89,6 +89,8 @@ enum symbol_part {
 #define SYMBOL_PIECE_SIZE 1024 /* a name and a file get one piece each */
 #define MAX_LINES_PIECES 16
 #define SYMBOL_HASH_STRIDE 8 /* words */
+/* A stack's calls get no lines once this much has been gone through for the inner ones. */
+#define MAX_STACK_SYMBOL_BYTES (512 << 10)
 
 /*
  * A symbol is a function, known by a hash of all that is sent here. Its pieces come in order, ahead
@@ -101,7 +103,7 @@ struct symbol_piece {
 	__u16 at, len;
 	__u64 symbol;
 	__u32 first_line;
-	__u32 format; /* of the lines; the walker's own */
+	__u32 format; /* of the lines; the walker's own, or 0 if they were left out */
 	__u64 data[SYMBOL_PIECE_SIZE / 8 + SYMBOL_HASH_STRIDE];
 };
 
@@ -118,7 +120,7 @@ struct runtime_walk {
 	} parts[NR_SYMBOL_PARTS];
 	__u64 symbol;
 	__u32 last_anchor;
-	__u32 reserved;
+	__u32 bytes_read; /* of all the symbols so far */
 	struct runtime_stack stack;
 };
 

@@ -26,6 +26,7 @@
 
 const volatile __u32 nr_cpus = 1;
 const volatile __u32 nr_probe_scratch = 1;
+const volatile __u64 ring_size = 4096;
 
 /* The walk reads the stack in aligned blocks, and keeps the last two. */
 #define STACK_BLOCK 1024
@@ -61,6 +62,11 @@ struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 4096);
 } records SEC(".maps");
+
+static __always_inline __u64 ring_used(void)
+{
+	return bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA);
+}
 
 static __always_inline void *array_at(void *map, __u32 index)
 {

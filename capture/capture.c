@@ -398,6 +398,8 @@ struct window *capture_take_window(struct capture *capture)
 	finisher_flush(capture->sink.finisher, window);
 	if (sleepers)
 		sleepers_keep_traces(sleepers, window);
+	if (capture->source->interpreters)
+		interpreters_sweep(capture->source->interpreters);
 	window_make_rows(window, window->period_ns);
 	if (capture->options.probes.heap)
 		live_add_rows(&capture->live, &closed.live, window);

@@ -173,6 +173,11 @@ void interpreters_process_changed(struct interpreters *interpreters, const struc
 		write_table(table, &(struct runtime_table){});
 }
 
+void interpreters_sweep(struct interpreters *interpreters)
+{
+	symbols_sweep(&interpreters->symbols);
+}
+
 bool interpreters_plan_walk(const struct interpreters *interpreters, const struct process_key *key,
 			    struct remote_walk *walk)
 {
@@ -195,5 +200,9 @@ struct runtime_stack *interpreters_take_walk(struct interpreters *interpreters,
 		interpreters_take_record(interpreters, piece, size);
 		at += align_up(size, 8);
 	}
+	for (size_t i = 0; i < NR_BPF_COUNTERS; i++)
+		if (walk->counters[i])
+			__atomic_fetch_add(&interpreters->probes->cpus->counters[i],
+					   walk->counters[i], __ATOMIC_RELAXED);
 	return TAKE(walk->stack);
 }

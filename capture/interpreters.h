@@ -20,6 +20,8 @@ void interpreters_finish(struct interpreters *interpreters, struct trace *trace,
 			 struct runtime_stack *stack);
 void interpreters_process_changed(struct interpreters *interpreters, const struct process *process,
 				  enum process_change change);
+/* Frees the symbols that were kept only for traces since gone. Call it once a window. */
+void interpreters_sweep(struct interpreters *interpreters);
 
 /* Whether the process has been recognised. If so and @walk is not NULL, readies that to run. */
 bool interpreters_plan_walk(const struct interpreters *interpreters, const struct process_key *key,

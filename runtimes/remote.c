@@ -50,6 +50,9 @@ static void bpf_loop(__u32 count, long (*step)(__u32, struct scratch **), struct
 #define FIXED_ARRAY_MAP(name, value_type, entries) struct name
 #define array_at(map, index) (&current->cells[(index) % NR_CELLS])
 #define bpf_ringbuf_output(ring, piece, size, flags) keep_piece(piece, size)
+#define ring_used() 0
+#define ring_size 0
+#define counter_add(counter, amount) (current->walk->counters[counter] += (amount))
 #define thread_pointer(task) (current->walk->thread_pointer)
 #define symbol_seed (current->walk->seed)
 
@@ -64,6 +67,7 @@ void remote_walk_run(struct remote_walk *walk)
 
 	s->walk = walk;
 	s->head.process = walk->table.key;
+	s->head.cgroup = walk->cgroup;
 	memcpy(s->runtime.config, walk->table.config, sizeof(s->runtime.config));
 	s->runtime.stack.walker = (__u16)walk->table.walker;
 	s->runtime.stack.sp = walk->sp;

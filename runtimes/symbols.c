@@ -6,13 +6,6 @@
 #define ALLOCATION_OVERHEAD 128 /* for a symbol's four blocks and its slot */
 #define REPLACEMENT_CHARACTER 0xfffd
 
-struct symbol *symbol_ref(struct symbol *symbol)
-{
-	if (symbol)
-		symbol->refs++;
-	return symbol;
-}
-
 void symbol_unref(struct symbol *symbol)
 {
 	if (!symbol || --symbol->refs)
@@ -34,11 +27,24 @@ void symbols_fini(struct symbols *symbols)
 {
 	drop_all(&symbols->young);
 	drop_all(&symbols->old);
+	vec_for_each(symbol, &symbols->retired)
+		symbol_unref(*symbol);
+	vec_fini(&symbols->retired);
 }
 
 struct symbol *symbols_find(const struct symbols *symbols, uint64_t id)
 {
 	return map_get(&symbols->young, id) ?: map_get(&symbols->old, id);
+}
+
+struct symbol *symbols_hold(const struct symbols *symbols, uint64_t id)
+{
+	struct symbol *symbol = symbols_find(symbols, id);
+
+	if (!symbol || (symbol->refs == 1 && symbols->retired_bytes > SYMBOLS_MAX_RETIRED_BYTES))
+		return NULL;
+	symbol->refs++;
+	return symbol;
 }
 
 static char *put_utf8(char *out, uint64_t c)
@@ -72,6 +78,38 @@ static size_t size_of(const struct symbol *symbol)
 {
 	return sizeof(*symbol) + ALLOCATION_OVERHEAD + strlen(symbol->name) + strlen(symbol->file) +
 	       symbol->lines.cap;
+}
+
+void symbols_sweep(struct symbols *symbols)
+{
+	size_t kept = 0;
+
+	symbols->retired_bytes = 0;
+	vec_for_each(symbol, &symbols->retired) {
+		if ((*symbol)->refs == 1) {
+			symbol_unref(*symbol);
+			continue;
+		}
+		symbols->retired_bytes += size_of(*symbol);
+		symbols->retired.items[kept++] = *symbol;
+	}
+	symbols->retired.len = kept;
+}
+
+/* A trace has looked up its lines already, and needs only the names. */
+static void begin_generation(struct symbols *symbols)
+{
+	map_for_each(slot, &symbols->old) {
+		struct symbol *symbol = slot->ptr;
+
+		vec_fini(&symbol->lines);
+		vec_push(&symbols->retired, symbol);
+	}
+	map_fini(&symbols->old);
+	symbols->old = symbols->young;
+	symbols->young = (struct map){};
+	symbols->young_bytes = 0;
+	symbols_sweep(symbols);
 }
 
 static struct symbol *add_young(struct symbols *symbols, const struct symbol_piece *piece)
@@ -112,7 +150,6 @@ bool symbols_add(struct symbols *symbols, const struct symbol_piece *piece, size
 	}
 	if (symbols->young_bytes < SYMBOLS_GENERATION_BYTES)
 		return false;
-	drop_all(&symbols->old);
-	*symbols = (struct symbols){ .old = symbols->young };
+	begin_generation(symbols);
 	return true;
 }

@@ -125,6 +125,18 @@ def test_calls_survive_a_native_stack_that_stops(play):
                       lambda sample: calls_of(sample) == truth["callback"] and not is_whole(sample))
 
 
+def test_damaged_and_outsized_code(play):
+    capture, truth = play(need("python3"), ["damaged", "long_tables"])
+    damaged, stack = during(capture.profile, "damaged"), truth["long_tables"]
+
+    assert_nearly_all(damaged, lambda sample: is_whole(sample) and not calls_of(sample))
+    assert capture.stats["interpreter_walks_discarded"] == pytest.approx(stacks.count(damaged),
+                                                                         rel=0.1)
+    assert_nearly_all(during(capture.profile, "long_tables"), lambda sample:
+                      calls_of(sample)[-30:] == stack[-30:] and calls_of(sample)[:60]
+                      == [(name, file, 0) for name, file, _ in stack[:60]])
+
+
 def test_other_kinds_of_profile(play, python):
     capture, truth = play(python, ["allocate"], kinds=["cpu", "memory", "faults", "offcpu"])
 

@@ -44,6 +44,60 @@ TEST(symbols_last_for_two_generations)
 	symbols_fini(&symbols);
 }
 
+TEST(traces_hold_only_so_many_symbols)
+{
+	struct symbol_piece piece = { .len = SYMBOL_PIECE_SIZE };
+	size_t most = SYMBOLS_MAX_RETIRED_BYTES + 3 * SYMBOLS_GENERATION_BYTES;
+	VEC(struct symbol *) held = {};
+	struct symbols symbols = {};
+	char name[SYMBOL_PIECE_SIZE];
+
+	memset(name, 'a', sizeof(name));
+	do {
+		CHECK(held.len < most / sizeof(name));
+		send(&symbols, held.len + 1, piece, name);
+
+		struct symbol *symbol = symbols_hold(&symbols, held.len + 1);
+
+		vec_push(&held, symbol);
+	} while (held.items[held.len - 1]);
+	CHECK_EQ(strlen(held.items[0]->name), sizeof(name));
+	vec_for_each(symbol, &held)
+		symbol_unref(*symbol);
+	symbols_sweep(&symbols);
+
+	struct symbol *again = symbols_hold(&symbols, held.len);
+
+	CHECK(again);
+	symbol_unref(again);
+	vec_fini(&held);
+	symbols_fini(&symbols);
+}
+
+TEST(a_stack_gets_only_so_much_work_on_its_lines)
+{
+	static struct runtime_stack stack = { .walker = WALKER_PYTHON, .nr_entries = 100 };
+	struct symbol_piece piece = {
+		.part = SYMBOL_LINES, .len = SYMBOL_PIECE_SIZE, .first_line = 7, .format = 11
+	};
+	struct symbols symbols = {};
+	char table[SYMBOL_PIECE_SIZE];
+
+	memset(table, 0x80, sizeof(table)); /* one more instruction on the same line */
+	for (; piece.at < MAX_LINES_PIECES * sizeof(table); piece.at += sizeof(table))
+		send(&symbols, 1, piece, table);
+	for (int32_t i = 0; i < 100; i++)
+		stack.entries[i] = (struct runtime_entry){ 1, i % 99, RUNTIME_CALL };
+
+	struct interpreted *interpreted = interpreted_new(&stack, &symbols);
+
+	CHECK_EQ(interpreted->calls[30].line, 7);
+	CHECK_EQ(interpreted->calls[98].line, 0);
+	CHECK_EQ(interpreted->calls[99].line, 7);
+	interpreted_free(interpreted);
+	symbols_fini(&symbols);
+}
+
 static uint32_t line_at(uint32_t minor, const char *table, size_t len, int32_t position)
 {
 	struct symbol symbol = { .lines = { (uint8_t *)table, len },

@@ -149,6 +149,31 @@ def reuse():
     assert len(addresses) < MS / 2, "the addresses were not reused"
 
 
+def damaged():
+    """The code of a caller is no code object for a while."""
+    kind = ctypes.c_void_p.from_address(id(damaged.__code__) + 8)
+    prctl(PR_SET_NAME, b"damaged")
+    before, kind.value = kind.value, id(object)
+    extension.native_spin(MS)
+    kind.value = before
+    prctl(PR_SET_NAME, b"between")
+
+
+def long_tables():
+    def wrap(inner):
+        def outer():
+            inner()
+        table = outer.__code__.co_linetable + bytes(16000)
+        outer.__code__ = outer.__code__.replace(co_linetable=table)
+        return outer
+
+    def call():
+        spin("long_tables")
+    for _ in range(100):
+        call = wrap(call)
+    call()
+
+
 def blocked():
     def wait():
         prctl(PR_SET_NAME, report("blocked", 1))
