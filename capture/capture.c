@@ -354,6 +354,8 @@ void capture_run(struct capture *capture, const struct pollfd fds[CAPTURE_NR_FDS
 	if (draining)
 		drain(capture,
 		      now_ns >= MIN(capture->deadline_ns, draining->end_ns + WRITER_WAIT_NS));
+	if (unblocked && capture->sleepers)
+		sleepers_retry(capture->sleepers);
 	if (unblocked || capture->closed.len)
 		finisher_retry(capture->sink.finisher, give_up_ns(capture, now_ns));
 }

@@ -270,6 +270,13 @@ static struct process *process_of(struct processes *processes, const struct trac
 	return processes_for_key(processes, &head->process, head->time_ns);
 }
 
+enum admission finisher_admit(struct finisher *finisher, const struct trace_head *head)
+{
+	struct processes *processes = finisher->options.processes;
+
+	return processes_admit(processes, process_of(processes, head), head);
+}
+
 /* NULL if the window has its stack already, or no room for it. */
 static struct sample *sample_new(struct finisher *finisher, struct window *window,
 				 const struct trace_head *head, const void *frames)

@@ -39,6 +39,8 @@ void finisher_take_copy(struct finisher *finisher, struct window *window,
 			const struct trace_head *head, const uint64_t *kernel_frames,
 			const struct cursor *cursor, struct bytes *stack,
 			struct runtime_stack *calls);
+/* Whether the process of a sample that is yet to be copied may be read. */
+enum admission finisher_admit(struct finisher *finisher, const struct trace_head *head);
 /* Tries the held samples again, and cuts short those that have waited since @give_up_ns. */
 void finisher_retry(struct finisher *finisher, uint64_t give_up_ns);
 /* Cuts short the held samples of @window. */

@@ -27,7 +27,8 @@ struct scan {
 	struct sleepers *sleepers;
 	struct window *window;
 	struct bytes records;
-	VEC(struct sleeper) queue; /* those that need a copy; the last goes first */
+	VEC(struct sleeper) unjudged; /* their processes may turn out to be excluded */
+	VEC(struct sleeper) queue;    /* those that need a copy; the last goes first */
 	size_t nr_copies;
 	struct batch *batch;  /* copies the end of the queue */
 	VEC(uint64_t) hashes; /* of the traces that are worth keeping */
@@ -80,6 +81,7 @@ static void drop_oldest_scan(struct sleepers *sleepers)
 
 	sleepers->scans = scan->next;
 	vec_fini(&scan->records);
+	vec_fini(&scan->unjudged);
 	vec_fini(&scan->queue);
 	vec_fini(&scan->hashes);
 	free(scan);
@@ -157,16 +159,48 @@ static struct stack_copy plan_copy(const struct sleepers *sleepers, const struct
 	struct stack_copy copy = { pid,
 				   { (void *)sp, holds_up_a_batch(sleepers, pid) ? 0 : len },
 				   .calls = { .thread_pointer = sleeper->note->thread_pointer,
-					      .sp = sp } };
+					      .sp = sp,
+					      .cgroup = sleeper->head.cgroup } };
 
 	interpreters_plan_walk(sleepers->source->interpreters, &sleeper->head.process, &copy.calls);
 	return copy;
+}
+
+static int compare_lengths(const void *a, const void *b)
+{
+	uint64_t first = ((const struct sleeper *)a)->head.bytes;
+	uint64_t second = ((const struct sleeper *)b)->head.bytes;
+
+	return (first > second) - (first < second);
+}
+
+/* No memory is read of a process until it is known to be wanted. Call it between batches. */
+static void judge(struct scan *scan)
+{
+	size_t kept = 0, queued = scan->queue.len;
+
+	vec_for_each(sleeper, &scan->unjudged) {
+		enum admission admission =
+			finisher_admit(scan->sleepers->sink->finisher, &sleeper->head);
+
+		if (admission == ADMISSION_PENDING)
+			scan->unjudged.items[kept++] = *sleeper;
+		else if (admission == ADMISSION_REFUSED)
+			submit(scan, sleeper, &(struct stack_copy){});
+		else
+			vec_push(&scan->queue, *sleeper);
+	}
+	scan->unjudged.len = kept;
+	if (scan->queue.len != queued)
+		vec_sort(&scan->queue, compare_lengths);
 }
 
 static void batch_done(struct job *job);
 
 static void start_batch(struct scan *scan)
 {
+	judge(scan);
+
 	struct sleepers *sleepers = scan->sleepers;
 	size_t len = MIN(scan->queue.len, BATCH_SIZE);
 
@@ -230,7 +264,7 @@ static void add_part(struct scan *scan, struct sleeper sleeper, int part)
 		window_set_trace(scan->window, tally, trace_ref(known));
 		vec_push(&scan->hashes, head->hash);
 	} else if (!known && head->end == STACK_COPIED) {
-		vec_push(&scan->queue, sleeper);
+		vec_push(&scan->unjudged, sleeper);
 	} else if (!known) {
 		submit(scan, &sleeper, &(struct stack_copy){});
 	}
@@ -256,14 +290,6 @@ static void take_records(struct scan *scan)
 	}
 }
 
-static int compare_lengths(const void *a, const void *b)
-{
-	uint64_t first = ((const struct sleeper *)a)->head.bytes;
-	uint64_t second = ((const struct sleeper *)b)->head.bytes;
-
-	return (first > second) - (first < second);
-}
-
 void sleepers_scan(struct sleepers *sleepers, bool is_last)
 {
 	struct scan **link = &sleepers->scans, *scan = xcalloc(1, sizeof(*scan));
@@ -281,13 +307,21 @@ void sleepers_scan(struct sleepers *sleepers, bool is_last)
 	capture_catch_up(sleepers->sink->capture);
 	sleepers->source->ops->read(sleepers->source);
 	take_records(scan);
-	vec_sort(&scan->queue, compare_lengths);
 	start_batch(scan);
+}
+
+void sleepers_retry(struct sleepers *sleepers)
+{
+	for (struct scan *scan = sleepers->scans; scan; scan = scan->next)
+		if (!scan->batch)
+			start_batch(scan);
 }
 
 bool sleepers_are_copying(const struct sleepers *sleepers, const struct window *window)
 {
-	return sleepers->scans && sleepers->scans->window == window && sleepers->scans->batch;
+	const struct scan *scan = sleepers->scans;
+
+	return scan && scan->window == window && (scan->batch || scan->unjudged.len);
 }
 
 void sleepers_flush(struct sleepers *sleepers, const struct window *window)
@@ -300,6 +334,8 @@ void sleepers_flush(struct sleepers *sleepers, const struct window *window)
 		scan->batch->scan = NULL;
 		vec_push(&sleepers->stuck, TAKE(scan->batch));
 	}
+	while (scan->unjudged.len)
+		submit(scan, &scan->unjudged.items[--scan->unjudged.len], &(struct stack_copy){});
 	while (scan->queue.len)
 		submit(scan, &scan->queue.items[--scan->queue.len], &(struct stack_copy){});
 }

@@ -18,6 +18,8 @@ MUST_CHECK int sleepers_cover_cpus(struct sleepers *sleepers, struct error *err)
 
 /* Call it just before the open window closes. Timing ends with the one that @is_last. */
 void sleepers_scan(struct sleepers *sleepers, bool is_last);
+/* Call it when a worker has finished, since a copy waits for its process to be judged. */
+void sleepers_retry(struct sleepers *sleepers);
 bool sleepers_are_copying(const struct sleepers *sleepers, const struct window *window);
 /* Adds the oldest closed window's remaining sleepers to it, without their user stacks. */
 void sleepers_flush(struct sleepers *sleepers, const struct window *window);

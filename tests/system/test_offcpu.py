@@ -1,4 +1,5 @@
 """Time off the CPU, against what the program itself measured."""
+import mmap
 import re
 import signal
 from pathlib import Path
@@ -95,6 +96,25 @@ def test_only_the_chosen_cgroup_is_reported(smolder, spawn, build, cgroups, slee
 
     assert {(sample.labels["pid"], sample.labels["wait_reason"])
             for sample in profile.samples} == {(chosen.pid, "stopped")}
+
+
+def has_been_read(process):
+    page = int(re.search(r"hole at (\w+)", process.stdout.decode())[1], 16) // mmap.PAGESIZE
+    with open(f"/proc/{process.pid}/pagemap", "rb", buffering=0) as pages:
+        pages.seek(8 * page)
+        return pages.read(8)[7] >= 0x80
+
+
+def test_the_stack_of_an_excluded_process_is_not_read(smolder, spawn, build, cgroups):
+    cgroup = cgroups.new(2)
+    command = cgroups.command(cgroup, build("waiter"), "hole", FOREVER_MS)
+    wanted, excluded = (spawn(*command).expect("hole at") for _ in range(2))
+    profile = smolder.capture("--duration=100ms", "--cgroup", cgroup,
+                              f"--exclude=pid={excluded.pid}", kinds=["offcpu"]).profile
+
+    assert {sample.labels["pid"] for sample in profile.samples} == {wanted.pid}
+    assert profile.total(within="sleeps_below_a_hole") > 0
+    assert has_been_read(wanted) and not has_been_read(excluded)
 
 
 def test_it_is_refused_without_bpf(smolder):

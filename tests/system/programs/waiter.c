@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -39,6 +40,18 @@ static void rest(long ns)
 
 NOINLINE static void sleeps(long ns)
 {
+	rest(ns);
+}
+
+/* The middle of the array is not in memory until somebody reads it. */
+NOINLINE static void sleeps_below_a_hole(long ns)
+{
+	char hole[128 << 10];
+	char *page = (char *)((unsigned long)(hole + sizeof(hole) / 2) & -(long)getpagesize());
+
+	madvise(page, (size_t)getpagesize(), MADV_DONTNEED);
+	printf("hole at %p\n", page);
+	fflush(stdout);
 	rest(ns);
 }
 
@@ -142,6 +155,8 @@ int main(int argc, char **argv)
 		start(spinner);
 		while (now_ns() < end)
 			TIMED(computed, computes(10 * MS));
+	} else if (strcmp(argv[1], "hole") == 0) {
+		sleeps_below_a_hole(ms * MS);
 	} else {
 		sleeps(ms * MS);
 	}
