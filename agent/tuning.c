@@ -109,6 +109,7 @@ struct capture_options tuning_capture(const struct config *config)
 		.fault_period = config->fault_period,
 		.without_bpf = config->unwinder == CONFIG_UNWINDER_PERF,
 		.copy_only = config->unwinder != CONFIG_UNWINDER_AUTO,
+		.program_labels = config->program_labels == CONFIG_PROGRAM_LABELS_ON,
 		.patience_ns = (config->oneshot ? 30 : 2) * NS_PER_SEC,
 		.event_pause_ns = event_pause_ns(config),
 		.max_held_bytes = (config->oneshot ? 64 : 8) * MIB,

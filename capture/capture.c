@@ -176,7 +176,7 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 		.tables = source->tables,
 		.pool = source->pool,
 		.interpreters = source->interpreters,
-		.probes = source->probes,
+		.probes = options->program_labels ? source->probes : NULL,
 		.nr_scratch = probes ? probes->nr_scratch : 1,
 		.max_held_bytes = options->max_held_bytes,
 	});

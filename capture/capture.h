@@ -18,6 +18,7 @@ struct capture_options {
 	uint64_t fault_period;
 	bool without_bpf;	 /* even where it would work */
 	bool copy_only;		 /* give the kernel no tables */
+	bool program_labels;	 /* read those that programs give their threads */
 	uint64_t patience_ns;	 /* how long a window waits for a file's index */
 	uint64_t event_pause_ns; /* the least time between two wake-ups for process events */
 	size_t max_held_bytes;

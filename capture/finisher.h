@@ -16,7 +16,7 @@ struct finisher_options {
 	struct tables *tables; /* NULL to give the kernel nothing */
 	struct pool *pool;
 	struct interpreters *interpreters; /* NULL without BPF */
-	struct probes *probes;		   /* NULL without BPF */
+	struct probes *probes;		   /* NULL to read no program's labels */
 	uint32_t nr_scratch;
 	size_t max_held_bytes; /* past this, the oldest stacks are cut short */
 };

@@ -55,6 +55,11 @@ enum config_heap_snapshot {
 	CONFIG_SNAPSHOT_PEAK,
 };
 
+enum config_program_labels {
+	CONFIG_PROGRAM_LABELS_ON,
+	CONFIG_PROGRAM_LABELS_OFF,
+};
+
 enum config_source {
 	CONFIG_FROM_DEFAULT,
 	CONFIG_FROM_CREDENTIAL,
@@ -85,6 +90,7 @@ struct config {
 	struct config_pids pids; /* without duplicates */
 	struct strings cgroups;
 	struct rule_texts rules;
+	enum config_program_labels program_labels;
 	char *node_name, *kube_api, *kube_credentials;
 
 	uint64_t duration_ns; /* 0: until the command exits or, in the daemon, a signal comes */

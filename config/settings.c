@@ -45,6 +45,9 @@ static const char *const heap_modes[] = {
 static const char *const heap_snapshots[] = {
 	[CONFIG_SNAPSHOT_LAST] = "last", [CONFIG_SNAPSHOT_PEAK] = "peak", NULL
 };
+static const char *const program_label_modes[] = {
+	[CONFIG_PROGRAM_LABELS_ON] = "on", [CONFIG_PROGRAM_LABELS_OFF] = "off", NULL
+};
 static const char *const log_levels[] = { [LOG_LEVEL_ERROR] = "error",
 					  [LOG_LEVEL_WARN] = "warn",
 					  [LOG_LEVEL_INFO] = "info",
@@ -84,6 +87,8 @@ const struct setting settings[] = {
 	{ .heading = "Labels and Kubernetes",
 	  .name = "relabel", RULES(relabel, "RULE", rules_check_relabel),
 	  .help = "add KEY=VALUE, rename OLD NEW or drop KEY, then optionally if SELECTOR" },
+	{ .name = "program-labels", CHOICE(program_labels, program_label_modes), .preset = "on",
+	  .help = "Read Go's pprof labels and OpenTelemetry's thread context from programs" },
 	{ .name = "node-name", TEXT(node_name, "NAME"),
 	  .help = "Label processes by the pods of this Kubernetes node" },
 	{ .name = "pod-labels", ITEMS(rules.pod_labels, "KEY,...", ", \n", RULES_MAX_POD_LABELS),

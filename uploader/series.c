@@ -7,13 +7,9 @@
 #include "profile/transform.h"
 
 /* These stay in the store: as labels of a series, they would make one for each process. */
-static const char *const local_labels[] = { PROFILE_LABEL_PID,
-					    PROFILE_LABEL_COMM,
-					    PROFILE_LABEL_THREAD,
-					    PROFILE_LABEL_SERVICE,
-					    PROFILE_LABEL_IN_USE,
-					    PROFILE_LABEL_LOCAL,
-					    NULL };
+static const char *const local_labels[] = { PROFILE_LABEL_PID,	  PROFILE_LABEL_COMM,
+					    PROFILE_LABEL_THREAD, PROFILE_LABEL_SERVICE,
+					    PROFILE_LABEL_IN_USE, NULL };
 
 /* Blanks at the ends go because some servers trim them, which could make two series one. */
 static char *clean_value(const char *text, const struct series_rules *rules)
@@ -37,15 +33,10 @@ static char *clean_value(const char *text, const struct series_rules *rules)
 /* @listed is the sample's PROFILE_LABEL_LOCAL, or "". */
 static bool is_local(const char *key, const char *listed)
 {
-	for (size_t len; *listed; listed += len + (listed[len] == ' ')) {
-		len = strcspn(listed, " ");
-		if (len == strlen(key) && memcmp(listed, key, len) == 0)
-			return true;
-	}
 	for (const char *const *local = local_labels; *local; local++)
 		if (strcmp(*local, key) == 0)
 			return true;
-	return false;
+	return profile_label_is_local(key, listed);
 }
 
 /* The first value for a key stands. The names that servers keep for themselves are left out. */
@@ -117,13 +108,19 @@ static struct bytes identity_of(const struct labels *labels)
 	return identity;
 }
 
+static bool stays_on_sample(const char *key, const struct series_rules *rules)
+{
+	return (rules->keeps_spans && strcmp(key, PROFILE_LABEL_SPAN) == 0) ||
+	       (rules->keeps_traces && strcmp(key, PROFILE_LABEL_TRACE) == 0);
+}
+
 static void note_keys(struct division *d, const struct profile_sample *sample)
 {
 	for (size_t i = 0; i < sample->nr_labels; i++) {
 		uint32_t id = sample->labels[i].key;
 		const char *key = profile_string(d->profile, id);
 
-		if (!map_get_num(&d->seen_keys, id) && !profile_label_is_link(key))
+		if (!map_get_num(&d->seen_keys, id) && !stays_on_sample(key, d->rules))
 			vec_push(&d->drop_keys, key);
 		map_put_num(&d->seen_keys, id, 1);
 	}
@@ -191,7 +188,7 @@ void series_divide(const struct profile *profile, const struct labels *labels,
 	}
 
 	/* Matching by a list is slow, and only links need one. */
-	bool has_links = rules->keeps_links && d.drop_keys.len < d.seen_keys.len;
+	bool has_links = d.drop_keys.len < d.seen_keys.len;
 
 	vec_push(&d.drop_keys, NULL);
 	profile_split_by_number(profile, numbers, out->len,

@@ -11,7 +11,8 @@
 struct series_rules {
 	size_t max_labels;     /* besides service_name. The last ones are left out. */
 	const char *forbidden; /* in values, as control characters always are; or NULL */
-	bool keeps_links;      /* span_id and trace_id stay on their samples */
+	bool keeps_spans;      /* span_id stays on its samples */
+	bool keeps_traces;     /* so does trace_id, of which most Pyroscopes would make series */
 };
 
 struct series {

@@ -50,7 +50,7 @@ static struct http_request pack(const struct wire_piece *piece)
 
 /* The server adds the label pyroscope_spy, which leaves room for one fewer than push.v1 has. */
 const struct protocol_wire wire_ingest = {
-	.label_rules = { .max_labels = 26, .forbidden = ",}", .keeps_links = true },
+	.label_rules = { .max_labels = 26, .forbidden = ",}", .keeps_spans = true },
 	/* It would file any type with "cpu" in its name as CPU time. */
 	.offcpu = { "waiting" },
 	.pack = pack,

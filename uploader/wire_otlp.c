@@ -273,8 +273,9 @@ static bool is_rejection(const struct http_reply *reply)
 	return rejected;
 }
 
-const struct protocol_wire wire_otlp = { .label_rules = { .max_labels = SIZE_MAX,
-							  .keeps_links = true },
-					 .offcpu = { "off_cpu" },
-					 .pack = pack,
-					 .is_rejection = is_rejection };
+const struct protocol_wire wire_otlp = {
+	.label_rules = { .max_labels = SIZE_MAX, .keeps_spans = true, .keeps_traces = true },
+	.offcpu = { "off_cpu" },
+	.pack = pack,
+	.is_rejection = is_rejection
+};

@@ -45,6 +45,6 @@ static struct http_request pack(const struct wire_piece *piece)
 }
 
 /* Of the server's 30 labels, __name__ and __delta__ take two and service_name one. */
-const struct protocol_wire wire_push = { .label_rules = { .max_labels = 27, .keeps_links = true },
+const struct protocol_wire wire_push = { .label_rules = { .max_labels = 27, .keeps_spans = true },
 					 .offcpu = { "offcpu" },
 					 .pack = pack };

@@ -37,15 +37,24 @@ def test_goroutines_get_their_true_shares(smolder, labelled):
                    if "main.unlabelled" in sample.names)
 
 
+def test_reading_them_can_be_turned_off(smolder, labelled):
+    profile = capture_go(smolder, labelled, "shares", 200, "--program-labels=off").profile
+
+    assert profile.total(within="runtime/pprof.Do") > 0
+    assert {key for sample in profile.samples for key in sample.labels} == {
+        "pid", "comm", "thread_name"}
+
+
 @pytest.mark.parametrize("protocol", ["pyroscope", "ingest", "otlp"])
 def test_spans_stay_on_their_samples(smolder, labelled, cleanup, protocol):
     backend = cleanup.enter_context(SERVERS[protocol]())
     capture_go(smolder, labelled, "shares", 300, "--url", backend.url, "--protocol", protocol)
+    trace = [("trace_id", "b" * 32)] if protocol == "otlp" else []
 
     assert not backend.refused
     assert {(push.labels.get("tenant"), *sorted(sample.labels.items()))
             for push in backend.accepted for sample in push.profile.samples} == {
-        (None,), ("big", ("span_id", "00000000000000aa"), ("trace_id", "b" * 32)),
+        (None,), ("big", ("span_id", "00000000000000aa"), *trace),
         ("small", ("span_id", "00000000000000cc"))}
 
 
