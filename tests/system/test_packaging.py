@@ -58,12 +58,16 @@ def test_the_maintainer_is_the_builders_or_no_one(package, tmp_path, env, mainta
 
 
 def test_the_man_page_and_the_completion_have_every_flag(package):
-    flags = set(re.findall(r"(?m)^  (?:-., |    )(--[a-z-]+)", run(harness.BINARY, "--help")))
+    flags = {command: set(re.findall(r"(?m)^  (?:-., |    )(--[a-z-]+)",
+                                     run(harness.BINARY, *command.split(), "--help")))
+             for command in ("", "report", "diff", "merge")}
     page = run("zcat", package / "usr/share/man/man1/smolder.1.gz").replace("\\-", "-")
 
-    assert len(flags) > 40
-    assert set(complete(package, "smolder --")) == flags - {"--version"}
-    assert set(re.findall(r"\\fB(?:-., )?(--[a-z-]+)", page)) == flags - {"--help", "--version"}
+    assert len(flags[""]) > 40
+    for command, own in flags.items():
+        assert set(complete(package, f"smolder {command} --")) == own - {"--version"}
+    assert set(re.findall(r"\\fB(?:-., )?(--[a-z-]+)", page)) == (
+        set.union(*flags.values()) - {"--help", "--version"})
 
 
 @pytest.mark.parametrize("line, offers", [
