@@ -129,7 +129,7 @@ def write_agent(machine, image):
 def write_workloads(machine, image):
     """The heap library gets to one of them by the manual's own recipe."""
     manual = (packaging_files.CHECKOUT / "docs/kubernetes.md").read_text()
-    recipe = yaml.safe_load(re.search(r"```yaml\n(metadata:.*?)```", manual, re.S)[1])["spec"]
+    recipe = yaml.safe_load(re.search(r"```yaml\n(spec:.*?)```", manual, re.S)[1])["spec"]
     (copier,), (user,) = recipe["initContainers"], recipe["containers"]
     shutil.copytree(machine.path("/image"), machine.path("/app-image"))
     machine.add(guest.compile_program("work", machine.directory), "/app-image/usr/bin")
