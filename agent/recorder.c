@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 
 #include "agent/convert.h"
+#include "agent/sweep.h"
 #include "agent/tuning.h"
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -203,47 +204,15 @@ static int start_capture(struct recorder *recorder, struct error *err)
 	return options.probes.heap ? start_heap(recorder, err) : 0;
 }
 
-static void add_heap_target(void *heap, pid_t pid)
-{
-	heap_add_target(heap, pid, HEAP_IN_CGROUP);
-}
-
-static void offer_heap_target(void *heap, pid_t pid)
-{
-	heap_add_target(heap, pid, HEAP_OFFERED);
-}
-
 static bool has_heap_pods(const struct recorder *recorder)
 {
 	return recorder->discovery && discovery_has_heap_pods(recorder->discovery);
 }
 
-/* Where rules choose among all processes, each is put forward and the rules turn most away. */
-static void put_all_forward(struct recorder *recorder)
-{
-	if (rules_name_targets(&recorder->config->rules))
-		procfs_for_each_pid(add_heap_target, recorder->heap);
-	else if (has_heap_pods(recorder))
-		procfs_for_each_pid(offer_heap_target, recorder->heap);
-}
-
-/* No event tells of a cgroup that is made again, or of a process that is moved into one. */
 static void sweep(struct recorder *recorder)
 {
-	const struct targets *targets = recorder->targets;
-
-	capture_catch_up(recorder->capture);
-	for (size_t i = 0; i < targets->cgroups.len; i++) {
-		const struct cgroup_dir *dir = &targets->cgroups.items[i];
-
-		capture_choose_cgroup(recorder->capture, i, dir);
-		if (recorder->heap)
-			cgroup_for_each_pid(dir->path, add_heap_target, recorder->heap);
-	}
-	if (recorder->heap && !config_is_scoped(recorder->config))
-		put_all_forward(recorder);
-	if (recorder->heap)
-		heap_sweep(recorder->heap);
+	sweep_targets(recorder->config, recorder->targets, recorder->capture, recorder->heap,
+		      has_heap_pods(recorder));
 	recorder->sweep_due_ns = clock_mono_ns() + SWEEP_NS;
 }
 
