@@ -2,13 +2,12 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <stdarg.h>
-#include <sys/syscall.h>
 #include <sys/vfs.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "objfile/fd_path.h"
 
@@ -42,9 +41,7 @@ static bool is_kernel_file(int fd)
 /* O_PATH first: really opening a device, a FIFO or a file of the kernel's has side effects. */
 static int open_candidate(const struct hunt *hunt, const char *path, enum place place)
 {
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-	AUTO(fd) int fd = (int)syscall(SYS_openat2, hunt->root_fd, path, &how, sizeof(how));
+	AUTO(fd) int fd = file_locate(hunt->root_fd, path, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
 	struct stat st;
 
 	if (fd < 0 || fstat(fd, &st) < 0 || !S_ISREG(st.st_mode) || !st.st_size ||

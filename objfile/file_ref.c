@@ -3,16 +3,15 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/fs.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "objfile/fd_path.h"
 #include "objfile/vma.h"
@@ -178,10 +177,7 @@ static void try_process(struct search *search, pid_t tid)
 static void try_path(struct search *search, int root, const char *path)
 {
 	/* A mapping's path has no links in it, so any that is there now was planted. */
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS };
-
-	consider(search, (int)syscall(SYS_openat2, root, path, &how, sizeof(how)), BY_PATH);
+	consider(search, file_locate(root, path, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS), BY_PATH);
 }
 
 /* Takes the result of opening a root directory. */
