@@ -58,6 +58,19 @@ const char *const *merger_owner_keys(bool is_window)
 	return is_window ? of_service : of_process;
 }
 
+uint64_t merger_owner_hash(const struct profile *profile, const struct profile_sample *sample,
+			   bool is_window, uint64_t seed)
+{
+	char number[PROFILE_NUMBER_SIZE];
+
+	for (const char *const *key = merger_owner_keys(is_window); *key; key++) {
+		const char *value = profile_sample_text(profile, sample, *key, number) ?: "";
+
+		seed = hash_bytes(value, strlen(value), seed);
+	}
+	return seed;
+}
+
 static void begin(struct merger *merger, const struct profile *first)
 {
 	AUTO(copier) struct copier c = {};
@@ -77,17 +90,15 @@ static void begin(struct merger *merger, const struct profile *first)
 static struct owner *owner_of(struct merger *merger, const struct merger_input *input,
 			      const struct profile_sample *sample)
 {
-	const char *const *keys = merger_owner_keys(input->is_window);
-	uint64_t hash = (uint64_t)input->edits.number;
 	char number[PROFILE_NUMBER_SIZE];
 
-	for (const char *const *key = keys; *key; key++) {
-		const char *value = profile_sample_text(input->profile, sample, *key, number);
+	if (!profile_sample_text(input->profile, sample, *merger_owner_keys(input->is_window),
+				 number))
+		return NULL;
 
-		if (!value && key == keys)
-			return NULL;
-		hash = hash_bytes(value ?: "", strlen(value ?: ""), hash);
-	}
+	uint64_t hash = merger_owner_hash(input->profile, sample, input->is_window,
+					  (uint64_t)input->edits.number);
+
 	if (!map_get(&merger->owners, hash))
 		map_put(&merger->owners, hash, xcalloc(1, sizeof(struct owner)));
 	return map_get(&merger->owners, hash);

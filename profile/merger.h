@@ -38,3 +38,6 @@ MUST_CHECK struct profile *merger_finish(struct merger *merger);
  * lacks the first has no owner that we know of, and is summed.
  */
 const char *const *merger_owner_keys(bool is_window);
+/* Of the values that @sample has for those labels. */
+uint64_t merger_owner_hash(const struct profile *profile, const struct profile_sample *sample,
+			   bool is_window, uint64_t seed);

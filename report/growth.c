@@ -3,7 +3,6 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/hash.h"
 #include "profile/merger.h"
 
 /* When an owner has snapshots. A site that is missing from one had nothing in use then. */
@@ -51,15 +50,12 @@ static bool locate(struct growth *g, const struct profile_sample *sample, uint32
 	char number[PROFILE_NUMBER_SIZE];
 	uint64_t slot = strtoull(
 		profile_sample_text(profile, sample, DATASET_SLOT_LABEL, number) ?: "", NULL, 10);
-	uint64_t hash = 0;
 
 	if (!slot || slot > g->dataset->slots.len)
 		return false;
-	for (const char *const *key = merger_owner_keys(g->dataset->of_windows); *key; key++) {
-		const char *value = profile_sample_text(profile, sample, *key, number) ?: "";
 
-		hash = hash_bytes(value, strlen(value), hash);
-	}
+	uint64_t hash = merger_owner_hash(profile, sample, g->dataset->of_windows, 0);
+
 	*owner = interner_add(&g->owner_names, &hash, sizeof(hash));
 	*t = (double)(int64_t)(g->dataset->slots.items[slot - 1].end_ns - profile->time_ns) /
 	     NS_PER_SEC;
