@@ -20,6 +20,11 @@ struct file_ref {
 	uint64_t mapped_unix_ns;	     /* when it was made, or 0 if unknown */
 };
 
+static inline bool file_ref_same_device(const struct file_ref *a, const struct file_ref *b)
+{
+	return a->dev_major == b->dev_major && a->dev_minor == b->dev_minor;
+}
+
 /*
  * Returns a read-only descriptor, which the caller closes, or a negative errno: -ENOENT if the
  * file is gone, -ESTALE if it has changed since it was mapped. Callable from any thread, but it
