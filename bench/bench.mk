@@ -1,5 +1,11 @@
-# Benchmarks. The top Makefile includes this. BENCH_FLAGS goes to bench/overhead.py.
+# Benchmarks. The top Makefile includes this. BENCH_FLAGS goes to each one's script.
 .PHONY: bench
+
+$(BUILD)/go-service: bench/comparison/go_service.go
+$(BUILD)/receiver: bench/comparison/receiver.go
+$(BUILD)/go-service $(BUILD)/receiver:
+	$(call say,GO,$@)
+	$(Q)CGO_ENABLED=0 go build -o $@ $<
 
 bench: $(BUILD)/smolder $(BUILD)/deep-stack
 	$(Q)$(AS_ROOT) $(PYTHON) bench/overhead.py --build $(BUILD) \
