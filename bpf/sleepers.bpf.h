@@ -60,7 +60,8 @@ int list_sleepers(struct task_iteration *ctx)
 
 	if (!own_inode)
 		own_inode = program_inode((void *)bpf_get_current_task());
-	if (!task || !s || task->on_cpu || task->exit_state)
+	/* on_cpu is an int in some kernels and a byte in others, and this reads either. */
+	if (!task || !s || BPF_CORE_READ_BITFIELD(task, on_cpu) || task->exit_state)
 		return 0;
 
 	__u32 slot = wait_slot(address_of(task));
