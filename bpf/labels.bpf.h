@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/regs.bpf.h"
+#include "bpf/slots.bpf.h"
 #include "bpf/state.bpf.h"
 
 /* Go's runtime. Its assembly code depends on the first two. */
@@ -196,25 +197,14 @@ __noinline int find_label_places(struct scratch *s)
 	if (!s)
 		return false;
 
-	const struct process_key *key = &s->head.process;
-	__u32 first = set_of(key->pid, nr_label_sets) * TABLE_WAYS;
+	struct slot_read read;
+	const struct label_source *source =
+		find_slot(&label_sources, nr_label_sets, &s->head.process, &read);
 
-	for (__u32 way = 0; way < TABLE_WAYS; way++) {
-		const struct label_source *source = array_at(&label_sources, first + way);
-
-		if (!source)
-			break;
-
-		__u32 seq = READ_ONCE(source->seq);
-
-		order_loads();
-		if (!same_process(&source->key, key))
-			continue;
-		s->label_places = source->places;
-		order_loads();
-		return seq % 2 == 0 && READ_ONCE(source->seq) == seq;
-	}
-	return false;
+	if (!source)
+		return false;
+	s->label_places = source->places;
+	return slot_is_intact(&source->seq, read.seq);
 }
 
 /* Call it with the thread's own registers in the cursor. */

@@ -1,6 +1,7 @@
 /* Where the native walk meets the interpreters' walkers. */
 #pragma once
 
+#include "bpf/slots.bpf.h"
 #include "bpf/walkers.bpf.h"
 
 const volatile __u32 nr_runtime_sets = 1;
@@ -15,29 +16,18 @@ __noinline int find_walker(struct scratch *s)
 	if (!s)
 		return WALKER_NONE;
 
-	const struct process_key *key = &s->head.process;
-	__u32 first = set_of(key->pid, nr_runtime_sets) * TABLE_WAYS;
+	struct slot_read read;
+	const struct runtime_table *table =
+		find_slot(&runtime_tables, nr_runtime_sets, &s->head.process, &read);
 
-	for (__u32 way = 0; way < TABLE_WAYS; way++) {
-		const struct runtime_table *table = array_at(&runtime_tables, first + way);
+	if (!table)
+		return WALKER_NONE;
 
-		if (!table)
-			break;
+	__u32 walker = table->walker;
 
-		__u32 seq = READ_ONCE(table->seq);
-
-		order_loads();
-		if (!same_process(&table->key, key))
-			continue;
-
-		__u32 walker = table->walker;
-
-		for (int i = 0; i < RUNTIME_CONFIG_WORDS; i++)
-			s->runtime.config[i] = READ_ONCE(table->config[i]);
-		order_loads();
-		return seq % 2 || READ_ONCE(table->seq) != seq ? WALKER_NONE : walker;
-	}
-	return WALKER_NONE;
+	for (int i = 0; i < RUNTIME_CONFIG_WORDS; i++)
+		s->runtime.config[i] = READ_ONCE(table->config[i]);
+	return slot_is_intact(&table->seq, read.seq) ? walker : WALKER_NONE;
 }
 
 /* Ahead of the native walk, which then places the anchors. @s is the caller's own variable. */

@@ -8,6 +8,7 @@
 
 #include "bpf/regs.bpf.h"
 #include "bpf/runtimes.bpf.h"
+#include "bpf/slots.bpf.h"
 #include "bpf/state.bpf.h"
 #include "bpf/step.h"
 
@@ -126,8 +127,7 @@ __noinline int rule_in_tables(struct scratch *s)
 
 	if (table->generation != s->head.generation)
 		return LOOKUP_MISS;
-	order_loads();
-	if (seq % 2 || READ_ONCE(table->seq) != seq)
+	if (!slot_is_intact(&table->seq, seq))
 		return LOOKUP_MISS;
 	/* An address that a table led to is more likely new code than a wrong turn. */
 	if (pc - mapping.start >= mapping.size)
@@ -248,31 +248,20 @@ static __always_inline void undo_uprobes(struct task_struct *task, struct cursor
 
 static __always_inline bool find_process_table(struct scratch *s)
 {
-	const struct process_key *key = &s->head.process;
-	__u32 first = set_of(key->pid, nr_process_sets) * TABLE_WAYS;
+	struct slot_read read;
+	const struct process_table *table =
+		find_slot(&process_tables, nr_process_sets, &s->head.process, &read);
 
-	for (__u32 way = 0; way < TABLE_WAYS; way++) {
-		const struct process_table *table = array_at(&process_tables, first + way);
+	if (!table)
+		return false;
 
-		if (!table)
-			break;
+	__u64 generation = table->generation;
 
-		__u32 seq = READ_ONCE(table->seq);
-
-		order_loads();
-		if (!same_process(&table->key, key))
-			continue;
-
-		__u64 generation = table->generation;
-
-		order_loads();
-		if (seq % 2 || READ_ONCE(table->seq) != seq)
-			break;
-		s->table = first + way;
-		s->head.generation = generation;
-		return true;
-	}
-	return false;
+	if (!slot_is_intact(&table->seq, read.seq))
+		return false;
+	s->table = read.index;
+	s->head.generation = generation;
+	return true;
 }
 
 /* Adds the frames from s->cursor outwards to the record, and sets its end. */
