@@ -113,7 +113,7 @@ def test_the_scheduler_and_the_collector_end_at_true_roots(profile_of):
 
 
 def test_signal_handlers_and_preemption(profile_of):
-    profile = profile_of("static", "signals", 1000)
+    profile = profile_of("static", "many-signals", 1200)
     on_main = whole(within(profile, "main.calls"))
 
     assert_only_true_calls(on_main)

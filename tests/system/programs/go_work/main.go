@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+	"unsafe"
 )
 
 var modes = map[string]func(){"calls": calls, "clock": clock, "switches": switches}
@@ -81,7 +82,20 @@ func cpuTime() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// Keeps this thread in Go's signal handler, which answers SIGURG by faking a call.
+// Keeps this thread in Go's signal handler, which answers SIGPROF by walking the stack. Unlike
+// another thread, a timer needs no second CPU to send its signals.
+func signalOften(tid int) {
+	const clockMonotonic, sigevThreadID = 1, 4
+	event := [16]int32{2: int32(syscall.SIGPROF), 3: sigevThreadID, 4: int32(tid)}
+	times := [2]syscall.Timespec{{Nsec: 89_000}, {Nsec: 89_000}}
+	var timer int32
+	syscall.Syscall(syscall.SYS_TIMER_CREATE, clockMonotonic, uintptr(unsafe.Pointer(&event)),
+		uintptr(unsafe.Pointer(&timer)))
+	syscall.Syscall6(syscall.SYS_TIMER_SETTIME, uintptr(timer), 0,
+		uintptr(unsafe.Pointer(&times)), 0, 0, 0)
+}
+
+// Go answers SIGURG by faking a call.
 func interrupt(tid int) {
 	for {
 		syscall.Tgkill(os.Getpid(), tid, syscall.SIGURG)
@@ -92,11 +106,14 @@ func interrupt(tid int) {
 func main() {
 	ms, _ := strconv.Atoi(os.Args[2])
 	work := modes[os.Args[1]]
-	if os.Args[1] == "signals" {
+	if os.Args[1] == "signals" || os.Args[1] == "many-signals" {
 		runtime.LockOSThread()
 		pprof.StartCPUProfile(io.Discard)
 		go interrupt(syscall.Gettid())
 		work = calls
+	}
+	if os.Args[1] == "many-signals" { // more than an emulated CPU could answer
+		signalOften(syscall.Gettid())
 	}
 	for cpuTime() < time.Duration(ms)*time.Millisecond {
 		work()
