@@ -1,13 +1,18 @@
 # Benchmarks. The top Makefile includes this. BENCH_FLAGS goes to each one's script.
 .PHONY: bench
 
+bench: $(BUILD)/smolder $(BUILD)/go-service $(BUILD)/receiver
+	$(Q)$(AS_ROOT) $(PYTHON) bench/compare.py --build $(BUILD) \
+		--perf "$$(scripts/kernel-tool perf)" --bpftool $(BPFTOOL) $(BENCH_FLAGS)
+
 $(BUILD)/go-service: bench/comparison/go_service.go
 $(BUILD)/receiver: bench/comparison/receiver.go
 $(BUILD)/go-service $(BUILD)/receiver:
 	$(call say,GO,$@)
 	$(Q)CGO_ENABLED=0 go build -o $@ $<
 
-bench: $(BUILD)/smolder $(BUILD)/deep-stack
+.PHONY: bench-sampling
+bench-sampling: $(BUILD)/smolder $(BUILD)/deep-stack
 	$(Q)$(AS_ROOT) $(PYTHON) bench/overhead.py --build $(BUILD) \
 		--perf "$$(scripts/kernel-tool perf)" $(BENCH_FLAGS)
 

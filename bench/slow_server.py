@@ -31,6 +31,9 @@ def fields(data: bytes) -> tuple[dict[int, int], dict[int, list[bytes]]]:
     at = 0
     while at < len(data):
         key, at = take_varint(data, at)
+        if key & 7 == 1:  # fixed64
+            at += 8
+            continue
         value, at = take_varint(data, at)
         if key & 7 == 2:
             blobs.setdefault(key >> 3, []).append(data[at:at + value])

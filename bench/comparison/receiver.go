@@ -1,4 +1,4 @@
-// Usage: receiver CERTIFICATE KEY DIRECTORY
+// Usage: receiver CERTIFICATE_AND_KEY DIRECTORY
 //
 // Accepts any push over TLS on loopback, by HTTP/1.1, HTTP/2 or gRPC, and keeps each body in a file
 // of DIRECTORY. It prints its port, and then a line for each push: the file's name, the time in
@@ -40,7 +40,7 @@ func keep(reply http.ResponseWriter, request *http.Request) {
 		return // the sender was stopped
 	}
 	name := fmt.Sprint("push-", pushes.Add(1))
-	if err := os.WriteFile(filepath.Join(os.Args[3], name), body, 0o644); err != nil {
+	if err := os.WriteFile(filepath.Join(os.Args[2], name), body, 0o644); err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println(name, float64(time.Now().UnixMilli())/1e3, wireBytes.Load())
@@ -60,5 +60,5 @@ func main() {
 		log.Fatal(err)
 	}
 	fmt.Println(listener.Addr().(*net.TCPAddr).Port)
-	log.Fatal(http.ServeTLS(countingListener{listener}, http.HandlerFunc(keep), os.Args[1], os.Args[2]))
+	log.Fatal(http.ServeTLS(countingListener{listener}, http.HandlerFunc(keep), os.Args[1], os.Args[1]))
 }
