@@ -73,10 +73,11 @@ class SwitchCounter(ExitStack):
         attributes = struct.pack("IIQ48x", PERF_TYPE_SOFTWARE, 64, PERF_COUNT_SW_CONTEXT_SWITCHES)
         directory = os.open(cgroup, os.O_RDONLY)
         self.callback(os.close, directory)
-        self._events = [self.enter_context(open(checked(
-            LIBC.syscall(SYS_PERF_EVENT_OPEN, attributes, directory, cpu, -1,
-                         ctypes.c_ulong(PERF_FLAG_PID_CGROUP)), "count context switches"), "rb", 0))
-            for cpu in os.sched_getaffinity(0)]
+        self._events = []
+        for cpu in os.sched_getaffinity(0):
+            fd = LIBC.syscall(SYS_PERF_EVENT_OPEN, attributes, directory, cpu, -1,
+                              ctypes.c_ulong(PERF_FLAG_PID_CGROUP))
+            self._events.append(self.enter_context(open(checked(fd, "count switches"), "rb", 0)))
 
     def total(self) -> int:
         return sum(int.from_bytes(event.read(8), "little") for event in self._events)

@@ -19,6 +19,7 @@ ROWS = [
     ("memory_perf_buffers", "Of that, perf buffers", 1),
     ("peak", "Memory at peak, MiB", 1),
     ("slowdown", "The load's slowdown, %", 1),
+    ("load_cpu", "The load's CPU, % of the machine", 1),
     ("samples_per_second", "Samples a second", 1),
     ("whole", "Stacks whole, %", 1),
     ("whole_and_named", "Whole and fully named, %", 1),
