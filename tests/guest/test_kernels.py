@@ -6,10 +6,13 @@ import pytest
 
 import guest
 import pprof_file
+import stacks
 import window_file
 
 SECOND_NS = 10**9
 SPIN_STACK = ["inner", "outer", "main"]
+# On a busy machine, an emulated agent can fall so far behind that copies find no room.
+WITHOUT_A_COPY = ["inner", "[truncated]"]
 
 
 @pytest.fixture(scope="module", params=["6.1", "6.12", *(
@@ -96,8 +99,11 @@ def spinner_samples(profile):
 
 def test_whole_host_has_whole_named_stacks(out):
     samples = spinner_samples(pprof_file.read(out / "host.pb.gz"))
-    assert samples
-    for names in map(user_names, samples):
+    cut = [sample for sample in samples if user_names(sample) == WITHOUT_A_COPY]
+    stats = json.loads((out / "host.json").read_text())
+    assert stacks.count(cut) <= stats["cpu_samples_truncated_no_room"]
+    assert len(cut) < len(samples)
+    for names in (user_names(sample) for sample in samples if sample not in cut):
         assert names[:3] == SPIN_STACK
         assert names[-2:] == ["__libc_start_main", "_start"]
 
@@ -174,8 +180,7 @@ def test_daemon_windows_meet_on_the_interval(out):
     assert any(window.time_nanos % SECOND_NS == 0 for window in windows)
     for window in windows[1:-1]:
         samples = spinner_samples(window.profiles["cpu"])
-        # On a busy machine, an emulated agent can fall so far behind that copies find no room.
-        assert ({tuple(user_names(sample)[:3]) for sample in samples} - {("inner", "[truncated]")}
+        assert ({tuple(user_names(sample)[:3]) for sample in samples} - {tuple(WITHOUT_A_COPY)}
                 == {tuple(SPIN_STACK)})
 
 

@@ -10,6 +10,7 @@ import stacks
 from harness import FOREVER_MS, SECOND, stolen_ns, wait_until
 
 
+@pytest.mark.timed
 def test_shares_and_total_match_the_cpu_time(smolder, build):
     program, stolen_before = build("shares"), stolen_ns()
     capture = smolder.capture("--frequency=1999", "--", program, 3000)

@@ -23,6 +23,7 @@ def assert_consecutive_and_aligned(windows):
         assert later.time_nanos % SECOND == 0
 
 
+@pytest.mark.timed
 def test_windows_are_consecutive_aligned_stored_and_pushed(smolder, burner, server):
     target = burner()
     daemon = smolder.daemon(FAST, "--pid", target.pid, "--url", server.url, "--label=env=test")
@@ -48,6 +49,7 @@ def test_windows_are_consecutive_aligned_stored_and_pushed(smolder, burner, serv
         ("chain", "test")}
 
 
+@pytest.mark.timed
 def test_no_time_is_lost_or_counted_twice_between_windows(smolder, spawn, build, cgroups):
     cgroup = cgroups.new(2)
     daemon = smolder.daemon("--frequency=1999", "--cgroup", cgroup)
@@ -95,6 +97,7 @@ def test_a_label_replaces_the_service_name_and_sigterm_sends_the_partial_window(
     assert sum(push.profile.total("samples", within="outer") for push in server.accepted) > 100
 
 
+@pytest.mark.timed
 def test_a_hung_server_delays_nothing_and_a_restart_sends_what_it_missed(smolder, burner, server):
     args = FAST, "--pid", burner().pid, "--url", server.url
     server.hang()
@@ -138,6 +141,7 @@ def test_the_store_is_private_whatever_the_umask_and_whole_after_a_kill(smolder,
 
 
 @pytest.mark.parametrize("limit", ["--store-size=8KiB", "--store-age=1s"])
+@pytest.mark.timed
 def test_the_oldest_windows_go_at_a_limit(smolder, burner, limit):
     daemon = smolder.daemon(limit, "--pid", burner().pid)
     daemon.wait_for_window(3)

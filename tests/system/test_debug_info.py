@@ -186,6 +186,7 @@ def test_broken_dwarf_costs_only_lines_and_is_logged_once(smolder, program, tmp_
     assert (first.stderr + second.stderr).count(f"no lines or inlined frames for {broken}") == 1
 
 
+@pytest.mark.timed
 def test_the_daemon_gains_lines_in_later_windows(smolder, build, burner, tmp_path):
     target = burner(build("inlined", "-g", "-DDAEMON"))
     daemon = smolder.daemon("--frequency=99", "--pid", target.pid, "--debug-dir=none")
@@ -258,6 +259,7 @@ def descendants(pid):
     return children + [other for child in children for other in descendants(child)]
 
 
+@pytest.mark.timed
 def test_a_silent_debuginfod_holds_up_no_window(smolder, build, burner, debuginfod):
     target = burner(build("inlined"))
     daemon = smolder.daemon("--frequency=99", "--pid", target.pid, "--debug-dir=none",

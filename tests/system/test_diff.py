@@ -101,6 +101,7 @@ def test_a_gate_that_sees_nothing_says_so(files):
     assert b"cannot fail" not in run("diff", *paths, "--fail-above=900%").stderr
 
 
+@pytest.mark.timed
 def test_two_runs_of_unchanged_code_pass(smolder, build):
     paths = [smolder.capture("--frequency=499", "--", build("shares"), 500).paths["cpu"]
              for _ in range(2)]

@@ -111,6 +111,7 @@ def test_every_closed_window_arrives_whole_after_every_kind_of_fault(smolder, se
     assert pushed_totals(server, windows) == stored_totals(windows)
 
 
+@pytest.mark.timed
 def test_a_poisoned_profile_and_a_slow_reply_hold_up_nothing_else(smolder, services, server,
                                                                   gateway):
     gateway.fault = lambda request: (b"poisoned" in request.body and Reply(500)
@@ -183,6 +184,7 @@ def test_a_bad_disk_at_start_degrades_to_memory_until_it_recovers(smolder, spawn
         assert list(Path(f"/proc/{daemon.pid}/root{state}/windows").iterdir())
 
 
+@pytest.mark.timed
 def test_a_full_disk_trades_the_oldest_history_for_unsent_windows(smolder, spawn, services, server,
                                                                   gateway):
     state = smolder.state_dir

@@ -187,6 +187,7 @@ def test_nested_pid_namespaces_get_our_ids(smolder, spawn, named, cgroups):
         assert Path(f"/proc/{pid}/status").read_text().split("NSpid:")[1].split()[2] == "1"
 
 
+@pytest.mark.timed
 def test_libraries_that_take_turns_at_one_address(smolder, build):
     plugins = [build("plugin", "-shared", "-fPIC", f"-DNAME={name}") for name in ("old", "new")]
     # The first runs three times as long as the second, so names that crossed would show.
@@ -212,6 +213,7 @@ def test_500_runs_of_a_20_ms_program(smolder, named):
     assert stacks.count(filter(is_whole_and_named, own)) >= 0.95 * stacks.count(own)
 
 
+@pytest.mark.timed
 def test_a_tmpfs_unmounts_after_200_programs_and_no_descriptor_is_left(smolder, spawn, named,
                                                                        cgroups, cleanup, tmp_path):
     cgroup, mount = cgroups.new(2), tmp_path / "mount"

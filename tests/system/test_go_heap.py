@@ -63,6 +63,7 @@ def own_figures(path):
 
 
 @pytest.mark.parametrize("link", ["static", "pie", "external pie"])
+@pytest.mark.timed
 def test_a_command_agrees_with_its_own_profile(smolder, program, tmp_path, link):
     result = run(smolder, b"rxr", "--", program(link), tmp_path / "own")
     profile, own = result.profile, own_figures(tmp_path / "own")
@@ -134,6 +135,7 @@ def test_the_daemon_reads_it_unasked(smolder, spawn, program):
     assert in_use()[-1] == pytest.approx(1, rel=0.05)
 
 
+@pytest.mark.timed
 def test_on_a_whole_host_it_follows_those_that_it_samples(smolder, spawn, program, tmp_path):
     smolder.capture("--", program(), stdin=subprocess.DEVNULL)  # so that the index is ready
     # It leaks once, and then only collects, until four more windows have been stored.

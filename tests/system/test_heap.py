@@ -95,11 +95,12 @@ def test_sampled_figures_estimate_the_true_ones(smolder, build, source):
 
 
 def test_a_small_table_of_live_blocks_thins_out_and_stays_unbiased(smolder, build):
-    result = capture(smolder, *EVERY_CALL, "--heap-live-samples=2000", "--", build("heap_mix"), 256)
+    result = capture(smolder, *EVERY_CALL, "--heap-live-samples=4000", "--", build("heap_mix"), 256)
 
+    # The last blocks to get in stand for some 80 each, so 25% is over five standard deviations.
     allocated, _, in_use, _ = figures(result.profile, "medium_kept")
     assert allocated == 16384 and in_use == pytest.approx(allocated, rel=0.25)
-    assert result.stats["heap_live_samples"] < 2000 and result.stats["lost_heap_live"] == 0
+    assert result.stats["heap_live_samples"] < 4000 and result.stats["lost_heap_live"] == 0
 
 
 def test_cpu_and_memory_at_once_give_a_file_each(smolder, build):
@@ -128,10 +129,12 @@ def test_killing_the_profiler_does_not_harm_its_target(smolder, spawn, build):
 
 
 def test_a_capture_of_several_windows_does_not_add_up_the_blocks_in_use(smolder, build):
-    running = smolder.start_capture(*EVERY_CALL, "--", build("heap_threads"), CALLS,
-                                    kinds=["memory"], terminal=True)
+    running = smolder.start_capture(*EVERY_CALL, "--interval=1s", "--", build("heap_threads"),
+                                    CALLS, kinds=["memory"], terminal=True)
     running.process.stdin.write(b"x")
-    running.process.expect("done").expect("smolder: 11 s").stdin.close()
+    seen = running.process.expect("done").stderr.count("Ctrl-C")  # twice a second
+    wait_until(lambda: running.process.stderr.count("Ctrl-C") > seen + 3, "a window to close")
+    running.process.stdin.close()
     result = running.finish()
 
     assert result.stats["windows"] > 1

@@ -6,8 +6,16 @@ import pytest
 
 import stacks
 import window_file
-from harness import wait_until
+from harness import SECOND, wait_until
 from heap_figures import LIBRARY, MIB, UPROBES, attach, capture, figures, totals_printed
+
+
+@pytest.fixture
+def pair_ns(smolder, build):
+    """What the probes add to a malloc and its free, which varies severalfold between machines."""
+    result = capture(smolder, UPROBES, "--heap-overhead=off", "--", build("steady"), 200, 0)
+    small, large = totals_printed(result.stdout)
+    return 200e6 / (small / 300 + large / 900)
 
 
 def assert_leak_stands_out(profile, leaked):
@@ -23,8 +31,9 @@ def test_a_leak_among_a_million_pairs_a_second_by_preload(smolder, build):
     assert result.profile.total("alloc_space", leaf="churn") == pytest.approx(churned, rel=0.05)
 
 
-def test_a_leak_among_ten_thousand_pairs_a_second_by_uprobes(smolder, spawn, build):
-    target = spawn(build("leaky"), 4, 10_000).expect("ready")
+@pytest.mark.timed
+def test_a_leak_among_thousands_of_pairs_a_second_by_uprobes(smolder, spawn, build, pair_ns):
+    target = spawn(build("leaky"), 4, int(0.02 * SECOND / pair_ns)).expect("ready")
     running = attach(smolder, target, "--heap-sample-bytes=1KiB")
     target.stdin.write(b"x")
     _, leaked = totals_printed(target.expect("done").stdout)
@@ -38,14 +47,18 @@ def test_a_leak_among_ten_thousand_pairs_a_second_by_uprobes(smolder, spawn, bui
 def test_large_sites_are_within_five_percent_at_the_default_rate(smolder, build):
     result = capture(smolder, "--", build("steady"), 5000, 50)
 
-    assert result.stats["heap_samples_taken"] < 45_000, "it thins out rather than slow the loop"
+    allowed = 30_000 + 2000 * result.profile.duration_nanos / SECOND
+    assert result.stats["heap_samples_taken"] < allowed, "it thins out rather than slow the loop"
+    # Each site gets some 17,000 samples, so 5% is over five standard deviations.
     for site, size in zip(("small", "large"), totals_printed(result.stdout)):
         assert size > 2 << 30
         assert result.profile.total("alloc_space", leaf=site) == pytest.approx(size, rel=0.05)
 
 
-def test_over_budget_totals_are_scaled_and_in_use_is_left_out(smolder, build):
-    result = capture(smolder, UPROBES, "--heap-overhead=20%", "--", build("steady"), 4000, 5000)
+@pytest.mark.timed
+def test_over_budget_totals_are_scaled_and_in_use_is_left_out(smolder, build, pair_ns):
+    turns = int(2.5 * pair_ns)  # of about a nanosecond each
+    result = capture(smolder, UPROBES, "--heap-overhead=10%", "--", build("steady"), 4000, turns)
     small, large = totals_printed(result.stdout)
 
     assert list(result.profile.sample_types) == ["alloc_objects", "alloc_space"]
@@ -54,8 +67,9 @@ def test_over_budget_totals_are_scaled_and_in_use_is_left_out(smolder, build):
     assert result.profile.total("alloc_space", leaf="large") == pytest.approx(large, rel=0.25)
 
 
-def test_a_paced_load_over_budget_is_scaled_by_the_clock(smolder, build):
-    result = capture(smolder, UPROBES, "--", build("leaky"), 4, 60_000)
+@pytest.mark.timed
+def test_a_paced_load_over_budget_is_scaled_by_the_clock(smolder, build, pair_ns):
+    result = capture(smolder, UPROBES, "--", build("leaky"), 4, int(0.17 * SECOND / pair_ns))
     churned, _ = totals_printed(result.stdout)
 
     assert result.stats["heap_targets_throttled"] == 1
@@ -151,6 +165,7 @@ def whole_namespace(smolder, spawn, tmp_path, script, *flags):
     return memory_profiles(window_file.read_all(tmp_path / "state"))
 
 
+@pytest.mark.timed
 def test_the_daemon_finds_old_and_new_users_of_the_library(smolder, spawn, build, tmp_path):
     library = shutil.copy(LIBRARY, tmp_path)
     for name in ("old", "new", "plain"):
@@ -163,6 +178,7 @@ def test_the_daemon_finds_old_and_new_users_of_the_library(smolder, spawn, build
         "old", "new"}
 
 
+@pytest.mark.timed
 def test_asked_for_everywhere_it_probes_those_that_grow(smolder, spawn, build, tmp_path):
     shutil.copy(build("leaky"), tmp_path / "growing")
     shutil.copy(build("steady"), tmp_path / "level")
@@ -175,6 +191,7 @@ def test_asked_for_everywhere_it_probes_those_that_grow(smolder, spawn, build, t
     assert figures(profiles[-1], "leak")[3] > 0
 
 
+@pytest.mark.timed
 def test_a_volume_with_the_library_unmounts_after_its_users(smolder, spawn, build, tmp_path):
     (tmp_path / "volume").mkdir()
     profiles = whole_namespace(smolder, spawn, tmp_path, (

@@ -30,6 +30,7 @@ def sleeper(spawn, build):
     return process
 
 
+@pytest.mark.timed
 def test_sleep_lock_and_work_each_get_their_time(smolder, build):
     capture = smolder.capture("--frequency=999", "--", build("waiter"), "mix", 1000,
                               kinds=["cpu", "offcpu"])
@@ -46,6 +47,7 @@ def test_sleep_lock_and_work_each_get_their_time(smolder, build):
     assert any(frame.is_kernel and "futex" in frame.name for frame in longest.frames)
 
 
+@pytest.mark.timed
 def test_many_short_waits_are_sampled_without_bias(smolder, build):
     capture = smolder.capture("--frequency=1999", "--", build("waiter"), "chatter", 1500,
                               kinds=["offcpu"])
@@ -56,6 +58,7 @@ def test_many_short_waits_are_sampled_without_bias(smolder, build):
     assert capture.stats["offcpu_samples_taken"] < capture.profile.total("contentions") / 10
 
 
+@pytest.mark.timed
 def test_waiting_for_a_cpu_is_not_sleep(smolder, build):
     capture = smolder.capture("--frequency=999", "--", build("waiter"), "compete", 500,
                               kinds=["offcpu"])
@@ -64,6 +67,7 @@ def test_waiting_for_a_cpu_is_not_sleep(smolder, build):
     assert queued == pytest.approx(measured(capture)[2], rel=0.2)
 
 
+@pytest.mark.timed
 def test_throttling_is_told_apart(smolder, build, cgroups):
     command = cgroups.command(cgroups.new_throttled(0.1), build("waiter"), "compete", 800)
     capture = smolder.capture("--frequency=999", "--", *command, kinds=["offcpu"])
@@ -74,6 +78,7 @@ def test_throttling_is_told_apart(smolder, build, cgroups):
     assert capture.profile.total(**ours, wait_reason="throttled") > total / 2
 
 
+@pytest.mark.timed
 def test_a_thread_that_never_wakes_is_in_every_window(smolder, sleeper):
     daemon = smolder.daemon("--profile=offcpu", "--listen=127.0.0.1:0", "--pid", sleeper.pid)
     url = re.search(r"listening on (\S+)", daemon.process.expect("listening on").stderr)[1]

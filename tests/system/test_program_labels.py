@@ -27,7 +27,7 @@ def capture_go(smolder, labelled, mode, ms, *options):
 
 
 def test_goroutines_get_their_true_shares(smolder, labelled):
-    profile = capture_go(smolder, labelled, "shares", 1000).profile
+    profile = capture_go(smolder, labelled, "shares", 1400).profile
     big, small = profile.total(tenant="big"), profile.total(tenant="small")
 
     assert big / (big + small) == pytest.approx(0.75, abs=0.05)

@@ -16,6 +16,7 @@ def settings(tmp_path):
     return tmp_path / "settings"
 
 
+@pytest.mark.timed
 def test_a_reload_changes_the_server_labels_and_rates_and_loses_no_window(smolder, burner, server,
                                                                           settings, cleanup):
     second = cleanup.enter_context(PyroscopeServer())

@@ -68,6 +68,7 @@ def test_kernel_frames_have_the_names_that_the_kernel_gives_them(smolder):
     assert hottest(*PERF) == hottest("--frequency=999") != ()
 
 
+@pytest.mark.timed
 def test_a_pid_covers_later_threads_once_each_and_no_child(smolder, spawn, build):
     target = spawn(need("python3"), "-c", PER_THREAD, build("chain")).expect("ready")
     running = smolder.start_capture(*PERF, "--pid", target.pid, "--pid", target.pid, terminal=True)
@@ -80,6 +81,7 @@ def test_a_pid_covers_later_threads_once_each_and_no_child(smolder, spawn, build
         assert 150 < profile.total("samples", comm="python3", thread_name=name) < 300
 
 
+@pytest.mark.timed
 def test_a_process_that_is_chosen_twice_counts_once(smolder, spawn, build, cgroups):
     outer = cgroups.new(2)
     inner = cgroups.new(2, outer)
@@ -91,6 +93,7 @@ def test_a_process_that_is_chosen_twice_counts_once(smolder, spawn, build, cgrou
     assert 230 < running.finish().profile.total("samples", within="outer") < 450
 
 
+@pytest.mark.timed
 def test_samples_lost_while_the_agent_is_stopped_are_counted(smolder, burner):
     target = burner()
     os.sched_setaffinity(target.pid, [min(os.sched_getaffinity(0))])

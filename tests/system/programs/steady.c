@@ -42,11 +42,12 @@ int main(int argc, char **argv)
 	say_ready();
 	wait_for_input();
 	for (double end = thread_cpu_ms() + atof(argv[1]); thread_cpu_ms() < end;) {
-		for (int i = 0; i < 2000; i++, rounds++) {
-			small();
+		for (int i = 0; i < 1000; i++, rounds++) {
+			for (int j = 0; j < 3; j++)
+				small();
 			large();
 		}
 	}
-	dprintf(STDOUT_FILENO, "done %lld %lld\n", rounds * 300, rounds * 900);
+	dprintf(STDOUT_FILENO, "done %lld %lld\n", rounds * 3 * 300, rounds * 900);
 	return 0;
 }

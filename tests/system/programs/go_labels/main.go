@@ -1,4 +1,4 @@
-// labels MODE MILLISECONDS: works under pprof labels.
+// labels MODE MILLISECONDS: burns that much CPU time under pprof labels.
 package main
 
 import (
@@ -9,6 +9,7 @@ import (
 	"runtime/pprof"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -40,13 +41,19 @@ func worker(turns int, labels ...string) chan bool {
 	return turn
 }
 
-func shares(end time.Time) {
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+func shares(end time.Duration) {
 	workers := []chan bool{
 		worker(3_000_000, "tenant", "big", "span_id", "00000000000000aa",
 			"trace_id", strings.Repeat("b", 32)),
 		worker(1_000_000, "tenant", "small", "profile_id", "00000000000000cc"),
 	}
-	for time.Now().Before(end) {
+	for cpuTime() < end {
 		for _, turn := range workers {
 			turn <- true
 			<-turn
@@ -55,8 +62,8 @@ func shares(end time.Time) {
 	}
 }
 
-func unruly(end time.Time) {
-	for n := 0; time.Now().Before(end); n++ {
+func unruly(end time.Duration) {
+	for n := 0; cpuTime() < end; n++ {
 		labels := pprof.Labels("request", strconv.Itoa(n), "service_name", "other", "pid", "1",
 			"__name__", "x", "span_id", "no", "long", strings.Repeat("v", 5000),
 			strings.Repeat("k", 5000), "v", "http.route", "/a\xff\n", "zone", "z")
@@ -68,6 +75,6 @@ func main() {
 	ms, _ := strconv.Atoi(os.Args[2])
 	runtime.GOMAXPROCS(1)
 	fmt.Println("ready")
-	map[string]func(time.Time){"shares": shares, "unruly": unruly}[os.Args[1]](
-		time.Now().Add(time.Duration(ms) * time.Millisecond))
+	map[string]func(time.Duration){"shares": shares, "unruly": unruly}[os.Args[1]](
+		time.Duration(ms) * time.Millisecond)
 }
