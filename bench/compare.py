@@ -20,23 +20,27 @@ CERTIFICATE, FIGURES, SETTING = "certificate.pem", "figures.json", "setting"
 GUEST_PACE = 0.1
 
 
+def absolute(path: str) -> Path:
+    return Path(path).resolve()
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--build", type=os.path.abspath, default="build", help="where the programs are")
+    add("--build", type=absolute, default="build", help="where the programs are")
     add("--rounds", type=int, default=3, help="runs of each profiler")
     add("--only", metavar="NAME,...", help="run just these profilers")
     add("--cold", type=int, default=30, help="seconds from a cold start, for each profiler")
     add("--steady", type=int, default=40, help="further seconds, for each daemon")
     add("--idle", type=int, default=10, help="seconds of counting smolder's wake-ups, or 0")
-    add("--smolder", type=os.path.abspath, help="in place of the one in --build")
+    add("--smolder", type=absolute, help="in place of the one in --build")
     add("--smolder-flags", default="", help="more flags, as in --smolder-flags='--symbols none'")
     add("--perf", default="perf", help="the perf to compare with")
     add("--bpftool", default="bpftool", help="confines bcc's profile")
-    add("--otel", type=os.path.abspath, help="the OpenTelemetry eBPF profiler; runs in a guest")
+    add("--otel", type=absolute, help="the OpenTelemetry eBPF profiler; runs in a guest")
     add("--peer", action="append", default=[], metavar="'/PATH ARGUMENT...'",
         help="a profiler that prints folded stacks by the time SIGINT ends it; runs in a guest")
-    add("--keep", type=os.path.abspath, help="a new directory for every run's output and log")
+    add("--keep", type=absolute, help="a new directory for every run's output and log")
     add("--inside-guest", help=argparse.SUPPRESS)
     options = parser.parse_args()
     window = profilers.WINDOW_SECONDS
@@ -44,10 +48,9 @@ def parse_options() -> argparse.Namespace:
             or options.cold % window or options.steady % window or options.idle % window):
         parser.error(f"times are whole windows of {window} s: at least two for --cold and one for "
                      "--steady; --rounds is at least 1")
-    if options.keep and os.path.exists(options.keep):
+    if options.keep and options.keep.exists() and not options.inside_guest:
         parser.error(f"{options.keep} exists")
-    options.build = Path(options.build)
-    options.smolder = Path(options.smolder or options.build / "smolder")
+    options.smolder = options.smolder or options.build / "smolder"
     options.guest = bool(options.otel or options.peer)
     return options
 
@@ -56,7 +59,7 @@ def choose(options: argparse.Namespace) -> list[Profiler]:
     """Those that cannot be confined to the load are chosen only for a guest."""
     chosen = [profilers.smolder(options.smolder, options.smolder_flags, not options.guest)]
     if options.guest:
-        chosen += [profilers.opentelemetry(Path(options.otel))] if options.otel else []
+        chosen += [profilers.opentelemetry(options.otel)] if options.otel else []
         chosen += map(profilers.other, options.peer)
     else:
         chosen += [profilers.perf(options.perf, "fp", pages=16),
@@ -109,11 +112,11 @@ def run_in_guest(options: argparse.Namespace, out: Path, scratch: Path) -> None:
         sys.exit("a guest needs Linux 6.12, from `make guest-kernels`")
     here = Path(__file__).resolve()
     executables = [*programs.everything(options.build), str(options.smolder),
-                   str(options.build / "receiver"), *filter(None, [options.otel]),
+                   str(options.build / "receiver"), *([str(options.otel)] if options.otel else []),
                    *(shlex.split(peer)[0] for peer in options.peer)]
     paths = [f"--{name}={value}" for name in ("build", "smolder", "otel")
              if (value := getattr(options, name))]
-    emulation.run(kernel, ["python3", str(here), *sys.argv[1:], *paths, "--keep=/none",
+    emulation.run(kernel, ["python3", str(here), *sys.argv[1:], *paths,
                            f"--inside-guest={out}"], executables, [here.parent], out, scratch)
 
 

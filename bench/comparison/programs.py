@@ -44,7 +44,7 @@ int sum(int x) { return Tree<300>::sum(x); }
 # Each waits on a pipe, as a quiet service does, and handles a request now and then.
 WAITING = """b2sum; base32; base64; basenc --base16; busybox md5sum; cat -n; cksum; colrm 5 20;
     cut -c3-30; dd conv=ucase; grep -c a.*q.*z; expand; fmt; fold -sw30; hexdump -C;
-    iconv -f latin1 -t utf-16; md5sum; nl; od -x; openssl sha3-256; paste - -; pr -2; rev;
+    iconv -f utf-8 -t ucs-4; md5sum; nl; od -x; openssl sha3-256; paste - -; pr -2; rev;
     sed s/[aeiou]/_/g; sha1sum; sha224sum; sha256sum; sha384sum; sha512sum; strings; sum;
     tr a-z A-Z; unexpand -a; uniq -c; wc"""
 SHORT_LIVED = """date; ls -l /usr/bin; sort short; find /usr/lib/python3 -maxdepth 2; stat text;

@@ -156,7 +156,8 @@ def first_sample_ms(plan: Plan, profiler: Profiler, load: mixed_load.Load) -> fl
         while not running.meter.has_sampled():
             running.require_alive()
             time.sleep(0.003)
-        return 1e3 * (time.monotonic() - running.started)
+        seconds = time.monotonic() - running.started
+    return 1e3 * seconds
 
 
 def idle_wakeups(plan: Plan, profiler: Profiler, seconds: float) -> float:
@@ -165,5 +166,6 @@ def idle_wakeups(plan: Plan, profiler: Profiler, seconds: float) -> float:
         time.sleep(WINDOW_SECONDS + 2)
         with counters.SwitchCounter(running.cgroup.path) as switches:
             time.sleep(seconds)
-            running.require_alive()
-            return switches.total() / seconds
+            total = switches.total()
+        running.require_alive()
+    return total / seconds
