@@ -24,6 +24,15 @@ static const struct {
 	[WAIT_THROTTLED] = { "throttled", "[throttled]" },
 };
 
+/* More than a frame takes in a profile, with names and inlined calls that no other frame shares. */
+#define MOST_FRAME_BYTES 2048
+
+enum detail {
+	DETAIL_WHOLE,
+	DETAIL_LEAF,
+	DETAIL_NONE,
+};
+
 struct stack {
 	uint32_t locations[MAX_KERNEL_FRAMES + MAX_WOVEN_FRAMES + 2];
 	size_t len;
@@ -104,10 +113,11 @@ static struct symbolized name_call(struct symbolizer *symbolizer,
 static void name_user_stack(struct symbolizer *symbolizer, const struct jit *jit,
 			    const struct trace *trace, size_t nr_user, struct stack *stack)
 {
+	const struct interpreted *calls = stack->end == STACK_COARSENED ? NULL : trace->interpreted;
 	const uint64_t *user = trace_user_frames(trace);
 	struct woven_frame frames[MAX_WOVEN_FRAMES];
-	size_t count = interpreted_weave(trace->interpreted, first_user_frame(trace, nr_user),
-					 nr_user, &stack->end, frames);
+	size_t count = interpreted_weave(calls, first_user_frame(trace, nr_user), nr_user,
+					 &stack->end, frames);
 
 	for (const struct woven_frame *it = frames; it < frames + count; it++) {
 		if (it->kind == WOVEN_NATIVE)
@@ -121,22 +131,26 @@ static void name_user_stack(struct symbolizer *symbolizer, const struct jit *jit
 }
 
 static void name_stack(struct symbolizer *symbolizer, const struct jit *jit,
-		       const struct window_row *row, struct stack *stack)
+		       const struct window_row *row, enum detail detail, struct stack *stack)
 {
 	const struct trace *trace = row->trace;
-	size_t nr_user = row->in_doubt ? trace->frames_beyond_doubt : trace->head.nr_user;
+	const struct trace_head head = detail == DETAIL_WHOLE ?
+					       trace->head :
+					       trace_coarse_head(trace, detail == DETAIL_LEAF);
+	size_t nr_user =
+		row->in_doubt ? MIN(trace->frames_beyond_doubt, head.nr_user) : head.nr_user;
 	bool is_wait = trace->head.kind == SAMPLE_OFFCPU;
 
 	stack->len = 0;
 	stack->named = true;
-	stack->end = row->in_doubt ? STACK_REMAPPED : trace->head.end;
+	stack->end = row->in_doubt && detail == DETAIL_WHOLE ? STACK_REMAPPED : head.end;
 	if (stack->end == STACK_STUCK && ends_at_root(trace))
 		stack->end = STACK_WHOLE;
 	if (is_wait)
 		stack->locations[stack->len++] = symbolizer_marker(
 			symbolizer, wait_names[wait_reason_of(&trace->head)].frame);
 	/* Every kernel frame is a return address, but the first of a running thread. */
-	for (size_t i = 0; i < trace->head.nr_kernel; i++)
+	for (size_t i = 0; i < head.nr_kernel; i++)
 		push(stack, symbolizer_kernel(symbolizer, trace->frames[i] - (i > 0 || is_wait)));
 	name_user_stack(symbolizer, jit, trace, nr_user, stack);
 	if (!stack->len && stack->end == STACK_WHOLE)
@@ -169,7 +183,8 @@ static void add_program_labels(struct profile *profile, const struct trace *trac
 
 /* False if the sample turns out to be of a process that is not to be profiled. */
 static bool make_labels(struct profile *profile, const struct trace *trace,
-			const struct convert_options *options, struct sample_labels *out)
+			const struct convert_options *options, enum detail detail,
+			struct sample_labels *out)
 {
 	struct discovery *discovery = options->discovery;
 	static const struct labels none;
@@ -196,7 +211,7 @@ static bool make_labels(struct profile *profile, const struct trace *trace,
 						wait_names[wait_reason_of(&trace->head)].label));
 	vec_for_each(label, found)
 		vec_push(out, profile_label_str(profile, label->key, label->value));
-	if (trace->labels)
+	if (trace->labels && detail == DETAIL_WHOLE)
 		add_program_labels(profile, trace, found, options->series_budget, out);
 	return true;
 }
@@ -207,7 +222,8 @@ static int64_t whole_count(struct amount amount)
 }
 
 static void add_row(struct symbolizer *symbolizer, const struct window_row *row,
-		    const struct convert_options *options, struct kind_stats *stats)
+		    const struct convert_options *options, enum detail detail,
+		    struct kind_stats *stats)
 {
 	struct profile *profile = symbolizer->profile;
 	struct amount in_use =
@@ -220,7 +236,7 @@ static void add_row(struct symbolizer *symbolizer, const struct window_row *row,
 
 	if (!row->taken.count && !in_use.count)
 		return;
-	if (!make_labels(profile, row->trace, options, &labels)) {
+	if (!make_labels(profile, row->trace, options, detail, &labels)) {
 		stats->excluded += count;
 		return;
 	}
@@ -228,7 +244,7 @@ static void add_row(struct symbolizer *symbolizer, const struct window_row *row,
 		values[1] = count * profile->period;
 	if (profile->kind == PROFILE_FAULTS)
 		values[0] = count * profile->period;
-	name_stack(symbolizer, options->jit, row, &stack);
+	name_stack(symbolizer, options->jit, row, detail, &stack);
 	profile_add_sample(profile, &(struct profile_sample){
 					    .locations = stack.locations,
 					    .nr_locations = stack.len,
@@ -288,9 +304,53 @@ static void demangle_names(struct symbolizer *symbolizer, const struct window *w
 	demangler_run(symbolizer->options.demangler, budget_ms);
 }
 
-void convert_window(const struct window *window, const struct convert_options *options,
+/* Each kind that has rows gets an equal part. UINT64_MAX if none could fill its part. */
+static uint64_t bytes_for_each_kind(const struct window *window, uint64_t max_bytes,
+				    struct profile *const *profiles)
+{
+	uint64_t most[NR_SAMPLE_KINDS] = {}, largest = 0, nr_kinds = 0;
+
+	vec_for_each(row, &window->rows)
+		most[row->trace->head.kind] +=
+			trace_size(row->trace) / sizeof(uint64_t) * MOST_FRAME_BYTES;
+	for (enum sample_kind kind = 0; kind < NR_SAMPLE_KINDS; kind++) {
+		if (!most[kind])
+			continue;
+		nr_kinds++;
+		largest = MAX(largest,
+			      most[kind] + profile_bytes(profiles[convert_profile_kinds[kind]]));
+	}
+	return nr_kinds && largest > max_bytes / nr_kinds / 2 ? max_bytes / nr_kinds : UINT64_MAX;
+}
+
+static void add_rows(struct symbolizer *symbolizer, const struct window *window,
+		     enum sample_kind kind, const struct convert_options *options,
+		     uint64_t max_bytes, struct kind_stats *stats)
+{
+	AUTO(map) struct map whole = {}; /* the copies of one stack are rows of their own */
+
+	vec_for_each(row, &window->rows) {
+		if (row->trace->head.kind != kind)
+			continue;
+
+		uint64_t bytes = profile_bytes(symbolizer->profile);
+		enum detail detail = bytes < max_bytes ? DETAIL_LEAF : DETAIL_NONE;
+
+		if (bytes < max_bytes / 4 * 3 || map_get(&whole, (uintptr_t)row->trace))
+			detail = DETAIL_WHOLE;
+		if (detail == DETAIL_WHOLE && row->trace->copied && max_bytes != UINT64_MAX)
+			map_put(&whole, (uintptr_t)row->trace, row->trace);
+		add_row(symbolizer, row, options, detail, stats);
+	}
+}
+
+void convert_window(struct window *window, const struct convert_options *options,
 		    struct profile *const profiles[NR_PROFILE_KINDS], struct stats *stats)
 {
+	uint64_t max_bytes = bytes_for_each_kind(window, options->max_profile_bytes, profiles);
+
+	if (max_bytes != UINT64_MAX)
+		window_sort_rows(window);
 	for (enum sample_kind kind = 0; kind < NR_SAMPLE_KINDS; kind++) {
 		AUTO(symbolizer) struct symbolizer symbolizer = {};
 		struct profile *profile = profiles[convert_profile_kinds[kind]];
@@ -300,9 +360,7 @@ void convert_window(const struct window *window, const struct convert_options *o
 		symbolizer_init(&symbolizer, &options->symbolizer, profile);
 		demangle_names(&symbolizer, window, kind, options->demangle_budget_ms);
 		add_main_mapping(&symbolizer, window, kind);
-		vec_for_each(row, &window->rows)
-			if (row->trace->head.kind == kind)
-				add_row(&symbolizer, row, options, &stats->kinds[kind]);
+		add_rows(&symbolizer, window, kind, options, max_bytes, &stats->kinds[kind]);
 	}
 	demangler_trim(options->symbolizer.demangler);
 	stats->labels_kept_local = options->series_budget->refused;

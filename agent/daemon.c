@@ -1,13 +1,13 @@
 #include "agent/daemon.h"
 
 #include <inttypes.h>
-#include <malloc.h>
 
 #include "agent/notify.h"
 #include "agent/privileges.h"
 #include "agent/reload.h"
 #include "agent/routes.h"
 #include "agent/schedule.h"
+#include "base/memory.h"
 
 /* Of the five seconds that we have after SIGTERM. Closing the probes takes some of the rest. */
 #define LAST_NAMES_NS (700 * NS_PER_MS)
@@ -55,7 +55,8 @@ static void report_losses(struct daemon *daemon)
 static void publish_status(struct daemon *daemon)
 {
 	daemon->status.interval_ns = daemon->config->interval_ns;
-	daemon->status.frequency_hz = daemon->config->frequency_hz;
+	daemon->status.frequency_hz = daemon->recorder ? recorder_frequency_hz(daemon->recorder) :
+							 daemon->config->frequency_hz;
 	routes_set_status(daemon->routes, &daemon->status);
 }
 
@@ -79,7 +80,7 @@ static void deliver_ready_windows(struct daemon *daemon)
 			       daemon->schedule.due_mono_ns);
 		delivery_submit(daemon->delivery, set.of, NR_PROFILE_KINDS);
 		report_losses(daemon);
-		malloc_trim(0);
+		memory_trim();
 	}
 }
 
@@ -162,7 +163,7 @@ static int start(struct daemon *daemon, const struct targets *targets, struct er
 }
 
 /* Returns whether to stop. */
-static bool obey(struct daemon *daemon, struct recorder_signal signal)
+static bool obey(struct daemon *daemon, struct signal_seen signal)
 {
 	if (signal.number == SIGHUP)
 		reload(daemon);

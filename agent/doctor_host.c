@@ -119,6 +119,7 @@ static enum doctor_host check_programs(struct findings *findings, const struct c
 						.heap = config->heap_mode != CONFIG_HEAP_OFF,
 						.ring_bytes = MIB,
 						.pool_bytes = MIB,
+						.max_bytes = UINT64_MAX,
 						.heap_sample_bytes = config->heap_sample_bytes,
 						.heap_live_blocks = 1024,
 						.by_pid = true };

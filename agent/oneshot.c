@@ -99,7 +99,7 @@ static int open_outputs(struct oneshot *run, struct error *err)
 	return 0;
 }
 
-static void on_signal(struct oneshot *run, struct recorder_signal signal)
+static void on_signal(struct oneshot *run, struct signal_seen signal)
 {
 	if (!signal.number || signal.number == SIGCHLD)
 		return;
@@ -319,8 +319,8 @@ static void wait_for_command(struct oneshot *run)
 		siginfo_t info;
 
 		if (sigtimedwait(&signals, &info, limit) > 0) {
-			on_signal(run, (struct recorder_signal){ info.si_signo,
-								 info.si_code == SI_KERNEL });
+			on_signal(run,
+				  (struct signal_seen){ info.si_signo, info.si_code == SI_KERNEL });
 		} else if (errno == EAGAIN) {
 			log_info("the capture is over; waiting for %s to exit", run->command.name);
 			limit = NULL;

@@ -2,13 +2,14 @@
 
 #include <malloc.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 
 #include "agent/convert.h"
+#include "agent/limits.h"
 #include "agent/sweep.h"
 #include "agent/tuning.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/memory.h"
 #include "process/procfs.h"
 
 #define MAX_WORKERS 16
@@ -35,7 +36,8 @@ struct recorder {
 	struct capture *capture;
 	struct heap *heap;	     /* NULL if no heap is profiled */
 	struct discovery *discovery; /* NULL if nothing needs it */
-	struct governor_limits limits;
+	struct limits limits;
+	struct governor_limits heap_limits;
 	char *command_library;
 	uint64_t heap_due_ns;
 	struct demangler demangler;
@@ -49,30 +51,6 @@ struct recorder {
 	struct stats stats;
 };
 
-static int take_signals(struct recorder *recorder, struct error *err)
-{
-	sigset_t set;
-	struct sigaction hangup;
-
-	sigemptyset(&set);
-	sigaddset(&set, SIGINT);
-	sigaddset(&set, SIGTERM);
-	/* Blocking a signal would undo nohup, which matters only where it would end the run. */
-	if (!recorder->config->oneshot ||
-	    (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN))
-		sigaddset(&set, SIGHUP);
-	if (recorder->command_pid)
-		sigaddset(&set, SIGCHLD);
-	sigprocmask(SIG_BLOCK, &set, NULL);
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
-	/* Suspended, we could not take the probes off a process that goes over its budget. */
-	if (config_wants(recorder->config, PROFILE_MEMORY) && !recorder->command_pid)
-		signal(SIGTSTP, SIG_IGN);
-	recorder->signal_fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-	return recorder->signal_fd < 0 ? error_set(err, -errno, "create a signalfd") : 0;
-}
-
 /* Each CPU takes two descriptors, and each heap target two or more. */
 static void raise_file_limit(void)
 {
@@ -84,6 +62,12 @@ static void raise_file_limit(void)
 	}
 }
 
+static int take_signals(struct recorder *recorder, struct error *err)
+{
+	recorder->signal_fd = signals_open(recorder->config, err);
+	return MIN(recorder->signal_fd, 0);
+}
+
 static int start_indexing(struct recorder *recorder, struct error *err)
 {
 	const struct config *config = recorder->config;
@@ -92,6 +76,7 @@ static int start_indexing(struct recorder *recorder, struct error *err)
 		&(struct objfiles_options){
 			.cache_dir = tuning_cache_dir(config),
 			.cache_bytes = config->cache_bytes,
+			.helpers_bytes = recorder->limits.plan.helpers_bytes,
 			.debug_dirs = config->debug_dirs,
 			.lines_awaited = config->oneshot,
 		},
@@ -176,11 +161,11 @@ static int start_heap(struct recorder *recorder, struct error *err)
 	if (!capture_probes(recorder->capture))
 		return heap_new(&options, &recorder->heap, err);
 	if (config->heap_overhead_ppm) {
-		recorder->limits = governor_limits((double)config->heap_overhead_ppm / 1e6,
-						   config->heap_sample_bytes);
-		recorder->limits.may_probe_fully =
+		recorder->heap_limits = governor_limits((double)config->heap_overhead_ppm / 1e6,
+							config->heap_sample_bytes);
+		recorder->heap_limits.may_probe_fully =
 			capture_probes(recorder->capture)->link_type != UPROBE_PERF_LINK;
-		options.limits = &recorder->limits;
+		options.limits = &recorder->heap_limits;
 	}
 	recorder->command_library = tuning_command_library(config);
 	options.command_library = recorder->command_library;
@@ -191,6 +176,7 @@ static int start_capture(struct recorder *recorder, struct error *err)
 {
 	struct capture_options options = tuning_capture(recorder->config);
 
+	options.probes.max_bytes = recorder->limits.plan.kernel_bytes;
 	options.files = recorder->files;
 	options.workers = recorder->workers;
 	options.process_changed = process_changed;
@@ -230,6 +216,7 @@ int recorder_new(const struct config *config, const struct targets *targets, pid
 	recorder->hurry_ns = UINT64_MAX;
 	mallopt(M_ARENA_MAX, 1); /* the other threads seldom allocate */
 	raise_file_limit();
+	limits_init(&recorder->limits, config);
 	if (procfs_check(err) < 0 || start_indexing(recorder, err) < 0 ||
 	    take_signals(recorder, err) < 0 ||
 	    workers_new(MAX_WORKERS, &recorder->workers, err) < 0 ||
@@ -263,10 +250,10 @@ void recorder_free(struct recorder *recorder)
 	free(recorder);
 }
 
-struct recorder_signal recorder_settle(struct recorder *recorder)
+struct signal_seen recorder_settle(struct recorder *recorder)
 {
 	uint64_t limit_ns = clock_mono_ns() + SETTLE_LIMIT_NS;
-	struct recorder_signal signal = {};
+	struct signal_seen signal = {};
 
 	if (!recorder->heap)
 		return signal;
@@ -298,19 +285,12 @@ bool recorder_injection_failed(const struct recorder *recorder)
 
 int recorder_start(struct recorder *recorder, struct error *err)
 {
-	return capture_start_sampling(recorder->capture, err);
+	if (capture_start_sampling(recorder->capture, err) < 0)
+		return error_code(err);
+	return limits_start(&recorder->limits, recorder->capture, err);
 }
 
-static struct recorder_signal read_signal(int fd)
-{
-	struct signalfd_siginfo info;
-
-	if (read(fd, &info, sizeof(info)) != sizeof(info))
-		return (struct recorder_signal){};
-	return (struct recorder_signal){ (int)info.ssi_signo, info.ssi_code == SI_KERNEL };
-}
-
-struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_ns, int wake_fd)
+struct signal_seen recorder_wait(struct recorder *recorder, uint64_t until_ns, int wake_fd)
 {
 	enum {
 		SIGNALS,
@@ -361,7 +341,7 @@ struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_n
 		heap_stop(recorder->heap);
 	if (recorder->heap)
 		recorder->heap_due_ns = heap_run(recorder->heap, clock_mono_ns());
-	return fds[SIGNALS].revents ? read_signal(recorder->signal_fd) : (struct recorder_signal){};
+	return fds[SIGNALS].revents ? signals_read(recorder->signal_fd) : (struct signal_seen){};
 }
 
 /* The daemon's windows never wait: later ones will have the lines. */
@@ -385,13 +365,10 @@ void recorder_reload(struct recorder *recorder)
 
 void recorder_close_window(struct recorder *recorder)
 {
-	struct error err;
-
 	if (!recorder_has_closed_windows(recorder))
 		allow_time_for_lines(recorder);
 	close_window(recorder);
-	if (capture_set_period(recorder->capture, tuning_period_ns(recorder->config), &err) < 0)
-		log_warn("the old --frequency stays: %s", err.text);
+	limits_set_frequency(&recorder->limits, recorder->capture, &recorder->stats);
 	if (clock_mono_ns() >= recorder->sweep_due_ns)
 		sweep(recorder);
 }
@@ -493,9 +470,11 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 		.demangle_budget_ms = config->oneshot ? ONESHOT_DEMANGLE_MS : DAEMON_DEMANGLE_MS,
 		.discovery = recorder->discovery,
 		.series_budget = &recorder->series_budget,
+		.max_profile_bytes = memory_share(UINT64_MAX, config->oneshot ? 5 : 10),
 		.more_to_come = config->oneshot && !is_last,
 	};
 
+	recorder->stats.memory_evictions += !memory_has_room(MEMORY_FOR_CACHES, 0);
 	convert_window(window, &options, set->of, &recorder->stats);
 	if (set->of[PROFILE_MEMORY] && !options.more_to_come)
 		convert_finish_memory(set->of[PROFILE_MEMORY]);
@@ -510,6 +489,11 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 	return true;
 }
 
+uint64_t recorder_frequency_hz(const struct recorder *recorder)
+{
+	return recorder->limits.cpu.lowered_hz ?: recorder->config->frequency_hz;
+}
+
 struct objfiles *recorder_files(struct recorder *recorder)
 {
 	return recorder->files;
@@ -521,6 +505,8 @@ struct stats *recorder_stats(struct recorder *recorder)
 		recorder->stats.bpf[counter] = capture_counter(recorder->capture, counter);
 	recorder->stats.capture = capture_get_stats(recorder->capture);
 	recorder->stats.files = objfiles_count(recorder->files);
+	recorder->stats.files_unparsed = objfiles_nr_unparsed(recorder->files);
+	recorder->stats.memory_limit_bytes = recorder->limits.plan.limit_bytes;
 	recorder->stats.files_pending = objfiles_pending(recorder->files);
 	recorder->stats.lines_pending = objfiles_lines_pending(recorder->files);
 	if (recorder->heap)

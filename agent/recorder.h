@@ -3,15 +3,11 @@
 
 #include <signal.h>
 
+#include "agent/signals.h"
 #include "agent/stats.h"
 #include "agent/targets.h"
 
 struct recorder;
-
-struct recorder_signal {
-	int number;	    /* 0 if none came */
-	bool from_terminal; /* so the whole foreground process group got it */
-};
 
 /* A window's profiles, by kind; NULL for those not asked for. */
 struct profile_set {
@@ -29,14 +25,14 @@ void recorder_free(struct recorder *recorder); /* accepts NULL */
 DEFINE_AUTO(recorder)
 
 /* Works until the targets' allocators are probed, a signal comes, or it has taken too long. */
-struct recorder_signal recorder_settle(struct recorder *recorder);
+struct signal_seen recorder_settle(struct recorder *recorder);
 bool recorder_uses_bpf(const struct recorder *recorder);
 /* Whether a target refused the library. The user has been told why. */
 bool recorder_injection_failed(const struct recorder *recorder);
 MUST_CHECK int recorder_start(struct recorder *recorder, struct error *err);
 /* Sleeps until there is work, @wake_fd (or -1) is readable or @until_ns comes, and does the work.
  */
-struct recorder_signal recorder_wait(struct recorder *recorder, uint64_t until_ns, int wake_fd);
+struct signal_seen recorder_wait(struct recorder *recorder, uint64_t until_ns, int wake_fd);
 
 /* Takes up the rules that the settings now have. */
 void recorder_reload(struct recorder *recorder);
@@ -53,6 +49,8 @@ bool recorder_has_closed_windows(const struct recorder *recorder);
  */
 bool recorder_take_window(struct recorder *recorder, struct profile_set *set);
 
+/* As it now is, which --cpu-limit may have lowered. */
+uint64_t recorder_frequency_hz(const struct recorder *recorder);
 struct objfiles *recorder_files(struct recorder *recorder);
 /* Up to date, apart from the delivery's part, which is the caller's to fill in. */
 struct stats *recorder_stats(struct recorder *recorder);

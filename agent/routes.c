@@ -5,13 +5,14 @@
 #include "agent/listener.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "profile/pprof.h"
 #include "profile/transform.h"
 
 #define DEFAULT_SECONDS 30
 #define MAX_SECONDS 600
-/* A merged profile with this many distinct samples is sent early, with its true duration. */
+/* A merged profile is sent early, with its true duration, at this size or when memory is short. */
 #define MAX_MERGED_SAMPLES 100000
 #define MAX_PENDING 8
 /* A window that is this late means that the loop is stuck. */
@@ -222,7 +223,8 @@ static void add_to_order(struct exchange *exchange, const struct profile *window
 		return;
 	}
 	if (order->merged->duration_ns + window->duration_ns / 2 < order->duration_ns &&
-	    profile_nr_samples(order->merged) < MAX_MERGED_SAMPLES)
+	    profile_nr_samples(order->merged) < MAX_MERGED_SAMPLES &&
+	    memory_has_room(MEMORY_FOR_STACKS, 0))
 		return;
 	send_profile(exchange, order->merged);
 	profile_free(TAKE(order->merged));

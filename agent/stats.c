@@ -24,7 +24,9 @@
 	{ prefix "_truncated_no_index", AT(kinds[kind].by_end[STACK_NO_INDEX]), STAT_TRUNCATION,   \
 	  what " cut short because a file was not indexed in time" },                              \
 	{ prefix "_truncated_remapped", AT(kinds[kind].by_end[STACK_REMAPPED]), STAT_TRUNCATION,   \
-	  what " cut short where one library had just replaced another" }
+	  what " cut short where one library had just replaced another" },                         \
+	{ prefix "_truncated_memory_limit", AT(kinds[kind].by_end[STACK_COARSENED]),               \
+	  STAT_TRUNCATION, what " that lost their callers to --memory-limit" }
 
 const struct stat_row stat_rows[] = {
 	{ "cpu_samples_taken", AT(bpf[BPF_CPU_SAMPLES]), STAT_PLAIN, "CPU samples in scope" },
@@ -92,6 +94,18 @@ const struct stat_row stat_rows[] = {
 	  "unwind tables given to the kernel, each for 64 KiB of code" },
 	{ "unwind_table_evictions", AT(capture.table_evictions), STAT_PLAIN,
 	  "unwind tables evicted for room" },
+	{ "files_unparsed", AT(files_unparsed), STAT_PLAIN,
+	  "files that have no names or no lines, as their parser ran out of memory or crashed" },
+	{ "memory_limit_bytes", AT(memory_limit_bytes), STAT_PLAIN,
+	  "bytes that --memory-limit comes to", GAUGE },
+	{ "kernel_memory_bytes", AT(capture.kernel_bytes), STAT_PLAIN,
+	  "bytes of BPF maps and perf buffers", GAUGE },
+	{ "memory_evictions", AT(memory_evictions), STAT_PLAIN,
+	  "windows after which caches were emptied, as memory was short" },
+	{ "mappings_dropped", AT(capture.mappings_dropped), STAT_PLAIN,
+	  "mappings that were not followed, as memory was short" },
+	{ "windows_slowed", AT(windows_slowed), STAT_PLAIN,
+	  "windows sampled below --frequency, to stay within --cpu-limit" },
 	{ "windows", AT(windows), STAT_PLAIN, "windows closed" },
 	{ "windows_stored", AT(delivery.windows_stored), STAT_PLAIN, "windows written to the store" },
 	{ "windows_sent", AT(delivery.windows_sent), STAT_PLAIN, "windows sent to the server" },

@@ -5,12 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
+
 static void *checked(void *memory)
 {
 	if (!memory) {
 		fputs("smolder: out of memory\n", stderr);
 		abort();
 	}
+	memory_note_allocation(memory);
 	return memory;
 }
 

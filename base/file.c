@@ -6,10 +6,15 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/memory.h"
+
+#define SMALL_FILE_BYTES ((size_t)256 << 10)
 
 int file_read_fd(int fd, size_t limit, struct bytes *out)
 {
 	for (size_t total = 0; total <= limit;) {
+		if (total > SMALL_FILE_BYTES && !memory_has_room(MEMORY_FOR_WORK, total))
+			return -ENOMEM;
 		vec_reserve(out, 4096);
 
 		ssize_t got = read(fd, out->items + out->len, out->cap - out->len);

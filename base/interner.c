@@ -92,6 +92,12 @@ void interner_prefetch(const struct interner *interner, const void *data, size_t
 		__builtin_prefetch(&interner->slots[home_of(interner, tag_of(data, len))]);
 }
 
+size_t interner_bytes(const struct interner *interner)
+{
+	return interner->arena.total + interner->entries.cap * sizeof(struct interned) +
+	       interner->nr_slots * sizeof(struct interner_slot);
+}
+
 void interner_fini(struct interner *interner)
 {
 	vec_fini(&interner->entries);

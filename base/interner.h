@@ -30,6 +30,7 @@ bool interner_find(const struct interner *interner, const void *data, size_t len
 /* These two only save time, ahead of adding. */
 void interner_reserve(struct interner *interner, size_t more);
 void interner_prefetch(const struct interner *interner, const void *data, size_t len);
+size_t interner_bytes(const struct interner *interner); /* of memory */
 void interner_fini(struct interner *interner);
 
 static inline uint32_t interner_add_str(struct interner *interner, const char *text)

@@ -64,11 +64,12 @@ enum stack_end {
 	STACK_WHOLE, /* it reaches the thread's root, or the thread has no user stack */
 	STACK_STUCK, /* no rule, or no readable memory, leads further */
 	STACK_TOO_DEEP,
-	STACK_NO_ROOM,	/* a copy was needed and there was no room for it */
-	STACK_COPIED,	/* not an end yet: user space goes on from the cursor */
-	STACK_NO_INDEX, /* user space only: a file's index did not come in time */
-	STACK_REMAPPED, /* user space only: other code was mapped where a frame was */
-	STACK_UNREAD,	/* a waiting thread's user stack could not be had */
+	STACK_NO_ROOM,	 /* a copy was needed and there was no room for it */
+	STACK_COPIED,	 /* not an end yet: user space goes on from the cursor */
+	STACK_NO_INDEX,	 /* user space only: a file's index did not come in time */
+	STACK_REMAPPED,	 /* user space only: other code was mapped where a frame was */
+	STACK_UNREAD,	 /* a waiting thread's user stack could not be had */
+	STACK_COARSENED, /* user space only: its callers were given up, as memory was short */
 	NR_STACK_ENDS,
 };
 

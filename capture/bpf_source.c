@@ -187,7 +187,8 @@ int bpf_source_new(const struct capture_options *options, const struct sink *sin
 	struct bpf_source *bpf = xmalloc(sizeof(*bpf));
 
 	*bpf = (struct bpf_source){
-		.source = { &ops, probes, options->copy_only ? NULL : &bpf->tables, &bpf->pool },
+		.source = { &ops, probes->map_bytes, probes,
+			    options->copy_only ? NULL : &bpf->tables, &bpf->pool },
 		.options = options,
 		.sink = sink,
 		.tables.probes = probes,

@@ -437,10 +437,14 @@ struct capture_stats capture_get_stats(const struct capture *capture)
 {
 	const struct pool *pool = capture->source->pool;
 
-	return (struct capture_stats){ .event_overflows =
-					       sideband_overflows(capture->sink.sideband),
-				       .processes = processes_count(capture->processes),
-				       .table_loads = pool ? pool->loads : 0,
-				       .table_evictions = pool ? pool->evictions : 0,
-				       .live_blocks = capture->live.nr_blocks };
+	return (struct capture_stats){
+		.event_overflows = sideband_overflows(capture->sink.sideband),
+		.processes = processes_count(capture->processes),
+		.table_loads = pool ? pool->loads : 0,
+		.table_evictions = pool ? pool->evictions : 0,
+		.live_blocks = capture->live.nr_blocks,
+		.kernel_bytes =
+			capture->source->kernel_bytes + sideband_bytes(capture->sink.sideband),
+		.mappings_dropped = processes_nr_dropped_mappings(capture->processes)
+	};
 }

@@ -36,6 +36,7 @@ struct capture_options {
 
 struct capture_stats {
 	uint64_t event_overflows, processes, table_loads, table_evictions, live_blocks;
+	uint64_t kernel_bytes, mappings_dropped;
 };
 
 struct capture;

@@ -1,8 +1,11 @@
 #include "capture/finisher.h"
 
 #include "base/alloc.h"
+#include "base/memory.h"
 #include "capture/label_sources.h"
 #include "unwind/unwind.h"
+
+#define HELD_PARTS 8 /* of the allowance */
 
 struct pages {
 	uint64_t addr;
@@ -258,7 +261,8 @@ static void hold(struct finisher *finisher, struct sample *sample)
 	*finisher->held_end = sample;
 	finisher->held_end = &sample->next;
 	finisher->held_bytes += sample_size(sample);
-	while (finisher->held && finisher->held_bytes > finisher->options.max_held_bytes)
+	while (finisher->held &&
+	       finisher->held_bytes > memory_share(finisher->options.max_held_bytes, HELD_PARTS))
 		complete(unhold(finisher, &finisher->held));
 }
 

@@ -166,6 +166,7 @@ static int add_rings(struct perf_source *perf, const uint64_t *periods, struct e
 			if (perf_ring_init(&ring, cpu, kind, perf->ring_bytes, err) < 0)
 				return error_code(err);
 			vec_push(&perf->rings, ring);
+			perf->source.kernel_bytes = perf->rings.len * perf->ring_bytes;
 			if (epoll_ctl(perf->epoll_fd, EPOLL_CTL_ADD, ring.fd,
 				      &(struct epoll_event){ EPOLLIN }) < 0)
 				return error_set(err, -errno, "watch the samples of CPU %d", cpu);
@@ -177,12 +178,13 @@ static int add_rings(struct perf_source *perf, const uint64_t *periods, struct e
 /* Room for the samples of half a second, if the bounds allow. */
 static size_t wanted_ring_bytes(const struct perf_source *perf, uint64_t period_ns)
 {
-	size_t bytes = perf->options->probes.faults ? MAX_RING_BYTES : MIN_RING_BYTES;
+	const struct probes_options *wanted = &perf->options->probes;
+	size_t bytes = wanted->faults ? MAX_RING_BYTES : MIN_RING_BYTES;
+	size_t total = MIN(MAX_TOTAL_BYTES, wanted->max_bytes / (1 + wanted->faults));
 
 	while (bytes < MAX_RING_BYTES && bytes / PERF_RECORD_BYTES * period_ns < NS_PER_SEC / 2)
 		bytes *= 2;
-	while (bytes > MIN_RING_BYTES &&
-	       bytes * sideband_nr_cpus(perf->sink->sideband) > MAX_TOTAL_BYTES)
+	while (bytes > MIN_RING_BYTES && bytes * sideband_nr_cpus(perf->sink->sideband) > total)
 		bytes /= 2;
 	return bytes;
 }

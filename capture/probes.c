@@ -12,13 +12,8 @@
 #include "bpf/probes.skel.h"
 #include "capture/cgroup.h"
 #include "capture/kernel_types.h"
-#include "capture/waits.h"
+#include "capture/map_sizes.h"
 #include "objfile/fd_path.h"
-
-/* Probes that were preempted in mid-walk hold these. */
-#define SPARE_PROBE_SCRATCH 64
-#define MAX_OPEN_CALLS 4096
-#define MAX_MOVING_BLOCKS 512
 
 DEFINE_AUTO(probes)
 
@@ -35,73 +30,6 @@ static PRINTF_LIKE(2, 0) int log_libbpf(enum libbpf_print_level level, const cha
 		if (*line)
 			log_debug("%s", line);
 	return 0;
-}
-
-static uint32_t pow2_between(uint64_t value, uint32_t low, uint32_t high)
-{
-	return (uint32_t)round_up_pow2(MIN(MAX(value, low), high));
-}
-
-static void size_maps(struct probes *probes, const struct probes_options *options)
-{
-	struct probes_bpf *bpf = probes->bpf;
-	uint32_t cpus = probes->nr_cpus;
-	uint32_t probe_scratch =
-		options->heap ? 2 * cpus + SPARE_PROBE_SCRATCH / (options->heap_is_busy ? 1 : 4) :
-				1;
-	uint32_t wait_sets = options->offcpu ? waits_nr_sets() : 1;
-
-	probes->nr_scratch = cpus + probe_scratch + (options->offcpu ? cpus + 1 : 0);
-	probes->ring_bytes = round_up_pow2(options->ring_bytes);
-	probes->nr_count_slots =
-		pow2_between(options->heap_is_busy || options->faults || options->offcpu ?
-				     UINT32_MAX :
-				     options->samples_per_window,
-			     256, 4096);
-	probes->nr_process_sets = pow2_between((uint64_t)cpus * 8, 64, 1024);
-	probes->nr_pool_units = (uint32_t)(options->pool_bytes / ROWS_ALIGN);
-	probes->nr_granule_sets = pow2_between(options->pool_bytes / 4096, 64, 1 << 16);
-
-	bpf->rodata->nr_cpus = cpus;
-	bpf->rodata->nr_probe_scratch = probe_scratch;
-	bpf->rodata->first_wait_scratch = cpus + probe_scratch;
-	bpf->rodata->nr_label_sets = probes->nr_process_sets;
-	bpf->rodata->nr_wait_sets = wait_sets;
-	bpf->rodata->ring_size = probes->ring_bytes;
-	bpf->rodata->nr_count_slots = probes->nr_count_slots;
-	bpf->rodata->nr_process_sets = probes->nr_process_sets;
-	bpf->rodata->nr_runtime_sets = probes->nr_process_sets;
-	bpf->rodata->nr_granule_sets = probes->nr_granule_sets;
-	bpf->rodata->nr_cached_rules = pow2_between((uint64_t)cpus * 512, 4096, 1 << 16);
-
-	const struct {
-		struct bpf_map *map;
-		uint64_t entries;
-	} sizes[] = {
-		{ bpf->maps.scratch_space, probes->nr_scratch },
-		{ bpf->maps.cpu_states, cpus },
-		{ bpf->maps.records, probes->ring_bytes },
-		{ bpf->maps.count_slots, (uint64_t)cpus * 2 * probes->nr_count_slots },
-		{ bpf->maps.process_tables, (uint64_t)probes->nr_process_sets * TABLE_WAYS },
-		{ bpf->maps.runtime_tables, (uint64_t)probes->nr_process_sets * TABLE_WAYS },
-		{ bpf->maps.granule_sets, probes->nr_granule_sets },
-		{ bpf->maps.row_pool, probes->nr_pool_units },
-		{ bpf->maps.cached_rules, bpf->rodata->nr_cached_rules },
-		{ bpf->maps.scope_pids, options->by_pid ? PID_LIMIT / 64 : 1 },
-		{ bpf->maps.label_sources, (uint64_t)probes->nr_process_sets * TABLE_WAYS },
-		{ bpf->maps.wait_sets, wait_sets },
-		{ bpf->maps.waits, (uint64_t)wait_sets * WAIT_WAYS },
-		{ bpf->maps.wait_cpus, options->offcpu ? cpus : 1 },
-		{ bpf->maps.bells, options->offcpu ? cpus : 1 },
-		{ bpf->maps.exclusions, NR_EXCLUSION_SETS },
-		{ bpf->maps.open_calls, options->heap_is_busy ? MAX_OPEN_CALLS : 1 },
-		{ bpf->maps.heap_budgets, options->heap_is_busy ? MAX_HEAP_BUDGETS : 1 },
-		{ bpf->maps.moving_blocks, options->heap ? MAX_MOVING_BLOCKS + 8 * cpus : 1 },
-		{ bpf->maps.live_blocks, options->heap ? options->heap_live_blocks : 1 },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
-		bpf_map__set_max_entries(sizes[i].map, (uint32_t)sizes[i].entries);
 }
 
 /* capture/waits.c attaches these when sampling starts. */
@@ -122,7 +50,6 @@ static void configure(struct probes *probes, const struct probes_options *option
 
 	bpf->rodata->walk_by_frame_pointers = options->frame_pointers_only;
 	bpf->rodata->heap_sample_bytes = options->heap_sample_bytes;
-	bpf->rodata->max_live_blocks = options->heap_live_blocks;
 	bpf->rodata->track_peaks = options->heap_peaks;
 	bpf->rodata->scope_by_pid = options->by_pid;
 	bpf->rodata->scope_follows_forks = options->follow_forks;
@@ -256,7 +183,7 @@ int probes_load(const struct probes_options *options, struct probes **out, struc
 	probes->bpf = probes_bpf__open_opts(&open_options);
 	if (!probes->bpf)
 		return load_failed(-errno, "open the BPF programs", err);
-	size_maps(probes, options);
+	map_sizes_choose(probes, options);
 	configure(probes, options);
 
 	int code = probes_bpf__load(probes->bpf);

@@ -17,6 +17,8 @@ struct probes_options {
 	uint64_t samples_per_window; /* on one CPU */
 	uint64_t wait_period_ns;     /* the least mean time between one CPU's samples of waits */
 	uint64_t ring_bytes, pool_bytes;
+	uint64_t max_bytes; /* for all maps. Those two and the live blocks shrink to fit, if they
+			       can. */
 	uint64_t heap_sample_bytes, heap_live_blocks;
 	bool heap_is_busy; /* expect many more allocation samples than CPU samples */
 	bool heap_peaks;
@@ -40,6 +42,7 @@ struct probes {
 	int cpu_program, fault_program, heap_program;
 	int ring_map, live_map;
 	size_t ring_bytes;
+	uint64_t map_bytes;
 
 	/* Shared with the kernel. */
 	uint32_t *epoch, *pool_seq;

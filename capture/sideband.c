@@ -313,6 +313,11 @@ uint64_t sideband_cpus_checked_ns(const struct sideband *sideband)
 	return sideband->cpus_checked_ns;
 }
 
+uint64_t sideband_bytes(const struct sideband *sideband)
+{
+	return sideband->buffers.len * mapped_size();
+}
+
 size_t sideband_nr_cpus(const struct sideband *sideband)
 {
 	return sideband->buffers.len;

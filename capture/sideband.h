@@ -45,4 +45,5 @@ size_t sideband_nr_cpus(const struct sideband *sideband);
 int sideband_cpu(const struct sideband *sideband, size_t nth);
 /* Every event before this time has been delivered. */
 uint64_t sideband_drained_ns(const struct sideband *sideband);
+uint64_t sideband_bytes(const struct sideband *sideband); /* of its buffers */
 uint64_t sideband_overflows(const struct sideband *sideband);

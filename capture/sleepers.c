@@ -358,6 +358,7 @@ void sleepers_keep_traces(struct sleepers *sleepers, const struct window *window
 		const struct tally *tally = map_get(&window->tallies, *hash);
 
 		if (tally && tally->trace->head.end != STACK_NO_INDEX &&
+		    tally->trace->head.end != STACK_COARSENED &&
 		    !(tally->trace->head.flags & TRACE_EXCLUDED) &&
 		    !lacks_calls(sleepers, &tally->trace->head) &&
 		    !map_get(&sleepers->traces, *hash))

@@ -18,6 +18,7 @@ struct sink {
 
 struct source {
 	const struct source_ops *ops;
+	uint64_t kernel_bytes; /* of its maps or buffers */
 	/* The rest is BPF's, and zero without it. */
 	struct probes *probes;
 	struct tables *tables; /* NULL if the kernel is to be given none */

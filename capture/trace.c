@@ -6,6 +6,9 @@
 #include "base/hash.h"
 #include "runtimes/interpreted.h"
 
+/* An allocation or a wait ends in the same few functions, whoever asked for it. */
+#define COARSE_FRAMES 4
+
 static struct mapping *containing(struct mapping *const *mappings, size_t count, uint64_t addr)
 {
 	struct mapping *found = NULL;
@@ -56,6 +59,39 @@ struct trace *trace_new(const struct trace_head *head, const uint64_t *frames,
 	return trace;
 }
 
+struct trace_head trace_coarse_head(const struct trace *trace, bool keep_leaf)
+{
+	struct trace_head head = trace->head;
+	bool in_kernel = head.kind == SAMPLE_CPU && head.nr_kernel;
+	uint16_t nr_user = head.kind == SAMPLE_CPU ? !in_kernel : COARSE_FRAMES;
+
+	head.end = STACK_COARSENED;
+	head.nr_kernel = keep_leaf && in_kernel;
+	head.nr_user = keep_leaf ? MIN(nr_user, head.nr_user) : 0;
+	return head;
+}
+
+struct trace *trace_coarsen(const struct trace *trace, bool keep_leaf)
+{
+	struct trace_head head = trace_coarse_head(trace, keep_leaf);
+	struct trace *coarse = trace_new(
+		&head, head.nr_kernel ? trace->frames : trace_user_frames(trace), trace->process);
+
+	coarse->copied = trace->copied;
+	return coarse;
+}
+
+size_t trace_size(const struct trace *trace)
+{
+	return sizeof(*trace) +
+	       ((size_t)trace->head.nr_kernel + trace->head.nr_user + trace->nr_mappings) *
+		       sizeof(uint64_t) +
+	       (trace->interpreted ?
+			trace->interpreted->nr_calls * sizeof(struct interpreted_call) :
+			0) +
+	       (trace->labels ? label_record_size(trace->labels) : 0);
+}
+
 struct trace *trace_ref(struct trace *trace)
 {
 	trace->refs++;
@@ -93,7 +129,7 @@ uint64_t trace_content_hash(const struct trace *trace)
 	uint64_t hash = hash_combine((uintptr_t)trace->process,
 				     (uint64_t)head->phase << 16 | head->kind << 8 | head->end);
 
-	hash = hash_combine(hash, head->flags & TRACE_WAIT_MASK);
+	hash = hash_combine(hash, (head->flags & TRACE_WAIT_MASK) << 1 | trace->copied);
 	hash = hash_bytes(head->comm, NAME_SIZE, hash_combine(hash, head->cgroup));
 	hash = hash_bytes(head->thread_name, NAME_SIZE, hash);
 	hash = interpreted_hash(trace->interpreted, hash);

@@ -23,6 +23,11 @@ struct trace {
 /* Ends the stack ahead of the first user frame that was in no mapping. */
 MUST_CHECK struct trace *trace_new(const struct trace_head *head, const uint64_t *frames,
 				   struct process *process);
+/* Its head, as it would be with only the frames nearest to the leaf, or with none. */
+struct trace_head trace_coarse_head(const struct trace *trace, bool keep_leaf);
+/* A new trace with that head, and without the program's labels. */
+MUST_CHECK struct trace *trace_coarsen(const struct trace *trace, bool keep_leaf);
+size_t trace_size(const struct trace *trace); /* roughly, in bytes */
 struct trace *trace_ref(struct trace *trace); /* returns @trace */
 void trace_unref(struct trace *trace);	      /* accepts NULL */
 /* Empties a map whose values are references to traces. */

@@ -1,6 +1,11 @@
 #include "capture/window.h"
 
 #include "base/alloc.h"
+#include "base/memory.h"
+
+#define SURE_PARTS 32 /* of the allowance */
+/* What each tally comes to need: a row, and a slot in a larger table. */
+#define CLOSING_BYTES (3 * sizeof(struct window_row) / 2 + 2 * sizeof(struct map_slot))
 
 struct window *window_new(uint32_t epoch, uint64_t start_ns)
 {
@@ -34,6 +39,13 @@ static void repeat(struct tally *tally, uint64_t count, uint64_t bytes, uint64_t
 	tally->last_ns = MAX(tally->last_ns, time_ns);
 }
 
+/* The hottest stacks come first, so a window's start must not depend on what else holds memory. */
+static bool has_room(const struct window *window, enum memory_use use)
+{
+	return window->trace_bytes + window->arena.total < memory_share(UINT64_MAX, SURE_PARTS) ||
+	       memory_has_room(use, window->tallies.len * CLOSING_BYTES);
+}
+
 struct tally *window_add(struct window *window, const struct trace_head *head)
 {
 	struct tally *tally = map_get(&window->tallies, head->hash);
@@ -42,7 +54,7 @@ struct tally *window_add(struct window *window, const struct trace_head *head)
 		repeat(tally, head->count, head->bytes, head->time_ns);
 		return NULL;
 	}
-	if (window->tallies.len >= WINDOW_MAX_TALLIES) {
+	if (window->tallies.len >= WINDOW_MAX_TALLIES || !has_room(window, MEMORY_FOR_COUNTS)) {
 		window->lost++;
 		return NULL;
 	}
@@ -53,20 +65,46 @@ struct tally *window_add(struct window *window, const struct trace_head *head)
 	return tally;
 }
 
+/* A reference to @trace, or to an equal one that the window has; NULL if there is no room for it.
+ */
+static struct trace *admit(struct window *window, struct trace *trace, bool fits)
+{
+	bool is_shared = trace->copied || trace->head.end == STACK_COARSENED;
+	uint64_t content = is_shared ? trace_content_hash(trace) : 0;
+	struct trace *same = is_shared ? map_get(&window->copies, content) : NULL;
+
+	if (same)
+		return trace_ref(same);
+	if (!fits)
+		return NULL;
+	if (is_shared)
+		map_put(&window->copies, content, trace);
+	window->trace_bytes += trace_size(trace);
+	return trace_ref(trace);
+}
+
+static struct trace *admit_coarsened(struct window *window, const struct trace *trace,
+				     bool keep_leaf)
+{
+	struct trace *coarse = trace_coarsen(trace, keep_leaf);
+	struct trace *kept =
+		admit(window, coarse, !keep_leaf || has_room(window, MEMORY_FOR_LEAVES));
+
+	trace_unref(coarse);
+	return kept;
+}
+
 void window_set_trace(struct window *window, struct tally *tally, struct trace *trace)
 {
-	if (trace->copied) {
-		uint64_t content = trace_content_hash(trace);
-		struct trace *same = map_get(&window->copies, content);
+	/* Nothing is saved on one that is held elsewhere, or has no frames. */
+	bool fits = trace->refs > 1 || (!trace->head.nr_kernel && !trace->head.nr_user) ||
+		    has_room(window, MEMORY_FOR_STACKS);
 
-		if (same) {
-			trace_unref(trace);
-			trace = trace_ref(same);
-		} else {
-			map_put(&window->copies, content, trace);
-		}
-	}
-	tally->trace = trace;
+	tally->trace = admit(window, trace, fits);
+	if (!tally->trace)
+		tally->trace = admit_coarsened(window, trace, true) ?:
+				       admit_coarsened(window, trace, false);
+	trace_unref(trace);
 	window->nr_unfinished--;
 }
 
@@ -90,6 +128,21 @@ void window_add_row(struct window *window, struct window_row row)
 {
 	trace_ref(row.trace);
 	vec_push(&window->rows, row);
+}
+
+static uint64_t weight_of(const struct window_row *row)
+{
+	return (row->taken.bytes + row->in_use.bytes) ?: row->taken.count;
+}
+
+static int heaviest_first(const void *left, const void *right)
+{
+	return COMPARE(weight_of(right), weight_of(left));
+}
+
+void window_sort_rows(struct window *window)
+{
+	vec_sort(&window->rows, heaviest_first);
 }
 
 void window_doubt_since(struct window *window, uint64_t from_ns)

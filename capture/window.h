@@ -37,7 +37,9 @@ struct window {
 	uint64_t start_ns, end_ns;
 	uint64_t period_ns; /* between its CPU samples; set when it closes */
 	struct map tallies; /* by hash */
-	struct map copies;  /* finished copies by content, so that equal ones share a trace */
+	struct map
+		copies; /* copied and coarsened traces by content, so that equal ones are shared */
+	size_t trace_bytes;
 	struct arena arena;
 	size_t nr_unfinished;
 	uint64_t lost;		     /* samples that had no room here */
@@ -50,7 +52,7 @@ DEFINE_AUTO(window)
 
 /* Counts a record. Returns its tally if that is new, for window_set_trace(). */
 struct tally *window_add(struct window *window, const struct trace_head *head);
-/* Takes over the reference. */
+/* Takes over the reference. When memory is short, a new stack loses its callers. */
 void window_set_trace(struct window *window, struct tally *tally, struct trace *trace);
 /* Adds the repeats in one of the kernel's count tables, and empties it. */
 void window_drain_counts(struct window *window, struct count_slot *slots, size_t nr_slots);
@@ -59,3 +61,5 @@ void window_doubt_since(struct window *window, uint64_t from_ns);
 /* Turns the tallies, which must all have their traces, into rows. */
 void window_make_rows(struct window *window, uint64_t cpu_period_ns);
 void window_add_row(struct window *window, struct window_row row);
+/* Puts the heaviest rows first. */
+void window_sort_rows(struct window *window);

@@ -17,6 +17,8 @@
 
 #define CONFIG_DEFAULT_FILE "/etc/smolder/smolder.conf"
 #define CONFIG_MAX_SETTINGS 96
+#define CONFIG_AUTO UINT64_MAX
+#define CONFIG_LEAST_MEMORY_BYTES (UINT64_C(64) << 20)
 
 enum config_action {
 	CONFIG_RUN,
@@ -110,6 +112,9 @@ struct config {
 
 	enum config_symbols symbols;
 	enum config_demangle demangle;
+
+	uint64_t memory_limit_bytes; /* or CONFIG_AUTO */
+	uint64_t cpu_limit_ppm;	     /* of one CPU; 0 for none, or CONFIG_AUTO */
 
 	char *cache_dir;
 	uint64_t cache_bytes;

@@ -191,6 +191,15 @@ const struct setting settings[] = {
 	{ .name = "demangle", CHOICE(demangle, demangle_styles), .preset = "short",
 	  .help = "C++, Rust and Swift names. short has no parameters, template arguments or hashes" },
 
+	{ .heading = "Limits",
+	  .name = "memory-limit", SIZE(memory_limit_bytes, CONFIG_LEAST_MEMORY_BYTES, TIB),
+	  .may_be_auto = true, .preset = "auto",
+	  .help = "For all of smolder's processes, maps and buffers. auto fits its cgroup" },
+	{ .name = "cpu-limit", RANGE(SETTING_SHARE, cpu_limit_ppm, 0, 1000000),
+	  .may_be_auto = true, .placeholder = "PERCENT", .scope = SETTING_DAEMON_ONLY,
+	  .preset = "auto", .reloads = true,
+	  .help = "Lower the frequency to stay within this much of one CPU. auto fits its cgroup" },
+
 	{ .heading = "Tuning",
 	  .name = "unwinder", CHOICE(unwinder, unwinders), .preset = "auto",
 	  .help = "Walk stacks in the kernel where possible, from copies, by frame pointers, or with no BPF" },

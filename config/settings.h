@@ -35,6 +35,7 @@ struct setting {
 	bool reloads;	     /* the daemon takes a new value on SIGHUP */
 	size_t offset, size; /* in struct config, or in a command's own struct */
 	uint64_t min, max;
+	bool may_be_auto;	    /* "auto" gives CONFIG_AUTO */
 	const char *const *choices; /* by value, with a NULL at the end */
 	/* For items: what comes between them, how many there may be, and an optional check. */
 	const char *separators;

@@ -100,6 +100,10 @@ static int parse_quantity(const struct setting *setting, const char *text, uint6
 	};
 	AUTO(free) char *range = value_describe(setting);
 
+	if (setting->may_be_auto && spelling_equal(text, "auto")) {
+		*value = CONFIG_AUTO;
+		return 0;
+	}
 	if (!quantity_parse(quantity_of(setting), text, value))
 		return error_msg(err, -EINVAL, "'%.80s' is not %s", text,
 				 advice[quantity_of(setting)]);
@@ -346,6 +350,8 @@ static char *format_single(const struct setting *setting, const void *at)
 	case SETTING_URL:
 		return *(char *const *)at ? url_redact(*(char *const *)at) : NULL;
 	default:
+		if (setting->may_be_auto && *(const uint64_t *)at == CONFIG_AUTO)
+			return xstrdup("auto");
 		if (*(const uint64_t *)at < setting->min)
 			return NULL;
 		return xstrdup(quantity_format(quantity_of(setting), *(const uint64_t *)at, text));
@@ -410,6 +416,7 @@ char *value_describe(const struct setting *setting)
 		return join(setting->choices, ", ");
 	if (!setting->max)
 		return NULL;
-	return xasprintf("%s to %s", quantity_format(quantity_of(setting), setting->min, min),
-			 quantity_format(quantity_of(setting), setting->max, max));
+	return xasprintf("%s to %s%s", quantity_format(quantity_of(setting), setting->min, min),
+			 quantity_format(quantity_of(setting), setting->max, max),
+			 setting->may_be_auto ? ", or auto" : "");
 }

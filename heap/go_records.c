@@ -3,7 +3,11 @@
 #include <errno.h>
 #include <math.h>
 
+#include "base/memory.h"
+
 #define TYPE_MEMORY 1
+/* What a new stack comes to take in the ledger and in a window, by its length. */
+#define BYTES_FOR_EACH_PC 48
 #define MAX_OBJECT_SIZE (UINT64_C(1) << 48)
 
 /* runtime.bucket. Its stack follows, and then its counts. */
@@ -41,6 +45,10 @@ static int add_buckets(struct go_records *records, const struct go_memory *memor
 		if (records->buckets.len == GO_RECORDS_MAX_BUCKETS ||
 		    records->nr_pcs + first + raw.depth > GO_RECORDS_MAX_PCS)
 			return error_msg(err, -EFBIG, "it has too many allocation stacks");
+		if (!memory_has_room(MEMORY_FOR_CACHES, first * BYTES_FOR_EACH_PC))
+			return error_msg(
+				err, -ENOMEM,
+				"there is no room for its allocation stacks; raise --memory-limit");
 		vec_reserve(&records->new_pcs, raw.depth + 1);
 		if (read_at(memory, addr + sizeof(raw), stack_size, records->new_pcs.items + first,
 			    err) < 0)

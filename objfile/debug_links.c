@@ -10,7 +10,7 @@
 #include "objfile/sandbox.h"
 
 #define PARSER_MEMORY (64 << 20)
-#define CRC_CHUNK (8 << 20)
+#define CRC_CHUNK (1 << 20)
 
 static struct reader contents_of(const struct elf_file *elf, const char *name)
 {

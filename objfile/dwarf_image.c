@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "objfile/inflate.h"
+#include "objfile/pages.h"
 
 #define NAME_SIZE 24
 #define COMPRESS_ZSTD 2 /* ELFCOMPRESS_ZSTD, which glibc has from 2.37 */
@@ -125,6 +126,7 @@ static int assemble(struct dwarf_image *image, const struct elf_file *file, int 
 	    !place(image, at, inflated, scratch_fd, scratch_start) ||
 	    lseek(scratch_fd, scratch_start, SEEK_SET) < 0)
 		return error_set(err, -errno, "map DWARF");
+	pages_track(image->data + page, image->size - page);
 	write_header(data, &file->header);
 	for (enum dwarf_section i = 0; i < NR_DWARF_SECTIONS; i++) {
 		if (!stored[i].compressed) {
@@ -182,6 +184,8 @@ void dwarf_image_release(const struct dwarf_image *image)
 void dwarf_image_fini(struct dwarf_image *image)
 {
 	elf_end(image->elf);
-	if (image->data)
-		munmap(image->data, image->size);
+	if (!image->data)
+		return;
+	pages_forget(image->data + getpagesize());
+	munmap(image->data, image->size);
 }

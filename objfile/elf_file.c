@@ -8,6 +8,7 @@
 
 #include "base/cleanup.h"
 #include "bpf/arch.h"
+#include "objfile/pages.h"
 
 #define MAX_SEGMENTS 1024 /* about what the kernel will load */
 #define MAX_INFLATED (128u << 20)
@@ -54,6 +55,7 @@ static int map_file(struct elf_file *elf, int fd, struct error *err)
 		return error_set(err, -errno, "map file");
 	elf->data = data;
 	elf->size = (size_t)size;
+	pages_track(data, elf->size);
 	return 0;
 }
 
@@ -125,10 +127,12 @@ void elf_file_release(const struct elf_file *elf)
 
 void elf_file_fini(struct elf_file *elf)
 {
-	if (elf->on_heap)
+	if (elf->on_heap) {
 		free((void *)elf->data);
-	else if (elf->data)
+	} else if (elf->data) {
+		pages_forget(elf->data);
 		munmap((void *)elf->data, elf->size);
+	}
 	vec_fini(&elf->segments);
 	vec_fini(&elf->sections);
 	vec_fini(&elf->code);

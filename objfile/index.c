@@ -1,17 +1,24 @@
 #include "objfile/index.h"
 
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "base/alloc.h"
+#include "base/memory.h"
 #include "objfile/format.h"
+#include "objfile/pages.h"
 #include "objfile/source_lookup.h"
+
+#define USES_BETWEEN_CHECKS 128
 
 struct index {
 	struct index_header header; /* a copy, checked once */
 	const uint8_t *data;
 	struct index *lines; /* or NULL */
+	int64_t held_bytes;  /* if it is on no disk */
 };
 
 static int read_header(int fd, struct index_header *header, struct error *err)
@@ -75,18 +82,34 @@ int index_verify(int fd, struct error *err)
 	return 0;
 }
 
+static bool is_in_memory(int fd)
+{
+	struct statfs fs;
+	struct stat st;
+
+	return fstat(fd, &st) == 0 && !st.st_nlink && fstatfs(fd, &fs) == 0 &&
+	       fs.f_type == TMPFS_MAGIC;
+}
+
 int index_open(int fd, struct index **out, struct error *err)
 {
 	struct index index = { 0 };
 
 	if (read_header(fd, &index.header, err) < 0)
 		return error_code(err);
+	index.held_bytes = is_in_memory(fd) ? index.header.size : 0;
+	if (index.held_bytes && !memory_has_room(MEMORY_FOR_CACHES, index.header.size))
+		return error_msg(err, -EFBIG,
+				 "there is no room for its index in memory; "
+				 "give a usable --cache-dir, or raise --memory-limit");
 
 	void *data = mmap(NULL, index.header.size, PROT_READ, MAP_PRIVATE, fd, 0);
 
 	if (data == MAP_FAILED)
 		return error_set(err, -errno, "map index");
 	index.data = data;
+	pages_track(data, index.header.size);
+	memory_note_held(index.held_bytes);
 	*out = xmemdup(&index, sizeof(index));
 	return 0;
 }
@@ -96,6 +119,8 @@ void index_free(struct index *index)
 	if (!index)
 		return;
 	index_free(index->lines);
+	memory_note_held(-index->held_bytes);
+	pages_forget(index->data);
 	munmap((void *)index->data, index->header.size);
 	free(index);
 }
@@ -109,6 +134,10 @@ void index_attach_lines(struct index *index, struct index *lines)
 static const void *section(const struct index *index, enum index_section which, size_t item_size,
 			   size_t *count)
 {
+	static _Thread_local unsigned int nr_uses;
+
+	if (++nr_uses % USES_BETWEEN_CHECKS == 0)
+		pages_check();
 	*count = index->header.sections[which].size / item_size;
 	return index->data + index->header.sections[which].offset;
 }

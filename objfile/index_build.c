@@ -1,6 +1,7 @@
 #include "objfile/index_build.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
@@ -8,6 +9,13 @@
 
 #define BAD_FILE_NS (3600 * NS_PER_SEC)
 #define GRACE_NS (5 * NS_PER_SEC)
+#define FOUR_PARSERS_BYTES (UINT64_C(256) << 20)
+#define MAX_MAPPED_BYTES (UINT64_C(16) << 20)
+
+struct turn {
+	enum worker_queue queue;
+	uint64_t bytes;
+};
 
 /* A queue is a byte of the lock file. The kernel unlocks it for a worker that dies. */
 static void set_lock(const struct worker *worker, off_t byte, short type)
@@ -71,18 +79,49 @@ static int check_unchanged(const struct worker *worker, struct error *err)
 	return 0;
 }
 
-static int parse_into(struct worker *worker, const struct index_plan *plan, int index_fd,
-		      struct error *err)
+/* The parsers' memory is divided among the queues. Where it is scarce, sizes share a queue. */
+static struct turn turn_for(enum worker_queue queue, uint64_t bytes)
 {
+	if (bytes >= FOUR_PARSERS_BYTES &&
+	    (queue == QUEUE_SMALL_FILES || queue == QUEUE_SMALL_DWARF))
+		return (struct turn){ queue, bytes / 8 };
+	if (bytes >= FOUR_PARSERS_BYTES)
+		return (struct turn){ queue, bytes / 8 * 3 };
+	if (queue == QUEUE_SMALL_FILES || queue == QUEUE_LARGE_FILES)
+		return (struct turn){ QUEUE_LARGE_FILES, bytes / 3 * 2 };
+	return (struct turn){ QUEUE_LARGE_DWARF, bytes / 3 };
+}
+
+static void fit_job(struct sandbox_job *job, uint64_t bytes, bool writes_to_memory)
+{
+	/* Its index and its scratch file. */
+	if (writes_to_memory) {
+		job->output_bytes = MIN(job->output_bytes, bytes / 4);
+		bytes -= 2 * job->output_bytes;
+	}
+	job->mapped_bytes = MIN(bytes / 8, MAX_MAPPED_BYTES);
+	/* Pages come in between two checks too. */
+	job->heap_bytes = MIN(job->heap_bytes, bytes - 2 * job->mapped_bytes);
+}
+
+static int parse_into(struct worker *worker, const struct index_plan *plan, int index_fd,
+		      bool in_memory, struct error *err)
+{
+	struct turn turn = turn_for(plan->queue, worker->setup->parsers_bytes);
 	struct sandbox_job job = plan->job;
 
 	job.in_fd = worker->elf_fd;
 	job.out_fd = index_fd;
-	wait_for_lock(worker, plan->queue, job.limit_ms);
+	fit_job(&job, turn.bytes, in_memory);
+	wait_for_lock(worker, turn.queue, job.limit_ms);
 
 	int code = sandbox_run(&job, err);
 
-	set_lock(worker, plan->queue, F_UNLCK);
+	set_lock(worker, turn.queue, F_UNLCK);
+	if (code == -ECANCELED && job.heap_bytes < plan->job.heap_bytes)
+		code = error_remedy(
+			err, "it had %" PRIu64 " MiB, and a higher --memory-limit gives more",
+			job.heap_bytes >> 20);
 	/* A parser that timed out may be stuck on the file, and then so would we be. */
 	if (code != -ETIME && check_unchanged(worker, err) < 0)
 		return error_code(err);
@@ -95,7 +134,7 @@ static int build_in_memory(struct worker *worker, const struct index_plan *plan,
 
 	if (fd < 0)
 		return error_set(err, -errno, "create index in memory");
-	return parse_into(worker, plan, fd, err) < 0 ? error_code(err) : take_fd(&fd);
+	return parse_into(worker, plan, fd, true, err) < 0 ? error_code(err) : take_fd(&fd);
 }
 
 static int build(struct worker *worker, const struct index_plan *plan, struct error *err)
@@ -105,7 +144,7 @@ static int build(struct worker *worker, const struct index_plan *plan, struct er
 	if (fd < 0)
 		return build_in_memory(worker, plan, err);
 
-	int code = parse_into(worker, plan, fd, err);
+	int code = parse_into(worker, plan, fd, false, err);
 
 	if (code == -ENOSPC || code == -EDQUOT)
 		return build_in_memory(worker, plan, err);

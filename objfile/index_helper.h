@@ -6,9 +6,8 @@
 
 #include "objfile/index_worker.h"
 
-/* How many requests may be unanswered: in all, and for one device, which may be dead. */
+/* How many requests may be unanswered. */
 #define INDEX_HELPER_MAX_REQUESTS 128
-#define INDEX_HELPER_MAX_PER_DEVICE 64
 
 struct index_helper {
 	int socket; /* carries messages.h */

@@ -1,7 +1,5 @@
 #include "objfile/index_queue.h"
 
-/* Each of these pins its file while it waits for its turn, in case the process ends. */
-#define MAX_AWAITED_LINES 32
 #define MAX_PENDING 8192
 
 void index_queue_stop(struct index_queue *queue)
@@ -38,11 +36,12 @@ static bool try_send(struct index_queue *queue, struct objfile *file)
 {
 	size_t on_device = 0;
 
-	if (queue->sent.len >= INDEX_HELPER_MAX_REQUESTS)
+	if (queue->sent.len >= queue->max_sent)
 		return false;
 	vec_for_each(other, &queue->sent)
 		on_device += file_ref_same_device(&(*other)->ref, &file->ref);
-	if (on_device >= INDEX_HELPER_MAX_PER_DEVICE || !send_request(queue, file, false))
+	/* The device may be dead. */
+	if (on_device >= queue->max_sent / 2 || !send_request(queue, file, false))
 		return false;
 	vec_push(&queue->sent, file);
 	return true;
@@ -61,7 +60,8 @@ static void send_unsent(struct index_queue *queue)
 
 static void send_unsent_lines(struct index_queue *queue)
 {
-	size_t limit = queue->lines_awaited ? MAX_AWAITED_LINES : 1, kept = 0;
+	/* Each of these pins its file while it waits for its turn, in case the process ends. */
+	size_t limit = queue->lines_awaited ? queue->max_sent / 4 : 1, kept = 0;
 
 	vec_for_each(file, &queue->lines_unsent) {
 		if (queue->lines_sent.len < limit && send_request(queue, *file, true))

@@ -11,6 +11,7 @@ struct index_queue {
 	VEC(struct objfile *) sent;
 	VEC(struct objfile *) lines_unsent; /* these two hold references */
 	VEC(struct objfile *) lines_sent;
+	size_t max_sent;
 	bool lines_awaited; /* so many are asked for at once */
 	uint64_t last_request_id;
 };

@@ -95,6 +95,7 @@ static int build_names(struct worker *worker, int debug_fd, struct file_identity
 			 .nr_more_fds = 1,
 			 .limit_ms = worker->setup->parse_limit_ms,
 			 .memory_bytes = (uint64_t)worker->st.st_size + debug_bytes + PARSER_MEMORY,
+			 .heap_bytes = PARSER_MEMORY,
 			 .output_bytes = INDEX_MAX_BYTES,
 			 /* A dead file system must not hold up the rest. */
 			 .stalled = index_build_leave,

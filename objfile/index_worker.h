@@ -20,6 +20,7 @@ struct index_worker_setup {
 	int locks_fd;	/* an empty file, whose byte locks are the queues */
 	struct index_cache cache;
 	uint32_t parse_limit_ms;
+	uint64_t parsers_bytes; /* for all that run at once */
 	const char *debug_dirs; /* as struct debug_search has them */
 	bool skip_debug_info, lines_awaited;
 	struct bad_file *bad_files; /* NR_BAD_FILES of them, in shared memory */

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "base/vec.h"
 #include "objfile/index_queue.h"
 #include "objfile/root_dir.h"
@@ -14,6 +15,9 @@
 #define DEFAULT_CACHE_BYTES (UINT64_C(512) << 20)
 #define DEFAULT_PARSE_LIMIT_MS 30000
 #define DEFAULT_RECHECK_MS 600000
+#define DEFAULT_HELPERS_BYTES (UINT64_C(4) << 30)
+#define WORKER_BYTES (UINT64_C(512) << 10) /* with the child that reads its file's links */
+#define MIN_WORKERS 8
 #define MAX_IDLE 1024
 #define IDLE_NS (120 * NS_PER_SEC)
 /* How long a key is trusted. inotify misses writes by other hosts and through mappings. */
@@ -29,7 +33,7 @@ struct objfiles {
 	VEC(struct objfile *) all;
 	struct map by_key; /* the newest file for each key */
 	struct objfile *vdso;
-	uint64_t own_root_id;
+	uint64_t own_root_id, nr_unparsed;
 	uint32_t last_serial;
 };
 
@@ -69,16 +73,21 @@ static int start(struct objfiles *files, const struct objfiles_options *options,
 {
 	AUTO(fd) int dir_fd = open_cache_dir(options->cache_dir);
 	AUTO(free) char *debug_dirs = absolute_dirs(options->debug_dirs);
+	uint64_t helpers_bytes = options->helpers_bytes ?: DEFAULT_HELPERS_BYTES;
+	uint64_t nr_workers =
+		MIN(MAX(helpers_bytes / 4 / WORKER_BYTES, MIN_WORKERS), INDEX_HELPER_MAX_REQUESTS);
 	const struct index_worker_setup setup = {
 		.inotify_fd = files->watches.fd,
 		.cache = { dir_fd, options->cache_bytes ?: DEFAULT_CACHE_BYTES },
 		.parse_limit_ms = options->parse_limit_ms ?: DEFAULT_PARSE_LIMIT_MS,
+		.parsers_bytes = helpers_bytes - nr_workers * WORKER_BYTES,
 		.debug_dirs = debug_dirs,
 		.skip_debug_info = options->skip_debug_info,
 		.lines_awaited = options->lines_awaited,
 	};
 
 	files->contents.skip_debug_info = options->skip_debug_info;
+	files->queue.max_sent = nr_workers;
 	files->queue.lines_awaited = options->lines_awaited;
 	files->contents.recheck_ns = (options->recheck_ms ?: DEFAULT_RECHECK_MS) * NS_PER_MS;
 	files->own_root_id = root_dir_id(getpid());
@@ -140,6 +149,11 @@ void objfiles_want_lines(struct objfiles *files, struct objfile *file)
 	if (file && file->contents && index_queue_is_open(&files->queue) &&
 	    contents_claim_lines(file->contents))
 		index_queue_add_lines(&files->queue, file);
+}
+
+uint64_t objfiles_nr_unparsed(const struct objfiles *files)
+{
+	return files->nr_unparsed;
 }
 
 size_t objfiles_count(const struct objfiles *files)
@@ -358,6 +372,7 @@ bool objfiles_collect(struct objfiles *files)
 			lose_helper(files);
 		if (code < 0)
 			break;
+		files->nr_unparsed += reply.err.code == -ECANCELED;
 		take_reply(files, &reply, fds);
 	}
 	index_queue_flush(&files->queue);
@@ -381,6 +396,7 @@ static bool is_idle(const struct objfile *file)
 
 void objfiles_trim(struct objfiles *files, uint64_t now_ns)
 {
+	size_t max_idle = memory_has_room(MEMORY_FOR_CACHES, 0) ? MAX_IDLE : 0;
 	size_t nr_idle = 0, kept = 0;
 
 	vec_for_each(slot, &files->all)
@@ -391,7 +407,7 @@ void objfiles_trim(struct objfiles *files, uint64_t now_ns)
 		if (is_idle(file) && !file->idle_since_ns)
 			file->idle_since_ns = now_ns;
 		if (is_idle(file) &&
-		    (nr_idle > MAX_IDLE || now_ns >= file->idle_since_ns + IDLE_NS)) {
+		    (nr_idle > max_idle || now_ns >= file->idle_since_ns + IDLE_NS)) {
 			free_file(files, file);
 			nr_idle--;
 		} else {

@@ -14,6 +14,7 @@ struct objfiles_options {
 	const char *cache_dir;	 /* created if need be; with NULL, indexes are kept in memory */
 	uint64_t cache_bytes;	 /* 0 for 512 MiB */
 	uint32_t parse_limit_ms; /* for one file; 0 for 30 s */
+	uint64_t helpers_bytes;	 /* for the processes that open and parse files; 0 for 4 GiB */
 	const char *debug_dirs;	 /* separated by colons; NULL for none */
 	bool skip_debug_info;	 /* no debug files and no DWARF */
 	/* Someone waits for lines: ask for every file's at once, and not at the lowest priority. */
@@ -53,7 +54,12 @@ size_t objfiles_pending(const struct objfiles *files);
 void objfiles_want_lines(struct objfiles *files, struct objfile *file);
 /* How many files have lines on their way. */
 size_t objfiles_lines_pending(const struct objfiles *files);
-/* Drops the files that have had no reference for a while. @now_ns is CLOCK_MONOTONIC. */
+/* How many files, or their lines, a parser has failed on for want of memory or by a crash. */
+uint64_t objfiles_nr_unparsed(const struct objfiles *files);
+/*
+ * Drops the files that have had no reference for a while, or at once if memory is short. @now_ns is
+ * CLOCK_MONOTONIC.
+ */
 void objfiles_trim(struct objfiles *files, uint64_t now_ns);
 
 struct objfile *objfile_ref(struct objfile *file); /* returns @file; accepts NULL */

@@ -10,14 +10,18 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/memory.h"
+#include "objfile/pages.h"
 
 #define NOBODY 65534
 #define STALL_MS 200
+#define PAGES_CHECK_US 1000
 #define MAX_ERRNO 4095
 /* Fields of /proc/PID/statm. */
 #define STATM_SIZE 0
@@ -117,10 +121,11 @@ int sandbox_drop_privileges(struct error *err)
 static int filter_calls(struct error *err)
 {
 	static const int allowed[] = {
-		SCMP_SYS(read),		 SCMP_SYS(pread64), SCMP_SYS(write),  SCMP_SYS(lseek),
-		SCMP_SYS(brk),		 SCMP_SYS(mremap),  SCMP_SYS(munmap), SCMP_SYS(madvise),
-		SCMP_SYS(exit_group),	 SCMP_SYS(sysinfo), /* for qsort() */
-		SCMP_SYS(clock_gettime),
+		SCMP_SYS(read),		 SCMP_SYS(pread64),	 SCMP_SYS(write),
+		SCMP_SYS(lseek),	 SCMP_SYS(brk),		 SCMP_SYS(mremap),
+		SCMP_SYS(munmap),	 SCMP_SYS(madvise),	 SCMP_SYS(exit_group),
+		SCMP_SYS(sysinfo), /* for qsort() */
+		SCMP_SYS(clock_gettime), SCMP_SYS(rt_sigreturn),
 	};
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
 
@@ -138,12 +143,39 @@ static int filter_calls(struct error *err)
 	return code ? error_set(err, code, "load seccomp filter") : 0;
 }
 
+static void check_pages(int signal)
+{
+	int saved = errno;
+
+	pages_check();
+	errno = saved;
+}
+
+/* libdw reads where it likes, so only a timer can keep up with it. This one runs on CPU time. */
+static void limit_pages(uint64_t bytes)
+{
+	const struct timeval tick = { .tv_usec = PAGES_CHECK_US };
+	sigset_t set;
+
+	pages_set_limit(bytes);
+	sigaction(SIGPROF, &(struct sigaction){ .sa_handler = check_pages, .sa_flags = SA_RESTART },
+		  NULL);
+	sigemptyset(&set);
+	sigaddset(&set, SIGPROF);
+	sigprocmask(SIG_UNBLOCK, &set, NULL);
+	setitimer(ITIMER_PROF, &(struct itimerval){ tick, tick }, NULL);
+}
+
 static int confine(const struct sandbox_job *job, pid_t parent, struct error *err)
 {
 	/* A sanitizer's handlers could not run here. */
 	signal(SIGBUS, SIG_DFL);
 	signal(SIGSEGV, SIG_DFL);
 	signal(SIGXFSZ, SIG_IGN);
+	memory_set_allowance(0);
+	pages_start_afresh();
+	if (job->mapped_bytes)
+		limit_pages(job->mapped_bytes);
 	if (set_limits(job, err) < 0 || sandbox_drop_privileges(err) < 0)
 		return error_code(err);
 	sandbox_die_with(parent); /* a change of user clears it */

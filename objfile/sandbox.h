@@ -19,6 +19,7 @@ struct sandbox_job {
 	uint32_t limit_ms;
 	uint64_t memory_bytes; /* of new address space */
 	uint64_t heap_bytes;   /* of that, how much may be writable; 0 for all */
+	uint64_t mapped_bytes; /* how much of the files that it maps may stay resident; 0 for all */
 	uint64_t output_bytes;
 	/* Optional. Called, maybe often, while the child waits for input and uses no CPU. */
 	void (*stalled)(void *ctx);

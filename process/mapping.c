@@ -3,8 +3,11 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/memory.h"
 #include "base/text.h"
 
+/* A process with more than this is the first to do without. */
+#define USUAL_MAPPINGS 512
 #define DELETED " (deleted)"
 
 static enum mapping_kind kind_of(const struct mapping_info *info, const char *path)
@@ -36,6 +39,12 @@ struct mapping *mapping_new(const struct mapping_info *info, const char *path)
 		mapping->info.file_off = 0;
 	memcpy(mapping->path, path, size);
 	return mapping;
+}
+
+bool mapping_has_room(size_t count, uint64_t bytes)
+{
+	return memory_has_room(count < USUAL_MAPPINGS ? MEMORY_FOR_STACKS : MEMORY_FOR_CACHES,
+			       bytes);
 }
 
 struct mapping *mapping_ref(struct mapping *mapping)

@@ -31,6 +31,9 @@ struct mapping {
 };
 
 MUST_CHECK struct mapping *mapping_new(const struct mapping_info *info, const char *path);
+/* Whether a process with @count mappings may have another, at a cost of @bytes more than its own.
+ */
+bool mapping_has_room(size_t count, uint64_t bytes);
 struct mapping *mapping_ref(struct mapping *mapping); /* returns @mapping; accepts NULL */
 void mapping_unref(struct mapping *mapping);	      /* accepts NULL */
 

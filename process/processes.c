@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/map.h"
+#include "base/memory.h"
 #include "process/procfs.h"
 
 /* Kernel threads fail every time, so this is not short. */
@@ -13,7 +14,7 @@
 struct processes {
 	struct processes_options options;
 	struct map latest; /* pid to process; each owns the one before it */
-	uint64_t trusted_from_ns;
+	uint64_t trusted_from_ns, nr_dropped_mappings;
 };
 
 struct processes *processes_new(const struct processes_options *options)
@@ -217,6 +218,33 @@ static void add_mapping(struct processes *processes, struct process *process,
 		notify(processes, process, PROCESS_MAPPED);
 }
 
+/*
+ * A mapping that we leave out only cuts stacks short, unless it replaces one that we know. If there
+ * is no room even for that, all that we knew of the process goes.
+ */
+static bool makes_room(struct processes *processes, struct process *process,
+		       const struct mapping_info *info)
+{
+	const struct space *space = process->space;
+	size_t nr_copied = space->refs > 1 ? space->nr_live + space->nr_retired : 0;
+
+	if (mapping_has_room(space->nr_live + space->nr_retired, nr_copied * sizeof(struct span)))
+		return true;
+
+	const struct span *next = space_next(space, info->start);
+	/* What is being read from /proc may have the one that it replaces. */
+	bool replaces = process->loading || (next && next->node.start < info->end);
+
+	if (replaces && memory_has_room(MEMORY_FOR_LEAVES, nr_copied * sizeof(struct span)))
+		return true;
+	processes->nr_dropped_mappings++;
+	if (replaces) {
+		end(processes, process, info->mapped_ns, false);
+		processes_at(processes, process->pid, info->mapped_ns);
+	}
+	return false;
+}
+
 void processes_mmap(struct processes *processes, pid_t pid, const struct mapping_info *info,
 		    const char *path)
 {
@@ -227,7 +255,7 @@ void processes_mmap(struct processes *processes, pid_t pid, const struct mapping
 
 	struct mapping *mapping = mapping_new(info, path);
 
-	if (!changes_nothing(processes, process, mapping))
+	if (!changes_nothing(processes, process, mapping) && makes_room(processes, process, info))
 		add_mapping(processes, process, mapping);
 	mapping_unref(mapping);
 }
@@ -352,6 +380,7 @@ static void load_done(struct job *job)
 	} else {
 		process->load_failed_ns = clock_mono_ns();
 	}
+	processes->nr_dropped_mappings += load->snapshot.nr_dropped;
 	process->loading = false;
 	notify(processes, process, PROCESS_MAPPED);
 	procfs_snapshot_fini(&load->snapshot);
@@ -450,6 +479,11 @@ static bool reap_pid(struct map_slot *slot, void *ctx)
 void processes_reap(struct processes *processes, uint64_t time_ns)
 {
 	map_filter(&processes->latest, reap_pid, &time_ns);
+}
+
+uint64_t processes_nr_dropped_mappings(const struct processes *processes)
+{
+	return processes->nr_dropped_mappings;
 }
 
 size_t processes_count(const struct processes *processes)

@@ -108,4 +108,6 @@ struct file_ref process_file_ref(const struct process *process, const struct map
 void processes_notice_exits(struct processes *processes, uint64_t now_ns);
 /* Forgets what no sample from @time_ns on can need. */
 void processes_reap(struct processes *processes, uint64_t time_ns);
+/* Those that there was no memory for. Stacks end where they would enter one. */
+uint64_t processes_nr_dropped_mappings(const struct processes *processes);
 size_t processes_count(const struct processes *processes);

@@ -6,7 +6,6 @@
 #include "base/alloc.h"
 #include "base/file.h"
 
-#define MAX_MAPS_BYTES ((size_t)64 << 20)
 #define MAX_STATUS_BYTES ((size_t)1 << 20)
 
 /* "start-end perms offset major:minor inode   path" */
@@ -35,21 +34,40 @@ void procfs_parse_maps(struct procfs_snapshot *snapshot, char *text)
 	for (char *line; (line = strsep(&text, "\n"));) {
 		struct mapping *mapping = parse_line(line);
 
-		if (mapping)
+		/* Each will also take a span, and about as much again in malloc's overhead. */
+		if (mapping && mapping_has_room(snapshot->mappings.len,
+						snapshot->mappings.len * sizeof(*mapping))) {
 			vec_push(&snapshot->mappings, mapping);
+		} else if (mapping) {
+			snapshot->nr_dropped++;
+			mapping_unref(mapping);
+		}
 	}
+}
+
+/* A list of mappings can have tens of megabytes, so it is read by the line. */
+static FILE *open_stream(int dir, const char *path)
+{
+	AUTO(fd) int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
+	FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
+
+	if (stream)
+		take_fd(&fd);
+	return stream;
 }
 
 static bool read_thread(struct procfs_snapshot *snapshot, int task_dir, const char *tid)
 {
 	AUTO(fd) int dir = openat(task_dir, tid, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	AUTO(bytes) struct bytes maps = {};
-	struct error err;
+	AUTO(file) FILE *maps = open_stream(dir, "maps");
+	AUTO(free) char *line = NULL;
+	bool has_lines = false;
 	char exe[PATH_MAX];
 
-	if (dir < 0 || file_read(dir, "maps", MAX_MAPS_BYTES, &maps, &err) < 0 || !maps.len)
+	for (size_t size = 0; maps && getline(&line, &size, maps) > 0; has_lines = true)
+		procfs_parse_maps(snapshot, line);
+	if (!has_lines)
 		return false;
-	procfs_parse_maps(snapshot, (char *)maps.items);
 
 	ssize_t len = readlinkat(dir, "exe", exe, sizeof(exe));
 
@@ -86,11 +104,13 @@ void procfs_snapshot_fini(struct procfs_snapshot *snapshot)
 bool procfs_maps_mention(pid_t pid, const char *text)
 {
 	AUTO(free) char *path = xasprintf("/proc/%d/maps", pid);
-	AUTO(bytes) struct bytes maps = {};
-	struct error err;
+	AUTO(file) FILE *maps = open_stream(AT_FDCWD, path);
+	AUTO(free) char *line = NULL;
 
-	return file_read(AT_FDCWD, path, MAX_MAPS_BYTES, &maps, &err) == 0 &&
-	       strstr((char *)maps.items, text);
+	for (size_t size = 0; maps && getline(&line, &size, maps) > 0;)
+		if (strstr(line, text))
+			return true;
+	return false;
 }
 
 void procfs_for_each_pid(void (*visit)(void *ctx, pid_t pid), void *ctx)

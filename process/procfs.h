@@ -6,6 +6,7 @@
 
 struct procfs_snapshot {
 	VEC(struct mapping *) mappings; /* the executable ones */
+	size_t nr_dropped;		/* for want of memory */
 	char *exe_path;
 	pid_t ancestors[FILE_REF_ANCESTORS];
 };

@@ -82,6 +82,14 @@ void profile_free(struct profile *profile)
 	free(profile);
 }
 
+size_t profile_bytes(const struct profile *profile)
+{
+	return interner_bytes(&profile->strings) + interner_bytes(&profile->mappings) +
+	       interner_bytes(&profile->functions) + interner_bytes(&profile->locations) +
+	       interner_bytes(&profile->stacks) + interner_bytes(&profile->label_sets) +
+	       interner_bytes(&profile->samples) + profile->values.cap * sizeof(int64_t);
+}
+
 uint32_t profile_add_string(struct profile *profile, const char *text)
 {
 	return text ? profile_add_string_len(profile, text, strlen(text)) : 0;

@@ -149,6 +149,7 @@ const struct profile_mapping *profile_mapping(const struct profile *profile, uin
 unsigned int profile_mapping_flags(const struct profile *profile, uint32_t id);
 const struct profile_function *profile_function(const struct profile *profile, uint32_t id);
 const struct profile_location *profile_location(const struct profile *profile, uint32_t id);
+size_t profile_bytes(const struct profile *profile); /* of memory */
 size_t profile_nr_samples(const struct profile *profile);
 struct profile_sample profile_sample(const struct profile *profile, size_t index);
 

@@ -1,9 +1,11 @@
 #include "runtimes/symbols.h"
 
 #include "base/alloc.h"
+#include "base/memory.h"
 #include "base/reader.h"
 
 #define ALLOCATION_OVERHEAD 128 /* for a symbol's four blocks and its slot */
+#define MEMORY_PARTS 24
 #define REPLACEMENT_CHARACTER 0xfffd
 
 void symbol_unref(struct symbol *symbol)
@@ -41,7 +43,9 @@ struct symbol *symbols_hold(const struct symbols *symbols, uint64_t id)
 {
 	struct symbol *symbol = symbols_find(symbols, id);
 
-	if (!symbol || (symbol->refs == 1 && symbols->retired_bytes > SYMBOLS_MAX_RETIRED_BYTES))
+	if (!symbol ||
+	    (symbol->refs == 1 &&
+	     symbols->retired_bytes > memory_share(SYMBOLS_MAX_RETIRED_BYTES, MEMORY_PARTS)))
 		return NULL;
 	symbol->refs++;
 	return symbol;
@@ -148,7 +152,7 @@ bool symbols_add(struct symbols *symbols, const struct symbol_piece *piece, size
 				    piece);
 		symbols->young_bytes += size_of(symbol) - before;
 	}
-	if (symbols->young_bytes < SYMBOLS_GENERATION_BYTES)
+	if (symbols->young_bytes < memory_share(SYMBOLS_GENERATION_BYTES, MEMORY_PARTS))
 		return false;
 	begin_generation(symbols);
 	return true;

@@ -37,7 +37,7 @@ static struct run run_from(const struct store *store, size_t first, uint64_t now
 		    end_of(entry) >= now_ns || entry.time_ns - end_ns > span_ns / GAP_PARTS ||
 		    span_ns > (now_ns - end_of(entry)) / 2 ||
 		    span_ns > store_get_limits(store).age_ns / AGE_LIMIT_PARTS ||
-		    (run.count >= 2 && bytes > MAX_RUN_BYTES))
+		    (run.count >= 2 && bytes > MAX_RUN_BYTES) || !window_has_room(bytes))
 			break;
 		end_ns = end_of(entry);
 		run.coarseness = (double)span_ns / (double)(now_ns - end_ns);
@@ -114,7 +114,8 @@ static int merge_run(struct store *store, struct run run, struct error *err)
 	merged.duration_ns = end_of(store_entry(store, run.first + run.count - 1)) - merged.time_ns;
 	for (size_t i = run.first; i < run.first + run.count; i++) {
 		if (add_window(store, store_entry(store, i).id, &mergers, err) < 0) {
-			store_never_merge(store, i);
+			if (err->code != -ENOMEM)
+				store_never_merge(store, i);
 			return error_code(err);
 		}
 	}

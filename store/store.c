@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/memory.h"
 
 #define LOCK_FILE "lock"
 #define TEMP_FILE "incomplete"
@@ -286,7 +287,8 @@ static void evict(struct store *store, uint64_t now_unix_ns, bool spare_unsent)
 	vec_for_each(slot, &store->slots) {
 		uint64_t end_ns = slot->entry.time_ns + slot->entry.duration_ns;
 		bool too_old = end_ns < now_unix_ns && now_unix_ns - end_ns > store->limits.age_ns;
-		bool no_room = slot->memory ? store->stats.memory_bytes > STORE_MAX_MEMORY_BYTES :
+		bool no_room = slot->memory ? store->stats.memory_bytes >
+						      memory_share(STORE_MAX_MEMORY_BYTES, 16) :
 					      store->stats.bytes > store->limits.bytes &&
 						      store->lock_fd >= 0;
 		bool spared =

@@ -4,12 +4,15 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/reader.h"
 #include "profile/pprof.h"
 
 #define MAGIC "SMOLDWIN"
 #define MAGIC_LEN 8
 #define CHECKSUM_LEN 4
+/* To send or merge a window takes about this many times the bytes of its file. */
+#define EXPANSION 30
 #define MAX_FILE_BYTES ((size_t)256 << 20)
 
 enum record_type {
@@ -94,6 +97,11 @@ static int read_record(struct reader *file, struct window *window, struct error 
 	return 0;
 }
 
+bool window_has_room(uint64_t file_bytes)
+{
+	return memory_has_room(MEMORY_FOR_WORK, EXPANSION * file_bytes);
+}
+
 int window_decode(const void *data, size_t len, struct window *window, struct error *err)
 {
 	struct reader whole = reader_of(data, len);
@@ -111,6 +119,10 @@ int window_decode(const void *data, size_t len, struct window *window, struct er
 			err, -ENOTSUP,
 			"it is in format %u, and this smolder reads format %d; upgrade smolder",
 			version, WINDOW_FORMAT_VERSION);
+	if (!window_has_room(len))
+		return error_msg(err, -ENOMEM,
+				 "there is no room to read its %zu bytes; raise --memory-limit",
+				 len);
 	window->time_ns = reader_u64(&file);
 	window->duration_ns = reader_u64(&file);
 	if (file.failed)

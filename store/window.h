@@ -18,9 +18,11 @@ struct window {
 void window_add_profiles(struct window *window, struct profile *const *profiles, size_t count);
 /* Appends the file's bytes to @out. */
 void window_encode(const struct window *window, struct bytes *out);
+/* Whether there is the memory to work on windows whose files have @file_bytes. */
+bool window_has_room(uint64_t file_bytes);
 /*
- * Fills the empty @window, which needs window_fini() even on failure. -EBADMSG for damage, and
- * -ENOTSUP for a later version's file.
+ * Fills the empty @window, which needs window_fini() even on failure. -EBADMSG for damage,
+ * -ENOTSUP for a later version's file, and -ENOMEM if there is no room for it now.
  */
 MUST_CHECK int window_decode(const void *data, size_t len, struct window *window,
 			     struct error *err);

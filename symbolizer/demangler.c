@@ -6,14 +6,17 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "base/reader.h"
 #include "objfile/sandbox.h"
 
 #define MIB (1 << 20)
 #define KEPT_BYTES (4 * MIB)
 #define MAX_BYTES (32 * MIB) /* for the names of one window, and again for their results */
+#define MEMORY_PARTS 32
 #define MAX_BATCH 2048
 #define MAX_BATCH_BYTES (MAX_BATCH * (MAX(DEMANGLE_MAX_INPUT, DEMANGLE_MAX_OUTPUT) + 8))
+#define CHILD_BYTES (64 * MIB)
 #define RUNS_IN_BUDGET 4
 
 /* In: the style in a byte, then strings. Out: a string for each, written as soon as it is known. */
@@ -40,7 +43,7 @@ static int serve(const struct sandbox_job *job, struct error *err)
 void demangler_want(struct demangler *demangler, const char *name)
 {
 	if (demangler->style != DEMANGLE_NONE && demangle_applies(name) &&
-	    demangler->names.arena.total < MAX_BYTES)
+	    demangler->names.arena.total < memory_share(MAX_BYTES, MEMORY_PARTS))
 		interner_add_str(&demangler->names, name);
 }
 
@@ -65,7 +68,8 @@ static void read_results(struct demangler *demangler, size_t end, int fd)
 	struct reader r = reader_of(output.items, output.len);
 
 	for (const char *text; demangler->results.len < end && (text = reader_str(&r));) {
-		bool keep = text[0] && demangler->arena.total < MAX_BYTES;
+		bool keep =
+			text[0] && demangler->arena.total < memory_share(MAX_BYTES, MEMORY_PARTS);
 		const char *copy = keep ? arena_dup(&demangler->arena, text, strlen(text)) : NULL;
 
 		vec_push(&demangler->results, copy);
@@ -86,7 +90,7 @@ static int run_batch(struct demangler *demangler, uint32_t limit_ms, struct erro
 						      .in_fd = in_fd,
 						      .out_fd = out_fd,
 						      .limit_ms = limit_ms,
-						      .memory_bytes = 64 * MIB,
+						      .memory_bytes = memory_share(CHILD_BYTES, 4),
 						      .output_bytes = MAX_BATCH_BYTES },
 			       err);
 
@@ -131,7 +135,8 @@ const char *demangler_get(const struct demangler *demangler, const char *name)
 
 void demangler_trim(struct demangler *demangler)
 {
-	if (demangler->names.arena.total + demangler->arena.total > KEPT_BYTES)
+	if (demangler->names.arena.total + demangler->arena.total > KEPT_BYTES ||
+	    !memory_has_room(MEMORY_FOR_CACHES, 0))
 		demangler_fini(demangler);
 }
 

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "symbolizer/jit_file.h"
 #include "symbolizer/jit_owner.h"
@@ -160,7 +161,8 @@ static void finish_task(struct job *job)
 static void start_task(struct source *source)
 {
 	struct jit *jit = source->jit;
-	size_t room = MAX_TOTAL_BYTES - MIN(jit->bytes, MAX_TOTAL_BYTES);
+	size_t room = MIN(MAX_TOTAL_BYTES - MIN(jit->bytes, MAX_TOTAL_BYTES),
+			  memory_room(MEMORY_FOR_STACKS));
 
 	source->running = source->next;
 	source->next = TASK_NONE;

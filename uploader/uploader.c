@@ -4,10 +4,12 @@
 
 #include "base/alloc.h"
 #include "base/hash.h"
+#include "base/memory.h"
 #include "base/url.h"
 #include "uploader/job.h"
 
 #define NEVER UINT64_MAX
+#define MEMORY_PARTS 16
 
 struct uploader {
 	struct http *http;
@@ -81,7 +83,7 @@ static bool is_filled_to(const struct uploader *uploader, unsigned int parts)
 	struct uploader_load load = uploader_get_load(uploader);
 
 	return load.windows >= UPLOADER_MAX_WINDOWS / parts ||
-	       load.bytes >= UPLOADER_MAX_BYTES / parts;
+	       load.bytes >= memory_share(UPLOADER_MAX_BYTES, MEMORY_PARTS) / parts;
 }
 
 bool uploader_wants_backlog(const struct uploader *uploader)

@@ -49,7 +49,7 @@ char *inject_process_thread_file(const struct inject_process *process, pid_t tid
 bool inject_process_refresh(struct inject_process *process)
 {
 	procfs_snapshot_fini(&process->snapshot);
-	if (!procfs_snapshot_take(&process->snapshot, process->pid))
+	if (!procfs_snapshot_take(&process->snapshot, process->pid) || process->snapshot.nr_dropped)
 		return false;
 	vec_for_each(it, &process->snapshot.mappings) {
 		const struct mapping_info *info = &(*it)->info;
