@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "objfile/pages.h"
 #include "process/procfs.h"
 
 #define MAX_WORKERS 16
@@ -199,7 +200,7 @@ static void sweep(struct recorder *recorder)
 {
 	sweep_targets(recorder->config, recorder->targets, recorder->capture, recorder->heap,
 		      has_heap_pods(recorder));
-	recorder->sweep_due_ns = clock_mono_ns() + SWEEP_NS;
+	recorder->sweep_due_ns = clock_next_tick_ns(clock_mono_ns(), SWEEP_NS);
 }
 
 int recorder_new(const struct config *config, const struct targets *targets, pid_t command_pid,
@@ -218,8 +219,11 @@ int recorder_new(const struct config *config, const struct targets *targets, pid
 	raise_file_limit();
 	limits_init(&recorder->limits, config);
 	if (procfs_check(err) < 0 || start_indexing(recorder, err) < 0 ||
-	    take_signals(recorder, err) < 0 ||
-	    workers_new(MAX_WORKERS, &recorder->workers, err) < 0 ||
+	    take_signals(recorder, err) < 0)
+		return error_code(err);
+	if (!config->oneshot)
+		demangler_prepare(&recorder->demangler);
+	if (workers_new(MAX_WORKERS, &recorder->workers, err) < 0 ||
 	    jit_new(&recorder->jit, err) < 0 || start_discovery(recorder, err) < 0 ||
 	    start_capture(recorder, err) < 0)
 		return error_code(err);
@@ -287,6 +291,7 @@ int recorder_start(struct recorder *recorder, struct error *err)
 {
 	if (capture_start_sampling(recorder->capture, err) < 0)
 		return error_code(err);
+	workers_keep_one(recorder->workers);
 	return limits_start(&recorder->limits, recorder->capture, err);
 }
 
@@ -486,6 +491,7 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 	if (recorder->discovery)
 		discovery_sweep(recorder->discovery);
 	objfiles_trim(recorder->files, clock_mono_ns());
+	pages_release();
 	return true;
 }
 

@@ -112,6 +112,7 @@ struct capture_options tuning_capture(const struct config *config)
 		.program_labels = config->program_labels == CONFIG_PROGRAM_LABELS_ON,
 		.patience_ns = (config->oneshot ? 30 : 2) * NS_PER_SEC,
 		.event_pause_ns = event_pause_ns(config),
+		.lazy_events = !config->oneshot && !may_want_heaps(config),
 		.max_held_bytes = (config->oneshot ? 64 : 8) * MIB,
 	};
 }

@@ -36,3 +36,9 @@ static inline uint64_t clock_unix_ns(void)
 {
 	return clock_read_ns(CLOCK_REALTIME);
 }
+
+/* The next multiple of @period_ns, so that things which recur share their wake-ups. */
+static inline uint64_t clock_next_tick_ns(uint64_t now_ns, uint64_t period_ns)
+{
+	return (now_ns / period_ns + 1) * period_ns;
+}

@@ -17,6 +17,8 @@ struct workers {
 	pthread_mutex_t lock;
 	struct queue waiting, finished;
 	unsigned int threads, max_threads;
+	pthread_cond_t has_work;
+	bool keeps_one, one_is_kept, one_is_idle;
 	bool abandoned; /* the last thread to leave frees this */
 	int event_fd;
 	size_t outstanding; /* the loop's alone */
@@ -49,14 +51,20 @@ static void unlock_and_maybe_free(struct workers *workers)
 	}
 }
 
-/* A thread ends as soon as it has nothing to do. */
-static void *work(void *arg)
+static struct job *next_job(struct workers *workers, bool waits)
 {
-	struct workers *workers = arg;
-	struct job *job;
+	while (waits && !workers->abandoned && !workers->waiting.first) {
+		workers->one_is_idle = true;
+		pthread_cond_wait(&workers->has_work, &workers->lock);
+		workers->one_is_idle = false;
+	}
+	return workers->abandoned ? NULL : dequeue(&workers->waiting);
+}
 
+static void work(struct workers *workers, bool waits)
+{
 	pthread_mutex_lock(&workers->lock);
-	while (!workers->abandoned && (job = dequeue(&workers->waiting))) {
+	for (struct job *job; (job = next_job(workers, waits));) {
 		pthread_mutex_unlock(&workers->lock);
 		job->run(job);
 		pthread_mutex_lock(&workers->lock);
@@ -65,6 +73,17 @@ static void *work(void *arg)
 	}
 	workers->threads--;
 	unlock_and_maybe_free(workers);
+}
+
+static void *work_and_end(void *workers)
+{
+	work(workers, false);
+	return NULL;
+}
+
+static void *work_and_wait(void *workers)
+{
+	work(workers, true);
 	return NULL;
 }
 
@@ -76,6 +95,7 @@ int workers_new(unsigned int max_threads, struct workers **out, struct error *er
 		return error_set(err, -errno, "create an eventfd");
 	*out = xmalloc(sizeof(**out));
 	**out = (struct workers){ .lock = PTHREAD_MUTEX_INITIALIZER,
+				  .has_work = PTHREAD_COND_INITIALIZER,
 				  .max_threads = max_threads,
 				  .event_fd = event_fd };
 	return 0;
@@ -87,6 +107,7 @@ void workers_free(struct workers *workers)
 		return;
 	pthread_mutex_lock(&workers->lock);
 	workers->abandoned = true;
+	pthread_cond_signal(&workers->has_work);
 	unlock_and_maybe_free(workers);
 }
 
@@ -103,9 +124,11 @@ static bool start_thread(struct workers *workers)
 	pthread_attr_setstacksize(&attr, STACK_SIZE);
 	pthread_attr_setsigmask_np(&attr, &all);
 
-	int code = pthread_create(&thread, &attr, work, workers);
+	bool stays = workers->keeps_one && !workers->one_is_kept;
+	int code = pthread_create(&thread, &attr, stays ? work_and_wait : work_and_end, workers);
 
 	pthread_attr_destroy(&attr);
+	workers->one_is_kept |= stays && code == 0;
 	return code == 0;
 }
 
@@ -114,9 +137,20 @@ void workers_submit(struct workers *workers, struct job *job)
 	workers->outstanding++;
 	pthread_mutex_lock(&workers->lock);
 	enqueue(&workers->waiting, job);
-	if (workers->threads < workers->max_threads && start_thread(workers))
+
+	bool wakes = workers->one_is_idle;
+
+	workers->one_is_idle = false;
+	if (!wakes && workers->threads < workers->max_threads && start_thread(workers))
 		workers->threads++;
 	pthread_mutex_unlock(&workers->lock);
+	if (wakes)
+		pthread_cond_signal(&workers->has_work);
+}
+
+void workers_keep_one(struct workers *workers)
+{
+	workers->keeps_one = true;
 }
 
 int workers_fd(const struct workers *workers)

@@ -19,6 +19,11 @@ MUST_CHECK int workers_new(unsigned int max_threads, struct workers **out, struc
 /* Does not wait: unfinished jobs are abandoned, and their `done` never runs. Accepts NULL. */
 void workers_free(struct workers *workers);
 
+/*
+ * Threads end when they have nothing to do. After this call, the next to start stays, with the
+ * capabilities that the caller has then.
+ */
+void workers_keep_one(struct workers *workers);
 void workers_submit(struct workers *workers, struct job *job);
 /* Readable when a job has finished. */
 int workers_fd(const struct workers *workers);

@@ -18,6 +18,7 @@
 #define CPU_CHECK_NS (NS_PER_SEC / 2)
 /* When process events fill this much of a buffer between two looks, look more often. */
 #define BUSY_EVENTS_PERCENT 10
+#define LAZY_EVENTS_NS NS_PER_SEC
 
 /* A window from its close until it is handed over. */
 struct closed {
@@ -86,9 +87,13 @@ void capture_catch_up(struct capture *capture)
 {
 	uint64_t overflows = sideband_overflows(capture->sink.sideband);
 	bool busy = sideband_drain(capture->sink.sideband) >= BUSY_EVENTS_PERCENT;
+	uint64_t now_ns = sideband_drained_ns(capture->sink.sideband);
 
-	capture->events_due_ns = sideband_drained_ns(capture->sink.sideband) +
-				 capture->options.event_pause_ns / (busy ? 10 : 1);
+	if (capture->options.lazy_events)
+		capture->events_due_ns =
+			clock_next_tick_ns(now_ns + LAZY_EVENTS_NS / 2, LAZY_EVENTS_NS);
+	else
+		capture->events_due_ns = now_ns + capture->options.event_pause_ns / (busy ? 10 : 1);
 	if (sideband_overflows(capture->sink.sideband) != overflows)
 		log_warn("process events came too fast and some were lost; reading /proc again");
 }
@@ -166,7 +171,7 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 
 	struct sideband_options events = { capture->processes,
 					   source->ops->thread_changed ? thread_changed : NULL,
-					   source };
+					   source, options->lazy_events };
 
 	if (sideband_start(&events, &capture->sink.sideband, err) < 0)
 		return error_code(err);
@@ -322,10 +327,11 @@ void capture_close_window(struct capture *capture)
 uint64_t capture_prepare(struct capture *capture, struct pollfd fds[CAPTURE_NR_FDS],
 			 uint64_t now_ns)
 {
-	bool paused = now_ns < capture->events_due_ns;
+	bool is_lazy = capture->options.lazy_events;
+	bool paused = !is_lazy && now_ns < capture->events_due_ns;
 	uint64_t due_ns = capture->source->ops->prepare(capture->source, &fds[0], now_ns);
 
-	if (paused)
+	if (paused || is_lazy)
 		due_ns = MIN(due_ns, capture->events_due_ns);
 	fds[1] = (struct pollfd){ paused ? -1 : sideband_fd(capture->sink.sideband), POLLIN };
 	if (capture->sink.draining)
@@ -345,7 +351,7 @@ void capture_run(struct capture *capture, const struct pollfd fds[CAPTURE_NR_FDS
 	uint64_t now_ns = clock_mono_ns();
 	const struct window *draining = capture->sink.draining;
 
-	if (fds[1].revents)
+	if (fds[1].revents || (capture->options.lazy_events && now_ns >= capture->events_due_ns))
 		capture_catch_up(capture);
 	capture->source->ops->read(capture->source);
 	if (!capture->source->probes &&

@@ -62,7 +62,8 @@ static int add_buffer(struct sideband *sideband, int cpu, struct error *err)
 					.comm_exec = 1,
 					.task = 1,
 					.watermark = 1,
-					.wakeup_watermark = 1 };
+					.wakeup_watermark =
+						sideband->options.is_lazy ? BUFFER_BYTES / 4 : 1 };
 	AUTO(fd) int fd = -1;
 
 	if (perf_open_on_cpu(&attr, cpu, &fd, err) < 0)

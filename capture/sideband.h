@@ -21,6 +21,9 @@ struct sideband_options {
 	struct processes *processes;
 	void (*thread_changed)(void *ctx, const struct thread_event *event); /* optional */
 	void *ctx;
+	/* Be readable only once a buffer is a quarter full. Each wake-up costs the program an IPI.
+	 */
+	bool is_lazy;
 };
 
 MUST_CHECK int sideband_start(const struct sideband_options *options, struct sideband **out,

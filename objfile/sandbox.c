@@ -243,7 +243,7 @@ static int read_outcome(pid_t child, int report_fd, struct error *err)
 	return err->code;
 }
 
-int sandbox_run(const struct sandbox_job *job, struct error *err)
+int sandbox_start(const struct sandbox_job *job, struct sandbox_child *child, struct error *err)
 {
 	int ends[2];
 
@@ -251,20 +251,46 @@ int sandbox_run(const struct sandbox_job *job, struct error *err)
 		return error_set(err, -errno, "create pipe");
 
 	AUTO(fd) int report_fd = ends[0];
-	pid_t parent = getpid(), child = fork();
+	pid_t parent = getpid(), pid = fork();
 
-	if (child == 0)
+	if (pid == 0)
 		run_child(job, parent, ends[1]);
 	cleanup_fd(&ends[1]);
-	if (child < 0)
+	if (pid < 0)
 		return error_set(err, -errno, "start the parser");
-	if (await_end(job, child, report_fd))
-		return read_outcome(child, report_fd, err);
+	*child = (struct sandbox_child){ pid, take_fd(&report_fd) };
+	return 0;
+}
 
-	struct pollfd hangup = { .fd = report_fd };
+void sandbox_kill(struct sandbox_child *child)
+{
+	if (!child->pid)
+		return;
+	kill(child->pid, SIGKILL);
+	if (poll(&(struct pollfd){ .fd = child->report_fd }, 1, STALL_MS) > 0)
+		waitpid(child->pid, NULL, 0);
+	close(child->report_fd);
+	child->pid = 0;
+}
 
-	kill(child, SIGKILL);
-	if (poll(&hangup, 1, STALL_MS) > 0)
-		waitpid(child, NULL, 0);
-	return error_msg(err, -ETIME, "the parser took more than %u ms", job->limit_ms);
+int sandbox_finish(const struct sandbox_job *job, struct sandbox_child *child, struct error *err)
+{
+	if (!await_end(job, child->pid, child->report_fd)) {
+		sandbox_kill(child);
+		return error_msg(err, -ETIME, "the parser took more than %u ms", job->limit_ms);
+	}
+
+	int code = read_outcome(child->pid, child->report_fd, err);
+
+	close(child->report_fd);
+	child->pid = 0;
+	return code;
+}
+
+int sandbox_run(const struct sandbox_job *job, struct error *err)
+{
+	struct sandbox_child child = {};
+
+	return sandbox_start(job, &child, err) < 0 ? error_code(err) :
+						     sandbox_finish(job, &child, err);
 }

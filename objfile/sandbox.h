@@ -32,6 +32,20 @@ struct sandbox_job {
  */
 MUST_CHECK int sandbox_run(const struct sandbox_job *job, struct error *err);
 
+/* All zeroes is none. */
+struct sandbox_child {
+	pid_t pid;
+	int report_fd;
+};
+
+/* The two halves of sandbox_run(). The second reads only @job's limit_ms, stalled and ctx. */
+MUST_CHECK int sandbox_start(const struct sandbox_job *job, struct sandbox_child *child,
+			     struct error *err);
+MUST_CHECK int sandbox_finish(const struct sandbox_job *job, struct sandbox_child *child,
+			      struct error *err);
+/* In place of sandbox_finish(), or after it. */
+void sandbox_kill(struct sandbox_child *child);
+
 /* For a new child: closes every descriptor but @keep, and opens /dev/null as 0, 1 and 2. */
 void sandbox_close_others(const int *keep, size_t count);
 /* For a new child: be killed when @parent ends, even if it already has. */

@@ -1,43 +1,29 @@
 #include "symbolizer/demangler.h"
 
-#include <sys/mman.h>
-
-#include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/reader.h"
-#include "objfile/sandbox.h"
+#include "symbolizer/demangle_child.h"
 
 #define MIB (1 << 20)
 #define KEPT_BYTES (4 * MIB)
 #define MAX_BYTES (32 * MIB) /* for the names of one window, and again for their results */
 #define MEMORY_PARTS 32
-#define MAX_BATCH 2048
-#define MAX_BATCH_BYTES (MAX_BATCH * (MAX(DEMANGLE_MAX_INPUT, DEMANGLE_MAX_OUTPUT) + 8))
-#define CHILD_BYTES (64 * MIB)
 #define RUNS_IN_BUDGET 4
 
-/* In: the style in a byte, then strings. Out: a string for each, written as soon as it is known. */
-static int serve(const struct sandbox_job *job, struct error *err)
+void demangler_prepare(struct demangler *demangler)
 {
-	int in_fd = job->in_fd, out_fd = job->out_fd;
-	AUTO(bytes) struct bytes input = {};
+	struct error err;
 
-	if (lseek(in_fd, 0, SEEK_SET) < 0 || file_read_fd(in_fd, MAX_BATCH_BYTES, &input) < 0)
-		return error_msg(err, -EIO, "the names are unreadable");
+	demangler->keeps_child = demangler->style != DEMANGLE_NONE &&
+				 demangle_child_new(demangler->style, &demangler->child, &err) == 0;
+}
 
-	struct reader r = reader_of(input.items, input.len);
-	enum demangle_style style = reader_u8(&r);
-
-	for (const char *name; (name = reader_str(&r));) {
-		AUTO(free) char *text = demangle(name, style);
-
-		if (file_write_all(out_fd, text ?: "", strlen(text ?: "") + 1) < 0)
-			return error_msg(err, -EIO, "the results cannot be written");
-	}
-	return 0;
+static void drop_child(struct demangler *demangler)
+{
+	demangle_child_free(TAKE(demangler->child));
+	demangler->keeps_child = false;
 }
 
 void demangler_want(struct demangler *demangler, const char *name)
@@ -47,25 +33,9 @@ void demangler_want(struct demangler *demangler, const char *name)
 		interner_add_str(&demangler->names, name);
 }
 
-static int write_batch(const struct demangler *demangler, size_t end, int fd)
+static void take_results(struct demangler *demangler, size_t end, const struct bytes *output)
 {
-	AUTO(bytes) struct bytes batch = {};
-
-	vec_push(&batch, (uint8_t)demangler->style);
-	for (uint32_t id = (uint32_t)demangler->results.len; id < end; id++)
-		vec_append(&batch, interner_get(&demangler->names, id),
-			   interner_len(&demangler->names, id) + 1);
-	return file_write_all(fd, batch.items, batch.len);
-}
-
-static void read_results(struct demangler *demangler, size_t end, int fd)
-{
-	AUTO(bytes) struct bytes output = {};
-
-	if (lseek(fd, 0, SEEK_SET) < 0 || file_read_fd(fd, MAX_BATCH_BYTES, &output) < 0)
-		return;
-
-	struct reader r = reader_of(output.items, output.len);
+	struct reader r = reader_of(output->items, output->len);
 
 	for (const char *text; demangler->results.len < end && (text = reader_str(&r));) {
 		bool keep =
@@ -78,23 +48,22 @@ static void read_results(struct demangler *demangler, size_t end, int fd)
 
 static int run_batch(struct demangler *demangler, uint32_t limit_ms, struct error *err)
 {
-	AUTO(fd) int in_fd = memfd_create("smolder-mangled", MFD_CLOEXEC);
-	AUTO(fd) int out_fd = memfd_create("smolder-demangled", MFD_CLOEXEC);
+	AUTO(bytes) struct bytes batch = {};
+	AUTO(bytes) struct bytes output = {};
 	size_t first = demangler->results.len;
-	size_t end = MIN(first + MAX_BATCH, interner_count(&demangler->names));
+	size_t end = MIN(first + DEMANGLE_CHILD_MAX_NAMES, interner_count(&demangler->names));
 
-	if (in_fd < 0 || out_fd < 0 || write_batch(demangler, end, in_fd) < 0)
-		return error_set(err, -errno, "pass the names");
+	if (!demangler->child && demangle_child_new(demangler->style, &demangler->child, err) < 0)
+		return error_code(err);
+	for (uint32_t id = (uint32_t)first; id < end; id++)
+		vec_append(&batch, interner_get(&demangler->names, id),
+			   interner_len(&demangler->names, id) + 1);
 
-	int code = sandbox_run(&(struct sandbox_job){ .run = serve,
-						      .in_fd = in_fd,
-						      .out_fd = out_fd,
-						      .limit_ms = limit_ms,
-						      .memory_bytes = memory_share(CHILD_BYTES, 4),
-						      .output_bytes = MAX_BATCH_BYTES },
-			       err);
+	int code = demangle_child_ask(demangler->child, &batch, limit_ms, &output, err);
 
-	read_results(demangler, end, out_fd);
+	if (code < 0)
+		drop_child(demangler);
+	take_results(demangler, end, &output);
 	if (demangler->results.len == end)
 		return 0;
 	if (code != -ETIME && code != -ECANCELED)
@@ -118,9 +87,11 @@ void demangler_run(struct demangler *demangler, uint32_t budget_ms)
 	       clock_mono_ns() < deadline_ns) {
 		if (run_batch(demangler, budget_ms / RUNS_IN_BUDGET, &err) < 0) {
 			log_warn("demangle names: %s", err.text);
-			return;
+			break;
 		}
 	}
+	if (!demangler->keeps_child)
+		drop_child(demangler);
 }
 
 const char *demangler_get(const struct demangler *demangler, const char *name)
@@ -133,17 +104,22 @@ const char *demangler_get(const struct demangler *demangler, const char *name)
 	return demangler->results.items[id] ?: name;
 }
 
-void demangler_trim(struct demangler *demangler)
-{
-	if (demangler->names.arena.total + demangler->arena.total > KEPT_BYTES ||
-	    !memory_has_room(MEMORY_FOR_CACHES, 0))
-		demangler_fini(demangler);
-}
-
-void demangler_fini(struct demangler *demangler)
+static void forget_names(struct demangler *demangler)
 {
 	interner_fini(&demangler->names);
 	vec_fini(&demangler->results);
 	arena_fini(&demangler->arena);
-	*demangler = (struct demangler){ .style = demangler->style };
+}
+
+void demangler_trim(struct demangler *demangler)
+{
+	if (demangler->names.arena.total + demangler->arena.total > KEPT_BYTES ||
+	    !memory_has_room(MEMORY_FOR_CACHES, 0))
+		forget_names(demangler);
+}
+
+void demangler_fini(struct demangler *demangler)
+{
+	drop_child(demangler);
+	forget_names(demangler);
 }

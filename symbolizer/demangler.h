@@ -13,8 +13,15 @@ struct demangler {
 	struct interner names;
 	VEC(const char *) results; /* by id in `names`, of those tried so far; NULL for a failure */
 	struct arena arena;
+	struct demangle_child *child;
+	bool keeps_child;
 };
 
+/*
+ * Optional: starts a child that stays for as long as it works. A child holds on to all that its
+ * parent had, so call this early. Without one, each run costs a fork.
+ */
+void demangler_prepare(struct demangler *demangler);
 /* Adds @name to the next batch, unless it is known or not mangled. */
 void demangler_want(struct demangler *demangler, const char *name);
 /* Works through the batch for about @budget_ms at most. What is left stays for the next call. */

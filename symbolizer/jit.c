@@ -301,7 +301,7 @@ void jit_run(struct jit *jit, bool readable, uint64_t now_ns)
 	map_fini(&jit->changed);
 	if (now_ns >= jit->check_due_ns) {
 		map_filter(&jit->sources, check_exit, NULL);
-		jit->check_due_ns = now_ns + EXIT_CHECK_NS;
+		jit->check_due_ns = clock_next_tick_ns(now_ns, EXIT_CHECK_NS);
 	}
 	start_waiting(jit);
 }

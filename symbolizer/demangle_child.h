@@ -1,0 +1,24 @@
+/* The sandboxed process that demangles names, one batch at a time. */
+#pragma once
+
+#include "base/cleanup.h"
+#include "base/vec.h"
+#include "objfile/sandbox.h"
+#include "symbolizer/demangle.h"
+
+#define DEMANGLE_CHILD_MAX_NAMES 2048
+
+struct demangle_child;
+
+MUST_CHECK int demangle_child_new(enum demangle_style style, struct demangle_child **out,
+				  struct error *err);
+void demangle_child_free(struct demangle_child *child); /* accepts NULL */
+DEFINE_AUTO(demangle_child)
+
+/*
+ * Appends to @results a string for each of those in @names, empty where it has no other form. On
+ * failure the child is of no more use, and @results has those that it got through: -ETIME after
+ * @limit_ms, and -ECANCELED for a crash.
+ */
+MUST_CHECK int demangle_child_ask(struct demangle_child *child, const struct bytes *names,
+				  uint32_t limit_ms, struct bytes *results, struct error *err);
