@@ -12,6 +12,8 @@
 
 #define SUFFIX ".index"
 #define DISK_BLOCK 4096
+/* A listing is good for this part of the limit at most, since other agents add files unseen. */
+#define ROOM_PARTS 16
 
 struct entry_name {
 	char text[64];
@@ -94,7 +96,8 @@ static int compare_use(const void *left, const void *right)
 	return COMPARE(a->used_ns, b->used_ns);
 }
 
-static void evict(const struct index_cache *cache)
+/* Returns how much may be added before the next call. */
+static uint64_t evict(const struct index_cache *cache)
 {
 	/* Opened anew, because the position of dir_fd is shared with other processes. */
 	AUTO(dir) DIR *dir = opendir(fd_path(cache->dir_fd).text);
@@ -115,12 +118,17 @@ static void evict(const struct index_cache *cache)
 		total += entry.bytes;
 		vec_push(&entries, entry);
 	}
+
+	uint64_t room = cache->room_bytes ? cache->limit_bytes / ROOM_PARTS : 0;
+
 	vec_sort(&entries, compare_use);
-	for (size_t i = 0; i < entries.len && total > cache->limit_bytes; i++) {
+	/* The newest fits the limit, if not the room. */
+	for (size_t i = 0; i + 1 < entries.len && total + room > cache->limit_bytes; i++) {
 		unlinkat(cache->dir_fd, entries.items[i].name.text, 0);
 		total -= entries.items[i].bytes;
 	}
 	vec_fini(&entries);
+	return MIN(room, cache->limit_bytes - MIN(total, cache->limit_bytes));
 }
 
 void index_cache_commit(const struct index_cache *cache, struct file_identity identity, int fd)
@@ -132,6 +140,13 @@ void index_cache_commit(const struct index_cache *cache, struct file_identity id
 	mark_used(fd);
 	/* No fsync: the checksum finds what a crash leaves half written. */
 	if (linkat(AT_FDCWD, fd_path(fd).text, cache->dir_fd, name_of(identity).text,
-		   AT_SYMLINK_FOLLOW) == 0)
+		   AT_SYMLINK_FOLLOW) < 0)
+		return;
+
+	int64_t bytes = (int64_t)align_up((uint64_t)st.st_size, DISK_BLOCK);
+
+	if (!cache->room_bytes)
 		evict(cache);
+	else if (atomic_fetch_sub(cache->room_bytes, bytes) < bytes)
+		*cache->room_bytes = (int64_t)evict(cache);
 }

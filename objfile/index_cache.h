@@ -1,11 +1,16 @@
 /* Indexes on disk, named by file identity. Several processes and agents may share a directory. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "objfile/file_identity.h"
 
 struct index_cache {
 	int dir_fd; /* with -1, nothing is found and nothing can be created */
 	uint64_t limit_bytes;
+	/* Optional, and 0 at first: how much its users may add before the directory is listed
+	 * again. */
+	_Atomic int64_t *room_bytes;
 };
 
 /* Creates @path if need be, and returns its descriptor. Refuses one that others can write. */
@@ -14,5 +19,5 @@ MUST_CHECK int index_cache_open_dir(const char *path, struct error *err);
 MUST_CHECK int index_cache_find(const struct index_cache *cache, struct file_identity identity);
 /* A descriptor of an empty file that has no name yet, or -1. */
 MUST_CHECK int index_cache_create(const struct index_cache *cache);
-/* Names a file from index_cache_create(), then evicts the least recently used over the limit. */
+/* Names a file from index_cache_create(), and evicts the least recently used to fit the limit. */
 void index_cache_commit(const struct index_cache *cache, struct file_identity identity, int fd);

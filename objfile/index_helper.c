@@ -31,6 +31,7 @@ struct slot {
 struct shared {
 	_Atomic uint64_t deadlines_ns[MAX_WORKERS];
 	struct bad_file bad_files[NR_BAD_FILES];
+	_Atomic int64_t cache_room_bytes;
 };
 
 struct helper {
@@ -162,6 +163,7 @@ static int run_helper(struct index_worker_setup setup)
 	    chdir("/") < 0 || drop_kernel_access() < 0)
 		return 1;
 	helper.setup.bad_files = helper.shared->bad_files;
+	helper.setup.cache.room_bytes = &helper.shared->cache_room_bytes;
 
 	for (;;) {
 		struct pollfd fds[] = { { setup.socket, POLLIN }, { signals, POLLIN } };

@@ -35,6 +35,30 @@ TEST(index_cache_evicts_the_least_recently_used)
 	CHECK(fixture_shell("test $(find cache -type f -perm 600 | wc -l) = 2"));
 }
 
+TEST(index_cache_stays_within_its_limit_and_seldom_lists_its_directory)
+{
+	enum {
+		BLOCKS = 128,
+		COMMITS = 2 * BLOCKS
+	};
+	struct error err;
+	AUTO(fd) int dir_fd = index_cache_open_dir(fixture_path("cache"), &err);
+	_Atomic int64_t room_bytes = 0;
+	const struct index_cache cache = { dir_fd, BLOCKS * UINT64_C(4096), &room_bytes };
+	int listings = 0;
+
+	for (uint64_t id = 0; id < COMMITS; id++) {
+		AUTO(fd) int fd = index_cache_create(&cache);
+		int64_t room_before = room_bytes;
+
+		CHECK_EQ(write(fd, "x", 1), 1);
+		index_cache_commit(&cache, (struct file_identity){ id }, fd);
+		listings += room_bytes != room_before - 4096;
+	}
+	CHECK(listings <= COMMITS / 8);
+	CHECK(fixture_shell("n=$(ls cache | wc -l); test $n -ge 120 && test $n -le 128"));
+}
+
 TEST(index_cache_refuses_a_directory_that_others_can_write)
 {
 	struct error err;
