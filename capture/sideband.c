@@ -8,16 +8,22 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "base/reader.h"
 #include "base/vec.h"
 #include "capture/perf.h"
 
 #define BUFFER_BYTES ((size_t)128 * 1024)
+/* One that has overflowed grows to its share of this, within bounds. */
+#define GROWN_BYTES_IN_ALL ((size_t)16 << 20)
+#define LEAST_GROWN_BYTES (2 * BUFFER_BYTES)
+#define MOST_GROWN_BYTES ((size_t)2 << 20)
 #define MAX_RECORD (PATH_MAX + 256)
 
 struct buffer {
 	int cpu, fd;
-
+	size_t size; /* of data; a power of two */
+	bool overflowed;
 	bool loss_known; /* the kernel's next word of a loss is no news */
 	struct perf_event_mmap_page *control;
 	const uint8_t *data;
@@ -42,12 +48,12 @@ struct sideband {
 
 DEFINE_AUTO(sideband)
 
-static size_t mapped_size(void)
+static size_t mapped_size(size_t size)
 {
-	return (size_t)getpagesize() + BUFFER_BYTES;
+	return (size_t)getpagesize() + size;
 }
 
-static int add_buffer(struct sideband *sideband, int cpu, struct error *err)
+static int add_buffer(struct sideband *sideband, int cpu, size_t size, struct error *err)
 {
 	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
 					.config = PERF_COUNT_SW_DUMMY,
@@ -73,7 +79,7 @@ static int add_buffer(struct sideband *sideband, int cpu, struct error *err)
 	if (epoll_ctl(sideband->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN }) < 0)
 		return error_set(err, -errno, "watch the process events of CPU %d", cpu);
 
-	uint8_t *at = mmap(NULL, mapped_size(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	uint8_t *at = mmap(NULL, mapped_size(size), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
 	if (at == MAP_FAILED) {
 		(void)error_set(err, -errno, "map the process events of CPU %d", cpu);
@@ -81,6 +87,7 @@ static int add_buffer(struct sideband *sideband, int cpu, struct error *err)
 	}
 	vec_push(&sideband->buffers, (struct buffer){ .cpu = cpu,
 						      .fd = take_fd(&fd),
+						      .size = size,
 						      .control = (void *)at,
 						      .data = at + getpagesize() });
 	return 0;
@@ -103,7 +110,7 @@ int sideband_start(const struct sideband_options *options, struct sideband **out
 	if (sideband->epoll_fd < 0)
 		return error_set(err, -errno, "create an epoll descriptor");
 	for (int cpu = 0; cpu < nr_cpus; cpu++)
-		if (add_buffer(sideband, cpu, err) < 0)
+		if (add_buffer(sideband, cpu, BUFFER_BYTES, err) < 0)
 			return error_code(err);
 	*out = TAKE(sideband);
 	return 0;
@@ -111,7 +118,8 @@ int sideband_start(const struct sideband_options *options, struct sideband **out
 
 static void buffer_fini(struct buffer *buffer)
 {
-	munmap(buffer->control, mapped_size());
+	memory_note_held(-(int64_t)(buffer->size - BUFFER_BYTES));
+	munmap(buffer->control, mapped_size(buffer->size));
 	close(buffer->fd);
 }
 
@@ -150,7 +158,7 @@ bool sideband_add_new_cpus(struct sideband *sideband)
 	}
 	sideband->buffers.len = kept;
 	for (int cpu = 0; cpu < (int)sideband->nr_cpus; cpu++)
-		if (!covered[cpu] && add_buffer(sideband, cpu, &err) < 0)
+		if (!covered[cpu] && add_buffer(sideband, cpu, BUFFER_BYTES, &err) < 0)
 			log_warn("%s", err.text);
 	if (sideband->buffers.len == kept)
 		return false;
@@ -179,7 +187,13 @@ int sideband_fd(const struct sideband *sideband)
 /* Records are aligned to 8 bytes, so one word never wraps. */
 static const void *word_at(const struct buffer *buffer, uint64_t pos)
 {
-	return buffer->data + pos % BUFFER_BYTES;
+	return buffer->data + pos % buffer->size;
+}
+
+static void note_loss(struct buffer *buffer, uint64_t *lost_from_ns)
+{
+	*lost_from_ns = MIN(*lost_from_ns, buffer->last_ns);
+	buffer->overflowed = true;
 }
 
 /*
@@ -196,12 +210,12 @@ static size_t take_records(struct sideband *sideband, struct buffer *buffer, uin
 	while (tail < head) {
 		const struct perf_event_header *header = word_at(buffer, tail);
 		uint64_t time_ns = *(const uint64_t *)word_at(buffer, tail + header->size - 8);
-		size_t first = MIN(header->size, BUFFER_BYTES - tail % BUFFER_BYTES);
+		size_t first = MIN(header->size, buffer->size - tail % buffer->size);
 
 		if (time_ns >= now_ns)
 			break;
 		if (header->type == PERF_RECORD_LOST && !buffer->loss_known)
-			*lost_from_ns = MIN(*lost_from_ns, buffer->last_ns);
+			note_loss(buffer, lost_from_ns);
 		buffer->loss_known = false;
 		vec_push(&sideband->queue, (struct queued){ time_ns, sideband->records.len });
 		vec_append(&sideband->records, header, first);
@@ -210,8 +224,8 @@ static size_t take_records(struct sideband *sideband, struct buffer *buffer, uin
 		tail += header->size;
 	}
 	/* The kernel tells of a loss only with its next record, which may be long in coming. */
-	if (waiting > BUFFER_BYTES - MAX_RECORD) {
-		*lost_from_ns = MIN(*lost_from_ns, buffer->last_ns);
+	if (waiting > buffer->size - MAX_RECORD) {
+		note_loss(buffer, lost_from_ns);
 		buffer->loss_known = true;
 	}
 	__atomic_store_n(&buffer->control->data_tail, tail, __ATOMIC_RELEASE);
@@ -281,6 +295,34 @@ static int by_time(const void *left, const void *right)
 	return a->time_ns != b->time_ns ? COMPARE(a->time_ns, b->time_ns) : COMPARE(a->at, b->at);
 }
 
+/*
+ * After a loss every process is read again, and on a busy host that work causes the next loss. A
+ * buffer cannot be replaced without losing records, but now that costs nothing more.
+ */
+static void grow_overflowed(struct sideband *sideband)
+{
+	size_t share = GROWN_BYTES_IN_ALL / round_up_pow2(sideband->nr_cpus);
+	size_t size = MIN(MAX(share, LEAST_GROWN_BYTES), MOST_GROWN_BYTES);
+	struct error err;
+
+	for (size_t i = 0, count = sideband->buffers.len; i < count; i++) {
+		struct buffer old = sideband->buffers.items[i];
+
+		sideband->buffers.items[i].overflowed = false;
+		if (!old.overflowed || old.size >= size ||
+		    !memory_has_room(MEMORY_FOR_CACHES, 2 * size))
+			continue;
+		if (add_buffer(sideband, old.cpu, size, &err) < 0)
+			log_debug("%s", err.text);
+		if (sideband->buffers.len == count)
+			continue;
+		memory_note_held((int64_t)(size - BUFFER_BYTES));
+		sideband->buffers.items[i] = sideband->buffers.items[--sideband->buffers.len];
+		sideband->buffers.items[i].last_ns = old.last_ns;
+		buffer_fini(&old);
+	}
+}
+
 unsigned int sideband_drain(struct sideband *sideband)
 {
 	uint64_t now_ns = clock_mono_ns(), lost_from_ns = UINT64_MAX;
@@ -303,7 +345,12 @@ unsigned int sideband_drain(struct sideband *sideband)
 	}
 	if (lost_from_ns != UINT64_MAX) {
 		sideband->overflows++;
-		tell_of_loss(&sideband->options, lost_from_ns, now_ns);
+		grow_overflowed(sideband);
+		tell_of_loss(&sideband->options, lost_from_ns, clock_mono_ns());
+	}
+	if (sideband->records.cap > 2 * BUFFER_BYTES && sideband->records.len < BUFFER_BYTES / 4) {
+		vec_fini(&sideband->records);
+		vec_fini(&sideband->queue);
 	}
 	sideband->drained_ns = now_ns;
 	return (unsigned int)(fullest * 100 / BUFFER_BYTES);
@@ -316,7 +363,11 @@ uint64_t sideband_cpus_checked_ns(const struct sideband *sideband)
 
 uint64_t sideband_bytes(const struct sideband *sideband)
 {
-	return sideband->buffers.len * mapped_size();
+	uint64_t bytes = 0;
+
+	vec_for_each(buffer, &sideband->buffers)
+		bytes += mapped_size(buffer->size);
+	return bytes;
 }
 
 size_t sideband_nr_cpus(const struct sideband *sideband)

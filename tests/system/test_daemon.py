@@ -1,6 +1,7 @@
 """The daemon: its windows, its store and what it pushes."""
 import signal
 import stat
+import sys
 import time
 
 import pytest
@@ -180,3 +181,26 @@ def test_allocations_are_in_one_window_and_blocks_in_use_in_every_later_one(smol
     assert not server.refused
     assert sum(profile.total("alloc_space", within="site_0") for profile in profiles) == 6400
     assert [profile.total("inuse_space", within="site_0") for profile in profiles[-2:]] == [640] * 2
+
+
+MAP_CODE_ON_DEMAND = """
+import mmap, os, sys
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+for line in sys.stdin:
+    for _ in range(2500):
+        mmap.mmap(-1, 1, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC).close()
+    print("mapped", line, flush=True)
+"""
+
+
+def test_a_buffer_of_process_events_grows_once_it_has_overflowed(smolder, spawn):
+    mapper, storms = spawn(sys.executable, "-c", MAP_CODE_ON_DEMAND), 3
+    daemon = smolder.daemon("--pid", mapper.pid)
+    for storm in range(1, storms + 1):
+        daemon.process.signal(signal.SIGSTOP)
+        mapper.stdin.write(b"%d\n" % storm)
+        mapper.expect(f"mapped {storm}")
+        stored = len(daemon.window_paths())
+        daemon.process.signal(signal.SIGCONT)
+        daemon.wait_for_window(stored + 1)
+    assert 0 < daemon.stop().stats["lost_process_events"] < storms
