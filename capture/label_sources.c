@@ -5,6 +5,11 @@
 #include "capture/seqlock.h"
 
 #define LOOK_AGAIN_NS NS_PER_SEC
+/* A look takes about a microsecond for each mapping, and is followed by a pause this long for each.
+ */
+#define PAUSE_NS_PER_MAPPING (200 * NS_PER_US)
+/* With no more mappings than this, each sample may look while an index is awaited. */
+#define FEW_MAPPINGS 64
 #define FIRST_GO_WITH_SLICE 24
 
 static struct label_source *ways_of(const struct probes *probes, const struct process *process)
@@ -87,8 +92,12 @@ void label_sources_update(struct probes *probes, struct processes *processes,
 	if (now_ns < process->labels_due_ns || process->ended_ns != PROCESS_CURRENT ||
 	    !process->key.pid)
 		return;
-	if (find_places(processes, process, &places))
-		process->labels_due_ns = now_ns + LOOK_AGAIN_NS;
+
+	size_t count = process->space->nr_live;
+	uint64_t pause_ns = count > FEW_MAPPINGS ? count * PAUSE_NS_PER_MAPPING : 0;
+	bool settled = find_places(processes, process, &places);
+
+	process->labels_due_ns = now_ns + MAX(pause_ns, settled ? LOOK_AGAIN_NS : 0);
 	if (!places.go_labels && !places.tls_model) {
 		label_sources_forget(probes, process);
 		return;

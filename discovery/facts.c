@@ -148,8 +148,7 @@ static void read_process(struct job *job)
 	struct process_entry *entry = (struct process_entry *)job;
 	struct process_facts *facts = &entry->facts;
 
-	if (entry->pid)
-		program_describe(&facts->program, entry->pid);
+	program_describe(&facts->program, entry->pid);
 	facts->cgroup.path = facts->program.cgroup_path;
 	facts->cgroup.place = place_of_path(facts->cgroup.path ?: "");
 }
@@ -168,10 +167,13 @@ const struct process_facts *facts_process(struct facts *facts, struct process *p
 	if (!entry) {
 		entry = xcalloc(1, sizeof(*entry));
 		entry->process = process_watch(process);
-		/* Once it has ended, its pid may be another program's. */
-		entry->pid = process->ended_ns == PROCESS_CURRENT ? process->pid : 0;
+		entry->pid = process->pid;
 		map_put(&facts->processes, (uintptr_t)process, entry);
-		begin(facts, &entry->reading, (struct job){ read_process, end_process });
+		/* Once it has ended, its pid may be another program's. */
+		if (process_is_running(process))
+			begin(facts, &entry->reading, (struct job){ read_process, end_process });
+		else
+			entry->facts.ready = true;
 	}
 	if (sample) {
 		entry->facts.last_cgroup = sample->cgroup ?: entry->facts.last_cgroup;

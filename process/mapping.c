@@ -22,6 +22,13 @@ static enum mapping_kind kind_of(const struct mapping_info *info, const char *pa
 	return MAPPING_FILE;
 }
 
+static bool may_be_generated(enum mapping_kind kind, const char *path)
+{
+	if (kind == MAPPING_ANON)
+		return strcmp(path, "[vsyscall]") != 0 && strcmp(path, "[uprobes]") != 0;
+	return text_starts_with(path, "/memfd:");
+}
+
 struct mapping *mapping_new(const struct mapping_info *info, const char *path)
 {
 	enum mapping_kind kind = kind_of(info, path);
@@ -35,6 +42,7 @@ struct mapping *mapping_new(const struct mapping_info *info, const char *path)
 	*mapping = (struct mapping){ .info = *info, .refs = 1, .kind = kind };
 	mapping->is_heap_library =
 		kind == MAPPING_FILE && strstr(text_basename(path), LIBRARY_NAME);
+	mapping->may_be_generated = may_be_generated(kind, path);
 	if (kind != MAPPING_FILE)
 		mapping->info.file_off = 0;
 	memcpy(mapping->path, path, size);
@@ -60,6 +68,15 @@ void mapping_unref(struct mapping *mapping)
 		return;
 	objfile_unref(mapping->file);
 	free(mapping);
+}
+
+pid_t mapping_jit_dump_pid(const struct mapping *mapping)
+{
+	const char *name = text_basename(mapping->path);
+	char *end = NULL;
+	long pid = text_starts_with(name, "jit-") ? strtol(name + strlen("jit-"), &end, 10) : 0;
+
+	return end && text_starts_with(end, ".dump") ? (pid_t)pid : 0;
 }
 
 char *mapping_display_path(const char *path)

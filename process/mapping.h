@@ -27,6 +27,7 @@ struct mapping {
 	uint32_t refs;
 	enum mapping_kind kind;
 	bool is_heap_library;
+	bool may_be_generated; /* anonymous, or in a memfd */
 	char path[];
 };
 
@@ -66,5 +67,7 @@ static inline const struct index *mapping_index(const struct mapping *mapping)
 	return mapping->file ? objfile_index(mapping->file) : NULL;
 }
 
+/* A runtime maps its jit-PID.dump as code, only so that profilers hear of it. 0 for any other. */
+pid_t mapping_jit_dump_pid(const struct mapping *mapping);
 /* The path without the kernel's " (deleted)". The caller frees it. */
 MUST_CHECK char *mapping_display_path(const char *path);

@@ -81,6 +81,12 @@ static bool has_exited(const struct process *process)
 	return kill(process->pid, 0) < 0 && errno == ESRCH;
 }
 
+bool process_is_running(const struct process *process)
+{
+	return process->ended_ns == PROCESS_CURRENT &&
+	       !(process->leader_exited && has_exited(process));
+}
+
 bool process_was_gone(const struct process *process, uint64_t time_ns)
 {
 	return process->ended_ns <= time_ns && (process->gone || has_exited(process));
@@ -100,6 +106,7 @@ static struct process *process_new(pid_t pid, uint64_t born_ns, struct space *sp
 				     .ended_ns = PROCESS_CURRENT,
 				     .space = space,
 				     .refs = 1 };
+	space->nr_running++;
 	return process;
 }
 
@@ -117,6 +124,8 @@ static void end(struct processes *processes, struct process *process, uint64_t t
 		return;
 	process->ended_ns = time_ns;
 	process->gone = gone;
+	process->space->nr_running--;
+	process->space->left_ns = MAX(process->space->left_ns, time_ns);
 	notify(processes, process, PROCESS_ENDED);
 }
 
@@ -201,10 +210,20 @@ static bool changes_nothing(struct processes *processes, struct process *process
 	       objfile_serial(mapping->file) == objfile_serial(span->mapping->file);
 }
 
+/* One that ended before @time_ns cannot see a change made then, since every span has its times. */
+static bool is_shared_at(const struct space *space, uint64_t time_ns)
+{
+	return space->refs > 1 && (space->nr_running > 1 || time_ns < space->left_ns);
+}
+
 static void add_mapping(struct processes *processes, struct process *process,
 			struct mapping *mapping)
 {
-	space_unshare(&process->space);
+	if (is_shared_at(process->space, mapping->info.mapped_ns)) {
+		process->space->nr_running--;
+		space_unshare(&process->space);
+		process->space->nr_running++;
+	}
 
 	struct space *space = process->space;
 	size_t nr_before = space->nr_live;
@@ -226,7 +245,8 @@ static bool makes_room(struct processes *processes, struct process *process,
 		       const struct mapping_info *info)
 {
 	const struct space *space = process->space;
-	size_t nr_copied = space->refs > 1 ? space->nr_live + space->nr_retired : 0;
+	size_t nr_copied =
+		is_shared_at(space, info->mapped_ns) ? space->nr_live + space->nr_retired : 0;
 
 	if (mapping_has_room(space->nr_live + space->nr_retired, nr_copied * sizeof(struct span)))
 		return true;
@@ -459,8 +479,7 @@ void processes_notice_exits(struct processes *processes, uint64_t now_ns)
 	map_for_each(slot, &processes->latest) {
 		struct process *process = slot->ptr;
 
-		if (process->leader_exited && process->ended_ns == PROCESS_CURRENT &&
-		    has_exited(process))
+		if (!process_is_running(process))
 			end(processes, process, now_ns, true);
 	}
 }

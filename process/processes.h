@@ -74,6 +74,8 @@ void process_unref(struct process *process);	      /* accepts NULL */
 struct process *process_watch(struct process *process);
 void process_unwatch(struct process *process);
 bool process_is_needed(const struct process *process);
+/* False once it has ended, or has exited and is yet to be noticed. */
+bool process_is_running(const struct process *process);
 /* Whether we knew by @time_ns that it had exited or run exec. */
 bool process_was_gone(const struct process *process, uint64_t time_ns);
 

@@ -38,6 +38,11 @@ static void add_span(struct space *space, struct mapping *mapping, uint64_t star
 	 */
 	space->preloads_heap_library |=
 		mapping->is_heap_library && !text_starts_with(mapping->path, "/memfd:");
+	space->may_generate_code |= mapping->may_be_generated;
+	if (until_ns == SPAN_LIVE && mapping_jit_dump_pid(mapping)) {
+		mapping_unref(space->jit_dump);
+		space->jit_dump = mapping_ref(mapping);
+	}
 	++*(until_ns == SPAN_LIVE ? &space->nr_live : &space->nr_retired);
 }
 
@@ -69,6 +74,7 @@ void space_unref(struct space *space)
 		return;
 	while (space->spans.root)
 		remove_span(space, (struct span *)space->spans.root);
+	mapping_unref(space->jit_dump);
 	free(space->exe_path);
 	free(space);
 }
@@ -148,8 +154,10 @@ void space_fill(struct space *space, struct mapping *mapping)
 
 void space_prune(struct space *space, uint64_t time_ns)
 {
-	if (!space->nr_retired)
+	/* Each process that shares it asks. */
+	if (!space->nr_retired || space->pruned_ns == time_ns)
 		return;
+	space->pruned_ns = time_ns;
 
 	struct span_list all = overlapping(space, 0, UINT64_MAX);
 

@@ -1,6 +1,7 @@
 /*
  * A process's executable mappings over time. The kernel reports no unmapping, so a mapping holds
- * until another takes its addresses. A fork shares its parent's space until either changes it.
+ * until another takes its addresses. A fork shares its parent's space until either changes it
+ * while both run.
  */
 #pragma once
 
@@ -19,11 +20,18 @@ struct span {
 struct space {
 	struct itree spans;
 	size_t nr_live, nr_retired;
-	uint64_t remapped_ns; /* when an address last took on a new meaning */
-	char *exe_path;	      /* NULL until known */
+	uint64_t remapped_ns;	  /* when an address last took on a new meaning */
+	char *exe_path;		  /* NULL until known */
+	struct mapping *jit_dump; /* the latest, or NULL */
+	bool may_generate_code;
 	bool saw_exec;
 	bool has_heap_library, preloads_heap_library; /* it is never unloaded */
 	bool complete;				      /* we saw the exec, or have read /proc */
+	uint64_t pruned_ns;
+	/* Of the processes that share it: those that have not ended, and when the others last did.
+	 */
+	uint32_t nr_running;
+	uint64_t left_ns;
 	uint32_t refs;
 };
 

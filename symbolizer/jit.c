@@ -203,20 +203,7 @@ static void ask(struct source *source, enum task task)
 
 bool jit_may_name(const struct mapping *mapping)
 {
-	if (mapping->kind == MAPPING_ANON)
-		return strcmp(mapping->path, "[vsyscall]") != 0 &&
-		       strcmp(mapping->path, "[uprobes]") != 0;
-	return text_starts_with(mapping->path, "/memfd:") && !mapping_index(mapping);
-}
-
-/* A runtime maps its jit-PID.dump as code, only so that profilers hear of it. */
-static pid_t pid_in_dump_name(const char *path)
-{
-	const char *name = text_basename(path);
-	char *end = NULL;
-	long pid = text_starts_with(name, "jit-") ? strtol(name + strlen("jit-"), &end, 10) : 0;
-
-	return end && text_starts_with(end, ".dump") ? (pid_t)pid : 0;
+	return mapping->may_be_generated && !mapping_index(mapping);
 }
 
 static struct source *source_new(struct jit *jit, struct process *process)
@@ -240,17 +227,13 @@ static struct source *source_new(struct jit *jit, struct process *process)
 static void look_at(struct jit *jit, struct process *process)
 {
 	struct source *source = map_get(&jit->sources, (uintptr_t)process);
+	const struct mapping *mapped = process->space->jit_dump;
+	bool generates_code = mapped || process->space->may_generate_code;
 	struct dump_mapping dump = {};
-	bool generates_code = false;
 
-	space_for_each(span, process->space)
-	{
-		pid_t named_pid = pid_in_dump_name(span->mapping->path);
-
-		if (named_pid)
-			dump = (struct dump_mapping){ span->node.start, span->node.end, named_pid };
-		generates_code |= named_pid || jit_may_name(span->mapping);
-	}
+	if (mapped)
+		dump = (struct dump_mapping){ mapped->info.start, mapped->info.end,
+					      mapping_jit_dump_pid(mapped) };
 	if (!source && generates_code && jit->sources.len < MAX_SOURCES)
 		source = source_new(jit, process);
 	if (source && dump.start != source->seen_dump.start) {

@@ -1,3 +1,4 @@
+#include "discovery/facts.h"
 #include "discovery/json_stream.h"
 #include "discovery/pods.h"
 #include "discovery/rules.h"
@@ -372,4 +373,15 @@ TEST(rules_that_cannot_work_are_refused_with_the_remedy)
 		CHECK_EQ(rules_check_relabel(cases[i][0], &err), -EINVAL);
 		CHECK_CONTAINS(err.text, cases[i][1]);
 	}
+}
+
+TEST(facts_need_no_worker_for_a_process_that_has_exited)
+{
+	struct process process = {
+		.pid = PID_LIMIT + 1, .ended_ns = PROCESS_CURRENT, .leader_exited = true, .refs = 1
+	};
+	struct facts *facts = facts_new(NULL);
+
+	CHECK(facts_process(facts, &process, NULL)->ready);
+	facts_free(facts);
 }

@@ -61,6 +61,45 @@ TEST(processes_keep_each_image_of_a_reused_pid_apart)
 	processes_free(processes);
 }
 
+static void load_library(struct processes *processes, pid_t pid, const char *path, uint64_t time_ns)
+{
+	struct mapping_info info = {
+		.start = 0x1000, .end = 0x2000, .ino = 2, .mapped_ns = time_ns
+	};
+
+	processes_mmap(processes, pid, &info, path);
+}
+
+TEST(processes_copy_no_mappings_for_a_child_that_has_run_exec)
+{
+	struct processes *processes = make(true, NULL);
+
+	run(processes, SHELL, "/bin/sh", 10);
+	processes_fork(processes, CHILD, SHELL, 20);
+	run(processes, CHILD, "/bin/ls", 30);
+	load_library(processes, SHELL, "/lib/new.so", 40);
+	CHECK(processes_at(processes, SHELL, 45)->space ==
+	      processes_at(processes, CHILD, 25)->space);
+	CHECK_STR(code_of(processes, CHILD, 25), "/bin/sh");
+	CHECK_STR(code_of(processes, SHELL, 45), "/lib/new.so");
+	processes_free(processes);
+}
+
+TEST(processes_that_both_run_keep_their_mappings_apart)
+{
+	struct processes *processes = make(true, NULL);
+
+	run(processes, SHELL, "/bin/sh", 10);
+	for (pid_t child = CHILD; child < CHILD + 2; child++)
+		processes_fork(processes, child, SHELL, 20);
+	load_library(processes, SHELL, "/lib/parent.so", 30);
+	load_library(processes, CHILD, "/lib/child.so", 40);
+	CHECK_STR(code_of(processes, SHELL, 45), "/lib/parent.so");
+	CHECK_STR(code_of(processes, CHILD, 45), "/lib/child.so");
+	CHECK_STR(code_of(processes, CHILD + 1, 45), "/bin/sh");
+	processes_free(processes);
+}
+
 TEST(processes_trust_nothing_after_lost_events)
 {
 	struct processes *processes = make(true, NULL);

@@ -104,6 +104,25 @@ TEST(space_of_a_fork_is_untouched_by_the_parent)
 	space_unref(child);
 }
 
+TEST(space_knows_of_generated_code_without_a_search)
+{
+	struct space *space = space_new();
+
+	map(space, "/a.so", 0x1000, 0x2000, 1);
+	map(space, "[uprobes]", 0x2000, 0x3000, 2);
+	CHECK(!space->may_generate_code && !space->jit_dump);
+	map(space, "anonymous", 0x3000, 0x4000, 3);
+	map(space, "/tmp/jit-7.dump", 0x4000, 0x5000, 4);
+
+	struct space *parent = space_ref(space);
+
+	space_unshare(&space);
+	CHECK(space->may_generate_code);
+	CHECK_EQ(mapping_jit_dump_pid(space->jit_dump), 7);
+	space_unref(parent);
+	space_unref(space);
+}
+
 TEST(space_prefers_events_to_a_later_reading_of_proc)
 {
 	char maps[] = "1000-2000 r-xp 00003000 fe:01 77      /usr/lib/my lib.so (deleted)\n"
