@@ -371,22 +371,6 @@ void capture_hurry(struct capture *capture, uint64_t deadline_ns)
 	capture->deadline_ns = MIN(capture->deadline_ns, deadline_ns);
 }
 
-/* Whether a name that @window needs is on its way, and was asked for after @since_ns. */
-static bool awaits_names(const struct window *window, uint64_t since_ns)
-{
-	map_for_each(slot, &window->tallies) {
-		const struct trace *trace = ((struct tally *)slot->ptr)->trace;
-
-		if (trace->process->loading && trace->head.time_ns > since_ns)
-			return true;
-		for (size_t i = 0; i < trace->nr_mappings; i++)
-			if (mapping_is_pending(trace->mappings[i]) &&
-			    trace->mappings[i]->bound_ns > since_ns)
-				return true;
-	}
-	return false;
-}
-
 struct window *capture_take_window(struct capture *capture)
 {
 	if (!capture->closed.len || capture->closed.items[0].window == capture->sink.draining)
@@ -399,7 +383,7 @@ struct window *capture_take_window(struct capture *capture)
 
 	if (now_ns < MIN(capture->deadline_ns, window->end_ns + capture->options.patience_ns) &&
 	    (window->nr_unfinished || (sleepers && sleepers_are_copying(sleepers, window)) ||
-	     awaits_names(window, give_up_ns(capture, now_ns))))
+	     window_awaits_names(window, give_up_ns(capture, now_ns))))
 		return NULL;
 	if (sleepers)
 		sleepers_flush(sleepers, window);

@@ -24,6 +24,7 @@ struct sample {
 	struct runtime_stack *calls; /* or NULL */
 	struct label_record *labels; /* or NULL */
 	bool copied, pinned, admitted;
+	struct mapping *awaited; /* whose index the walk stopped for, or NULL */
 	uint64_t waiting_since_ns;
 	uint64_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];
 };
@@ -50,6 +51,7 @@ struct finisher *finisher_new(const struct finisher_options *options)
 static void sample_free(struct sample *sample)
 {
 	process_unref(sample->process);
+	mapping_unref(sample->awaited);
 	vec_fini(&sample->stack.bytes);
 	free(sample->calls);
 	free(sample->labels);
@@ -129,6 +131,7 @@ static enum unwind_code find_rows(void *ctx, uint64_t addr, struct unwind_rows *
 
 	processes_bind(options->processes, sample->process, mapping);
 	if (mapping_is_pending(mapping)) {
+		sample->awaited = mapping_ref(mapping);
 		sample->waiting_since_ns = mapping->bound_ns;
 		return UNWIND_CODE_LATER;
 	}
@@ -191,6 +194,9 @@ static bool advance(struct sample *sample)
 	struct trace_head *head = &sample->head;
 	struct processes *processes = sample->finisher->options.processes;
 
+	if (sample->awaited && mapping_is_pending(sample->awaited))
+		return false;
+	mapping_unref(TAKE(sample->awaited));
 	if (!sample->admitted) {
 		enum admission admission = processes_admit(processes, sample->process, head);
 

@@ -62,6 +62,7 @@ struct tally *window_add(struct window *window, const struct trace_head *head)
 	*tally = (struct tally){ .first = { head->count, head->bytes }, .first_ns = head->time_ns };
 	map_put(&window->tallies, head->hash, tally);
 	window->nr_unfinished++;
+	window->next_to_name = 0;
 	return tally;
 }
 
@@ -152,6 +153,28 @@ void window_doubt_since(struct window *window, uint64_t from_ns)
 
 		tally->unsure |= tally->first_ns >= from_ns;
 	}
+}
+
+static bool awaits_name(const struct trace *trace, uint64_t since_ns)
+{
+	if (trace->process->loading && trace->head.time_ns > since_ns)
+		return true;
+	for (size_t i = 0; i < trace->nr_mappings; i++)
+		if (mapping_is_pending(trace->mappings[i]) &&
+		    trace->mappings[i]->bound_ns > since_ns)
+			return true;
+	return false;
+}
+
+bool window_awaits_names(struct window *window, uint64_t since_ns)
+{
+	for (; window->next_to_name < window->tallies.cap; window->next_to_name++) {
+		const struct tally *tally = window->tallies.slots[window->next_to_name].ptr;
+
+		if (tally && awaits_name(tally->trace, since_ns))
+			return true;
+	}
+	return false;
 }
 
 /* The repeats that may have come after a remapping. */

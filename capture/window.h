@@ -42,7 +42,8 @@ struct window {
 	size_t trace_bytes;
 	struct arena arena;
 	size_t nr_unfinished;
-	uint64_t lost;		     /* samples that had no room here */
+	size_t next_to_name; /* the slot of tallies at which window_awaits_names() goes on */
+	uint64_t lost;	     /* samples that had no room here */
 	VEC(struct window_row) rows; /* each holds a reference */
 };
 
@@ -58,6 +59,11 @@ void window_set_trace(struct window *window, struct tally *tally, struct trace *
 void window_drain_counts(struct window *window, struct count_slot *slots, size_t nr_slots);
 /* The user frames of the copies taken so far, from @from_ns on, may be of another program. */
 void window_doubt_since(struct window *window, uint64_t from_ns);
+/*
+ * Whether a name that it needs is on its way, and was asked for after @since_ns. The tallies must
+ * all have their traces. It passes each one once, however often it is called.
+ */
+bool window_awaits_names(struct window *window, uint64_t since_ns);
 /* Turns the tallies, which must all have their traces, into rows. */
 void window_make_rows(struct window *window, uint64_t cpu_period_ns);
 void window_add_row(struct window *window, struct window_row row);
