@@ -44,6 +44,8 @@ const struct stat_row stat_rows[] = {
 	{ "heap_live_samples", AT(capture.live_blocks), STAT_PLAIN, "sampled blocks in use", GAUGE },
 	{ "fault_samples_taken", AT(bpf[BPF_FAULT_SAMPLES]), STAT_PLAIN, "page faults sampled" },
 	KIND_ROWS("fault_samples", SAMPLE_FAULT, "samples of page faults"),
+	{ "fault_samples_excluded_late", AT(kinds[SAMPLE_FAULT].excluded), STAT_PLAIN,
+	  "page faults of excluded processes that got past the kernel, and were dropped" },
 	{ "offcpu_samples_taken", AT(bpf[BPF_OFFCPU_SAMPLES]), STAT_PLAIN, "waits sampled as they ended" },
 	KIND_ROWS("offcpu_waits", SAMPLE_OFFCPU, "waits"),
 	{ "offcpu_waits_truncated_unread", AT(kinds[SAMPLE_OFFCPU].by_end[STACK_UNREAD]), STAT_TRUNCATION,
