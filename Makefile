@@ -116,6 +116,6 @@ uninstall:
 clean:
 	rm -rf $(BUILD)
 
-include deploy/deploy.mk tests/tests.mk tests/fuzz/fuzz.mk bench/bench.mk
+include deploy/deploy.mk tests/tests.mk tests/fuzz/fuzz.mk bench/bench.mk bench/limits.mk
 
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

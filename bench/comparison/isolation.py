@@ -44,12 +44,15 @@ class Cgroup:
         return self
 
     def __exit__(self, *_: object) -> None:
-        (self.path / "cgroup.kill").write_text("1")
+        self.kill()
         for child in self._children:
             child.wait()
         while "populated 1" in (self.path / "cgroup.events").read_text():
             time.sleep(0.01)
         self.path.rmdir()
+
+    def kill(self) -> None:
+        (self.path / "cgroup.kill").write_text("1")
 
     def pids(self) -> list[int]:
         return [int(pid) for pid in (self.path / "cgroup.procs").read_text().split()]
