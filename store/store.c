@@ -3,17 +3,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "base/file.h"
-#include "base/log.h"
 #include "base/memory.h"
+#include "store/dir.h"
 
-#define LOCK_FILE "lock"
-#define TEMP_FILE "incomplete"
-#define DIR_MODE 0750
-#define FILE_MODE 0640
 #define BLOCK_BYTES 4096
 
 struct slot {
@@ -25,8 +19,7 @@ struct slot {
 };
 
 struct store {
-	char *state_dir, *path; /* path is that of the windows directory */
-	int dir_fd, lock_fd;	/* either is -1 while the disk will not let us have it */
+	struct store_dir dir;
 	struct store_limits limits;
 	VEC(struct slot) slots;
 	uint64_t last_id;
@@ -72,7 +65,7 @@ static void discard(struct store *store, struct slot *slot)
 	if (slot->memory)
 		free(slot->memory);
 	else
-		unlinkat(store->dir_fd, file_of(slot).text, 0);
+		unlinkat(store->dir.fd, file_of(slot).text, 0);
 }
 
 static void forget_discarded(struct store *store)
@@ -99,91 +92,13 @@ static struct slot *find_slot(const struct store *store, uint64_t id)
 	return bsearch(&key, store->slots.items, store->slots.len, sizeof(key), compare_slots);
 }
 
-static int refuse_if_locked(int fd, const char *state_dir, struct error *err)
-{
-	struct flock range = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
-
-	if (fcntl(fd, F_GETLK, &range) < 0 || range.l_type == F_UNLCK)
-		return 0;
-	if (range.l_pid > 0)
-		return error_msg(err, -EBUSY, "another smolder (pid %d) is using %s", range.l_pid,
-				 state_dir);
-	return error_msg(err, -EBUSY, "another smolder is using %s", state_dir);
-}
-
-/* A record lock, because children that we fork do not inherit one. */
-static int lock(struct store *store, struct error *err)
-{
-	struct flock range = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
-	AUTO(free) char *path = xasprintf("%s/" LOCK_FILE, store->state_dir);
-	AUTO(fd) int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-
-	if (fd < 0) {
-		int code = -errno;
-
-		/* What is read-only to us may be another daemon's, through another mount. */
-		fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-		if (fd >= 0 && refuse_if_locked(fd, store->state_dir, err) < 0)
-			return error_code(err);
-		return error_set(err, code, "create %s", path);
-	}
-	if (fcntl(fd, F_SETLK, &range) == 0) {
-		store->lock_fd = take_fd(&fd);
-		return 0;
-	}
-	if (errno != EAGAIN && errno != EACCES)
-		return error_set(err, -errno, "lock %s", path);
-	if (refuse_if_locked(fd, store->state_dir, err) < 0)
-		return error_code(err);
-	return error_msg(err, -EBUSY, "another smolder is using %s", store->state_dir);
-}
-
-/*
- * It may have been made by hand, or have taken its parent's group. A failure stops nothing, since
- * the disk may be read-only, or have no owners.
- */
-static void close_to_others(const struct store *store)
-{
-	struct stat st;
-
-	if (fstat(store->dir_fd, &st) < 0 ||
-	    (st.st_gid == getegid() && (st.st_mode & ALLPERMS) == DIR_MODE))
-		return;
-	if (fchmod(store->dir_fd, DIR_MODE) < 0 || fchown(store->dir_fd, (uid_t)-1, getegid()) < 0)
-		log_warn("cannot keep %s to its owner and our group: %s", store->path,
-			 strerror(errno));
-}
-
-static int open_windows_dir(struct store *store)
-{
-	if (store->dir_fd >= 0)
-		return store->dir_fd;
-	store->dir_fd = open(store->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	if (store->dir_fd >= 0)
-		close_to_others(store);
-	return store->dir_fd;
-}
-
-/* Gets whatever writing needs and we do not have yet. */
-static int attach(struct store *store, struct error *err)
-{
-	if (store->lock_fd < 0 &&
-	    (file_make_dirs(store->state_dir, DIR_MODE, err) < 0 || lock(store, err) < 0))
-		return error_code(err);
-	if (store->dir_fd < 0 && mkdir(store->path, DIR_MODE) < 0 && errno != EEXIST)
-		return error_set(err, -errno, "create directory %s", store->path);
-	if (open_windows_dir(store) < 0)
-		return error_set(err, -errno, "open %s", store->path);
-	return 0;
-}
-
 /* The last step of a merge. If it fails, the file is as good under the name that it has. */
 static void end_merge(struct store *store, struct store_entry *entry)
 {
 	struct store_entry plain = *entry;
 
 	plain.merges_from = 0;
-	if (renameat(store->dir_fd, store_name_of(*entry).text, store->dir_fd,
+	if (renameat(store->dir.fd, store_name_of(*entry).text, store->dir.fd,
 		     store_name_of(plain).text) == 0)
 		*entry = plain;
 }
@@ -191,12 +106,12 @@ static void end_merge(struct store *store, struct store_entry *entry)
 static int scan(struct store *store, struct error *err)
 {
 	AUTO(store_entries) struct store_entries entries = {}, superseded = {};
-	bool is_tidy = store->lock_fd >= 0;
+	bool is_tidy = store->dir.lock_fd >= 0;
 
-	if (store_list(store->path, &entries, &superseded, err) < 0)
+	if (store_list(store->dir.path, &entries, &superseded, err) < 0)
 		return error_code(err);
 	vec_for_each(entry, &superseded)
-		is_tidy = is_tidy && unlinkat(store->dir_fd, store_name_of(*entry).text, 0) == 0;
+		is_tidy = is_tidy && unlinkat(store->dir.fd, store_name_of(*entry).text, 0) == 0;
 	vec_for_each(entry, &entries) {
 		if (entry->merges_from && is_tidy)
 			end_merge(store, entry);
@@ -220,16 +135,13 @@ int store_open(const char *state_dir, struct store_limits limits, struct store *
 {
 	AUTO(store) struct store *store = xmalloc(sizeof(*store));
 
-	*store = (struct store){ .state_dir = xstrdup(state_dir),
-				 .path = xasprintf("%s/" STORE_WINDOWS_DIR, state_dir),
-				 .dir_fd = -1,
-				 .lock_fd = -1,
-				 .limits = limits };
-	store->stats.degraded = attach(store, err) < 0;
+	*store = (struct store){ .limits = limits };
+	store_dir_init(&store->dir, state_dir);
+	store->stats.degraded = store_dir_attach(&store->dir, err) < 0;
 	if (store->stats.degraded && !is_disk_trouble(err->code))
 		return error_code(err);
 	/* What a read-only disk holds can still be sent. */
-	if (open_windows_dir(store) >= 0 && scan(store, err) < 0 && !store->stats.degraded)
+	if (store_dir_open(&store->dir) >= 0 && scan(store, err) < 0 && !store->stats.degraded)
 		return error_code(err);
 	*out = TAKE(store);
 	return 0;
@@ -247,39 +159,8 @@ void store_free(struct store *store)
 	vec_for_each(slot, &store->slots)
 		free(slot->memory);
 	vec_fini(&store->slots);
-	cleanup_fd(&store->dir_fd);
-	cleanup_fd(&store->lock_fd);
-	free(store->state_dir);
-	free(store->path);
+	store_dir_fini(&store->dir);
 	free(store);
-}
-
-/*
- * Only a merged window is synced, since hours may depend on it. On a busy disk that can hold up
- * sending and shutdown for seconds. The checksum catches what a power cut leaves of the others.
- */
-static int write_file(struct store *store, const char *name, const void *data, size_t len,
-		      bool sync)
-{
-	unlinkat(store->dir_fd, TEMP_FILE, 0);
-
-	int fd = openat(store->dir_fd, TEMP_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-			FILE_MODE);
-
-	if (fd < 0)
-		return -errno;
-
-	int code = file_write_all(fd, data, len);
-
-	if (!code && sync && fdatasync(fd) < 0 && errno != EINVAL)
-		code = -errno;
-	if (close(fd) < 0 && !code)
-		code = -errno;
-	if (!code && renameat(store->dir_fd, TEMP_FILE, store->dir_fd, name) < 0)
-		code = -errno;
-	if (code)
-		unlinkat(store->dir_fd, TEMP_FILE, 0);
-	return code;
 }
 
 static void evict(struct store *store, uint64_t now_unix_ns, bool spare_unsent)
@@ -290,7 +171,7 @@ static void evict(struct store *store, uint64_t now_unix_ns, bool spare_unsent)
 		bool no_room = slot->memory ? store->stats.memory_bytes >
 						      memory_share(STORE_MAX_MEMORY_BYTES, 16) :
 					      store->stats.bytes > store->limits.bytes &&
-						      store->lock_fd >= 0;
+						      store->dir.lock_fd >= 0;
 		bool spared =
 			slot->entry.id == store->last_id || (spare_unsent && slot->entry.unsent);
 
@@ -306,7 +187,7 @@ static void evict(struct store *store, uint64_t now_unix_ns, bool spare_unsent)
  */
 static int write_making_room(struct store *store, const char *name, const void *data, size_t len)
 {
-	int code = write_file(store, name, data, len, false);
+	int code = store_dir_write(&store->dir, name, data, len, false);
 	uint64_t wanted = 2 * align_up(len, BLOCK_BYTES), had = store->stats.bytes;
 
 	if (code != -ENOSPC && code != -EDQUOT)
@@ -317,7 +198,8 @@ static int write_making_room(struct store *store, const char *name, const void *
 		if (!slot->entry.unsent && !slot->gone)
 			discard(store, slot);
 	}
-	return had == store->stats.bytes ? code : write_file(store, name, data, len, false);
+	return had == store->stats.bytes ? code :
+					   store_dir_write(&store->dir, name, data, len, false);
 }
 
 static void move_memory_to_disk(struct store *store)
@@ -337,12 +219,12 @@ static void move_memory_to_disk(struct store *store)
 static int write_window(struct store *store, struct store_entry entry, const struct bytes *data,
 			struct error *err)
 {
-	if (attach(store, err) < 0)
+	if (store_dir_attach(&store->dir, err) < 0)
 		return error_code(err);
 
 	int code = write_making_room(store, store_name_of(entry).text, data->items, data->len);
 
-	return code < 0 ? error_set(err, code, "write a window to %s", store->path) : 0;
+	return code < 0 ? error_set(err, code, "write a window to %s", store->dir.path) : 0;
 }
 
 int store_append(struct store *store, const struct window *window, bool unsent, struct error *err)
@@ -392,8 +274,8 @@ int store_load(struct store *store, uint64_t id, struct window *window, struct e
 		return error_set(err, -ENOENT, "window %" PRIu64, id);
 	if (slot->memory)
 		return window_decode(slot->memory, slot->entry.size, window, err);
-	if (window_read(store->dir_fd, file_of(slot).text, window, err) < 0)
-		return error_wrap(err, "%s", store->path);
+	if (window_read(store->dir.fd, file_of(slot).text, window, err) < 0)
+		return error_wrap(err, "%s", store->dir.path);
 	return 0;
 }
 
@@ -414,9 +296,9 @@ int store_settle(struct store *store, uint64_t id, struct error *err)
 		forget_discarded(store);
 		return 0;
 	}
-	if (renameat(store->dir_fd, old_name.text, store->dir_fd, file_of(slot).text) < 0 &&
+	if (renameat(store->dir.fd, old_name.text, store->dir.fd, file_of(slot).text) < 0 &&
 	    errno != ENOENT)
-		return error_set(err, -errno, "rename %s/%s", store->path, old_name.text);
+		return error_set(err, -errno, "rename %s/%s", store->dir.path, old_name.text);
 	return 0;
 }
 
@@ -442,10 +324,12 @@ static int replace_locked(struct store *store, struct slot *slots, size_t count,
 
 	struct store_entry entry = { last->file_id, merged->time_ns, merged->duration_ns,
 				     .merges_from = MAX(slots->file_id, 1), .size = data.len };
-	int code = write_file(store, store_name_of(entry).text, data.items, data.len, true);
+	/* Hours may depend on a merged window, so it alone is synced. */
+	int code =
+		store_dir_write(&store->dir, store_name_of(entry).text, data.items, data.len, true);
 
 	if (code < 0)
-		return error_set(err, code, "write a window to %s", store->path);
+		return error_set(err, code, "write a window to %s", store->dir.path);
 	for (size_t i = 0; i < count; i++)
 		discard(store, &slots[i]);
 	end_merge(store, &entry);
@@ -459,12 +343,12 @@ static int replace_locked(struct store *store, struct slot *slots, size_t count,
 int store_replace(struct store *store, size_t first, size_t count, const struct window *merged,
 		  struct error *err)
 {
-	if (flock(store->dir_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-		return error_set(err, -EWOULDBLOCK, "lock %s", store->path);
+	if (flock(store->dir.fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+		return error_set(err, -EWOULDBLOCK, "lock %s", store->dir.path);
 
 	int code = replace_locked(store, store->slots.items + first, count, merged, err);
 
-	flock(store->dir_fd, LOCK_UN);
+	flock(store->dir.fd, LOCK_UN);
 	return code;
 }
 

@@ -1,0 +1,131 @@
+#include "store/dir.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "store/names.h"
+
+#define LOCK_FILE "lock"
+#define TEMP_FILE "incomplete"
+#define DIR_MODE 0750
+#define FILE_MODE 0640
+
+void store_dir_init(struct store_dir *dir, const char *state_dir)
+{
+	*dir = (struct store_dir){ .state_dir = xstrdup(state_dir),
+				   .path = xasprintf("%s/" STORE_WINDOWS_DIR, state_dir),
+				   .fd = -1,
+				   .lock_fd = -1 };
+}
+
+void store_dir_fini(struct store_dir *dir)
+{
+	cleanup_fd(&dir->fd);
+	cleanup_fd(&dir->lock_fd);
+	free(dir->state_dir);
+	free(dir->path);
+}
+
+static int refuse_if_locked(int fd, const char *state_dir, struct error *err)
+{
+	struct flock range = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
+
+	if (fcntl(fd, F_GETLK, &range) < 0 || range.l_type == F_UNLCK)
+		return 0;
+	if (range.l_pid > 0)
+		return error_msg(err, -EBUSY, "another smolder (pid %d) is using %s", range.l_pid,
+				 state_dir);
+	return error_msg(err, -EBUSY, "another smolder is using %s", state_dir);
+}
+
+/* A record lock, because children that we fork do not inherit one. */
+static int lock(struct store_dir *dir, struct error *err)
+{
+	struct flock range = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
+	AUTO(free) char *path = xasprintf("%s/" LOCK_FILE, dir->state_dir);
+	AUTO(fd) int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+
+	if (fd < 0) {
+		int code = -errno;
+
+		/* What is read-only to us may be another daemon's, through another mount. */
+		fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+		if (fd >= 0 && refuse_if_locked(fd, dir->state_dir, err) < 0)
+			return error_code(err);
+		return error_set(err, code, "create %s", path);
+	}
+	if (fcntl(fd, F_SETLK, &range) == 0) {
+		dir->lock_fd = take_fd(&fd);
+		return 0;
+	}
+	if (errno != EAGAIN && errno != EACCES)
+		return error_set(err, -errno, "lock %s", path);
+	if (refuse_if_locked(fd, dir->state_dir, err) < 0)
+		return error_code(err);
+	return error_msg(err, -EBUSY, "another smolder is using %s", dir->state_dir);
+}
+
+/*
+ * It may have been made by hand, or have taken its parent's group. A failure stops nothing, since
+ * the disk may be read-only, or have no owners.
+ */
+static void close_to_others(const struct store_dir *dir)
+{
+	struct stat st;
+
+	if (fstat(dir->fd, &st) < 0 ||
+	    (st.st_gid == getegid() && (st.st_mode & ALLPERMS) == DIR_MODE))
+		return;
+	if (fchmod(dir->fd, DIR_MODE) < 0 || fchown(dir->fd, (uid_t)-1, getegid()) < 0)
+		log_warn("cannot keep %s to its owner and our group: %s", dir->path,
+			 strerror(errno));
+}
+
+int store_dir_open(struct store_dir *dir)
+{
+	if (dir->fd >= 0)
+		return dir->fd;
+	dir->fd = open(dir->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (dir->fd >= 0)
+		close_to_others(dir);
+	return dir->fd;
+}
+
+int store_dir_attach(struct store_dir *dir, struct error *err)
+{
+	if (dir->lock_fd < 0 &&
+	    (file_make_dirs(dir->state_dir, DIR_MODE, err) < 0 || lock(dir, err) < 0))
+		return error_code(err);
+	if (dir->fd < 0 && mkdir(dir->path, DIR_MODE) < 0 && errno != EEXIST)
+		return error_set(err, -errno, "create directory %s", dir->path);
+	if (store_dir_open(dir) < 0)
+		return error_set(err, -errno, "open %s", dir->path);
+	return 0;
+}
+
+int store_dir_write(const struct store_dir *dir, const char *name, const void *data, size_t len,
+		    bool sync)
+{
+	unlinkat(dir->fd, TEMP_FILE, 0);
+
+	int fd = openat(dir->fd, TEMP_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
+
+	if (fd < 0)
+		return -errno;
+
+	int code = file_write_all(fd, data, len);
+
+	if (!code && sync && fdatasync(fd) < 0 && errno != EINVAL)
+		code = -errno;
+	if (close(fd) < 0 && !code)
+		code = -errno;
+	if (!code && renameat(dir->fd, TEMP_FILE, dir->fd, name) < 0)
+		code = -errno;
+	if (code)
+		unlinkat(dir->fd, TEMP_FILE, 0);
+	return code;
+}
