@@ -1,6 +1,7 @@
 /* One setting's member of the struct that its table is for, to and from text. */
 #pragma once
 
+#include "config/quantity.h"
 #include "config/settings.h"
 
 /* Sets the member, or adds to it if it is a list. The message does not name the setting. */
@@ -16,3 +17,14 @@ MUST_CHECK char *value_format(const struct setting *setting, const struct config
 			      size_t index);
 /* "auto, copy, fp" or "1 to 10000"; NULL if any text will do. The caller frees it. */
 MUST_CHECK char *value_describe(const struct setting *setting);
+
+/* What parsing and formatting share. Lists of names end with NULL. */
+
+static inline void *value_member(const struct setting *setting, const void *config)
+{
+	return (char *)config + setting->offset;
+}
+
+enum quantity value_quantity(const struct setting *setting);
+void value_list_kinds(unsigned int kinds, const char *names[NR_PROFILE_KINDS + 1]);
+MUST_CHECK char *value_join(const char *const *names, const char *separator); /* to be freed */
