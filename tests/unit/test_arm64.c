@@ -7,28 +7,11 @@
 #include "objfile/arm64/frame.h"
 #include "objfile/cfi_row.h"
 #include "tests/unit/check.h"
+#include "tests/unit/flat_stack.h"
 
-#define WORDS 128
 #define SIGNATURE (UINT64_C(0x5a) << 48)
 #define X29 ARCH_REG_FP
 #define X30 ARCH_REG_RA
-
-struct step_source {
-	__u64 words[WORDS];
-};
-
-STEP_INLINE const void *step_rows_at(const struct step_source *source, __u32 pos)
-{
-	return NULL;
-}
-
-STEP_INLINE bool step_read(struct step_source *source, __u64 addr, __u64 *value)
-{
-	if (addr % 8 || addr / 8 >= WORDS)
-		return false;
-	*value = source->words[addr / 8];
-	return true;
-}
 
 static struct cursor interrupted(__u64 sp, __u64 fp, __u64 link)
 {

@@ -1,25 +1,7 @@
 #include "bpf/step.h"
 
 #include "tests/unit/check.h"
-
-#define WORDS 64
-
-struct step_source {
-	__u64 words[WORDS];
-};
-
-STEP_INLINE const void *step_rows_at(const struct step_source *source, __u32 pos)
-{
-	return NULL;
-}
-
-STEP_INLINE bool step_read(struct step_source *source, __u64 addr, __u64 *value)
-{
-	if (addr % 8 || addr / 8 >= WORDS)
-		return false;
-	*value = source->words[addr / 8];
-	return true;
-}
+#include "tests/unit/flat_stack.h"
 
 static __s16 random_offset(void)
 {
