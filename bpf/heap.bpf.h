@@ -6,8 +6,8 @@
 
 #include "bpf/budget.bpf.h"
 #include "bpf/heap_odds.h"
+#include "bpf/library_event.h"
 #include "bpf/live.bpf.h"
-#include "preload/abi.h"
 
 /* How far down the stack one allocator function can be when another of them has called it. */
 #define NESTED_STACK_BYTES 16384

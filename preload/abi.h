@@ -11,6 +11,7 @@
 #include <linux/types.h>
 
 #include "bpf/arch.h"
+#include "bpf/library_event.h"
 
 #define LIBRARY_NAME "libsmolder-heap"
 #define LIBRARY_MARKER_SIZE 16
@@ -32,14 +33,4 @@
 struct library_switches {
 	char marker[LIBRARY_MARKER_SIZE];
 	__u16 on[LIBRARY_NR_SWITCHES];
-};
-
-/* The event site is a function of (block, size, mean bytes between samples, event). */
-enum library_event {
-	LIBRARY_ALLOCATED,
-	LIBRARY_FREEING,
-	LIBRARY_MOVING,		     /* as FREEING, but by a realloc that may yet fail */
-	LIBRARY_NOT_MOVED,	     /* it did */
-	LIBRARY_ALLOCATED_UNTRACKED, /* there was no room to remember it, so its free will be missed
-				      */
 };
