@@ -86,12 +86,6 @@ bool interner_find(const struct interner *interner, const void *data, size_t len
 	return number;
 }
 
-void interner_prefetch(const struct interner *interner, const void *data, size_t len)
-{
-	if (interner->slots)
-		__builtin_prefetch(&interner->slots[home_of(interner, tag_of(data, len))]);
-}
-
 size_t interner_bytes(const struct interner *interner)
 {
 	return interner->arena.total + interner->entries.cap * sizeof(struct interned) +

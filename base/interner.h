@@ -27,9 +27,8 @@ struct interner {
 
 uint32_t interner_add(struct interner *interner, const void *data, size_t len);
 bool interner_find(const struct interner *interner, const void *data, size_t len, uint32_t *id);
-/* These two only save time, ahead of adding. */
+/* This only saves time, ahead of adding. */
 void interner_reserve(struct interner *interner, size_t more);
-void interner_prefetch(const struct interner *interner, const void *data, size_t len);
 size_t interner_bytes(const struct interner *interner); /* of memory */
 void interner_fini(struct interner *interner);
 

@@ -138,7 +138,6 @@ static int read_sample(struct sample_reader *s, struct reader *r, struct error *
 			vec_append(&s->raw_labels, r->data + start, r->pos - start);
 		r->failed |= field.content.failed;
 	}
-	interner_prefetch(&s->profile->stacks, s->stack.items, s->stack.len * sizeof(uint32_t));
 	if (r->failed)
 		return error_msg(err, -EBADMSG, "it is malformed");
 	if (nr_values != s->profile->types.len)
