@@ -34,8 +34,3 @@ void command_release(struct command *command);
 bool command_reap(struct command *command);
 /* Sends away a child that never got to run. */
 void command_fini(struct command *command);
-
-static inline void cleanup_command(struct command *command)
-{
-	command_fini(command);
-}

@@ -21,7 +21,6 @@ struct workers {
 	bool keeps_one, one_is_kept, one_is_idle;
 	bool abandoned; /* the last thread to leave frees this */
 	int event_fd;
-	size_t outstanding; /* the loop's alone */
 };
 
 static void enqueue(struct queue *queue, struct job *job)
@@ -134,7 +133,6 @@ static bool start_thread(struct workers *workers)
 
 void workers_submit(struct workers *workers, struct job *job)
 {
-	workers->outstanding++;
 	pthread_mutex_lock(&workers->lock);
 	enqueue(&workers->waiting, job);
 
@@ -169,13 +167,6 @@ void workers_collect(struct workers *workers)
 
 	workers->finished = (struct queue){};
 	pthread_mutex_unlock(&workers->lock);
-	for (struct job *job; (job = dequeue(&finished));) {
-		workers->outstanding--;
+	for (struct job *job; (job = dequeue(&finished));)
 		job->done(job);
-	}
-}
-
-size_t workers_outstanding(const struct workers *workers)
-{
-	return workers->outstanding;
 }

@@ -28,5 +28,3 @@ void workers_submit(struct workers *workers, struct job *job);
 /* Readable when a job has finished. */
 int workers_fd(const struct workers *workers);
 void workers_collect(struct workers *workers);
-/* Jobs whose `done` has not run yet. */
-size_t workers_outstanding(const struct workers *workers);

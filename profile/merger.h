@@ -23,7 +23,6 @@ struct merger_input {
 
 MUST_CHECK struct merger *merger_new(void);
 void merger_free(struct merger *merger); /* accepts NULL */
-DEFINE_AUTO(merger)
 
 /* Fails, naming both, if the input's types differ from those added before. */
 MUST_CHECK int merger_add(struct merger *merger, const struct merger_input *input,
