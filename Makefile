@@ -112,10 +112,11 @@ install: all
 
 uninstall:
 	rm -f $(DESTDIR)$(PREFIX)/bin/smolder $(DESTDIR)$(PREFIX)/lib/smolder/libsmolder-heap.so
+	rmdir $(DESTDIR)$(PREFIX)/lib/smolder 2>/dev/null || true
 
 clean:
 	rm -rf $(BUILD)
 
 include deploy/deploy.mk tests/tests.mk tests/fuzz/fuzz.mk bench/bench.mk bench/limits.mk
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) -name '*.d' -type f 2>/dev/null)

@@ -35,6 +35,14 @@ def test_install_and_uninstall_honour_destdir_and_prefix(destdir):
     assert files_in(destdir) == []
 
 
+def test_what_a_failed_package_leaves_does_not_stop_make(tmp_path):
+    (tmp_path / "build/smolder.deb.root/usr/lib/sysusers.d").mkdir(parents=True)
+    subprocess.run(["make", "-C", CHECKOUT, "clean", f"BUILD={tmp_path}/build"],
+                   env=harness.clean_environment() | {"MAKEFLAGS": ""}, check=True)
+
+    assert not (tmp_path / "build").exists()
+
+
 def test_installed_binary_profiles_without_the_checkout(destdir, smolder, build, tmp_path):
     smolder.binary = tmp_path / "without-checkout"
     smolder.binary.write_text(f"""#!/usr/bin/env -S unshare --mount sh -e
