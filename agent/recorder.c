@@ -12,6 +12,7 @@
 #include "base/memory.h"
 #include "objfile/pages.h"
 #include "process/procfs.h"
+#include "runtimes/runtime.h"
 
 #define MAX_WORKERS 16
 #define SETTLE_LIMIT_NS (20 * NS_PER_SEC)
@@ -80,6 +81,7 @@ static int start_indexing(struct recorder *recorder, struct error *err)
 			.helpers_bytes = recorder->limits.plan.helpers_bytes,
 			.debug_dirs = config->debug_dirs,
 			.lines_awaited = config->oneshot,
+			.describe = runtime_describe,
 		},
 		&recorder->files, err);
 }

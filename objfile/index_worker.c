@@ -79,7 +79,9 @@ static int find_debug_files(struct worker *worker, struct debug_files *files, st
 
 static int parse_in_sandbox(const struct sandbox_job *job, struct error *err)
 {
-	return indexer_write_with(job->in_fd, job->more_fds[0], job->out_fd, err);
+	const struct index_worker_setup *setup = job->arg;
+
+	return indexer_write_with(job->in_fd, job->more_fds[0], setup->describe, job->out_fd, err);
 }
 
 static int build_names(struct worker *worker, int debug_fd, struct file_identity key,
@@ -91,6 +93,7 @@ static int build_names(struct worker *worker, int debug_fd, struct file_identity
 		.key = key,
 		.queue = worker->st.st_size < LARGE_FILE ? QUEUE_SMALL_FILES : QUEUE_LARGE_FILES,
 		.job = { .run = parse_in_sandbox,
+			 .arg = worker->setup,
 			 .more_fds = &debug_fd,
 			 .nr_more_fds = 1,
 			 .limit_ms = worker->setup->parse_limit_ms,

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "objfile/describer.h"
 #include "objfile/index_cache.h"
 #include "objfile/messages.h"
 
@@ -22,6 +23,7 @@ struct index_worker_setup {
 	uint32_t parse_limit_ms;
 	uint64_t parsers_bytes; /* for all that run at once */
 	const char *debug_dirs; /* as struct debug_search has them */
+	index_describer *describe;
 	bool skip_debug_info, lines_awaited;
 	struct bad_file *bad_files; /* NR_BAD_FILES of them, in shared memory */
 };

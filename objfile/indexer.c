@@ -12,7 +12,6 @@
 #include "objfile/label_places.h"
 #include "objfile/landmarks.h"
 #include "objfile/plt.h"
-#include "runtimes/runtime.h"
 
 #define MAX_MINI_DEBUG_INFO (64 << 20)
 
@@ -54,10 +53,11 @@ static bool open_debug_symbols(const struct elf_file *elf, int debug_fd, struct 
 
 int indexer_write(int elf_fd, int index_fd, struct error *err)
 {
-	return indexer_write_with(elf_fd, -1, index_fd, err);
+	return indexer_write_with(elf_fd, -1, NULL, index_fd, err);
 }
 
-int indexer_write_with(int elf_fd, int debug_fd, int index_fd, struct error *err)
+int indexer_write_with(int elf_fd, int debug_fd, index_describer *describe, int index_fd,
+		       struct error *err)
 {
 	AUTO(elf_file) struct elf_file debug = { 0 };
 	AUTO(elf_file) struct elf_file elf = { 0 };
@@ -85,7 +85,8 @@ int indexer_write_with(int elf_fd, int debug_fd, int index_fd, struct error *err
 	if (go)
 		go_names_write_source(&elf, go, writer);
 	go_runtime_write(&elf, go, writer);
-	runtime_describe(&elf, &symbols, writer);
+	if (describe)
+		describe(&elf, &symbols, writer);
 	label_places_write(&elf, go, writer);
 	return index_writer_finish(writer, err);
 }

@@ -1,6 +1,7 @@
 /* Builds the index of an ELF file. The agent calls this only inside the sandbox. */
 #pragma once
 
+#include "objfile/describer.h"
 #include "objfile/index.h"
 
 /*
@@ -9,8 +10,9 @@
  * what it describes. Raises SIGBUS if the file shrinks meanwhile.
  */
 MUST_CHECK int indexer_write(int elf_fd, int index_fd, struct error *err);
-/* The same, with the symbols of the file's debug file too, unless @debug_fd is negative. */
-MUST_CHECK int indexer_write_with(int elf_fd, int debug_fd, int index_fd, struct error *err);
+/* The same, with a debug file's symbols unless @debug_fd is negative. @describe may be NULL. */
+MUST_CHECK int indexer_write_with(int elf_fd, int debug_fd, index_describer *describe, int index_fd,
+				  struct error *err);
 /* The same, in memory and with no sandbox: for tests and benchmarks. */
 MUST_CHECK int indexer_build(int elf_fd, struct index **out, struct error *err);
 

@@ -82,6 +82,7 @@ static int start(struct objfiles *files, const struct objfiles_options *options,
 		.parse_limit_ms = options->parse_limit_ms ?: DEFAULT_PARSE_LIMIT_MS,
 		.parsers_bytes = helpers_bytes - nr_workers * WORKER_BYTES,
 		.debug_dirs = debug_dirs,
+		.describe = options->describe,
 		.skip_debug_info = options->skip_debug_info,
 		.lines_awaited = options->lines_awaited,
 	};

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "objfile/describer.h"
 #include "objfile/file_ref.h"
 #include "objfile/index.h"
 
@@ -20,6 +21,7 @@ struct objfiles_options {
 	/* Someone waits for lines: ask for every file's at once, and not at the lowest priority. */
 	bool lines_awaited;
 	uint32_t recheck_ms; /* between looks for the DWARF of a file that had none; 0 for 10 min */
+	index_describer *describe; /* or NULL; the same for all who share @cache_dir */
 };
 
 enum objfile_state {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bpf/runtime.h"
+#include "objfile/describer.h"
 #include "objfile/elf_symbols.h"
 #include "objfile/index.h"
 
@@ -42,6 +43,4 @@ const struct runtime *runtime_of_path(const char *path);
 const struct runtime *runtime_of_walker(uint32_t walker);
 const struct runtime *runtime_of_index(const struct index *index); /* accepts NULL */
 
-/* Writes INDEX_RUNTIME if @elf holds an interpreter. */
-void runtime_describe(const struct elf_file *elf, const struct elf_symbols *symbols,
-		      struct index_writer *writer);
+index_describer runtime_describe;

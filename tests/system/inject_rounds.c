@@ -9,6 +9,7 @@
 #include "heap/library.h"
 #include "process/processes.h"
 #include "process/procfs.h"
+#include "runtimes/runtime.h"
 
 static void index_files(struct objfiles *files, struct process *process)
 {
@@ -35,7 +36,9 @@ int main(int argc, char **argv)
 		return 2;
 
 	struct process process = { .pid = atoi(argv[1]), .space = space_new() };
-	struct objfiles_options options = { .cache_dir = argv[3], .skip_debug_info = true };
+	struct objfiles_options options = { .cache_dir = argv[3],
+					    .skip_debug_info = true,
+					    .describe = runtime_describe };
 	struct inject_request request = { .pid = process.pid,
 					  .space = process.space,
 					  .library = library_find(),
