@@ -159,15 +159,16 @@ def test_a_reused_pid(smolder, spawn, named, tmp_path):
     for name in ("aaaa", "bbbb"):
         shutil.copy(named(name, "-no-pie"), tmp_path / f"is-{name}")
     script = """for name in aaaa bbbb aaaa bbbb; do
-                    echo 499 >/proc/sys/kernel/ns_last_pid; ./is-$name 80 >/dev/null &
-                    echo $!; wait
+                    until echo 499 >/proc/sys/kernel/ns_last_pid
+                          sh -c 'test $$ = 500 && exec "$0" 80' ./is-$name
+                    do sleep 0.01; done  # one of the agent's helpers took it
                 done"""
     process = spawn("unshare", "--pid", "--fork", "--mount-proc", smolder.binary, "--config=",
                     "--cache-dir", smolder.cache_dir, "--oneshot", OFTEN, "-o", "x.pb.gz", "--",
                     "sh", "-ec", script, cwd=tmp_path).wait()
     profile = pprof_file.read(tmp_path / "x.pb.gz")
 
-    assert process.stdout.split().count(b"500") >= 3
+    assert process.status == 0 and burners(profile, "pid") == {500: {"aaaa", "bbbb"}}
     assert burners(profile, "comm") == {"is-aaaa": {"aaaa"}, "is-bbbb": {"bbbb"}}
     for name in ("aaaa", "bbbb"):
         assert_all_named(profile, name, 160)
@@ -233,7 +234,7 @@ def test_a_tmpfs_unmounts_after_200_programs_and_no_descriptor_is_left(smolder, 
     spawn(*cgroups.command(cgroup, "sh", "-c", script, mount)).wait()
     daemon.wait_for_window(len(daemon.window_paths()) + 2)
 
-    subprocess.run(["umount", mount], check=True)
+    wait_until(lambda: subprocess.run(["umount", mount]).returncode == 0, "the unmount", timeout=10)
     wait_until(lambda: descriptors() <= before, "the descriptors to be closed", timeout=5)
     named_jobs = {sample.labels["comm"] for window in daemon.stop().windows
                   for sample in window.profiles["cpu"].samples if "aaaa" in sample.names}

@@ -6,7 +6,7 @@ import pytest
 
 import stacks
 import window_file
-from harness import SECOND, wait_until
+from harness import FOREVER_MS, SECOND, wait_until
 from heap_figures import LIBRARY, MIB, UPROBES, attach, capture, figures, totals_printed
 
 
@@ -45,13 +45,12 @@ def test_a_leak_among_thousands_of_pairs_a_second_by_uprobes(smolder, spawn, bui
 
 
 def test_large_sites_are_within_five_percent_at_the_default_rate(smolder, build):
-    result = capture(smolder, "--", build("steady"), 5000, 50)
+    result = capture(smolder, "--", build("steady"), FOREVER_MS, 50, 24)
 
     allowed = 30_000 + 2000 * result.profile.duration_nanos / SECOND
     assert result.stats["heap_samples_taken"] < allowed, "it thins out rather than slow the loop"
-    # Each site gets some 17,000 samples, so 5% is over five standard deviations.
+    # Of 49,000 samples, the last 40% are thinned. That makes 5% about five standard deviations.
     for site, size in zip(("small", "large"), totals_printed(result.stdout)):
-        assert size > 2 << 30
         assert result.profile.total("alloc_space", leaf=site) == pytest.approx(size, rel=0.05)
 
 

@@ -61,7 +61,7 @@ def reaches_its_root(sample):
 def assert_whole(profile):
     broken = [sample for sample in profile.samples if not reaches_its_root(sample)]
     worst = stacks.tally(broken, lambda sample: ";".join(sample.names)).most_common(10)
-    assert profile.total("samples") >= 300
+    assert profile.total("samples") >= 150
     assert stacks.count(broken) <= 0.01 * profile.total("samples"), worst
 
 

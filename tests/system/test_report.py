@@ -198,7 +198,7 @@ def test_incompatible_types_are_refused_by_name_and_the_output_is_spared(tmp_pat
 
 def test_a_capture_can_be_written_as_a_flame_graph(smolder, build, tmp_path):
     for name, start in (("x.html", "<!doctype html"), ("x.svg", "<")):
-        assert smolder.run("--oneshot", "-o", name, "--", build("chain"), 100).status == 0
+        assert smolder.run("--oneshot", "-o", name, "--", build("chain"), 200).status == 0
         text = (tmp_path / name).read_text()
 
         assert text.lower().startswith(start) and "middle" in text

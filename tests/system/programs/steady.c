@@ -1,7 +1,9 @@
 /*
- * steady MS WORK: after a byte of input or its end, allocates for that much CPU time, with WORK
- * turns of a loop for each block. Prints the bytes that each of its two sites asked for.
+ * steady MS WORK [GIB]: after a byte of input or its end, allocates for that much CPU time, or
+ * until it has had GIB, with WORK turns of a loop for each block. Prints the bytes that each of its
+ * two sites asked for.
  */
+#include <limits.h>
 #include <stdio.h>
 
 #include "workload.h"
@@ -36,12 +38,13 @@ FRAME void large(void)
 
 int main(int argc, char **argv)
 {
-	long long rounds = 0;
+	long long rounds = 0, most_rounds = argc > 3 ? (atoll(argv[3]) << 30) / 1800 : LLONG_MAX;
 
 	work = atol(argv[2]);
 	say_ready();
 	wait_for_input();
-	for (double end = thread_cpu_ms() + atof(argv[1]); thread_cpu_ms() < end;) {
+	for (double end = thread_cpu_ms() + atof(argv[1]);
+	     thread_cpu_ms() < end && rounds < most_rounds;) {
 		for (int i = 0; i < 1000; i++, rounds++) {
 			for (int j = 0; j < 3; j++)
 				small();
