@@ -130,10 +130,10 @@ def test_killing_the_profiler_does_not_harm_its_target(smolder, spawn, build):
 
 def test_a_capture_of_several_windows_does_not_add_up_the_blocks_in_use(smolder, build):
     running = smolder.start_capture(*EVERY_CALL, "--", build("heap_threads"), CALLS,
-                                    kinds=["memory"], terminal=True, env={"SMOLDER_INTERVAL": "1s"})
+                                    kinds=["memory"], terminal=True)
     running.process.stdin.write(b"x")
-    seen = running.process.expect("done").stderr.count("Ctrl-C")  # twice a second
-    wait_until(lambda: running.process.stderr.count("Ctrl-C") > seen + 3, "a window to close")
+    running.process.expect("done")
+    wait_until(lambda: re.search(r"smolder: (?!10 )\d\d s", running.process.stderr), "a window")
     running.process.stdin.close()
     result = running.finish()
 
