@@ -34,6 +34,7 @@ struct objfiles {
 	struct map by_key; /* the newest file for each key */
 	struct objfile *vdso;
 	uint64_t own_root_id, nr_unparsed;
+	struct root_dir_cache last_root;
 	uint32_t last_serial;
 };
 
@@ -215,10 +216,9 @@ static bool still_answers(const struct objfiles *files, const struct objfile *fi
  * Containers can share a file and differ in their debug files, so each root gets an objfile of its
  * own. The first has the plain key, and also serves processes that are gone if it is fit for any.
  */
-static uint64_t key_in_root(const struct objfiles *files, const struct file_ref *ref,
-			    uint64_t *root_id)
+static uint64_t key_in_root(struct objfiles *files, const struct file_ref *ref, uint64_t *root_id)
 {
-	uint64_t key = key_of(ref), of_process = root_dir_id(ref->pid);
+	uint64_t key = key_of(ref), of_process = root_dir_id_cached(&files->last_root, ref->pid);
 	const struct objfile *first = map_get(&files->by_key, key);
 
 	*root_id = of_process ?: root_dir_id_of_ancestors(ref);

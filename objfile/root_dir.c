@@ -4,7 +4,10 @@
 #include <limits.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/hash.h"
+
+#define CACHE_NS NS_PER_MS
 
 uint64_t root_dir_id(pid_t pid)
 {
@@ -23,6 +26,15 @@ uint64_t root_dir_id(pid_t pid)
 		id = hash_bytes(target, (size_t)len, id);
 	}
 	return id;
+}
+
+uint64_t root_dir_id_cached(struct root_dir_cache *cache, pid_t pid)
+{
+	uint64_t now_ns = clock_mono_ns();
+
+	if (cache->pid != pid || now_ns >= cache->until_ns)
+		*cache = (struct root_dir_cache){ pid, root_dir_id(pid), now_ns + CACHE_NS };
+	return cache->id;
 }
 
 uint64_t root_dir_id_of_ancestors(const struct file_ref *ref)

@@ -246,6 +246,7 @@ class Smolder:
         self.binary, self.directory, self.cache_dir = BINARY, directory, cache_dir
         self.state_dir = directory / "state"
         self.unwinder = None
+        self.prefix = []  # a command that runs the binary
         self.is_confined = False  # to a PID namespace of the test's own
 
     def new_path(self, prefix):
@@ -260,8 +261,9 @@ class Smolder:
         is_scoped = any(str(arg).split("=")[0] in ("--", "--pid", "--cgroup") for arg in args)
         assert is_scoped or self.is_confined, "this could profile the whole machine"
         args = (f"--unwinder={self.unwinder}", *args) if self.unwinder else args
-        return self._spawn(self.binary, "--config=", "--cache-dir", self.cache_dir, "--state-dir",
-                           self.state_dir, *args, **{"cwd": self.directory} | options)
+        return self._spawn(*self.prefix, self.binary, "--config=", "--cache-dir", self.cache_dir,
+                           "--state-dir", self.state_dir, *args,
+                           **{"cwd": self.directory} | options)
 
     def run(self, *args, **options):
         return self.start(*args, **options).wait()
@@ -290,12 +292,19 @@ class Cgroups:
 
     def new_throttled(self, share):
         """One whose processes may use only `share` of a CPU between them."""
-        is_v1 = re.search(r"^\d+:([^:]*,)?cpu[,:]", Path("/proc/self/cgroup").read_text(), re.M)
-        path = self.new(1, self._own(1, "cpu")) if is_v1 else self.new(2)
-        limit = path / ("cpu.cfs_quota_us" if is_v1 else "cpu.max")
+        return self._new_limited("cpu", "cpu.cfs_quota_us", int(share * 100_000))
+
+    def new_with_memory(self, limit):
+        return self._new_limited("memory", "memory.limit_in_bytes", limit)
+
+    def _new_limited(self, controller, v1_file, value):
+        is_v1 = re.search(rf"^\d+:([^:]*,)?{controller}[,:]",
+                          Path("/proc/self/cgroup").read_text(), re.M)
+        path = self.new(1, self._own(1, controller)) if is_v1 else self.new(2)
+        limit = path / (v1_file if is_v1 else f"{controller}.max")
         if not limit.exists():
-            pytest.skip("needs the cpu controller below this cgroup")
-        limit.write_text(str(int(share * 100_000)))
+            pytest.skip(f"needs the {controller} controller below this cgroup")
+        limit.write_text(str(value))
         return path
 
     def new_for_labels(self, relative):
