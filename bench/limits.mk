@@ -1,5 +1,12 @@
 # The daemon under abuse: see docs/limits.md. The top Makefile includes this.
-.PHONY: bench-stress soak soak-sanitized
+.PHONY: bench-cpus bench-stress soak soak-sanitized
+
+bench-cpus: $(BUILD)/smolder $(BUILD)/many-cpus.so
+	$(Q)$(AS_ROOT) $(PYTHON) bench/cpus.py --build $(BUILD) $(BENCH_FLAGS)
+
+$(BUILD)/many-cpus.so: bench/many_cpus.c
+	$(call say,CC,$@)
+	$(Q)$(CC) -D_GNU_SOURCE $(WARNINGS) -O2 -shared -fPIC -o $@ $<
 
 bench-stress: $(BUILD)/smolder $(BUILD)/stress-load
 	$(Q)$(AS_ROOT) $(PYTHON) bench/stress.py --build $(BUILD) $(BENCH_FLAGS)

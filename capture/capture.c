@@ -12,6 +12,8 @@
 
 /* A probe that is preempted inside a window holds up its close, but no longer than this. */
 #define WRITER_WAIT_NS (500 * NS_PER_MS)
+/* No sample takes this long from its time to the ring. */
+#define SAMPLE_LAG_NS NS_PER_SEC
 #define RECHECK_NS NS_PER_MS
 #define PATIENCE_STEP_NS (100 * NS_PER_MS)
 /* Without BPF, a new CPU costs the user frames of all samples since the last look for one. */
@@ -364,6 +366,9 @@ void capture_run(struct capture *capture, const struct pollfd fds[CAPTURE_NR_FDS
 		sleepers_retry(capture->sleepers);
 	if (unblocked || capture->closed.len)
 		finisher_retry(capture->sink.finisher, give_up_ns(capture, now_ns));
+	/* A long window on a host that runs many short programs would otherwise keep them all. */
+	if (!capture->closed.len)
+		processes_thin(capture->processes, now_ns - MIN(now_ns, SAMPLE_LAG_NS), now_ns);
 }
 
 void capture_hurry(struct capture *capture, uint64_t deadline_ns)

@@ -10,11 +10,13 @@
 
 /* Kernel threads fail every time, so this is not short. */
 #define LOAD_RETRY_NS (30 * NS_PER_SEC)
+#define STARTS_PER_THINNING 2048
 
 struct processes {
 	struct processes_options options;
 	struct map latest; /* pid to process; each owns the one before it */
 	uint64_t trusted_from_ns, nr_dropped_mappings;
+	size_t nr_started; /* since ended ones were last dropped */
 };
 
 struct processes *processes_new(const struct processes_options *options)
@@ -135,6 +137,7 @@ static struct process *start(struct processes *processes, struct process *proces
 {
 	process->older = map_get(&processes->latest, process->pid);
 	map_put(&processes->latest, process->pid, process);
+	processes->nr_started++;
 	end(processes, process->older, process->born_ns, true);
 	notify(processes, process, how);
 	return process;
@@ -484,20 +487,37 @@ void processes_notice_exits(struct processes *processes, uint64_t now_ns)
 	}
 }
 
-static bool reap_pid(struct map_slot *slot, void *ctx)
+static bool drop_ended_of_pid(struct map_slot *slot, void *ctx)
 {
 	uint64_t time_ns = *(uint64_t *)ctx;
 	struct process **link = (struct process **)&slot->ptr;
 
-	for (; *link && (*link)->ended_ns >= time_ns; link = &(*link)->older)
-		space_prune((*link)->space, time_ns);
+	while (*link && (*link)->ended_ns >= time_ns)
+		link = &(*link)->older;
 	drop_chain(TAKE(*link));
 	return slot->ptr;
 }
 
+static void drop_ended(struct processes *processes, uint64_t time_ns)
+{
+	map_filter(&processes->latest, drop_ended_of_pid, &time_ns);
+	processes->nr_started = 0;
+}
+
+void processes_thin(struct processes *processes, uint64_t time_ns, uint64_t now_ns)
+{
+	if (processes->nr_started < STARTS_PER_THINNING)
+		return;
+	processes_notice_exits(processes, now_ns);
+	drop_ended(processes, time_ns);
+}
+
 void processes_reap(struct processes *processes, uint64_t time_ns)
 {
-	map_filter(&processes->latest, reap_pid, &time_ns);
+	drop_ended(processes, time_ns);
+	map_for_each(slot, &processes->latest)
+		for (struct process *process = slot->ptr; process; process = process->older)
+			space_prune(process->space, time_ns);
 }
 
 uint64_t processes_nr_dropped_mappings(const struct processes *processes)

@@ -88,7 +88,7 @@ void processes_leader_exit(struct processes *processes, pid_t pid);
 /* Events between the two times are missing, so nothing that we knew before can be trusted. */
 void processes_lost_events(struct processes *processes, uint64_t from_ns, uint64_t until_ns);
 
-/* These two never fail. What they return is borrowed until the next processes_reap(). */
+/* These two never fail. What they return is borrowed until the next thinning or reaping. */
 struct process *processes_at(struct processes *processes, pid_t pid, uint64_t time_ns);
 struct process *processes_for_key(struct processes *processes, const struct process_key *key,
 				  uint64_t time_ns);
@@ -108,6 +108,11 @@ struct file_ref process_file_ref(const struct process *process, const struct map
 
 /* Ends the processes that have exited. */
 void processes_notice_exits(struct processes *processes, uint64_t now_ns);
+/*
+ * If many have started lately, forgets those that had ended by @time_ns. Whoever has a reference to
+ * one still finds all its mappings.
+ */
+void processes_thin(struct processes *processes, uint64_t time_ns, uint64_t now_ns);
 /* Forgets what no sample from @time_ns on can need. */
 void processes_reap(struct processes *processes, uint64_t time_ns);
 /* Those that there was no memory for. Stacks end where they would enter one. */

@@ -4,7 +4,7 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-o
 UNIT_OBJECTS := $(patsubst %.c,%.o,$(wildcard tests/unit/*.c))
 C_FILES = $(shell find $(wildcard $(MODULES) bpf deploy preload tests bench) -name '*.[ch]')
 SHELL_FILES := .ci/run $(wildcard scripts/*) $(addprefix tests/guest/,apt-in fetch-kernel fetch-sysroot init)
-SHELL_FILES += tests/system/fetch-pythons
+SHELL_FILES += tests/system/fetch-pythons bench/with-cpus
 SHELL_FILES += tests/guest/fetch-debian deploy/build-image deploy/render-manifest \
 	       $(addprefix deploy/debian/,build postinst prerm postrm)
 GUEST_KERNELS := 6.1 6.12

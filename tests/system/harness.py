@@ -70,7 +70,7 @@ class Builder:
     def __call__(self, name, *flags, cc="gcc"):
         key = name, flags, cc
         if key not in self._built:
-            path = self._directory / str(len(self._built)) / name
+            path = self._directory / str(len(self._built)) / Path(name).name
             path.parent.mkdir(exist_ok=True)
             suffix = ".cc" if (HERE / "programs" / f"{name}.cc").exists() else ".c"
             subprocess.run([need(cc), *self.FLAGS, HERE / "programs" / f"{name}{suffix}", *flags,

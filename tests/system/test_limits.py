@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import stacks
-from harness import BINARY, FOREVER_MS, SECOND, check_accounts, stolen_ns, wait_until
+from harness import BINARY, FOREVER_MS, HERE, SECOND, check_accounts, stolen_ns, wait_until
 
 MIB = 1 << 20
 LEAST = "--memory-limit=64MiB"
@@ -60,10 +60,9 @@ def test_maps_shrink_to_fit(smolder):
     assert re.search(r"--memory-limit leaves \d+ KiB for --unwind-table-size", capture.stderr)
 
 
-def test_a_limit_that_the_cpus_maps_would_break_is_refused_with_one_that_works(smolder, tmp_path):
-    (possible := tmp_path / "possible").write_text("0-511\n")
-    smolder.prefix = ["unshare", "--mount", "sh", "-c",
-                      'mount --bind "$0" /sys/devices/system/cpu/possible && exec "$@"', possible]
+def test_a_limit_too_low_for_the_cpus_is_refused_with_one_that_works(smolder, build):
+    smolder.prefix = [HERE / "../../bench/with-cpus", "128",
+                      build("../../../bench/many_cpus", "-shared", "-fPIC")]
     refused = smolder.run("--oneshot", LEAST, "--", "true")
     (needed,) = re.findall(r"raise --memory-limit to (\d+MiB)", refused.stderr)
 
@@ -90,7 +89,7 @@ def with_symbols(program, path, count):
 def test_a_file_too_large_to_parse_costs_only_its_own_names(smolder, build, tmp_path):
     program = with_symbols(build("chain"), tmp_path / "chain", 1_000_000)
     smolder.forget_indexes()
-    limited = smolder.capture(LEAST, "--", program, 200)
+    limited = smolder.capture(LEAST, f"--debug-dir={tmp_path}", "--", program, 200)
 
     assert limited.stats["files_unparsed"] == 1
     assert "a higher --memory-limit gives more" in limited.stderr

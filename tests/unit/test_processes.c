@@ -142,6 +142,30 @@ TEST(processes_outside_the_scope_cost_nothing_and_the_dead_are_forgotten)
 	processes_free(processes);
 }
 
+TEST(processes_that_ended_do_not_pile_up_within_a_window)
+{
+	struct processes *processes = make(true, NULL);
+	struct process *sampled = NULL;
+
+	run(processes, SHELL, "/bin/sh", 1);
+	for (int i = 1; i <= 20000; i++) {
+		uint64_t now_ns = 10 * (uint64_t)i;
+
+		processes_fork(processes, CHILD + i, SHELL, now_ns);
+		run(processes, CHILD + i, "/bin/ls", now_ns + 1);
+		processes_leader_exit(processes, CHILD + i);
+		if (!sampled)
+			sampled = process_ref(processes_at(processes, CHILD + i, now_ns + 2));
+		processes_thin(processes, now_ns - 5, now_ns + 3);
+		CHECK_STR(code_of(processes, CHILD + i, now_ns + 2), "/bin/ls");
+		CHECK(processes_count(processes) < 2100);
+	}
+	CHECK_STR(space_find(sampled->space, 0x1000, 12)->mapping->path, "/bin/ls");
+	CHECK_STR(code_of(processes, SHELL, 5), "/bin/sh");
+	process_unref(sampled);
+	processes_free(processes);
+}
+
 TEST(processes_older_than_the_agent_are_read_from_proc_on_a_worker)
 {
 	struct workers *workers;
