@@ -146,11 +146,11 @@ static int start(struct daemon *daemon, const struct targets *targets, struct er
 	notify_init(&daemon->notify);
 	if (privileges_confine(config, err) < 0 ||
 	    recorder_new(config, targets, 0, &daemon->recorder, err) < 0 ||
-	    privileges_finish_loading(recorder_uses_bpf(daemon->recorder), err) < 0 ||
 	    recorder_start(daemon->recorder, err) < 0)
 		return error_code(err);
 	schedule_init(&daemon->schedule, config->interval_ns, now());
-	if (delivery_start(&options, &daemon->delivery, err) < 0 ||
+	if (recorder_finish_loading(daemon->recorder, err) < 0 ||
+	    delivery_start(&options, &daemon->delivery, err) < 0 ||
 	    (config->listen &&
 	     routes_start(config, daemon->delivery, &daemon->status, &daemon->routes, err) < 0))
 		return error_code(err);

@@ -4,6 +4,7 @@
 #include <grp.h>
 #include <libgen.h>
 #include <netinet/in.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -75,7 +76,8 @@ static bool can_open_perf_events(void)
 	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
 					.config = PERF_COUNT_SW_DUMMY,
 					.disabled = 1 };
-	AUTO(fd) int fd = perf_open(&attr, 0, -1);
+	/* On a CPU: the first event on a task makes the kernel wait for a grace period. */
+	AUTO(fd) int fd = perf_open(&attr, -1, sched_getcpu());
 
 	return fd >= 0;
 }

@@ -5,6 +5,7 @@
 
 #include "agent/convert.h"
 #include "agent/limits.h"
+#include "agent/privileges.h"
 #include "agent/sweep.h"
 #include "agent/tuning.h"
 #include "base/alloc.h"
@@ -293,8 +294,18 @@ int recorder_start(struct recorder *recorder, struct error *err)
 {
 	if (capture_start_sampling(recorder->capture, err) < 0)
 		return error_code(err);
-	workers_keep_one(recorder->workers);
 	return limits_start(&recorder->limits, recorder->capture, err);
+}
+
+int recorder_finish_loading(struct recorder *recorder, struct error *err)
+{
+	struct probes *probes = capture_probes(recorder->capture);
+
+	if ((probes && probes_load_heap(probes, err) < 0) ||
+	    privileges_finish_loading(probes, err) < 0)
+		return error_code(err);
+	workers_keep_one(recorder->workers);
+	return 0;
 }
 
 struct signal_seen recorder_wait(struct recorder *recorder, uint64_t until_ns, int wake_fd)

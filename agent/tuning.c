@@ -93,6 +93,7 @@ struct capture_options tuning_capture(const struct config *config)
 			.offcpu = config_wants(config, PROFILE_OFFCPU),
 			.heap = profiles_heaps(config),
 			.heap_is_busy = may_want_heaps(config),
+			.heap_later = !config->oneshot,
 			.heap_peaks = config->heap_snapshot == CONFIG_SNAPSHOT_PEAK,
 			.frame_pointers_only = config->unwinder == CONFIG_UNWINDER_FP,
 			.samples_per_window = config->interval_ns / tuning_period_ns(config),

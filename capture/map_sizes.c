@@ -103,8 +103,8 @@ static uint64_t total_bytes(const struct probes *probes)
 	const struct bpf_map *map;
 	uint64_t total = 0;
 
-	bpf_object__for_each_map(map, probes->bpf->obj) total +=
-		align_up(bytes_of(map), getpagesize());
+	bpf_object__for_each_map(map, probes->bpf->obj)
+		total += align_up(bytes_of(map), getpagesize());
 	return total;
 }
 

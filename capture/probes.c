@@ -59,7 +59,7 @@ static void configure(struct probes *probes, const struct probes_options *option
 	bpf_program__set_autoload(bpf->progs.on_cpu_clock, options->cpu);
 	bpf_program__set_autoload(bpf->progs.on_fork, options->by_pid);
 	bpf_program__set_autoload(bpf->progs.on_page_fault, options->faults);
-	bpf_program__set_autoload(bpf->progs.on_heap_probe, options->heap);
+	bpf_program__set_autoload(bpf->progs.on_heap_probe, options->heap && !options->heap_later);
 	bpf_program__set_autoload(bpf->progs.on_thread_exit, options->heap);
 	bpf->rodata->pacing_period_ns = options->wait_period_ns * SAMPLES_PER_PERIOD;
 	configure_waits(bpf, options->offcpu);
@@ -162,6 +162,15 @@ static int open_types(const char *cache_dir, struct error *err)
 	return fd;
 }
 
+static int open_programs(int types_fd, struct probes_bpf **out, struct error *err)
+{
+	struct fd_path types = fd_path(types_fd);
+	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = types.text);
+
+	*out = probes_bpf__open_opts(&options);
+	return *out ? 0 : load_failed(-errno, "open the BPF programs", err);
+}
+
 int probes_load(const struct probes_options *options, struct probes **out, struct error *err)
 {
 	int cpus = libbpf_num_possible_cpus();
@@ -170,19 +179,12 @@ int probes_load(const struct probes_options *options, struct probes **out, struc
 		return error_set(err, cpus, "count the CPUs in /sys/devices/system/cpu/possible");
 	libbpf_set_print(log_libbpf);
 
-	AUTO(fd) int types_fd = open_types(options->cache_dir, err);
-
-	if (types_fd < 0)
-		return types_fd;
-
-	struct fd_path types = fd_path(types_fd);
-	LIBBPF_OPTS(bpf_object_open_opts, open_options, .btf_custom_path = types.text);
 	AUTO(probes) struct probes *probes = xcalloc(1, sizeof(*probes));
 
 	probes->nr_cpus = (uint32_t)cpus;
-	probes->bpf = probes_bpf__open_opts(&open_options);
-	if (!probes->bpf)
-		return load_failed(-errno, "open the BPF programs", err);
+	probes->types_fd = open_types(options->cache_dir, err);
+	if (probes->types_fd < 0 || open_programs(probes->types_fd, &probes->bpf, err) < 0)
+		return error_code(err);
 	map_sizes_choose(probes, options);
 	configure(probes, options);
 
@@ -201,8 +203,40 @@ int probes_load(const struct probes_options *options, struct probes **out, struc
 	code = probes_bpf__attach(probes->bpf);
 	if (code < 0)
 		return load_failed(code, "attach to the scheduler's tracepoints", err);
+	if (!options->heap || !options->heap_later)
+		close(take_fd(&probes->types_fd));
 	malloc_trim(0); /* with a cold cache, megabytes of the kernel's types were just freed */
 	*out = TAKE(probes);
+	return 0;
+}
+
+/* libbpf loads an object only once, so this is a second one that has the maps of the first. */
+int probes_load_heap(struct probes *probes, struct error *err)
+{
+	AUTO(fd) int types_fd = take_fd(&probes->types_fd);
+
+	if (types_fd < 0)
+		return 0;
+	if (open_programs(types_fd, &probes->late_bpf, err) < 0)
+		return error_code(err);
+
+	struct bpf_object *object = probes->late_bpf->obj;
+	struct bpf_program *heap = probes->late_bpf->progs.on_heap_probe, *program;
+	struct bpf_map *map;
+	int code = 0;
+
+	bpf_object__for_each_program(program, object)
+		bpf_program__set_autoload(program, program == heap);
+	bpf_program__set_expected_attach_type(heap, (enum bpf_attach_type)probes->link_type);
+	bpf_object__for_each_map(map, object) {
+		int fd = bpf_object__find_map_fd_by_name(probes->bpf->obj, bpf_map__name(map));
+
+		code = code ?: bpf_map__reuse_fd(map, fd);
+	}
+	code = code ?: bpf_object__load(object);
+	if (code < 0)
+		return load_failed(code, "load the BPF program for heaps", err);
+	probes->heap_program = bpf_program__fd(heap);
 	return 0;
 }
 
@@ -213,7 +247,9 @@ void probes_free(struct probes *probes)
 	vec_for_each(it, &probes->views)
 		munmap(it->at, it->size);
 	vec_fini(&probes->views);
+	probes_bpf__destroy(probes->late_bpf);
 	probes_bpf__destroy(probes->bpf);
+	cleanup_fd(&probes->types_fd);
 	free(probes);
 }
 

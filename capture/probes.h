@@ -22,6 +22,7 @@ struct probes_options {
 	uint64_t heap_sample_bytes, heap_live_blocks;
 	bool heap_is_busy; /* expect many more allocation samples than CPU samples */
 	bool heap_peaks;
+	bool heap_later; /* leave its program to probes_load_heap() */
 
 	bool by_pid, follow_forks; /* with neither pids nor cgroups, everything is in scope */
 
@@ -41,6 +42,8 @@ struct probes {
 
 	int cpu_program, fault_program, heap_program;
 	int ring_map, live_map;
+	int types_fd;		     /* the kernel's, until the last program is loaded */
+	struct probes_bpf *late_bpf; /* holds the heap's program, if that came later */
 	size_t ring_bytes;
 	uint64_t map_bytes;
 
@@ -70,6 +73,11 @@ struct probes {
 /* Loads the programs and attaches those on tracepoints. No sample is taken yet. */
 MUST_CHECK int probes_load(const struct probes_options *options, struct probes **out,
 			   struct error *err);
+/*
+ * The verifier takes longest over the heap's program, so CPUs can be sampled meanwhile. Does
+ * nothing unless that was left for later.
+ */
+MUST_CHECK int probes_load_heap(struct probes *probes, struct error *err);
 void probes_free(struct probes *probes); /* accepts NULL */
 
 /* Brings @pid into scope. A command stays out of it until its exec. */

@@ -1,8 +1,10 @@
 """Cgroups and PID namespaces of our own, which end with whatever runs in them."""
 import ctypes
+import mmap
 import os
 import re
 import signal
+import struct
 import subprocess
 import tempfile
 import time
@@ -39,6 +41,7 @@ class Cgroup:
     def __init__(self, name: str) -> None:
         self.path = Path(tempfile.mkdtemp(prefix=f"smolder-bench-{name}-", dir=cgroup_root()))
         self._children: list[subprocess.Popen[bytes]] = []
+        self._exec_time = mmap.mmap(-1, 8)  # shared with each child
 
     def __enter__(self) -> "Cgroup":
         return self
@@ -61,6 +64,10 @@ class Cgroup:
         """Of all its members, past and present."""
         return int((self.path / "cpu.stat").read_text().split()[1]) / 1e6
 
+    def last_exec_time(self) -> float:
+        """When the newest member was in place. Joining a cgroup can take tens of milliseconds."""
+        return float(struct.unpack("d", self._exec_time)[0])
+
     def start(self, argv: Sequence[object], beside: Optional[int] = None,
               **options: Any) -> "subprocess.Popen[bytes]":
         """Starts a member, in the PID and mount namespaces of the process `beside` if given."""
@@ -72,6 +79,7 @@ class Cgroup:
                 _enter(beside, "mnt")
                 os.chdir(directory)
             (self.path / "cgroup.procs").write_text("0")
+            struct.pack_into("d", self._exec_time, 0, time.monotonic())
 
         with ExitStack() as stack:
             if beside:

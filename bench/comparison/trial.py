@@ -156,7 +156,7 @@ def first_sample_ms(plan: Plan, profiler: Profiler, load: mixed_load.Load) -> fl
         while not running.meter.has_sampled():
             running.require_alive()
             time.sleep(0.003)
-        seconds = time.monotonic() - running.started
+        seconds = time.monotonic() - running.cgroup.last_exec_time()
     return 1e3 * seconds
 
 

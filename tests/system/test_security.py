@@ -84,17 +84,18 @@ def test_every_thread_and_helper_drops_what_it_does_not_need(smolder, burner):
     daemon.process.signal(signal.SIGHUP)
     daemon.process.expect("reloaded")
     daemon.wait_for_window(1)
-    harness.wait_until(lambda: len(list(process.glob("task/*"))) == 3, "the workers to end")
+    harness.wait_until(lambda: len(list(process.glob("task/*"))) <= 4, "all workers but one to end")
     children = (process / f"task/{process.name}/children").read_text().split()
-    (helper,) = [path for path in (Path("/proc", pid) for pid in children)
-                 if status(path, "Name") == "smolder-index"]
+    helpers = {status(path, "Name"): path for path in (Path("/proc", pid) for pid in children)}
     for_files = {"DAC_READ_SEARCH", "SYS_PTRACE", "CHECKPOINT_RESTORE", "SETUID", "SETGID", "KILL"}
 
     for task in process.glob("task/*"):
         # The last two depend on the kernel and on our own limits.
         assert permitted(task) <= for_files | {"PERFMON", "SYS_ADMIN", "IPC_LOCK"}
         assert status(task, "NoNewPrivs") == "1"
-    assert permitted(helper) <= for_files
+    assert permitted(helpers.pop("smolder-index")) <= for_files
+    (demangler,) = helpers.values()
+    assert not permitted(demangler) and status(demangler, "Seccomp") == "2"
 
 
 def test_a_crash_dumps_no_core(smolder, burner):
