@@ -142,7 +142,7 @@ static void name_stack(struct symbolizer *symbolizer, const struct jit *jit,
 	bool is_wait = trace->head.kind == SAMPLE_OFFCPU;
 
 	stack->len = 0;
-	stack->named = true;
+	stack->named = head.end != STACK_COARSENED || head.nr_kernel || head.nr_user;
 	stack->end = row->in_doubt && detail == DETAIL_WHOLE ? STACK_REMAPPED : head.end;
 	if (stack->end == STACK_STUCK && ends_at_root(trace))
 		stack->end = STACK_WHOLE;

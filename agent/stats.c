@@ -63,7 +63,7 @@ const struct stat_row stat_rows[] = {
 	{ "lost_no_scratch", AT(bpf[BPF_LOST_NO_SCRATCH]), STAT_LOSS,
 	  "samples lost because too many probes were running at once" },
 	{ "lost_too_many_stacks", AT(lost_in_window), STAT_LOSS,
-	  "samples lost because a window had too many stacks" },
+	  "samples lost because a window had no room even for their totals" },
 	{ "lost_heap_calls", AT(bpf[BPF_LOST_CALLS_FULL]), STAT_LOSS,
 	  "allocator calls missed because too many threads were in one" },
 	{ "lost_heap_live", AT(bpf[BPF_LOST_LIVE_FULL]), STAT_LOSS,

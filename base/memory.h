@@ -14,8 +14,9 @@ enum memory_use {
 	MEMORY_FOR_CACHES = 30, /* what can be had again, or costs only some names */
 	MEMORY_FOR_STACKS = 45,
 	MEMORY_FOR_LEAVES = 52, /* the function that a sample was in, without its callers */
-	MEMORY_FOR_COUNTS = 58,
-	MEMORY_FOR_WORK = 100, /* what is soon given back, such as a window being sent */
+	MEMORY_FOR_COUNTS = 56, /* of one stack */
+	MEMORY_FOR_TOTALS = 70, /* of one thread, whatever its stacks */
+	MEMORY_FOR_WORK = 100,	/* what is soon given back, such as a window being sent */
 };
 
 struct memory_resident {

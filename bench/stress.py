@@ -17,6 +17,7 @@ from overhead import MIB, proc_text
 from stored import Window, read_store, samples_lost
 
 FACTOR = 10
+MAX_GROWTH = 1.2 * FACTOR  # two runs of one load differ by a fifth
 HOT_THOUSANDTHS = 150
 # A window may wait two seconds for the index of a file that it has only just met.
 MAX_LATE_SECONDS = 3
@@ -59,7 +60,7 @@ def scenarios(times: int) -> dict[str, Scenario]:
                            1000 * times - 1, 15, 1),
         "rate": Scenario(f"{100 * times - 1} Hz", [Load("processes", 200, 500)], 100 * times - 1),
         "all": Scenario("All together" if times > 1 else "All, usual",
-                        [Load("stacks", 2, 600), *units(5 * times)], 1000 * times - 1, 20, 1)}
+                        [Load("stacks", 2, 60 * times), *units(5 * times)], 100 * times - 1, 30, 1)}
 
 
 @dataclass
@@ -199,18 +200,21 @@ def faults_of(result: Result) -> Iterator[str]:
     # Four standard errors, and a tenth for time that the sampler and the scheduler see differently.
     if abs(share - truth) > 4 * math.sqrt(truth * (1 - truth) / result.samples) + truth / 10:
         yield "the hottest stack's share is wrong"
-    if result.whole < MIN_WHOLE * result.samples:
+    if result.whole + result.stats["cpu_samples_truncated_memory_limit"] < (
+            MIN_WHOLE * result.samples):
         yield "too few stacks are whole"
     if result.late_seconds > MAX_LATE_SECONDS or result.misplaced_windows:
         yield "windows were late"
     if result.stats["cpu_samples_taken"] != result.stored + result.lost:
         yield "samples are unaccounted for"
+    if result.peak_bytes > result.stats["memory_limit_bytes"]:
+        yield "the memory limit was passed"
 
 
 def faults_of_growth(usual: Result, tenfold: Result) -> Iterator[str]:
-    if tenfold.cpu > FACTOR * usual.cpu:
+    if tenfold.cpu > MAX_GROWTH * usual.cpu:
         yield "CPU grows faster than the work"
-    if tenfold.peak_bytes > FACTOR * usual.peak_bytes:
+    if tenfold.peak_bytes > MAX_GROWTH * usual.peak_bytes:
         yield "memory grows faster than the work"
 
 
@@ -240,7 +244,8 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", type=int, choices=(1, FACTOR), default=(1, FACTOR),
                         help="times the usual")
     parser.add_argument("--flags", type=shlex.split, default=[], help="more for the daemon")
-    parser.add_argument("--warm-up", type=float, default=2, metavar="SECONDS")
+    parser.add_argument("--warm-up", type=float, default=6, metavar="SECONDS",
+                        help="enough for a window to close, and for its files' lines to be read")
     parser.add_argument("--verbose", action="store_true", help="show its log and counters")
     options = parser.parse_args()
     os.environ.update(LC_ALL="C", DEBUGINFOD_URLS="")

@@ -39,7 +39,7 @@ void live_snapshot_fini(struct live_snapshot *snapshot)
 
 static struct trace *trace_for(const struct live *live, const struct window *window, uint64_t hash)
 {
-	const struct tally *tally = map_get(&window->tallies, hash);
+	const struct tally *tally = window_find(window, hash);
 	struct trace *earlier = map_get(&live->traces, hash);
 
 	/* The earlier one knows of every remapping since the oldest of its blocks. */

@@ -1,8 +1,11 @@
 #include "capture/window.h"
 
 #include "base/alloc.h"
+#include "base/hash.h"
 #include "base/memory.h"
 
+/* Only the first few thousand stacks on a CPU get a count slot, and so can come again by hash. */
+#define MAX_ALIASES 16384
 #define SURE_PARTS 32 /* of the allowance */
 /* What each tally comes to need: a row, and a slot in a larger table. */
 #define CLOSING_BYTES (3 * sizeof(struct window_row) / 2 + 2 * sizeof(struct map_slot))
@@ -26,6 +29,7 @@ void window_free(struct window *window)
 		trace_unref(row->trace);
 	vec_fini(&window->rows);
 	map_fini(&window->tallies);
+	map_fini(&window->aliases);
 	map_fini(&window->copies);
 	arena_fini(&window->arena);
 	free(window);
@@ -46,24 +50,66 @@ static bool has_room(const struct window *window, enum memory_use use)
 	       memory_has_room(use, window->tallies.len * CLOSING_BYTES);
 }
 
+struct tally *window_find(const struct window *window, uint64_t hash)
+{
+	return map_get(&window->tallies, hash) ?: map_get(&window->aliases, hash);
+}
+
+static struct tally *add_tally(struct window *window, uint64_t hash, const struct trace_head *head)
+{
+	struct tally *tally = arena_alloc(&window->arena, sizeof(*tally));
+
+	*tally = (struct tally){ .first = { head->count, head->bytes }, .first_ns = head->time_ns };
+	map_put(&window->tallies, hash, tally);
+	window->nr_unfinished++;
+	window->next_to_name = 0;
+	return tally;
+}
+
+/* Of all that a sample's labels come from. */
+static uint64_t total_hash(const struct trace_head *head)
+{
+	uint64_t hash = hash_combine(head->cgroup, (uint64_t)head->phase << 32 | head->kind << 16 |
+							   (head->flags & TRACE_WAIT_MASK));
+
+	hash = hash_bytes(&head->process, sizeof(head->process), hash);
+	return hash_bytes(head->thread_name, NAME_SIZE, hash_bytes(head->comm, NAME_SIZE, hash));
+}
+
+/* Dropping these samples would raise the share of every stack that was kept. */
+static struct tally *add_to_total(struct window *window, const struct trace_head *head)
+{
+	uint64_t hash = total_hash(head);
+	struct tally *known = map_get(&window->tallies, hash), *added = NULL;
+
+	if (known) {
+		repeat(known, head->count, head->bytes, head->time_ns);
+	} else if (window->tallies.len < 2 * WINDOW_MAX_TALLIES &&
+		   has_room(window, MEMORY_FOR_TOTALS)) {
+		added = add_tally(window, hash, head);
+		added->is_total = true;
+	} else {
+		window->lost++;
+		return NULL;
+	}
+	/* A copy's hash comes again only with a block that is in use. */
+	if (window->aliases.len < MAX_ALIASES &&
+	    (head->end != STACK_COPIED || head->kind == SAMPLE_ALLOC))
+		map_put(&window->aliases, head->hash, known ?: added);
+	return added;
+}
+
 struct tally *window_add(struct window *window, const struct trace_head *head)
 {
-	struct tally *tally = map_get(&window->tallies, head->hash);
+	struct tally *tally = window_find(window, head->hash);
 
 	if (tally) {
 		repeat(tally, head->count, head->bytes, head->time_ns);
 		return NULL;
 	}
-	if (window->tallies.len >= WINDOW_MAX_TALLIES || !has_room(window, MEMORY_FOR_COUNTS)) {
-		window->lost++;
-		return NULL;
-	}
-	tally = arena_alloc(&window->arena, sizeof(*tally));
-	*tally = (struct tally){ .first = { head->count, head->bytes }, .first_ns = head->time_ns };
-	map_put(&window->tallies, head->hash, tally);
-	window->nr_unfinished++;
-	window->next_to_name = 0;
-	return tally;
+	if (window->tallies.len >= WINDOW_MAX_TALLIES || !has_room(window, MEMORY_FOR_COUNTS))
+		return add_to_total(window, head);
+	return add_tally(window, head->hash, head);
 }
 
 /* A reference to @trace, or to an equal one that the window has; NULL if there is no room for it.
@@ -95,16 +141,24 @@ static struct trace *admit_coarsened(struct window *window, const struct trace *
 	return kept;
 }
 
-void window_set_trace(struct window *window, struct tally *tally, struct trace *trace)
+static struct trace *admit_what_fits(struct window *window, struct trace *trace)
 {
 	/* Nothing is saved on one that is held elsewhere, or has no frames. */
 	bool fits = trace->refs > 1 || (!trace->head.nr_kernel && !trace->head.nr_user) ||
 		    has_room(window, MEMORY_FOR_STACKS);
+	struct trace *kept = admit(window, trace, fits) ?: admit_coarsened(window, trace, true);
 
-	tally->trace = admit(window, trace, fits);
-	if (!tally->trace)
-		tally->trace = admit_coarsened(window, trace, true) ?:
-				       admit_coarsened(window, trace, false);
+	return kept ?: admit_coarsened(window, trace, false);
+}
+
+void window_set_trace(struct window *window, struct tally *tally, struct trace *trace)
+{
+	if (tally->is_total) {
+		tally->trace = trace_coarsen(trace, false);
+		tally->trace->copied = false; /* unlike a copy, it has repeats */
+	} else {
+		tally->trace = admit_what_fits(window, trace);
+	}
 	trace_unref(trace);
 	window->nr_unfinished--;
 }
@@ -115,7 +169,7 @@ void window_drain_counts(struct window *window, struct count_slot *slots, size_t
 		if (!slot->hash)
 			continue;
 
-		struct tally *tally = map_get(&window->tallies, slot->hash);
+		struct tally *tally = window_find(window, slot->hash);
 
 		if (tally)
 			repeat(tally, slot->count, slot->bytes, slot->last_ns);

@@ -6,7 +6,7 @@
 #include "base/vec.h"
 #include "capture/trace.h"
 
-/* Samples under more hashes than this in one window are counted as lost. */
+/* Past this many hashes in one window, as when memory is short, samples add to bare totals. */
 #define WINDOW_MAX_TALLIES (1 << 20)
 
 struct amount {
@@ -21,6 +21,7 @@ struct tally {
 	uint64_t first_ns, last_ns;
 	uint32_t sources; /* records and count slots that added to repeats */
 	bool unsure;	  /* its process may have run exec unseen */
+	bool is_total;	  /* of all the stacks of one thread that had no room; it keeps no frames */
 };
 
 /* One line of the result. Several may have the same trace. */
@@ -37,8 +38,9 @@ struct window {
 	uint64_t start_ns, end_ns;
 	uint64_t period_ns; /* between its CPU samples; set when it closes */
 	struct map tallies; /* by hash */
-	struct map
-		copies; /* copied and coarsened traces by content, so that equal ones are shared */
+	struct map aliases; /* the hashes of stacks that went to a total, and that total */
+	/* Copied and coarsened traces by content, so that equal ones are shared. */
+	struct map copies;
 	size_t trace_bytes;
 	struct arena arena;
 	size_t nr_unfinished;
@@ -51,6 +53,8 @@ MUST_CHECK struct window *window_new(uint32_t epoch, uint64_t start_ns);
 void window_free(struct window *window); /* accepts NULL */
 DEFINE_AUTO(window)
 
+/* Where the samples under @hash are counted, or NULL. */
+struct tally *window_find(const struct window *window, uint64_t hash);
 /* Counts a record. Returns its tally if that is new, for window_set_trace(). */
 struct tally *window_add(struct window *window, const struct trace_head *head);
 /* Takes over the reference. When memory is short, a new stack loses its callers. */
