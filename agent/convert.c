@@ -200,7 +200,8 @@ static bool make_labels(struct profile *profile, const struct trace *trace,
 		return false;
 	memcpy(comm, trace->head.comm, NAME_SIZE);
 	memcpy(thread_name, trace->head.thread_name, NAME_SIZE);
-	vec_push(out, profile_label_num(profile, PROFILE_LABEL_PID, trace->process->pid));
+	if (!trace->is_shared)
+		vec_push(out, profile_label_num(profile, PROFILE_LABEL_PID, trace->process->pid));
 	vec_push(out, profile_label_str(profile, PROFILE_LABEL_COMM, comm));
 	vec_push(out, profile_label_str(profile, PROFILE_LABEL_THREAD, thread_name));
 	if (trace->head.kind == SAMPLE_ALLOC && !(trace->head.flags & TRACE_GO_HEAP) &&

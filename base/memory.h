@@ -15,7 +15,7 @@ enum memory_use {
 	MEMORY_FOR_STACKS = 45,
 	MEMORY_FOR_LEAVES = 52, /* the function that a sample was in, without its callers */
 	MEMORY_FOR_COUNTS = 56, /* of one stack */
-	MEMORY_FOR_TOTALS = 70, /* of one thread, whatever its stacks */
+	MEMORY_FOR_TOTALS = 62, /* of one process */
 	MEMORY_FOR_WORK = 100,	/* what is soon given back, such as a window being sent */
 };
 

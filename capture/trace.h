@@ -11,6 +11,7 @@ struct trace {
 	struct interpreted *interpreted; /* or NULL */
 	struct label_record *labels;	 /* the program's own, or NULL */
 	bool copied;			 /* user space walked some of it */
+	bool is_shared;			 /* by several processes, of which this is the first */
 	uint32_t refs;
 	/* From this time on, samples with this stack's addresses may be of other code. */
 	uint64_t doubt_ns;

@@ -7,6 +7,9 @@
 /* Only the first few thousand stacks on a CPU get a count slot, and so can come again by hash. */
 #define MAX_ALIASES 16384
 #define SURE_PARTS 32 /* of the allowance */
+#define SHARED_PARTS 8
+#define MAX_SHARED_BYTES ((size_t)16 << 20)
+#define SHARED_TOTAL_BYTES 2048 /* with the process that it may keep */
 /* What each tally comes to need: a row, and a slot in a larger table. */
 #define CLOSING_BYTES (3 * sizeof(struct window_row) / 2 + 2 * sizeof(struct map_slot))
 
@@ -66,28 +69,43 @@ static struct tally *add_tally(struct window *window, uint64_t hash, const struc
 	return tally;
 }
 
-/* Of all that a sample's labels come from. */
-static uint64_t total_hash(const struct trace_head *head)
+static uint64_t shared_total_hash(const struct trace_head *head)
 {
 	uint64_t hash = hash_combine(head->cgroup, (uint64_t)head->phase << 32 | head->kind << 16 |
 							   (head->flags & TRACE_WAIT_MASK));
 
-	hash = hash_bytes(&head->process, sizeof(head->process), hash);
 	return hash_bytes(head->thread_name, NAME_SIZE, hash_bytes(head->comm, NAME_SIZE, hash));
+}
+
+static bool may_add(const struct window *window, enum tally_scope scope)
+{
+	/* The last resort has a part of its own, since freed memory can stay resident. */
+	if (scope == TALLY_SHARED_TOTAL)
+		return window->nr_shared_totals * SHARED_TOTAL_BYTES <
+		       memory_share(MAX_SHARED_BYTES, SHARED_PARTS);
+	if (scope == TALLY_PROCESS_TOTAL)
+		return window->tallies.len < (size_t)2 * WINDOW_MAX_TALLIES &&
+		       has_room(window, MEMORY_FOR_TOTALS);
+	return window->tallies.len < WINDOW_MAX_TALLIES && has_room(window, MEMORY_FOR_COUNTS);
 }
 
 /* Dropping these samples would raise the share of every stack that was kept. */
 static struct tally *add_to_total(struct window *window, const struct trace_head *head)
 {
-	uint64_t hash = total_hash(head);
-	struct tally *known = map_get(&window->tallies, hash), *added = NULL;
+	uint64_t shared = shared_total_hash(head);
+	uint64_t own = hash_bytes(&head->process, sizeof(head->process), shared);
+	/* Blocks in use come and go with their own process. */
+	bool is_own = head->kind == SAMPLE_ALLOC || map_get(&window->tallies, own) ||
+		      may_add(window, TALLY_PROCESS_TOTAL);
+	enum tally_scope scope = is_own ? TALLY_PROCESS_TOTAL : TALLY_SHARED_TOTAL;
+	struct tally *known = map_get(&window->tallies, is_own ? own : shared), *added = NULL;
 
 	if (known) {
 		repeat(known, head->count, head->bytes, head->time_ns);
-	} else if (window->tallies.len < 2 * WINDOW_MAX_TALLIES &&
-		   has_room(window, MEMORY_FOR_TOTALS)) {
-		added = add_tally(window, hash, head);
-		added->is_total = true;
+	} else if (may_add(window, scope)) {
+		added = add_tally(window, is_own ? own : shared, head);
+		added->scope = scope;
+		window->nr_shared_totals += !is_own;
 	} else {
 		window->lost++;
 		return NULL;
@@ -107,7 +125,7 @@ struct tally *window_add(struct window *window, const struct trace_head *head)
 		repeat(tally, head->count, head->bytes, head->time_ns);
 		return NULL;
 	}
-	if (window->tallies.len >= WINDOW_MAX_TALLIES || !has_room(window, MEMORY_FOR_COUNTS))
+	if (!may_add(window, TALLY_STACK))
 		return add_to_total(window, head);
 	return add_tally(window, head->hash, head);
 }
@@ -153,9 +171,10 @@ static struct trace *admit_what_fits(struct window *window, struct trace *trace)
 
 void window_set_trace(struct window *window, struct tally *tally, struct trace *trace)
 {
-	if (tally->is_total) {
+	if (tally->scope != TALLY_STACK) {
 		tally->trace = trace_coarsen(trace, false);
 		tally->trace->copied = false; /* unlike a copy, it has repeats */
+		tally->trace->is_shared = tally->scope == TALLY_SHARED_TOTAL;
 	} else {
 		tally->trace = admit_what_fits(window, trace);
 	}

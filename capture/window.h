@@ -14,6 +14,13 @@ struct amount {
 	uint64_t bytes;
 };
 
+/* A total has the samples that had no room for their own stacks, and keeps no frames. */
+enum tally_scope {
+	TALLY_STACK,
+	TALLY_PROCESS_TOTAL,
+	TALLY_SHARED_TOTAL, /* of the processes that have one name and one cgroup */
+};
+
 /* What the kernel knows under one hash. */
 struct tally {
 	struct trace *trace; /* NULL while it is being finished */
@@ -21,7 +28,7 @@ struct tally {
 	uint64_t first_ns, last_ns;
 	uint32_t sources; /* records and count slots that added to repeats */
 	bool unsure;	  /* its process may have run exec unseen */
-	bool is_total;	  /* of all the stacks of one thread that had no room; it keeps no frames */
+	enum tally_scope scope;
 };
 
 /* One line of the result. Several may have the same trace. */
@@ -41,7 +48,7 @@ struct window {
 	struct map aliases; /* the hashes of stacks that went to a total, and that total */
 	/* Copied and coarsened traces by content, so that equal ones are shared. */
 	struct map copies;
-	size_t trace_bytes;
+	size_t trace_bytes, nr_shared_totals;
 	struct arena arena;
 	size_t nr_unfinished;
 	size_t next_to_name; /* the slot of tallies at which window_awaits_names() goes on */

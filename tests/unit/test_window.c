@@ -29,23 +29,24 @@ TEST(window_awaits_each_process_that_is_being_read_and_passes_each_once)
 	window_free(window);
 }
 
-TEST(window_without_room_keeps_the_total_of_each_process)
+static struct process two[2] = { { .refs = 1 }, { .refs = 1 } };
+
+/* 40,000 stacks of the first process and 10,000 of the second, one of which comes 7 times more. */
+static struct window *crowded_window(enum memory_use refused)
 {
-	static struct process processes[2] = { { .refs = 1 }, { .refs = 1 } };
-	struct space space = {};
+	static struct space space;
 	struct window *window = window_new(0, 0);
 	const uint64_t kernel_frame[1] = { 1 };
-	uint64_t totals[2] = {};
 
 	memory_set_allowance(1000 * GIB);
 	window->trace_bytes = 100 * GIB;
-	memory_note_held((MEMORY_FOR_COUNTS + 1) * 10 * GIB);
+	memory_note_held(10 * GIB * (refused + 1));
 	for (uint32_t i = 0; i < 50000; i++) {
 		struct trace_head head = {
 			.hash = i + 1, .count = COUNT_ONE, .process.pid = i % 5 == 0, .nr_kernel = 1
 		};
 		struct tally *tally = window_add(window, &head);
-		struct process *process = &processes[head.process.pid];
+		struct process *process = &two[head.process.pid];
 
 		process->space = &space;
 		if (tally)
@@ -53,14 +54,39 @@ TEST(window_without_room_keeps_the_total_of_each_process)
 	}
 	window_drain_counts(window, &(struct count_slot){ .hash = 1, .count = 7 * COUNT_ONE }, 1);
 	window_make_rows(window, 1);
+	return window;
+}
+
+TEST(window_without_room_for_stacks_keeps_the_total_of_each_process)
+{
+	AUTO(window) struct window *window = crowded_window(MEMORY_FOR_COUNTS);
+
+	CHECK_EQ(window->rows.len, 2);
 	vec_for_each(row, &window->rows) {
 		CHECK_EQ(row->trace->head.end, STACK_COARSENED);
 		CHECK_EQ(row->trace->head.nr_kernel, 0);
-		totals[row->trace->process - processes] += row->taken.count / COUNT_ONE;
+		CHECK_EQ(row->taken.count / COUNT_ONE, row->trace->process == two ? 40000 : 10007);
+		CHECK(!row->trace->is_shared);
 	}
-	CHECK_EQ(window->rows.len, 2);
-	CHECK_EQ(totals[0], 40000);
-	CHECK_EQ(totals[1], 10007);
 	CHECK_EQ(window->lost, 0);
-	window_free(window);
+}
+
+TEST(window_without_room_for_processes_keeps_the_total_of_their_name)
+{
+	AUTO(window) struct window *window = crowded_window(MEMORY_FOR_TOTALS);
+
+	CHECK_EQ(window->rows.len, 1);
+	CHECK_EQ(window->rows.items[0].taken.count / COUNT_ONE, 50007);
+	CHECK(window->rows.items[0].trace->is_shared);
+	CHECK_EQ(window->lost, 0);
+}
+
+TEST(window_without_room_for_more_names_counts_what_it_loses)
+{
+	AUTO(window) struct window *window = crowded_window(MEMORY_FOR_TOTALS);
+
+	for (uint64_t cgroup = 1; cgroup < 10000; cgroup++)
+		window_add(window, &(struct trace_head){ .hash = cgroup << 32, .cgroup = cgroup });
+	CHECK_EQ(window->tallies.len, 8192);
+	CHECK_EQ(window->lost, 10000 - 8192);
 }
