@@ -6,10 +6,10 @@
 #include <sys/utsname.h>
 
 #include "base/file.h"
+#include "base/units.h"
 #include "capture/host.h"
 #include "heap/trap_costs.h"
 
-#define MIB (UINT64_C(1) << 20)
 #define TRIAL_BUDGET 1
 
 /* What keeps us from BPF is no failure, since perf's copies take its place. */

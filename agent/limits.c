@@ -48,8 +48,12 @@ int limits_start(struct limits *limits, const struct capture *capture, struct er
 		return error_code(err);
 	memory_set_allowance(allowance);
 	pages_set_limit(limits->plan.index_bytes);
-	next_period_ns(limits, capture);
 	return 0;
+}
+
+void limits_start_counting_cpu(struct limits *limits, const struct capture *capture)
+{
+	next_period_ns(limits, capture);
 }
 
 void limits_set_frequency(struct limits *limits, struct capture *capture, struct stats *stats)

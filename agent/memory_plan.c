@@ -2,7 +2,8 @@
 
 #include <inttypes.h>
 
-#define MIB (UINT64_C(1) << 20)
+#include "base/units.h"
+
 #define DAEMON_DEFAULT_BYTES (1024 * MIB)
 #define CODE_BYTES (10 * MIB) /* ours, and that of libcurl and its libraries */
 #define LEAST_ALLOWANCE_BYTES (12 * MIB)
@@ -33,6 +34,7 @@ struct memory_plan memory_plan_make(const struct config *config, uint64_t cgroup
 				     .is_automatic = is_automatic,
 				     .kernel_bytes = limit / 6,
 				     .helpers_bytes = limit / 2 - CODE_BYTES,
+				     .demangler_bytes = limit / 10,
 				     .index_bytes = MIN(limit / 32, MAX_INDEX_BYTES) };
 }
 

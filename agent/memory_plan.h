@@ -8,7 +8,8 @@ struct memory_plan {
 	bool is_automatic;
 	uint64_t kernel_bytes;	/* what maps and buffers should shrink to */
 	uint64_t helpers_bytes; /* the processes that open and parse files */
-	uint64_t index_bytes;	/* the resident pages of indexes */
+	uint64_t demangler_bytes;
+	uint64_t index_bytes; /* the resident pages of indexes */
 };
 
 /* @cgroup_bytes is UINT64_MAX if there is no such limit. */

@@ -191,6 +191,7 @@ static int start_capture(struct recorder *recorder, struct error *err)
 	options.ctx = recorder;
 	if (capture_new(&options, &recorder->capture, err) < 0)
 		return error_code(err);
+	capture_set_sharing(recorder->capture, !rules_select(&recorder->config->rules));
 	return options.probes.heap ? start_heap(recorder, err) : 0;
 }
 
@@ -221,6 +222,7 @@ int recorder_new(const struct config *config, const struct targets *targets, pid
 	mallopt(M_ARENA_MAX, 1); /* the other threads seldom allocate */
 	raise_file_limit();
 	limits_init(&recorder->limits, config);
+	recorder->demangler.child_bytes = recorder->limits.plan.demangler_bytes;
 	if (procfs_check(err) < 0 || start_indexing(recorder, err) < 0 ||
 	    take_signals(recorder, err) < 0)
 		return error_code(err);
@@ -305,6 +307,7 @@ int recorder_finish_loading(struct recorder *recorder, struct error *err)
 	    privileges_finish_loading(probes, err) < 0)
 		return error_code(err);
 	workers_keep_one(recorder->workers);
+	limits_start_counting_cpu(&recorder->limits, recorder->capture);
 	return 0;
 }
 
@@ -379,6 +382,7 @@ static void close_window(struct recorder *recorder)
 void recorder_reload(struct recorder *recorder)
 {
 	discovery_set_rules(recorder->discovery, &recorder->config->rules);
+	capture_set_sharing(recorder->capture, !rules_select(&recorder->config->rules));
 }
 
 void recorder_close_window(struct recorder *recorder)

@@ -1,10 +1,9 @@
 #include "agent/tuning.h"
 
 #include "base/clock.h"
+#include "base/units.h"
 #include "heap/library.h"
 
-#define KIB UINT64_C(1024)
-#define MIB (KIB * KIB)
 /* With fewer bytes than this between samples, most allocations are sampled. */
 #define DENSE_HEAP_SAMPLING (16 * KIB)
 #define MAX_WAIT_PERIOD_NS (10 * NS_PER_MS)

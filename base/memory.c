@@ -27,6 +27,9 @@ struct memory_resident memory_read_resident(int fd)
 		SIZE,
 		RESIDENT,
 		SHARED,
+		TEXT,
+		LIBRARIES,
+		DATA,
 		NR_FIELDS
 	};
 	uint64_t pages[NR_FIELDS] = {}, page = (uint64_t)getpagesize();
@@ -40,7 +43,8 @@ struct memory_resident memory_read_resident(int fd)
 			pages[field] = pages[field] * 10 + (uint64_t)(text[at] - '0');
 	}
 	return (struct memory_resident){ (pages[RESIDENT] - pages[SHARED]) * page,
-					 pages[SHARED] * page };
+					 pages[SHARED] * page, pages[SIZE] * page,
+					 pages[DATA] * page };
 }
 
 static void recount(void)
@@ -81,14 +85,6 @@ static uint64_t room_as_counted(enum memory_use use)
 	uint64_t limit = allowance / 100 * use, used = counted_bytes + allocated_since + held_bytes;
 
 	return limit - MIN(used, limit);
-}
-
-uint64_t memory_room(enum memory_use use)
-{
-	if (!allowance)
-		return UINT64_MAX;
-	recount();
-	return room_as_counted(use);
 }
 
 bool memory_has_room(enum memory_use use, uint64_t bytes)

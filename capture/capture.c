@@ -85,6 +85,11 @@ void capture_clear_exclusions(struct capture *capture)
 		exclusions_clear(capture->source->probes);
 }
 
+void capture_set_sharing(struct capture *capture, bool may_share)
+{
+	capture->sink.open->may_share = may_share;
+}
+
 void capture_catch_up(struct capture *capture)
 {
 	uint64_t overflows = sideband_overflows(capture->sink.sideband);
@@ -321,6 +326,7 @@ void capture_close_window(struct capture *capture)
 	vec_push(&capture->closed, (struct closed){ .window = window });
 	capture->sink.draining = window;
 	capture->sink.open = window_new(window->epoch + 1, window->end_ns);
+	capture->sink.open->may_share = window->may_share;
 	capture->source->ops->flip(capture->source);
 	drain(capture, false);
 	cover_new_cpus(capture);

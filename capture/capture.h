@@ -61,6 +61,8 @@ void capture_prefetch(struct capture *capture, const struct mapping *mapping);
 /* Has the kernel drop the samples under @key from now on, if it can; see exclusions.h. */
 void capture_exclude(struct capture *capture, uint64_t key);
 void capture_clear_exclusions(struct capture *capture);
+/* Whether processes of one name and cgroup may share a total, and so the first one's admission. */
+void capture_set_sharing(struct capture *capture, bool may_share);
 /* Takes in the process events up to the present. */
 void capture_catch_up(struct capture *capture);
 

@@ -94,8 +94,9 @@ static struct tally *add_to_total(struct window *window, const struct trace_head
 {
 	uint64_t shared = shared_total_hash(head);
 	uint64_t own = hash_bytes(&head->process, sizeof(head->process), shared);
-	/* Blocks in use come and go with their own process. */
-	bool is_own = head->kind == SAMPLE_ALLOC || map_get(&window->tallies, own) ||
+	/* Blocks in use come and go with their process, and labels mostly with the cgroup. */
+	bool may_share = window->may_share && head->cgroup && head->kind != SAMPLE_ALLOC;
+	bool is_own = !may_share || map_get(&window->tallies, own) ||
 		      may_add(window, TALLY_PROCESS_TOTAL);
 	enum tally_scope scope = is_own ? TALLY_PROCESS_TOTAL : TALLY_SHARED_TOTAL;
 	struct tally *known = map_get(&window->tallies, is_own ? own : shared), *added = NULL;

@@ -44,6 +44,7 @@ struct window {
 	uint32_t epoch;
 	uint64_t start_ns, end_ns;
 	uint64_t period_ns; /* between its CPU samples; set when it closes */
+	bool may_share;	    /* there may be shared totals */
 	struct map tallies; /* by hash */
 	struct map aliases; /* the hashes of stacks that went to a total, and that total */
 	/* Copied and coarsened traces by content, so that equal ones are shared. */

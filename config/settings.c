@@ -4,15 +4,12 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/units.h"
 #include "config/spelling.h"
 
 #define SETTINGS_STRUCT struct config
 #include "config/fields.h"
 
-#define KIB (UINT64_C(1) << 10)
-#define MIB (UINT64_C(1) << 20)
-#define GIB (UINT64_C(1) << 30)
-#define TIB (UINT64_C(1) << 40)
 #define MINUTE (60 * NS_PER_SEC)
 #define DAY (1440 * MINUTE)
 

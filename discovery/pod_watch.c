@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "base/capabilities.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
@@ -256,6 +257,9 @@ static void *run(void *ctx)
 	struct pod_watch *watch = ctx;
 	struct error err;
 
+	/* It reads what a server sends, and it starts while the daemon may still load BPF. */
+	if (capabilities_keep(CAPABILITY(DAC_READ_SEARCH) | CAPABILITY(DAC_OVERRIDE)) < 0)
+		log_warn("the thread that watches pods cannot drop its capabilities");
 	for (int backoff_ms = 0, wait_ms = 0; !pause_ms(watch, wait_ms);) {
 		uint64_t start_ns = clock_mono_ns();
 		int code = list_and_follow(watch, &err);

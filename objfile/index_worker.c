@@ -81,7 +81,7 @@ static int parse_in_sandbox(const struct sandbox_job *job, struct error *err)
 {
 	const struct index_worker_setup *setup = job->arg;
 
-	return indexer_write_with(job->in_fd, job->more_fds[0], setup->describe, job->out_fd, err);
+	return indexer_write(job->in_fd, job->more_fds[0], setup->describe, job->out_fd, err);
 }
 
 static int build_names(struct worker *worker, int debug_fd, struct file_identity key,

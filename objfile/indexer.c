@@ -51,13 +51,8 @@ static bool open_debug_symbols(const struct elf_file *elf, int debug_fd, struct 
 	       elf_file_init_embedded(debug, &unpacked, &err) == 0;
 }
 
-int indexer_write(int elf_fd, int index_fd, struct error *err)
-{
-	return indexer_write_with(elf_fd, -1, NULL, index_fd, err);
-}
-
-int indexer_write_with(int elf_fd, int debug_fd, index_describer *describe, int index_fd,
-		       struct error *err)
+int indexer_write(int elf_fd, int debug_fd, index_describer *describe, int index_fd,
+		  struct error *err)
 {
 	AUTO(elf_file) struct elf_file debug = { 0 };
 	AUTO(elf_file) struct elf_file elf = { 0 };
@@ -97,7 +92,7 @@ int indexer_build(int elf_fd, struct index **out, struct error *err)
 
 	if (fd < 0)
 		return error_set(err, -errno, "create index in memory");
-	if (indexer_write(elf_fd, fd, err) < 0)
+	if (indexer_write(elf_fd, -1, NULL, fd, err) < 0)
 		return error_code(err);
 	return index_open(fd, out, err);
 }

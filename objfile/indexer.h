@@ -7,12 +7,11 @@
 /*
  * Reads @elf_fd and writes its index to @index_fd, an empty regular file. Both are borrowed.
  * -ENOEXEC if it is not an ELF program or library for this machine. A damaged table costs only
- * what it describes. Raises SIGBUS if the file shrinks meanwhile.
+ * what it describes. Raises SIGBUS if the file shrinks meanwhile. It adds a debug file's symbols
+ * unless @debug_fd is negative. @describe may be NULL.
  */
-MUST_CHECK int indexer_write(int elf_fd, int index_fd, struct error *err);
-/* The same, with a debug file's symbols unless @debug_fd is negative. @describe may be NULL. */
-MUST_CHECK int indexer_write_with(int elf_fd, int debug_fd, index_describer *describe, int index_fd,
-				  struct error *err);
+MUST_CHECK int indexer_write(int elf_fd, int debug_fd, index_describer *describe, int index_fd,
+			     struct error *err);
 /* The same, in memory and with no sandbox: for tests and benchmarks. */
 MUST_CHECK int indexer_build(int elf_fd, struct index **out, struct error *err);
 

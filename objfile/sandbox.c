@@ -23,9 +23,6 @@
 #define STALL_MS 200
 #define PAGES_CHECK_US 1000
 #define MAX_ERRNO 4095
-/* Fields of /proc/PID/statm. */
-#define STATM_SIZE 0
-#define STATM_DATA 5
 
 static void close_span(unsigned int first, unsigned int last)
 {
@@ -68,24 +65,19 @@ void sandbox_die_with(pid_t parent)
 
 static int set_limits(const struct sandbox_job *job, struct error *err)
 {
-	AUTO(bytes) struct bytes statm = { 0 };
+	AUTO(fd) int fd = memory_open_resident();
+	struct memory_resident used = memory_read_resident(fd);
 
-	if (file_read(AT_FDCWD, "/proc/self/statm", 4096, &statm, err) < 0)
-		return error_code(err);
-
-	uint64_t used[STATM_DATA + 1];
-	char *field = (char *)statm.items;
-
-	for (size_t i = 0; i < ARRAY_SIZE(used); i++)
-		used[i] = strtoull(field, &field, 10) * (uint64_t)getpagesize();
+	if (!used.address_bytes)
+		return error_msg(err, -EIO, "/proc/self/statm is unreadable");
 
 	const struct {
 		int resource;
 		rlim_t value;
 	} limits[] = {
-		{ RLIMIT_AS, used[STATM_SIZE] + job->memory_bytes },
+		{ RLIMIT_AS, used.address_bytes + job->memory_bytes },
 		{ RLIMIT_DATA,
-		  job->heap_bytes ? used[STATM_DATA] + job->heap_bytes : RLIM_INFINITY },
+		  job->heap_bytes ? used.data_bytes + job->heap_bytes : RLIM_INFINITY },
 		{ RLIMIT_FSIZE, job->output_bytes },
 		{ RLIMIT_CPU, job->limit_ms / 1000 + 2 },
 		{ RLIMIT_CORE, 0 },

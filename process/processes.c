@@ -223,21 +223,26 @@ static void add_mapping(struct processes *processes, struct process *process,
 			struct mapping *mapping)
 {
 	if (is_shared_at(process->space, mapping->info.mapped_ns)) {
-		process->space->nr_running--;
+		bool is_running = process->ended_ns == PROCESS_CURRENT;
+
+		process->space->nr_running -= is_running;
 		space_unshare(&process->space);
-		process->space->nr_running++;
+		process->space->nr_running += is_running;
 	}
 
 	struct space *space = process->space;
 	size_t nr_before = space->nr_live;
 
-	/* The kernel maps the program before its interpreter. */
-	if (space->saw_exec && !space->exe_path && mapping->kind == MAPPING_FILE)
-		space->exe_path = xstrdup(mapping->path);
 	if (space_map(space, mapping))
 		notify(processes, process, PROCESS_REMAPPED);
 	else if (space->nr_live != nr_before)
 		notify(processes, process, PROCESS_MAPPED);
+}
+
+static void note_lack(struct process *process)
+{
+	process->space->lacks_mappings = true;
+	process->load_failed_ns = clock_mono_ns();
 }
 
 /*
@@ -264,6 +269,8 @@ static bool makes_room(struct processes *processes, struct process *process,
 	if (replaces) {
 		end(processes, process, info->mapped_ns, false);
 		processes_at(processes, process->pid, info->mapped_ns);
+	} else {
+		note_lack(process);
 	}
 	return false;
 }
@@ -277,7 +284,11 @@ void processes_mmap(struct processes *processes, pid_t pid, const struct mapping
 		return;
 
 	struct mapping *mapping = mapping_new(info, path);
+	struct space *space = process->space;
 
+	/* The kernel maps the program before its interpreter. */
+	if (space->saw_exec && !space->exe_path && mapping->kind == MAPPING_FILE)
+		space->exe_path = xstrdup(mapping->path);
 	if (!changes_nothing(processes, process, mapping) && makes_room(processes, process, info))
 		add_mapping(processes, process, mapping);
 	mapping_unref(mapping);
@@ -400,6 +411,9 @@ static void load_done(struct job *job)
 			memcpy(process->ancestors, load->snapshot.ancestors,
 			       sizeof(process->ancestors));
 		process->space->complete = true;
+		process->space->lacks_mappings = false;
+		if (load->snapshot.nr_dropped)
+			note_lack(process);
 	} else {
 		process->load_failed_ns = clock_mono_ns();
 	}
@@ -414,9 +428,15 @@ static void load_done(struct job *job)
 
 bool processes_load(struct processes *processes, struct process *process)
 {
-	if (process->space->complete || process->loading)
-		return process->space->complete;
+	const struct space *space = process->space;
+
+	if (space->complete && !space->lacks_mappings)
+		return true;
+	if (process->loading)
+		return false;
 	if (process->load_failed_ns && clock_mono_ns() - process->load_failed_ns < LOAD_RETRY_NS)
+		return true;
+	if (space->complete && !mapping_has_room(space->nr_live + space->nr_retired, 0))
 		return true;
 
 	struct process *parent = map_get(&processes->latest, process->ancestors[0]);

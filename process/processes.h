@@ -33,8 +33,8 @@ struct process {
 	enum admission admission; /* as last decided */
 	/* Blocks from before this may have been freed unseen. IN_USE_UNKNOWN while that goes on. */
 	uint64_t in_use_since_ns;
-	uint64_t load_failed_ns;
-	uint64_t labels_due_ns; /* when to look at its files for labels again */
+	uint64_t load_failed_ns; /* or when a mapping last had no room */
+	uint64_t labels_due_ns;	 /* when to look at its files for labels again */
 	uint32_t refs, watchers;
 	struct process *older; /* what had the pid before */
 };

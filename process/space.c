@@ -95,6 +95,7 @@ void space_unshare(struct space **space)
 	own->remapped_ns = shared->remapped_ns;
 	own->exe_path = shared->exe_path ? xstrdup(shared->exe_path) : NULL;
 	own->complete = shared->complete;
+	own->lacks_mappings = shared->lacks_mappings;
 	own->saw_exec = shared->saw_exec;
 	shared->refs--;
 	*space = own;

@@ -27,6 +27,7 @@ struct space {
 	bool saw_exec;
 	bool has_heap_library, preloads_heap_library; /* it is never unloaded */
 	bool complete;				      /* we saw the exec, or have read /proc */
+	bool lacks_mappings; /* some had no room, so /proc is worth reading again */
 	uint64_t pruned_ns;
 	/* Of the processes that share it: those that have not ended, and when the others last did.
 	 */

@@ -6,12 +6,10 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/memory.h"
 #include "base/reader.h"
 
 #define MAX_BATCH_BYTES \
 	((size_t)DEMANGLE_CHILD_MAX_NAMES * (MAX(DEMANGLE_MAX_INPUT, DEMANGLE_MAX_OUTPUT) + 8))
-#define MAX_MEMORY_BYTES ((uint64_t)64 << 20)
 #define LIFE_CPU_MS UINT32_MAX /* each batch has a limit of its own */
 
 struct demangle_child {
@@ -49,7 +47,8 @@ static int serve(const struct sandbox_job *job, struct error *err)
 	return 0;
 }
 
-int demangle_child_new(enum demangle_style style, struct demangle_child **out, struct error *err)
+int demangle_child_new(enum demangle_style style, uint64_t memory_bytes,
+		       struct demangle_child **out, struct error *err)
 {
 	AUTO(demangle_child) struct demangle_child *child = xmalloc(sizeof(*child));
 	int ends[2];
@@ -71,7 +70,7 @@ int demangle_child_new(enum demangle_style style, struct demangle_child **out, s
 					 .more_fds = &theirs,
 					 .nr_more_fds = 1,
 					 .limit_ms = LIFE_CPU_MS,
-					 .memory_bytes = memory_share(MAX_MEMORY_BYTES, 4),
+					 .memory_bytes = memory_bytes,
 					 .output_bytes = MAX_BATCH_BYTES };
 
 	if (sandbox_start(&job, &child->process, err) < 0)

@@ -10,8 +10,8 @@
 
 struct demangle_child;
 
-MUST_CHECK int demangle_child_new(enum demangle_style style, struct demangle_child **out,
-				  struct error *err);
+MUST_CHECK int demangle_child_new(enum demangle_style style, uint64_t memory_bytes,
+				  struct demangle_child **out, struct error *err);
 void demangle_child_free(struct demangle_child *child); /* accepts NULL */
 DEFINE_AUTO(demangle_child)
 

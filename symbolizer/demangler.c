@@ -4,20 +4,28 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/reader.h"
+#include "base/units.h"
 #include "symbolizer/demangle_child.h"
 
-#define MIB (1 << 20)
 #define KEPT_BYTES (4 * MIB)
 #define MAX_BYTES (32 * MIB) /* for the names of one window, and again for their results */
+#define MAX_CHILD_BYTES (64 * MIB)
 #define MEMORY_PARTS 32
 #define RUNS_IN_BUDGET 4
+
+static int start_child(struct demangler *demangler, struct error *err)
+{
+	uint64_t bytes = MIN(demangler->child_bytes ?: MAX_CHILD_BYTES, MAX_CHILD_BYTES);
+
+	return demangle_child_new(demangler->style, bytes, &demangler->child, err);
+}
 
 void demangler_prepare(struct demangler *demangler)
 {
 	struct error err;
 
-	demangler->keeps_child = demangler->style != DEMANGLE_NONE &&
-				 demangle_child_new(demangler->style, &demangler->child, &err) == 0;
+	demangler->keeps_child =
+		demangler->style != DEMANGLE_NONE && start_child(demangler, &err) == 0;
 }
 
 static void drop_child(struct demangler *demangler)
@@ -53,7 +61,7 @@ static int run_batch(struct demangler *demangler, uint32_t limit_ms, struct erro
 	size_t first = demangler->results.len;
 	size_t end = MIN(first + DEMANGLE_CHILD_MAX_NAMES, interner_count(&demangler->names));
 
-	if (!demangler->child && demangle_child_new(demangler->style, &demangler->child, err) < 0)
+	if (!demangler->child && start_child(demangler, err) < 0)
 		return error_code(err);
 	for (uint32_t id = (uint32_t)first; id < end; id++)
 		vec_append(&batch, interner_get(&demangler->names, id),

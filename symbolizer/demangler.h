@@ -7,9 +7,10 @@
 #include "base/interner.h"
 #include "symbolizer/demangle.h"
 
-/* Set the style, and leave the rest as zeroes. */
+/* Set the first two, and leave the rest as zeroes. */
 struct demangler {
 	enum demangle_style style;
+	uint64_t child_bytes; /* the most memory for the child, or 0 for all that it can need */
 	struct interner names;
 	VEC(const char *) results; /* by id in `names`, of those tried so far; NULL for a failure */
 	struct arena arena;

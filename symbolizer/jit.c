@@ -8,12 +8,13 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "symbolizer/jit_file.h"
 #include "symbolizer/jit_owner.h"
 
-#define MIB ((size_t)1 << 20)
 #define MAX_FILE_BYTES (16 * MIB) /* of one file's table */
 #define MAX_TOTAL_BYTES (64 * MIB)
+#define MEMORY_PARTS 4
 #define MAX_SOURCES 4096
 #define MAX_THREADS 4
 #define READ_LIMIT_NS NS_PER_SEC
@@ -47,6 +48,7 @@ struct source {
 	struct jit_owner owner;
 	struct jit_file map, dump;
 	size_t file_room; /* how much each file may grow in the task that is running */
+	uint64_t read_limit_ns;
 };
 
 struct jit {
@@ -114,10 +116,10 @@ static void open_files(struct source *source)
 	}
 }
 
-static void read_file(struct jit_file *file, size_t room)
+static void read_file(const struct source *source, struct jit_file *file)
 {
-	jit_file_read(file, MIN(jit_table_bytes(&file->table) + room, MAX_FILE_BYTES),
-		      clock_mono_ns() + READ_LIMIT_NS);
+	jit_file_read(file, MIN(jit_table_bytes(&file->table) + source->file_room, MAX_FILE_BYTES),
+		      clock_mono_ns() + source->read_limit_ns);
 }
 
 static void run_task(struct job *job)
@@ -127,8 +129,8 @@ static void run_task(struct job *job)
 	open_files(source);
 	if (source->running == TASK_OPEN)
 		return;
-	read_file(&source->dump, source->file_room);
-	read_file(&source->map, source->file_room);
+	read_file(source, &source->dump);
+	read_file(source, &source->map);
 	if (source->running == TASK_LAST_READ) {
 		cleanup_fd(&source->dump.fd);
 		cleanup_fd(&source->map.fd);
@@ -161,8 +163,8 @@ static void finish_task(struct job *job)
 static void start_task(struct source *source)
 {
 	struct jit *jit = source->jit;
-	size_t room = MIN(MAX_TOTAL_BYTES - MIN(jit->bytes, MAX_TOTAL_BYTES),
-			  memory_room(MEMORY_FOR_STACKS));
+	size_t most = memory_share(MAX_TOTAL_BYTES, MEMORY_PARTS),
+	       room = most - MIN(jit->bytes, most);
 
 	source->running = source->next;
 	source->next = TASK_NONE;
@@ -170,6 +172,8 @@ static void start_task(struct source *source)
 	source->may_be_alive = !process_was_gone(source->process, clock_mono_ns());
 	/* Half of the room, so that reads beside this one have some too. */
 	source->file_room = room / 4;
+	/* A shortage may pass, and dropped names never come back. So it only puts off the rest. */
+	source->read_limit_ns = memory_has_room(MEMORY_FOR_STACKS, room / 2) ? READ_LIMIT_NS : 0;
 	if (source->running != TASK_OPEN)
 		set_bytes(source, MIN(source->bytes + 2 * source->file_room, 2 * MAX_FILE_BYTES));
 	jit->nr_running++;

@@ -9,7 +9,7 @@ void fuzz_one(const uint8_t *data, size_t size)
 	AUTO(fd) int index_fd = fuzz_file("", 0);
 	struct error err;
 
-	if (indexer_write_with(elf_fd, -1, runtime_describe, index_fd, &err) == 0)
+	if (indexer_write(elf_fd, -1, runtime_describe, index_fd, &err) == 0)
 		FUZZ_CHECK(index_verify(index_fd, &err) == 0);
 }
 

@@ -50,7 +50,7 @@ void fuzz_seeds(void)
 	AUTO(fd) int index_fd = fuzz_file("", 0);
 	static uint8_t bytes[INDEX_BLOCK];
 
-	FUZZ_CHECK(indexer_write(elf_fd, index_fd, &err) == 0 && unlink(library) == 0);
+	FUZZ_CHECK(indexer_write(elf_fd, -1, NULL, index_fd, &err) == 0 && unlink(library) == 0);
 
 	ssize_t size = pread(index_fd, bytes, sizeof(bytes), 0);
 

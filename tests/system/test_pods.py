@@ -1,5 +1,6 @@
 """Labels and selection from the Kubernetes API."""
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -52,6 +53,16 @@ def test_a_pod_that_comes_and_goes_within_a_window_is_labelled(node, kube):
 
     assert (labels["pod"], labels["container"]) == ("brief", "app")
     assert daemon.stats["pod_lists"] == 1
+
+
+def test_the_watch_can_only_read_files(node, kube):
+    daemon = node.smolder.daemon(*kube.flags)
+    wait_until(kube.watches, "the watch to begin")
+    pid = int(Path("/proc/{0}/task/{0}/children".format(daemon.process.pid)).read_text())
+    statuses = Path(f"/proc/{pid}").glob("task/*/status")
+    (watch,) = [text for text in map(Path.read_text, statuses) if "smolder-pods" in text]
+
+    assert int(watch.split("CapPrm:")[1].split()[0], 16) & ~0b110 == 0
 
 
 def test_the_watch_survives_an_outage_a_new_token_and_an_expired_version(node, kube, server):

@@ -9,7 +9,7 @@ static void store(const struct index_cache *cache, uint64_t id, const char *libr
 	AUTO(fd) int fd = index_cache_create(cache);
 	struct error err;
 
-	CHECK_EQ(indexer_write(elf_fd, fd, &err), 0);
+	CHECK_EQ(indexer_write(elf_fd, -1, NULL, fd, &err), 0);
 	index_cache_commit(cache, (struct file_identity){ id }, fd);
 }
 

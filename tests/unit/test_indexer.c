@@ -262,7 +262,7 @@ TEST(index_detects_damage_and_is_safe_to_use_anyway)
 	AUTO(bytes) struct bytes file = { 0 };
 	struct error err;
 
-	CHECK_EQ(indexer_write(elf_fd, index_fd, &err), 0);
+	CHECK_EQ(indexer_write(elf_fd, -1, NULL, index_fd, &err), 0);
 	CHECK_EQ(index_verify(index_fd, &err), 0);
 	CHECK(lseek(index_fd, 0, SEEK_SET) == 0 && file_read_fd(index_fd, 1 << 20, &file) == 0);
 	for (int i = 0; i < 3000; i++) {

@@ -6,9 +6,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/units.h"
 #include "tests/unit/check.h"
 
-#define MIB (UINT64_C(1) << 20)
 #define WINDOW_NS (10 * NS_PER_SEC)
 
 static void put(const char *dir, const char *name, const char *text)

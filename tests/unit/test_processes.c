@@ -2,6 +2,8 @@
 
 #include <poll.h>
 
+#include "base/memory.h"
+#include "base/units.h"
 #include "tests/unit/check.h"
 
 /* Above any pid_max, so that no real process is ever looked at. */
@@ -182,6 +184,35 @@ TEST(processes_older_than_the_agent_are_read_from_proc_on_a_worker)
 	CHECK(processes_load(processes, self));
 	CHECK_CONTAINS(space_find(self->space, (uintptr_t)ignore, 1)->mapping->path, "unit-tests");
 	CHECK_EQ(self->ancestors[0], getppid());
+	processes_free(processes);
+	workers_free(workers);
+}
+
+TEST(processes_get_back_the_mappings_that_had_no_room)
+{
+	struct workers *workers;
+	struct error err;
+
+	CHECK_EQ(workers_new(2, &workers, &err), 0);
+
+	struct processes *processes = make(true, workers);
+
+	memory_set_allowance(1000 * GIB);
+	memory_note_held(900 * GIB);
+	run(processes, getpid(), "/bin/first", 10);
+
+	struct process *self = processes_at(processes, getpid(), 20);
+
+	CHECK_EQ(processes_nr_dropped_mappings(processes), 1);
+	CHECK_STR(self->space->exe_path, "/bin/first");
+	self->load_failed_ns = 0;
+	CHECK(processes_load(processes, self));
+	memory_note_held(-900 * (int64_t)GIB);
+	CHECK(!processes_load(processes, self));
+	CHECK_EQ(poll(&(struct pollfd){ workers_fd(workers), POLLIN }, 1, 10000), 1);
+	workers_collect(workers);
+	CHECK(processes_load(processes, self));
+	CHECK_CONTAINS(space_find(self->space, (uintptr_t)ignore, 20)->mapping->path, "unit-tests");
 	processes_free(processes);
 	workers_free(workers);
 }

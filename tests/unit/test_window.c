@@ -1,10 +1,10 @@
 #include "capture/window.h"
 
 #include "base/memory.h"
+#include "base/units.h"
 #include "tests/unit/check.h"
 
 #define NR_PROCESSES 100
-#define GIB (INT64_C(1) << 30)
 
 TEST(window_awaits_each_process_that_is_being_read_and_passes_each_once)
 {
@@ -39,11 +39,16 @@ static struct window *crowded_window(enum memory_use refused)
 	const uint64_t kernel_frame[1] = { 1 };
 
 	memory_set_allowance(1000 * GIB);
+	window->may_share = true;
 	window->trace_bytes = 100 * GIB;
 	memory_note_held(10 * GIB * (refused + 1));
 	for (uint32_t i = 0; i < 50000; i++) {
 		struct trace_head head = {
-			.hash = i + 1, .count = COUNT_ONE, .process.pid = i % 5 == 0, .nr_kernel = 1
+			.hash = i + 1,
+			.count = COUNT_ONE,
+			.process.pid = i % 5 == 0,
+			.nr_kernel = 1,
+			.cgroup = 10000,
 		};
 		struct tally *tally = window_add(window, &head);
 		struct process *process = &two[head.process.pid];
@@ -89,4 +94,14 @@ TEST(window_without_room_for_more_names_counts_what_it_loses)
 		window_add(window, &(struct trace_head){ .hash = cgroup << 32, .cgroup = cgroup });
 	CHECK_EQ(window->tallies.len, 8192);
 	CHECK_EQ(window->lost, 10000 - 8192);
+}
+
+TEST(window_shares_no_total_among_processes_that_it_cannot_tell_to_be_alike)
+{
+	AUTO(window) struct window *window = crowded_window(MEMORY_FOR_TOTALS);
+
+	window_add(window, &(struct trace_head){ .hash = UINT64_MAX, .cgroup = 0 });
+	window->may_share = false;
+	window_add(window, &(struct trace_head){ .hash = UINT64_MAX, .cgroup = 10000 });
+	CHECK_EQ(window->lost, 2);
 }
