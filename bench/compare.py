@@ -30,7 +30,7 @@ def parse_options() -> argparse.Namespace:
     add("--build", type=absolute, default="build", help="where the programs are")
     add("--rounds", type=int, default=3, help="runs of each profiler")
     add("--only", metavar="NAME,...", help="run just these profilers")
-    add("--cold", type=int, default=30, help="seconds from a cold start, for each profiler")
+    add("--cold", type=int, help="seconds from a cold start; 30, or in a guest 120")
     add("--steady", type=int, default=40, help="further seconds, for each daemon")
     add("--idle", type=int, default=10, help="seconds of counting smolder's wake-ups, or 0")
     add("--smolder", type=absolute, help="in place of the one in --build")
@@ -43,6 +43,9 @@ def parse_options() -> argparse.Namespace:
     add("--keep", type=absolute, help="a new directory for every run's output and log")
     add("--inside-guest", help=argparse.SUPPRESS)
     options = parser.parse_args()
+    options.guest = bool(options.otel or options.peer)
+    if options.cold is None:
+        options.cold = 120 if options.guest else 30
     window = profilers.WINDOW_SECONDS
     if (options.rounds < 1 or options.cold <= window or options.steady < window or options.idle < 0
             or options.cold % window or options.steady % window or options.idle % window):
@@ -51,7 +54,6 @@ def parse_options() -> argparse.Namespace:
     if options.keep and options.keep.exists() and not options.inside_guest:
         parser.error(f"{options.keep} exists")
     options.smolder = options.smolder or options.build / "smolder"
-    options.guest = bool(options.otel or options.peer)
     return options
 
 
@@ -123,7 +125,9 @@ def run_in_guest(options: argparse.Namespace, out: Path, scratch: Path) -> None:
 def judged(profiler: Profiler, directory: Path) -> trial.Figures:
     figures: trial.Figures = json.loads((directory / FIGURES).read_text())
     figures |= judge.shares(readers.read(profiler.format, directory))
-    return figures | {"samples_per_second": figures["samples"] / figures["seconds"]}
+    steady = readers.read(profiler.format, directory, figures["steady_since"])
+    return figures | {"samples_per_second": figures["samples"] / figures["seconds"],
+                      "whole_steady": judge.shares(steady)["whole"]}
 
 
 def main() -> None:

@@ -119,7 +119,8 @@ PRINTED: dict[str, Callable[[str], Iterator[Stack]]] = {
 PUSHED: dict[str, Callable[[bytes], Iterator[Stack]]] = {"push": pyroscope_push, "otlp": otlp_grpc}
 
 
-def read(form: str, directory: Path) -> list[Stack]:
+def read(form: str, directory: Path, pushed_since: float = 0) -> list[Stack]:
     if form in PRINTED:
         return list(PRINTED[form]((directory / "output").read_text(errors="replace")))
-    return [stack for path in directory.glob("push-*") for stack in PUSHED[form](path.read_bytes())]
+    return [stack for path in directory.glob("push-*") if path.stat().st_mtime >= pushed_since
+            for stack in PUSHED[form](path.read_bytes())]

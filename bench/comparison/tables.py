@@ -22,6 +22,7 @@ ROWS = [
     ("load_cpu", "The load's CPU, % of the machine", 1),
     ("samples_per_second", "Samples a second", 1),
     ("whole", "Stacks whole, %", 1),
+    ("whole_steady", "Whole after a daemon's cold start, %", 1),
     ("whole_and_named", "Whole and fully named, %", 1),
     ("frames", "Frames a stack", 1),
     ("named_frames", "Of those, named", 1),

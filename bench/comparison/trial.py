@@ -140,6 +140,7 @@ def measure(plan: Plan, profiler: Profiler, load: mixed_load.Load,
     percent = 100 / (os.cpu_count() or 1)
     return {
         "seconds": end,
+        "steady_since": running.started_wall + begin,
         "cpu": (steady.processes + steady.bpf) / work.seconds * percent,
         "cpu_bpf": steady.bpf / work.seconds * percent,
         "cpu_cold": (cold.processes + cold.bpf) / plan.cold_seconds * percent,
