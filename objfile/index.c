@@ -99,7 +99,7 @@ int index_open(int fd, struct index **out, struct error *err)
 		return error_code(err);
 	index.held_bytes = is_in_memory(fd) ? index.header.size : 0;
 	if (index.held_bytes && !memory_has_room(MEMORY_FOR_CACHES, index.header.size))
-		return error_msg(err, -ENOMEM,
+		return error_msg(err, -EFBIG,
 				 "there is no room for its index in memory; "
 				 "give a usable --cache-dir, or raise --memory-limit");
 

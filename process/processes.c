@@ -219,16 +219,20 @@ static bool is_shared_at(const struct space *space, uint64_t time_ns)
 	return space->refs > 1 && (space->nr_running > 1 || time_ns < space->left_ns);
 }
 
+static void unshare_space(struct process *process)
+{
+	bool is_running = process->ended_ns == PROCESS_CURRENT;
+
+	process->space->nr_running -= is_running;
+	space_unshare(&process->space);
+	process->space->nr_running += is_running;
+}
+
 static void add_mapping(struct processes *processes, struct process *process,
 			struct mapping *mapping)
 {
-	if (is_shared_at(process->space, mapping->info.mapped_ns)) {
-		bool is_running = process->ended_ns == PROCESS_CURRENT;
-
-		process->space->nr_running -= is_running;
-		space_unshare(&process->space);
-		process->space->nr_running += is_running;
-	}
+	if (is_shared_at(process->space, mapping->info.mapped_ns))
+		unshare_space(process);
 
 	struct space *space = process->space;
 	size_t nr_before = space->nr_live;
@@ -242,7 +246,8 @@ static void add_mapping(struct processes *processes, struct process *process,
 static void note_lack(struct process *process)
 {
 	process->space->lacks_mappings = true;
-	process->load_failed_ns = clock_mono_ns();
+	if (process->space->complete)
+		process->load_failed_ns = clock_mono_ns();
 }
 
 /*
@@ -403,6 +408,9 @@ static void load_done(struct job *job)
 	/* The snapshot is another program's if an exec came first. */
 	processes->options.catch_up(processes->options.ctx);
 	if (load->taken_from >= 0 && source->ended_ns == PROCESS_CURRENT) {
+		/* Those that share it may each have mapped something else. */
+		if (process->space->lacks_mappings)
+			unshare_space(process);
 		vec_for_each(it, &load->snapshot.mappings)
 			space_fill(process->space, *it);
 		if (!process->space->exe_path)
@@ -448,7 +456,7 @@ bool processes_load(struct processes *processes, struct process *process)
 				   .taken_from = -1 };
 	if (process->ended_ns == PROCESS_CURRENT)
 		load->pids[0] = process->pid;
-	if (parent && parent->space == process->space) {
+	if (parent && parent->space == space && !space->lacks_mappings) {
 		load->donor = process_ref(parent);
 		load->pids[1] = parent->pid;
 	}

@@ -173,7 +173,9 @@ static void start_task(struct source *source)
 	/* Half of the room, so that reads beside this one have some too. */
 	source->file_room = room / 4;
 	/* A shortage may pass, and dropped names never come back. So it only puts off the rest. */
-	source->read_limit_ns = memory_has_room(MEMORY_FOR_STACKS, room / 2) ? READ_LIMIT_NS : 0;
+	source->read_limit_ns = READ_LIMIT_NS;
+	if (source->running == TASK_READ && !memory_has_room(MEMORY_FOR_STACKS, room / 2))
+		source->read_limit_ns = 0;
 	if (source->running != TASK_OPEN)
 		set_bytes(source, MIN(source->bytes + 2 * source->file_room, 2 * MAX_FILE_BYTES));
 	jit->nr_running++;

@@ -7,6 +7,7 @@
 #include "symbolizer/perf_map.h"
 
 #define CHUNK_SIZE 65536
+#define LEAST_CHUNKS 4 /* so that a file which grew a little is read to its end at any deadline */
 #define TAIL_SIZE 256
 
 static bool was_rewritten(const struct jit_file *file)
@@ -65,11 +66,12 @@ void jit_file_read(struct jit_file *file, size_t max_bytes, uint64_t deadline_ns
 	}
 
 	AUTO(free) uint8_t *chunk = xmalloc(CHUNK_SIZE);
+	unsigned int nr_chunks = 0;
 
 	do {
 		file->behind = read_chunk(file, chunk);
 		file->overflowed |= jit_table_shrink(&file->table, max_bytes);
-	} while (file->behind && clock_mono_ns() < deadline_ns);
+	} while (file->behind && (++nr_chunks < LEAST_CHUNKS || clock_mono_ns() < deadline_ns));
 	jit_table_sort(&file->table);
 }
 

@@ -7,7 +7,7 @@
 static void append(struct jit_file *file, const char *text)
 {
 	CHECK_EQ(write(file->fd, text, strlen(text)), strlen(text));
-	jit_file_read(file, 1 << 20, UINT64_MAX);
+	jit_file_read(file, 1 << 20, 0);
 }
 
 TEST(jit_file_follows_a_map_that_grows_and_is_rewritten)

@@ -205,6 +205,7 @@ TEST(processes_get_back_the_mappings_that_had_no_room)
 
 	CHECK_EQ(processes_nr_dropped_mappings(processes), 1);
 	CHECK_STR(self->space->exe_path, "/bin/first");
+	processes_fork(processes, CHILD, getpid(), 15);
 	self->load_failed_ns = 0;
 	CHECK(processes_load(processes, self));
 	memory_note_held(-900 * (int64_t)GIB);
@@ -213,6 +214,23 @@ TEST(processes_get_back_the_mappings_that_had_no_room)
 	workers_collect(workers);
 	CHECK(processes_load(processes, self));
 	CHECK_CONTAINS(space_find(self->space, (uintptr_t)ignore, 20)->mapping->path, "unit-tests");
+
+	const struct space *sibling = processes_at(processes, CHILD, 20)->space;
+
+	CHECK(sibling->lacks_mappings && !space_find(sibling, (uintptr_t)ignore, 20));
 	processes_free(processes);
 	workers_free(workers);
+}
+
+TEST(processes_do_not_put_off_their_first_reading_for_a_mapping_that_had_no_room)
+{
+	struct processes *processes = make(true, NULL);
+	const struct mapping_info info = { .start = 0x1000, .end = 0x2000, .mapped_ns = 10 };
+
+	memory_set_allowance(1000 * GIB);
+	memory_note_held(900 * GIB);
+	processes_mmap(processes, SHELL, &info, "/lib/late.so");
+	CHECK_EQ(processes_nr_dropped_mappings(processes), 1);
+	CHECK_EQ(processes_at(processes, SHELL, 20)->load_failed_ns, 0);
+	processes_free(processes);
 }
