@@ -200,8 +200,6 @@ static void ask(struct source *source, enum task task)
 {
 	if (source->closed)
 		return;
-	if (task != TASK_OPEN)
-		source->asked_ns = clock_mono_ns();
 	source->next = MAX(source->next, task);
 	source->closed = task == TASK_LAST_READ;
 	source->jit->has_waiting = true;
@@ -303,6 +301,8 @@ void jit_update(struct jit *jit, struct process *process, uint64_t since_ns)
 	struct source *source = map_get(&jit->sources, (uintptr_t)process);
 
 	if (source && source->asked_ns <= since_ns) {
+		/* Even if it is closed: its last read may be under way, and is then waited for. */
+		source->asked_ns = clock_mono_ns();
 		ask(source, TASK_READ);
 		start_waiting(jit);
 	}

@@ -24,9 +24,9 @@ int jit_fd(const struct jit *jit);
 uint64_t jit_due_ns(const struct jit *jit);
 void jit_run(struct jit *jit, bool readable, uint64_t now_ns);
 
-/* Has the files of @process read, unless that was last done after @since_ns. */
+/* Has the files of @process read, unless that was last asked for after @since_ns. */
 void jit_update(struct jit *jit, struct process *process, uint64_t since_ns);
-/* Whether a read that was asked for after @since_ns is under way. */
+/* Whether a read that jit_update() wanted after @since_ns is under way. */
 bool jit_is_updating(const struct jit *jit, uint64_t since_ns);
 /* NULL if the code at @addr had no name at @time_ns. It lives until the next call but this. */
 const char *jit_name(const struct jit *jit, const struct process *process, uint64_t addr,

@@ -18,7 +18,7 @@ def assert_coarsened_truly(stats, profiles):
     steady = [sample for sample in samples if stacks.user_names(sample)[-1:] == ["steady"]]
     whole = [sample for sample in steady if stacks.from_main(sample) == ["main", "steady"]]
     cut = [sample for sample in samples if sample.names[-1] == stacks.TRUNCATED
-           and len(sample.names) <= 2]
+           and len({frame.address for frame in sample.frames[:-1]}) <= 1]
 
     assert stacks.count(cut) >= stats["cpu_samples_truncated_memory_limit"] > 0
     assert any(sample.names == ["wander", stacks.TRUNCATED] for sample in cut)

@@ -1,6 +1,11 @@
+#include "symbolizer/jit.h"
+
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 
-#include "base/cleanup.h"
+#include "base/alloc.h"
+#include "base/clock.h"
 #include "symbolizer/jit_file.h"
 #include "tests/unit/check.h"
 
@@ -51,4 +56,51 @@ TEST(jitdump_follows_moved_code_in_time)
 	jit_table_sort(&table);
 	CHECK(!jit_table_find(&table, 0x2000, 19));
 	CHECK_STR(jit_table_find(&table, 0x2000, 20), "f");
+}
+
+static void ignore_change(void *ctx, struct process *process, enum process_change change)
+{
+}
+
+static void finish_task(struct jit *jit)
+{
+	CHECK_EQ(poll(&(struct pollfd){ jit_fd(jit), POLLIN }, 1, 10000), 1);
+	jit_run(jit, true, 0);
+}
+
+TEST(jit_window_waits_for_a_last_read_that_began_before_it_closed)
+{
+	struct processes *processes = processes_new(
+		&(struct processes_options){ .track_all = true, .changed = ignore_change });
+	AUTO(free) char *path = xasprintf("/tmp/perf-%d.map", getpid());
+	AUTO(fd) int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600);
+	struct jit *jit;
+	struct error err;
+
+	CHECK(jit_new(&jit, &err) == 0);
+	processes_exec(processes, getpid(), 1);
+	processes_mmap(processes, getpid(),
+		       &(struct mapping_info){ .start = 0x1000, .end = 0x2000, .mapped_ns = 1 },
+		       "//anon");
+
+	struct process *process = processes_find(processes, getpid());
+
+	CHECK(dprintf(fd, "1000 100 generated\n") > 0);
+	process->sampled = true;
+	jit_notice(jit, process);
+	jit_run(jit, false, 0);
+	finish_task(jit);
+	unlink(path);
+	processes_exec(processes, getpid(), 3);
+	jit_run(jit, false, clock_mono_ns() + NS_PER_SEC);
+
+	uint64_t end_ns = clock_mono_ns();
+
+	jit_update(jit, process, end_ns - 1);
+	CHECK(jit_is_updating(jit, end_ns - 1));
+	finish_task(jit);
+	CHECK(!jit_is_updating(jit, end_ns - 1));
+	CHECK_STR(jit_name(jit, process, 0x1010, 2), "generated");
+	jit_free(jit);
+	processes_free(processes);
 }
