@@ -22,6 +22,8 @@ import pytest
 from harness import BINARY
 
 ARM64_SERIES = ("6.1-arm64", "6.12-arm64-16k")
+# smolder takes a quarter at most. In less, copies that wait for a slow index run out of room.
+MEMORY = "2G"
 
 
 class X86:
@@ -150,8 +152,8 @@ def run(kernel, script, work_dir, programs=(), modules=(), spare_modules=(), cpu
     _initramfs(kernel, script, programs, modules, spare_modules).write(initrd)
     console.touch()
     try:
-        subprocess.run([*kernel.machine.qemu, "-accel", "tcg", "-smp", str(cpus), "-m", "512",
-                        "-nodefaults", "-display", "none", "-no-reboot",
+        subprocess.run([*kernel.machine.qemu, "-accel", "tcg", "-smp", str(cpus),
+                        "-m", MEMORY, "-nodefaults", "-display", "none", "-no-reboot",
                         *kernel.machine.serial_ports(console, archive),
                         "-kernel", kernel.image, "-initrd", initrd,
                         "-append", f"console={kernel.machine.console} quiet panic=-1 oops=panic "
