@@ -96,6 +96,8 @@ struct capture_options tuning_capture(const struct config *config)
 			.heap_peaks = config->heap_snapshot == CONFIG_SNAPSHOT_PEAK,
 			.frame_pointers_only = config->unwinder == CONFIG_UNWINDER_FP,
 			.samples_per_window = config->interval_ns / tuning_period_ns(config),
+			/* Each sample of a second may be of another. */
+			.processes_per_cpu = config->oneshot ? 0 : config->frequency_hz,
 			.wait_period_ns = MIN(tuning_period_ns(config), MAX_WAIT_PERIOD_NS),
 			.ring_bytes = ring_bytes(config, dense_heap),
 			.pool_bytes = config->unwind_table_bytes,

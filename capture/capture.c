@@ -20,7 +20,7 @@
 #define CPU_CHECK_NS (NS_PER_SEC / 2)
 /* When process events fill this much of a buffer between two looks, look more often. */
 #define BUSY_EVENTS_PERCENT 10
-#define LAZY_EVENTS_NS NS_PER_SEC
+#define LAZY_EVENTS_NS (2 * NS_PER_SEC)
 
 /* A window from its close until it is handed over. */
 struct closed {

@@ -11,6 +11,8 @@
 #define SPARE_PROBE_SCRATCH 64
 #define MAX_OPEN_CALLS 4096
 #define MAX_MOVING_BLOCKS 512
+#define USUAL_PROCESSES_PER_CPU 32
+#define PROCESS_TABLE_PARTS 16 /* of the maps' bytes */
 /* The kernel's struct htab_elem and struct bucket. */
 #define HASH_ENTRY_BYTES 48
 #define HASH_BUCKET_BYTES 16
@@ -21,6 +23,16 @@
 static uint32_t pow2_between(uint64_t value, uint32_t low, uint32_t high)
 {
 	return (uint32_t)round_up_pow2(MIN(MAX(value, low), high));
+}
+
+/* The samples of a process that has no table are copied, at several times the cost. */
+static uint32_t nr_process_sets(uint64_t cpus, const struct probes_options *options)
+{
+	uint64_t affordable =
+		options->max_bytes / PROCESS_TABLE_PARTS / sizeof(struct process_table);
+	uint64_t wanted = MIN(cpus * options->processes_per_cpu, affordable);
+
+	return pow2_between(MAX(wanted, cpus * USUAL_PROCESSES_PER_CPU) / TABLE_WAYS, 64, 1024);
 }
 
 static void size_maps(struct probes *probes, const struct probes_options *options)
@@ -39,7 +51,7 @@ static void size_maps(struct probes *probes, const struct probes_options *option
 				     UINT32_MAX :
 				     options->samples_per_window,
 			     256, 4096);
-	probes->nr_process_sets = pow2_between((uint64_t)cpus * 8, 64, 1024);
+	probes->nr_process_sets = nr_process_sets(cpus, options);
 	probes->nr_pool_units = (uint32_t)(options->pool_bytes / ROWS_ALIGN);
 	probes->nr_granule_sets = pow2_between(options->pool_bytes / 4096, 64, 1 << 16);
 

@@ -15,6 +15,7 @@ struct probes_options {
 	bool cpu, faults, heap, offcpu;
 	bool frame_pointers_only;
 	uint64_t samples_per_window; /* on one CPU */
+	uint64_t processes_per_cpu;  /* that are worth a table, if that is more than usual */
 	uint64_t wait_period_ns;     /* the least mean time between one CPU's samples of waits */
 	uint64_t ring_bytes, pool_bytes;
 	uint64_t max_bytes; /* for all maps. Those two and the live blocks shrink to fit, if they
