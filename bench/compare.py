@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -79,6 +80,19 @@ def enter(out: Path, number: int, name: str) -> None:
     os.chdir(directory)
 
 
+def measure(plan: trial.Plan, profiler: Profiler, load: mixed_load.Load,
+            bare: mixed_load.Work) -> tuple[trial.Figures, mixed_load.Work]:
+    """A peer gets three tries, since the OpenTelemetry profiler now and then fails to start."""
+    for _ in range(0 if profiler.name == tables.OURS else 2):
+        try:
+            return trial.measure(plan, profiler, load, bare)
+        except trial.Failure as failure:
+            print(f"{failure}\ntrying again", file=sys.stderr, flush=True)
+            for left in Path().iterdir():
+                (shutil.rmtree if left.is_dir() else os.unlink)(left)
+    return trial.measure(plan, profiler, load, bare)
+
+
 def run_rounds(options: argparse.Namespace, chosen: list[Profiler], out: Path) -> None:
     plan = trial.Plan(options.build, out / CERTIFICATE, options.cold, options.steady,
                       bare_seconds=8 if options.guest else 4,
@@ -93,7 +107,7 @@ def run_rounds(options: argparse.Namespace, chosen: list[Profiler], out: Path) -
             for profiler in chosen[::-1] if number % 2 else chosen:
                 print(f"round {number + 1}: {profiler.name}", file=sys.stderr, flush=True)
                 enter(out, number, profiler.name)
-                figures[number, profiler.name], bare = trial.measure(plan, profiler, load, bare)
+                figures[number, profiler.name], bare = measure(plan, profiler, load, bare)
         for number in range(options.rounds if ours else 0):
             enter(out, number, "warm")
             os.symlink(f"../{number}-{tables.OURS}/cache", "cache")

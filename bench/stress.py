@@ -17,7 +17,7 @@ from overhead import MIB, proc_text
 from stored import Window, read_store, samples_lost
 
 FACTOR = 10
-MAX_GROWTH = 1.2 * FACTOR  # two runs of one load differ by a fifth
+SLACK = 1.2  # two runs of one load differ by a fifth
 HOT_THOUSANDTHS = 150
 # A window may wait two seconds for the index of a file that it has only just met.
 MAX_LATE_SECONDS = 3
@@ -212,9 +212,10 @@ def faults_of(result: Result) -> Iterator[str]:
 
 
 def faults_of_growth(usual: Result, tenfold: Result) -> Iterator[str]:
-    if tenfold.cpu > MAX_GROWTH * usual.cpu:
+    """Ten times the load at ten times the rate gives more than ten times the samples."""
+    if tenfold.cpu > SLACK * max(FACTOR, tenfold.samples / usual.samples) * usual.cpu:
         yield "CPU grows faster than the work"
-    if tenfold.peak_bytes > MAX_GROWTH * usual.peak_bytes:
+    if tenfold.peak_bytes > SLACK * FACTOR * usual.peak_bytes:
         yield "memory grows faster than the work"
 
 

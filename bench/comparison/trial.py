@@ -32,6 +32,10 @@ class Plan:
     alone: bool  # nothing else runs on this machine
 
 
+class Failure(SystemExit):
+    """The profiler's own, with the end of its log."""
+
+
 class Running(ExitStack):
     """A profiler in a cgroup of its own, with its receiver, in the working directory."""
 
@@ -57,7 +61,7 @@ class Running(ExitStack):
 
     def _require(self, condition: bool, complaint: str) -> None:
         if not condition:
-            raise SystemExit(f"{self.name} {complaint}:\n{Path('log').read_text()[-2000:]}")
+            raise Failure(f"{self.name} {complaint}:\n{Path('log').read_text()[-2000:]}")
 
     def require_alive(self) -> None:
         self._require(all(each.poll() is None for each in self._pipeline), "has exited")
