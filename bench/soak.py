@@ -154,6 +154,8 @@ def main() -> None:
         cgroups = stack.enter_context(label_cgroups(namespace))
         Path("smolder.conf").write_text(SETTINGS[0])
         scope = [f"--cgroup={namespace.cgroup.path}"] if options.by_cgroup else []
+        # The sanitizers' own memory would have the daemon give up what they are meant to check.
+        limit = ["--memory-limit=8GiB"] if options.sanitized else []
         # The helpers have no stderr, so each process writes its reports to a file.
         Path("reports").mkdir()
         log_path = f"log_path={Path('reports/report').absolute()}"
@@ -161,7 +163,7 @@ def main() -> None:
             "env", f"ASAN_OPTIONS=detect_leaks=1:{log_path}",
             f"UBSAN_OPTIONS=print_stacktrace=1:{log_path}",
             options.build / ("smolder-sanitized" if options.sanitized else "smolder"),
-            *FLAGS, f"--url={server.url}", *scope, *options.flags]))
+            *FLAGS, f"--url={server.url}", *scope, *limit, *options.flags]))
         stack.callback(lambda: [print(path.read_text()) for path in Path("reports").iterdir()])
         churn = namespace.cgroup.start([sys.executable, churn_script, options.build, cgroups],
                                        namespace.init)
