@@ -89,7 +89,10 @@ def measure(plan: trial.Plan, profiler: Profiler, load: mixed_load.Load,
         except trial.Failure as failure:
             print(f"{failure}\ntrying again", file=sys.stderr, flush=True)
             for left in Path().iterdir():
-                (shutil.rmtree if left.is_dir() else os.unlink)(left)
+                if left.is_dir():
+                    shutil.rmtree(left)
+                else:
+                    left.unlink()
     return trial.measure(plan, profiler, load, bare)
 
 
