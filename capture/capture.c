@@ -20,7 +20,9 @@
 #define CPU_CHECK_NS (NS_PER_SEC / 2)
 /* When process events fill this much of a buffer between two looks, look more often. */
 #define BUSY_EVENTS_PERCENT 10
-#define LAZY_EVENTS_NS (2 * NS_PER_SEC)
+#define LAZY_EVENTS_NS NS_PER_SEC
+/* After this long with no event, lazy reads come half as often. */
+#define QUIET_NS (3 * NS_PER_SEC)
 
 /* A window from its close until it is handed over. */
 struct closed {
@@ -39,6 +41,7 @@ struct capture {
 	VEC(struct closed) closed; /* oldest first; only the last can be draining */
 	uint64_t deadline_ns;
 	uint64_t events_due_ns; /* until then, process events do not wake us */
+	uint64_t events_seen_ns;
 	bool sampling;
 };
 
@@ -93,12 +96,17 @@ void capture_set_sharing(struct capture *capture, bool may_share)
 void capture_catch_up(struct capture *capture)
 {
 	uint64_t overflows = sideband_overflows(capture->sink.sideband);
-	bool busy = sideband_drain(capture->sink.sideband) >= BUSY_EVENTS_PERCENT;
+	unsigned int percent = sideband_drain(capture->sink.sideband);
+	bool busy = percent >= BUSY_EVENTS_PERCENT;
 	uint64_t now_ns = sideband_drained_ns(capture->sink.sideband);
 
+	if (percent)
+		capture->events_seen_ns = now_ns;
+
+	uint64_t tick_ns = LAZY_EVENTS_NS * (now_ns - capture->events_seen_ns < QUIET_NS ? 1 : 2);
+
 	if (capture->options.lazy_events)
-		capture->events_due_ns =
-			clock_next_tick_ns(now_ns + LAZY_EVENTS_NS / 2, LAZY_EVENTS_NS);
+		capture->events_due_ns = clock_next_tick_ns(now_ns + tick_ns / 2, tick_ns);
 	else
 		capture->events_due_ns = now_ns + capture->options.event_pause_ns / (busy ? 10 : 1);
 	if (sideband_overflows(capture->sink.sideband) != overflows)

@@ -353,7 +353,7 @@ unsigned int sideband_drain(struct sideband *sideband)
 		vec_fini(&sideband->queue);
 	}
 	sideband->drained_ns = now_ns;
-	return (unsigned int)(fullest * 100 / BUFFER_BYTES);
+	return (unsigned int)((fullest * 100 + BUFFER_BYTES - 1) / BUFFER_BYTES);
 }
 
 uint64_t sideband_cpus_checked_ns(const struct sideband *sideband)

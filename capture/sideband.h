@@ -34,7 +34,7 @@ void sideband_free(struct sideband *sideband); /* accepts NULL */
 int sideband_fd(const struct sideband *sideband);
 /*
  * Delivers every event up to the present, in order of time. Returns the share of the fullest CPU's
- * buffer that they took, in percent.
+ * buffer that they took, in percent, rounded up.
  */
 unsigned int sideband_drain(struct sideband *sideband);
 /*
