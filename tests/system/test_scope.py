@@ -114,7 +114,8 @@ def test_a_cgroup_that_is_made_again_is_still_covered(smolder, spawn, build, cgr
     running.wait_until_recording()
     chosen.rmdir()
     chosen.mkdir()
-    restarted = spawn(*cgroups.command(chosen, build("chain"), 1500)).wait()
+    # Without BPF, the new cgroup and then its process can each take a second to be noticed.
+    restarted = spawn(*cgroups.command(chosen, build("chain"), 3000)).wait()
     running.process.signal(signal.SIGINT)
 
     assert running.finish().profile.total("samples", pid=restarted.pid) > 200
