@@ -150,28 +150,35 @@ def test_the_daemon_takes_the_library_unasked_and_again_after_a_restart(smolder,
 
 
 def whole_namespace(smolder, spawn, tmp_path, script, *flags):
-    """Runs the daemon on everything in a new PID namespace, between two halves of a script."""
+    """Runs the daemon on everything in a new PID namespace, between two halves of a script.
+
+    The second may call `windows N`, which waits for N more. A process that uses little CPU is
+    noticed only when a window closes, so it takes three to be sure of one that has it."""
     before, after = script
     agent = (f"{smolder.binary} --config= --cache-dir {smolder.cache_dir} --state-dir state "
              f"--interval 1s {' '.join(flags)}")
     process = spawn("unshare", "--pid", "--fork", "--mount-proc", "sh", "-ec", f"""
+        stored() {{ ls state/windows 2>/dev/null | grep -c '[.]window$' || true; }}
+        windows() {{
+            wanted=$(($(stored) + $1))
+            until [ $(stored) -ge $wanted ]; do kill -0 $agent; sleep 0.1; done
+        }}
         {before}
         {agent} & agent=$!
-        until ls state/windows | grep -q window; do sleep 0.1; done 2>/dev/null
+        windows 1
         {after}
         kill $agent; wait $agent""", cwd=tmp_path).wait()
     assert process.status == 0, process.stderr
     return memory_profiles(window_file.read_all(tmp_path / "state"))
 
 
-@pytest.mark.timed
 def test_the_daemon_finds_old_and_new_users_of_the_library(smolder, spawn, build, tmp_path):
     library = shutil.copy(LIBRARY, tmp_path)
     for name in ("old", "new", "plain"):
         shutil.copy(build("leaky"), tmp_path / name)
     profiles = whole_namespace(smolder, spawn, tmp_path, (
         f"LD_PRELOAD={library} ./old 60 200000 </dev/null & ./plain 60 200000 </dev/null &",
-        f"LD_PRELOAD={library} ./new 1 200000 </dev/null"))
+        f"LD_PRELOAD={library} ./new 60 200000 </dev/null & windows 3"))
 
     assert {sample.labels["comm"] for profile in profiles for sample in profile.samples} == {
         "old", "new"}
@@ -190,12 +197,13 @@ def test_asked_for_everywhere_it_probes_those_that_grow(smolder, spawn, build, t
     assert figures(profiles[-1], "leak")[3] > 0
 
 
-@pytest.mark.timed
 def test_a_volume_with_the_library_unmounts_after_its_users(smolder, spawn, build, tmp_path):
     (tmp_path / "volume").mkdir()
     profiles = whole_namespace(smolder, spawn, tmp_path, (
         f"mount -t tmpfs none volume; cp {LIBRARY} volume",
-        f"""LD_PRELOAD=$PWD/volume/{LIBRARY.name} {build("leaky")} 0.5 1000000 </dev/null
+        f"""LD_PRELOAD=$PWD/volume/{LIBRARY.name} {build("leaky")} 60 200000 </dev/null &
+            windows 3
+            kill $!
             tries=0
             until umount volume; do [ $((tries += 1)) -lt 50 ]; sleep 0.2; done"""))
 
