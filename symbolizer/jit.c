@@ -38,7 +38,7 @@ struct source {
 	struct process *process;
 	enum task next, running;
 	bool closed, warned;
-	uint64_t asked_ns; /* for the latest read */
+	uint64_t asked_ns; /* when a window last asked for a read */
 	size_t bytes; /* its share of the total; while a read runs, the most that it may take */
 	struct dump_mapping seen_dump;
 
