@@ -141,7 +141,10 @@ def test_the_daemon_takes_the_library_unasked_and_again_after_a_restart(smolder,
         daemon = smolder.daemon("--cgroup", cgroup, "--heap-sample-bytes=32KiB")
         daemon.wait_for_window(3)
         assert ask(plain) == "clean"
+        # The last snapshot is taken just after the last window, and would have newer blocks too.
+        user.signal(signal.SIGSTOP)
         profiles = memory_profiles(daemon.stop().windows)
+        user.signal(signal.SIGCONT)
 
         in_use = [profile.total("inuse_space", leaf="leak") for profile in profiles]
         allocated = sum(profile.total("alloc_space", leaf="leak") for profile in profiles)
