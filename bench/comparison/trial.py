@@ -166,9 +166,12 @@ def first_sample_ms(plan: Plan, profiler: Profiler, load: mixed_load.Load) -> fl
 
 
 def idle_wakeups(plan: Plan, profiler: Profiler, seconds: float) -> float:
-    """In a namespace where nothing else runs, once the profiler has had a window to settle."""
+    """In a namespace where nothing else runs, after the cold start.
+
+    smolder samples its own start-up, and indexes and pushes that during its first three windows.
+    """
     with isolation.namespace("idle", ["cat"]) as idle, Running(plan, profiler, idle) as running:
-        time.sleep(WINDOW_SECONDS + 2)
+        time.sleep(plan.cold_seconds)
         with counters.SwitchCounter(running.cgroup.path) as switches:
             time.sleep(seconds)
             total = switches.total()
