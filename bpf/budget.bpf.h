@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/count.bpf.h"
+#include "bpf/heap_abi.h"
 
 ARRAY_MAP(heap_budgets, struct heap_budget, BPF_F_MMAPABLE);
 

@@ -1,6 +1,7 @@
 /* The table of sampled blocks that are still in use. */
 #pragma once
 
+#include "bpf/heap_abi.h"
 #include "bpf/state.bpf.h"
 
 /* When the table is full, a new block must stand for this many times the average to get in. */

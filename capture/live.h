@@ -1,6 +1,7 @@
 /* The sampled allocations that are still in use: reading the kernel's table at a window's end. */
 #pragma once
 
+#include "bpf/heap_abi.h"
 #include "capture/window.h"
 
 struct live_snapshot {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
+#include "bpf/heap_abi.h"
 
 /* The values are enum bpf_attach_type's, which older headers lack. */
 enum uprobe_link_type {
