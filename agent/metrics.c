@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/health.h"
 #include "base/text.h"
 #include "process/procfs.h"
 
@@ -50,6 +51,10 @@ static void print_losses(FILE *out, const struct stats *stats)
 
 static void print_status(FILE *out, const struct metrics_status *status)
 {
+	char fault[64];
+
+	print(out, "smolder_healthy", "0 while a part is broken and needs a restart, else 1",
+	      health_check(fault, sizeof(fault)));
 	describe(out, "smolder_build_info", "the version, as a label");
 	fputs("smolder_build_info{version=\"" SMOLDER_VERSION "\"} 1\n", out);
 	print(out, "smolder_last_window_timestamp_seconds",

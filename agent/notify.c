@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/health.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -82,6 +83,14 @@ void notify_feed(struct notify *notify, uint64_t now_ns)
 {
 	if (now_ns < notify->due_ns)
 		return;
-	send_message(notify, "WATCHDOG=1");
+
+	char status[1024] = "STATUS=";
+	bool is_broken = !health_check(status + strlen(status), sizeof(status) - strlen(status));
+
+	if (is_broken != notify->told_broken)
+		send_message(notify, is_broken ? status : "STATUS=profiling");
+	if (!is_broken)
+		send_message(notify, "WATCHDOG=1");
+	notify->told_broken = is_broken;
 	notify->due_ns = now_ns + notify->feed_every_ns;
 }

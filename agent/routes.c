@@ -5,6 +5,7 @@
 #include "agent/listener.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/health.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "profile/pprof.h"
@@ -65,7 +66,13 @@ static void serve_health(struct routes *routes, struct exchange *exchange)
 	bool stalled = clock_mono_ns() > routes->due_mono_ns + STALL_NS;
 
 	pthread_mutex_unlock(&routes->lock);
-	exchange_say(exchange, stalled ? 503 : 200, stalled ? "a window is overdue" : "ok");
+
+	char fault[1024];
+
+	if (!health_check(fault, sizeof(fault)))
+		exchange_say(exchange, 503, fault);
+	else
+		exchange_say(exchange, stalled ? 503 : 200, stalled ? "a window is overdue" : "ok");
 }
 
 static void serve_readiness(struct routes *routes, struct exchange *exchange)

@@ -14,6 +14,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "smolder on {{ $labels.instance }} closes no windows. Restart it."
+      - alert: SmolderBroken
+        expr: smolder_healthy == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "smolder on {{ $labels.instance }} cannot mend itself. Read /healthz, and restart it."
       - alert: SmolderNoSamples
         expr: increase(smolder_cpu_samples_total[1h]) == 0 and smolder_cpu_samples_total > 0
         for: 15m
