@@ -147,6 +147,7 @@ static int check_sampling(struct findings *findings, const struct config *config
 	AUTO(profile_set) struct profile_set set = {};
 
 	trial.pids = is_own ? (struct config_pids){ &own_pid, 1, 1 } : config->pids;
+	trial.no_children |= is_own;
 	trial.cgroups = (struct strings){};
 	trial.command = NULL;
 	if (!has_bpf) /* or the capture would say so again */
@@ -176,7 +177,8 @@ static int check_sampling(struct findings *findings, const struct config *config
 	findings_add(findings, VERDICT_OK, "sampling", "took %" PRIu64 " samples of %s", samples,
 		     is_own ? "itself" : "the chosen processes");
 	for (size_t i = 0; !is_own && i < trial.pids.len; i++)
-		doctor_check_process(findings, trial.pids.items[i], set.of[PROFILE_CPU], recorder);
+		doctor_check_process(findings, &trial, trial.pids.items[i], set.of[PROFILE_CPU],
+				     recorder);
 	return 0;
 }
 

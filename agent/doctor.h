@@ -17,5 +17,5 @@ enum doctor_host {
 
 enum doctor_host doctor_check_host(struct findings *findings, const struct config *config);
 /* @cpu is a short capture by @recorder, which has stopped. */
-void doctor_check_process(struct findings *findings, pid_t pid, const struct profile *cpu,
-			  struct recorder *recorder);
+void doctor_check_process(struct findings *findings, const struct config *config, pid_t pid,
+			  const struct profile *cpu, struct recorder *recorder);

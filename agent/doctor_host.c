@@ -13,15 +13,12 @@
 #define TRIAL_BUDGET 1
 
 /* What keeps us from BPF is no failure, since perf's copies take its place. */
-static bool check_for_bpf(struct findings *findings, const char *topic,
-			  int (*run)(struct error *err), const char *if_ok)
+static bool check_for_bpf(struct findings *findings, const char *topic, int code,
+			  const struct error *err, const char *if_ok)
 {
-	struct error err;
-	bool ok = run(&err) == 0;
-
-	findings_add(findings, ok ? VERDICT_OK : VERDICT_WARNING, topic, "%s",
-		     ok ? if_ok : err.text);
-	return ok;
+	findings_add(findings, code ? VERDICT_WARNING : VERDICT_OK, topic, "%s",
+		     code ? err->text : if_ok);
+	return !code;
 }
 
 static void check_lockdown(struct findings *findings)
@@ -127,7 +124,7 @@ static enum doctor_host check_programs(struct findings *findings, const struct c
 	struct error err;
 	int code = probes_load(&options, &probes, &err);
 
-	if (code == -EPERM) {
+	if (probes_were_refused(code)) {
 		do_without_bpf(findings, config, err.text);
 		return DOCTOR_HOST_WITHOUT_BPF;
 	}
@@ -155,10 +152,13 @@ enum doctor_host doctor_check_host(struct findings *findings, const struct confi
 		return DOCTOR_HOST_UNFIT;
 	}
 
-	bool has_bpf = check_for_bpf(findings, "kernel", host_check_kernel, name.release);
+	bool has_bpf =
+		check_for_bpf(findings, "kernel", host_check_kernel(config->trust_kernel, &err),
+			      &err, name.release);
 
-	has_bpf &= check_for_bpf(findings, "BTF", host_check_btf, "the kernel describes its types");
-	has_bpf &= check_for_bpf(findings, "privileges", host_check_privileges,
+	has_bpf &= check_for_bpf(findings, "BTF", host_check_btf(&err), &err,
+				 "the kernel describes its types");
+	has_bpf &= check_for_bpf(findings, "privileges", host_check_privileges(&err), &err,
 				 "enough to load BPF programs");
 	if (host_check_capabilities(&err) < 0)
 		findings_add(findings, VERDICT_WARNING, "privileges", "%s", err.text);

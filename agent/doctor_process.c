@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "heap/allocator.h"
+#include "process/descendants.h"
 #include "process/procfs.h"
 #include "runtimes/runtime.h"
 #include "symbolizer/symbolizer.h"
@@ -24,7 +25,8 @@ struct blame {
 
 struct patient {
 	struct findings *findings;
-	pid_t pid;
+	struct map family; /* the pids whose samples count, and each one's samples plus one */
+	pid_t pid;	   /* the busiest of them, whose files are examined */
 	struct procfs_snapshot snapshot;
 	const struct profile *cpu;
 	int64_t samples, whole, named, too_deep;
@@ -34,15 +36,43 @@ struct patient {
 static void cleanup_patient(struct patient *patient)
 {
 	procfs_snapshot_fini(&patient->snapshot);
+	map_fini(&patient->family);
 	free(patient->blames);
 }
 
-static bool is_of(const struct patient *patient, const struct profile_sample *sample)
+static uint64_t pid_of(const struct profile *cpu, const struct profile_sample *sample)
 {
 	for (size_t i = 0; i < sample->nr_labels; i++)
-		if (!strcmp(profile_string(patient->cpu, sample->labels[i].key), PROFILE_LABEL_PID))
-			return sample->labels[i].num == patient->pid;
-	return false;
+		if (!strcmp(profile_string(cpu, sample->labels[i].key), PROFILE_LABEL_PID))
+			return (uint64_t)sample->labels[i].num;
+	return 0;
+}
+
+static void add_to_family(void *family, pid_t pid)
+{
+	map_put_num(family, (uint64_t)pid, 1);
+}
+
+/* A master process often does nothing, and may be another program than its workers. */
+static void find_family(struct patient *patient, const struct config *config)
+{
+	add_to_family(&patient->family, patient->pid);
+	if (!config->no_children)
+		descendants_for_each(&patient->pid, 1, add_to_family, &patient->family);
+	for (size_t i = 0; i < profile_nr_samples(patient->cpu); i++) {
+		struct profile_sample sample = profile_sample(patient->cpu, i);
+		uint64_t pid = pid_of(patient->cpu, &sample);
+		uint64_t before = map_get_num(&patient->family, pid);
+
+		/* A child that has exited is known to be this one's only if no other was chosen. */
+		if (before || config->pids.len == 1)
+			map_put_num(&patient->family, pid,
+				    MAX(before, 1) + (uint64_t)sample.values[0]);
+	}
+	map_for_each(slot, &patient->family)
+		if (slot->num > map_get_num(&patient->family, (uint64_t)patient->pid) &&
+		    procfs_status_field((pid_t)slot->key, "VmSize") >= 0)
+			patient->pid = (pid_t)slot->key;
 }
 
 static void examine_sample(struct patient *patient, size_t index)
@@ -54,7 +84,7 @@ static void examine_sample(struct patient *patient, size_t index)
 	bool named = true, whole = true;
 	size_t nr_calls = 0;
 
-	if (!is_of(patient, &sample))
+	if (!map_get_num(&patient->family, pid_of(cpu, &sample)))
 		return;
 	for (size_t i = 0; i < sample.nr_locations; i++) {
 		const struct profile_location *at = profile_location(cpu, sample.locations[i]);
@@ -277,26 +307,43 @@ static bool is_32_bit(pid_t pid)
 	       ident[EI_CLASS] == ELFCLASS32;
 }
 
-void doctor_check_process(struct findings *findings, pid_t pid, const struct profile *cpu,
-			  struct recorder *recorder)
+static void introduce(const struct patient *patient, pid_t chosen)
+{
+	const char *program = patient->snapshot.exe_path ?: "an unknown program";
+
+	if (patient->family.len == 1)
+		findings_add(patient->findings, VERDICT_OK, "process", "pid %d runs %s", chosen,
+			     program);
+	else
+		findings_add(
+			patient->findings, VERDICT_OK, "process",
+			"pid %d and its descendants are %zu processes, and the busiest, pid %d, runs %s",
+			chosen, patient->family.len, patient->pid, program);
+}
+
+void doctor_check_process(struct findings *findings, const struct config *config, pid_t pid,
+			  const struct profile *cpu, struct recorder *recorder)
 {
 	AUTO(patient) struct patient patient = { .findings = findings, .pid = pid, .cpu = cpu };
 
-	if (!procfs_snapshot_take(&patient.snapshot, pid)) {
+	find_family(&patient, config);
+	if (!procfs_snapshot_take(&patient.snapshot, patient.pid)) {
 		findings_add(findings, VERDICT_FAILURE, "process",
 			     "cannot read the mappings of pid %d; choose a live process that is no "
 			     "kernel thread, and run as root",
-			     pid);
-	} else if (is_32_bit(pid)) {
-		findings_add(findings, VERDICT_WARNING, "process",
-			     "pid %d is a 32-bit program, whose files give no unwind tables, names "
-			     "or heap probes; build it for " ARCH_NAME,
-			     pid);
-	} else {
-		findings_add(findings, VERDICT_OK, "process", "pid %d runs %s", pid,
-			     patient.snapshot.exe_path ?: "an unknown program");
-		check_samples(&patient);
-		check_allocator(&patient, recorder);
-		check_interpreter(&patient, recorder);
+			     patient.pid);
+		return;
 	}
+	introduce(&patient, pid);
+	check_samples(&patient);
+	if (is_32_bit(patient.pid)) {
+		findings_add(
+			findings, VERDICT_WARNING, "heap",
+			"pid %d is a 32-bit program, whose allocator and interpreter cannot be "
+			"read; use --profile faults, or build it for " ARCH_NAME,
+			patient.pid);
+		return;
+	}
+	check_allocator(&patient, recorder);
+	check_interpreter(&patient, recorder);
 }

@@ -12,7 +12,6 @@
 #include "agent/tuning.h"
 #include "base/alloc.h"
 #include "base/capabilities.h"
-#include "capture/host.h"
 #include "capture/perf.h"
 #include "capture/uprobe.h"
 
@@ -142,13 +141,14 @@ int privileges_confine(const struct config *config, struct error *err)
 	return 0;
 }
 
-int privileges_finish_loading(bool uses_bpf, struct error *err)
+int privileges_finish_loading(const struct probes *probes, struct error *err)
 {
 	/* BPF names the kernel's functions. Without it, they are read from /proc/kallsyms. */
-	uint64_t unused = uses_bpf ? CAPABILITY(SYSLOG) : CAPABILITY(BPF);
+	uint64_t unused = probes ? CAPABILITY(SYSLOG) : CAPABILITY(BPF);
 
-	/* Before 5.19, unprivileged_bpf_disabled closes every bpf() command, even on our maps. */
-	if (host_version() >= HOST_VERSION(5, 19, 0))
+	/* On older kernels, unprivileged_bpf_disabled closes every bpf() command, even on our maps.
+	 */
+	if (probes && capabilities_use(~CAPABILITY(BPF)) == 0 && probes_are_reachable(probes))
 		unused |= CAPABILITY(BPF);
 
 	int code = capabilities_keep(~unused);

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "objfile/pages.h"
+#include "process/descendants.h"
 #include "process/procfs.h"
 #include "runtimes/runtime.h"
 
@@ -207,6 +208,23 @@ static void sweep(struct recorder *recorder)
 	recorder->sweep_due_ns = clock_next_tick_ns(clock_mono_ns(), SWEEP_NS);
 }
 
+static void choose_descendant(void *capture, pid_t pid)
+{
+	capture_choose_pid(capture, pid, false);
+}
+
+static void add_descendants_heap(void *heap, pid_t pid)
+{
+	heap_add_target(heap, pid, HEAP_IN_TREE);
+}
+
+static void for_each_descendant(const struct config *config, void (*visit)(void *ctx, pid_t pid),
+				void *ctx)
+{
+	if (!config->no_children)
+		descendants_for_each(config->pids.items, config->pids.len, visit, ctx);
+}
+
 int recorder_new(const struct config *config, const struct targets *targets, pid_t command_pid,
 		 struct recorder **out, struct error *err)
 {
@@ -234,6 +252,7 @@ int recorder_new(const struct config *config, const struct targets *targets, pid
 		return error_code(err);
 	vec_for_each(pid, &config->pids)
 		capture_choose_pid(recorder->capture, *pid, false);
+	for_each_descendant(config, choose_descendant, recorder->capture);
 	if (command_pid)
 		capture_choose_pid(recorder->capture, command_pid, true);
 	sweep(recorder);
@@ -267,7 +286,9 @@ struct signal_seen recorder_settle(struct recorder *recorder)
 	if (!recorder->heap)
 		return signal;
 	vec_for_each(pid, &recorder->config->pids)
-		heap_add_target(recorder->heap, *pid, HEAP_NAMED);
+		heap_add_target(recorder->heap, *pid,
+				HEAP_NAMED | (recorder->config->no_children ? 0 : HEAP_IN_TREE));
+	for_each_descendant(recorder->config, add_descendants_heap, recorder->heap);
 	if (recorder->command_pid)
 		heap_add_target(recorder->heap, recorder->command_pid, HEAP_IN_TREE);
 	recorder->heap_due_ns = heap_run(recorder->heap, clock_mono_ns());

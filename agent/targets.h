@@ -4,16 +4,22 @@
 #include "capture/cgroup.h"
 #include "config/config.h"
 
+struct watched_pid {
+	pid_t pid;
+	int fd; /* readable once it has exited; or a timer, at whose ticks we look */
+	bool fd_is_timer;
+};
+
 struct targets {
 	VEC(struct cgroup_dir) cgroups;
-	VEC(int) pidfds; /* one for each --pid; readable once it has exited */
+	VEC(struct watched_pid) pids;
 };
 
 /* Call targets_fini() whether or not this succeeds. */
 MUST_CHECK int targets_init(struct targets *targets, const struct config *config,
 			    struct error *err);
 void targets_fini(struct targets *targets);
-/* A descriptor that polls as readable when the next --pid exits, or -1 once they all have. */
+/* A descriptor that polls as readable when a --pid may have exited, or -1 once they all have. */
 int targets_next_exit_fd(const struct targets *targets);
 
 static inline void cleanup_targets(struct targets *targets)

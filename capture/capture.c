@@ -133,11 +133,10 @@ static int open_source(struct capture *capture, struct error *err)
 		return error_msg(err, -E2BIG, "more than %d cgroups; name their parent instead",
 				 MAX_SCOPE_CGROUPS);
 	if (!options->without_bpf) {
-		if (host_check_bpf(err) == 0) {
+		if (host_check_bpf(options->trust_kernel, err) == 0) {
 			int code = bpf_source_new(options, &capture->sink, &capture->source, err);
 
-			/* Only a refusal is the host's policy. Any other fault should be mended. */
-			if (code != -EPERM)
+			if (!probes_were_refused(code))
 				return code;
 		}
 		if (options->probes.offcpu)

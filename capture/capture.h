@@ -16,7 +16,9 @@ struct capture_options {
 	struct probes_options probes;
 	uint64_t period_ns; /* between CPU samples */
 	uint64_t fault_period;
-	bool without_bpf;	 /* even where it would work */
+	bool without_bpf;  /* even where it would work */
+	bool trust_kernel; /* use BPF even where the kernel's version says that it can freeze */
+	bool fine_thread_clocks; /* without BPF, pay more to see the short children of a process */
 	bool copy_only;		 /* give the kernel no tables */
 	bool program_labels;	 /* read those that programs give their threads */
 	uint64_t patience_ns;	 /* how long a window waits for a file's index */
@@ -51,7 +53,10 @@ void capture_free(struct capture *capture); /* accepts NULL */
 /* NULL without BPF, and so without uprobes. */
 struct probes *capture_probes(struct capture *capture);
 struct processes *capture_processes(struct capture *capture);
-/* Brings a process into scope. A command is sampled from its exec on. */
+/*
+ * Brings a process into scope, and with follow_forks its future children. A command is sampled from
+ * its exec on.
+ */
 void capture_choose_pid(struct capture *capture, pid_t pid, bool is_command);
 /* Borrows @dir. Call it again at times, since a cgroup can be removed and made anew. */
 void capture_choose_cgroup(struct capture *capture, size_t nth, const struct cgroup_dir *dir);

@@ -1,58 +1,13 @@
 #include "capture/host.h"
 
+#include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 
 #include "base/cleanup.h"
 #include "base/file.h"
-
-static unsigned int parse_dotted(const char *text)
-{
-	unsigned long parts[3] = {};
-	char *at = (char *)text;
-
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-		parts[i] = strtoul(at, &at, 10);
-		if (*at++ != '.')
-			break;
-	}
-	return HOST_VERSION(parts[0] & 0xff, parts[1] & 0xff, parts[2] & 0xffff);
-}
-
-unsigned int host_parse_version(const char *release, const char *version, const char *signature)
-{
-	/* Both distributions keep the patch level in the release at 0. */
-	const char *debian = strstr(version, "Debian "), *ubuntu = strrchr(signature, ' ');
-
-	if (debian)
-		return parse_dotted(debian + strlen("Debian "));
-	return parse_dotted(ubuntu ? ubuntu + 1 : release);
-}
-
-unsigned int host_version(void)
-{
-	AUTO(bytes) struct bytes signature = {};
-	struct utsname name = {};
-	struct error err;
-	bool is_ubuntu =
-		file_read(AT_FDCWD, "/proc/version_signature", 4096, &signature, &err) == 0;
-
-	uname(&name);
-	return host_parse_version(name.release, name.version,
-				  is_ubuntu ? (char *)signature.items : "");
-}
-
-/*
- * From 5.19, hardened usercopy takes the vmalloc lock, which the interrupted code may hold. Fixed
- * by "mm: Fix copy_from_user_nofault()".
- */
-bool host_can_freeze(unsigned int version)
-{
-	return (version >= HOST_VERSION(5, 19, 0) && version < HOST_VERSION(6, 1, 36)) ||
-	       (version >= HOST_VERSION(6, 2, 0) && version < HOST_VERSION(6, 3, 10));
-}
+#include "capture/hazards.h"
 
 bool host_has_capability(unsigned int capability)
 {
@@ -70,16 +25,19 @@ static bool has_either(unsigned int capability, unsigned int wider)
 
 int host_check(struct error *err)
 {
-	unsigned int version = host_version();
-
 	if (!has_either(CAP_PERFMON, CAP_SYS_ADMIN))
 		return error_msg(
 			err, -EPERM,
 			"missing privileges: profiling needs root, or CAP_BPF and CAP_PERFMON; "
 			"run it with sudo");
-	if (version < HOST_VERSION(5, 10, 0))
-		return error_msg(err, -EOPNOTSUPP, "Linux %u.%u is too old; use 5.10 or later",
-				 version >> 24, (version >> 16) & 0xff);
+
+	AUTO(fd) int root = file_locate(AT_FDCWD, "/", 0);
+
+	if (root < 0 && errno == ENOSYS)
+		return error_msg(
+			err, -EOPNOTSUPP,
+			"the kernel lacks openat2(), which keeps us inside a container's files; "
+			"use Linux 5.6, RHEL 8.7 or later, and let seccomp allow the call");
 	return 0;
 }
 
@@ -112,21 +70,30 @@ int host_check_capabilities(struct error *err)
 	return *text ? error_msg(err, -EPERM, "%s; grant what is missing", text) : 0;
 }
 
-int host_check_kernel(struct error *err)
+/* The other helpers, maps and instructions that the programs use are older than these. */
+static int check_helpers(struct error *err)
 {
-	unsigned int version = host_version();
-	unsigned int major = version >> 24, minor = (version >> 16) & 0xff;
+	static const struct {
+		enum bpf_func_id id;
+		const char *name;
+	} helpers[] = {
+		{ BPF_FUNC_loop, "bpf_loop" },
+		{ BPF_FUNC_task_pt_regs, "bpf_task_pt_regs" },
+	};
 
-	if (version < HOST_VERSION(5, 17, 0))
-		return error_msg(err, -EOPNOTSUPP,
-				 "Linux %u.%u cannot walk stacks in BPF; use Linux 6.1.36 or later",
-				 major, minor);
-	if (host_can_freeze(version))
-		return error_msg(err, -EOPNOTSUPP,
-				 "Linux %u.%u.%u can freeze when BPF reads a stack; "
-				 "upgrade to 6.1.36, 6.3.10 or later",
-				 major, minor, version & 0xffff);
+	/* A refusal to load anything at all is no answer here. Loading the programs explains it. */
+	for (size_t i = 0; i < ARRAY_SIZE(helpers); i++)
+		if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, helpers[i].id, NULL) == 0)
+			return error_msg(err, -EOPNOTSUPP,
+					 "the kernel lacks %s(), so it cannot walk stacks in BPF; "
+					 "use Linux 6.1.36, RHEL 9.2 or later",
+					 helpers[i].name);
 	return 0;
+}
+
+int host_check_kernel(bool trust_kernel, struct error *err)
+{
+	return check_helpers(err) ?: trust_kernel ? 0 : hazard_check_freeze(err);
 }
 
 int host_check_btf(struct error *err)
@@ -138,7 +105,9 @@ int host_check_btf(struct error *err)
 	return 0;
 }
 
-int host_check_bpf(struct error *err)
+int host_check_bpf(bool trust_kernel, struct error *err)
 {
-	return host_check_privileges(err) ?: host_check_kernel(err) ?: host_check_btf(err);
+	return host_check_privileges(err)		    ?:
+		       host_check_kernel(trust_kernel, err) ?:
+							      host_check_btf(err);
 }

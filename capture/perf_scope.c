@@ -45,6 +45,7 @@ struct perf_scope {
 	bool whole_host, whole_namespace;
 	pid_t command_pid; /* until it has events */
 	VEC(pid_t) pids;
+	enum thread_scope pid_scope; /* of the threads of those, and of the command */
 	struct chosen_cgroup cgroups[MAX_SCOPE_CGROUPS];
 	struct events events;
 	uint32_t last_set, nr_sweeps;
@@ -60,16 +61,18 @@ struct target {
 };
 
 struct perf_scope *perf_scope_new(const struct perf_rings *rings, struct threads *threads,
-				  bool everything)
+				  bool everything, bool follow_forks)
 {
 	struct perf_scope *scope = xmalloc(sizeof(*scope));
 	struct stat ns;
 	bool is_nested = stat("/proc/self/ns/pid", &ns) == 0 && ns.st_ino != HOST_PID_NS_INO;
 
-	*scope = (struct perf_scope){ .rings = rings,
-				      .threads = threads,
-				      .whole_host = everything && !is_nested,
-				      .whole_namespace = everything && is_nested };
+	*scope =
+		(struct perf_scope){ .rings = rings,
+				     .threads = threads,
+				     .pid_scope = follow_forks ? THREAD_IN_TREE : THREAD_IN_PROCESS,
+				     .whole_host = everything && !is_nested,
+				     .whole_namespace = everything && is_nested };
 	return scope;
 }
 
@@ -109,7 +112,7 @@ void perf_scope_choose_pid(struct perf_scope *scope, pid_t pid, bool is_command)
 	struct thread *thread = threads_get(scope->threads, pid, pid);
 
 	if (is_command && thread) {
-		thread->scope = THREAD_IN_TREE;
+		thread->scope = scope->pid_scope;
 		scope->command_pid = pid;
 	} else {
 		vec_push(&scope->pids, pid);
@@ -237,7 +240,7 @@ static int cover_threads(struct perf_scope *scope, struct error *err)
 			cgroup_for_each_pid(scope->cgroups[i].dir->path, list_process, scope);
 	vec_for_each(pid, &scope->pids)
 		if (*pid)
-			list_threads(scope, *pid, THREAD_IN_PROCESS);
+			list_threads(scope, *pid, scope->pid_scope);
 	map_for_each(slot, &scope->threads->by_tid) {
 		struct thread *thread = slot->ptr;
 

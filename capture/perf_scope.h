@@ -15,9 +15,13 @@ struct perf_rings {
 
 struct perf_scope;
 
-/* With @everything, that is our PID namespace. Borrows @rings and @threads. */
+/*
+ * With @everything, that is our PID namespace. With @follow_forks, a chosen process's children are
+ * in scope too. Borrows @rings and @threads.
+ */
 MUST_CHECK struct perf_scope *perf_scope_new(const struct perf_rings *rings,
-					     struct threads *threads, bool everything);
+					     struct threads *threads, bool everything,
+					     bool follow_forks);
 void perf_scope_free(struct perf_scope *scope); /* accepts NULL */
 
 void perf_scope_choose_pid(struct perf_scope *scope, pid_t pid, bool is_command);

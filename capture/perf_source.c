@@ -17,7 +17,8 @@
 #define MAX_TOTAL_BYTES ((size_t)128 << 20)
 /*
  * A new thread's clock starts a whole period from its first tick, and much of a build is over by
- * then. So a command's clocks tick about this often, and only some ticks become samples.
+ * then. So in one profile of a tree of processes, the clocks tick about this often, and only some
+ * ticks become samples.
  */
 #define COMMAND_TICK_NS NS_PER_MS
 #define UNKNOWN_NAME "[unknown]"
@@ -211,8 +212,9 @@ static int start(struct source *source, uint64_t period_ns, struct error *err)
 	struct perf_source *perf = of(source);
 	const struct capture_options *options = perf->options;
 
-	perf->ticks_per_sample =
-		options->probes.follow_forks ? MAX(period_ns / COMMAND_TICK_NS, 1) : 1;
+	perf->ticks_per_sample = options->probes.follow_forks && options->fine_thread_clocks ?
+					 MAX(period_ns / COMMAND_TICK_NS, 1) :
+					 1;
 	period_ns /= perf->ticks_per_sample;
 
 	const uint64_t periods[NR_SAMPLE_KINDS] = {
@@ -347,7 +349,7 @@ int perf_source_new(const struct capture_options *options, const struct sink *si
 				      .epoll_fd = epoll_fd,
 				      .threads.track_all = !wanted->by_pid || wanted->nr_cgroups };
 	perf->scope = perf_scope_new(&perf->rings, &perf->threads,
-				     !wanted->by_pid && !wanted->nr_cgroups);
+				     !wanted->by_pid && !wanted->nr_cgroups, wanted->follow_forks);
 	if (wanted->cpu || wanted->faults)
 		load_kallsyms(perf);
 	*out = &perf->source;

@@ -15,6 +15,8 @@
 #include "capture/map_sizes.h"
 #include "objfile/fd_path.h"
 
+#define KERNEL_ENOTSUPP 524 /* meant to stay inside the kernel, but BPF's compiler returns it */
+
 DEFINE_AUTO(probes)
 
 static PRINTF_LIKE(2, 0) int log_libbpf(enum libbpf_print_level level, const char *fmt,
@@ -208,6 +210,21 @@ int probes_load(const struct probes_options *options, struct probes **out, struc
 	malloc_trim(0); /* with a cold cache, megabytes of the kernel's types were just freed */
 	*out = TAKE(probes);
 	return 0;
+}
+
+bool probes_were_refused(int code)
+{
+	/* The verifier gives EACCES, EINVAL or E2BIG, and a missing part gives one of the rest. */
+	return code == -EPERM || code == -EACCES || code == -EINVAL || code == -E2BIG ||
+	       code == -EOPNOTSUPP || code == -KERNEL_ENOTSUPP || code == -ENOSYS;
+}
+
+bool probes_are_reachable(const struct probes *probes)
+{
+	struct bpf_map_info info = {};
+	uint32_t size = sizeof(info);
+
+	return bpf_obj_get_info_by_fd(probes->ring_map, &info, &size) == 0;
 }
 
 /* libbpf loads an object only once, so this is a second one that has the maps of the first. */

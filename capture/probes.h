@@ -75,6 +75,13 @@ struct probes {
 MUST_CHECK int probes_load(const struct probes_options *options, struct probes **out,
 			   struct error *err);
 /*
+ * Whether probes_load() failed for the host's policy or for something that its kernel lacks, so
+ * that we should do without BPF. Any other fault should be mended.
+ */
+bool probes_were_refused(int code);
+/* Whether bpf() still serves our maps with the capabilities now in effect. */
+bool probes_are_reachable(const struct probes *probes);
+/*
  * The verifier takes longest over the heap's program, so CPUs can be sampled meanwhile. Does
  * nothing unless that was left for later.
  */

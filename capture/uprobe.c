@@ -6,7 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "capture/host.h"
+#include "capture/hazards.h"
 #include "capture/perf.h"
 
 #define MULTI_RETURN 1	      /* BPF_F_UPROBE_MULTI_RETURN */
@@ -33,16 +33,9 @@ void uprobe_sites_add(struct uprobe_sites *sites, uint64_t file_off, uint64_t co
 	sites->counter_offs[sites->count++] = counter_off;
 }
 
-/*
- * From 6.11 a return probe makes a system call in the target. "seccomp: passthrough uretprobe
- * systemcall without filtering" made that harmless.
- */
 bool uprobe_returns_are_safe(void)
 {
-	unsigned int version = host_version();
-
-	return version < HOST_VERSION(6, 11, 0) || version >= HOST_VERSION(6, 13, 3) ||
-	       (version >= HOST_VERSION(6, 12, 14) && version < HOST_VERSION(6, 13, 0));
+	return !hazard_return_probes_can_kill();
 }
 
 static int attach_multi(const struct uprobe_request *request, const char *path)

@@ -195,6 +195,15 @@ static int check_heap_mode(const struct config *config, struct error *err)
 	return 0;
 }
 
+static int check_no_children(const struct config *config, struct error *err)
+{
+	if (config->no_children && config->pids.len && config->command)
+		return error_msg(
+			err, -EINVAL,
+			"a command's children are always followed; profile the --pid on its own");
+	return 0;
+}
+
 static int check_label_count(const struct config *config, struct error *err)
 {
 	size_t most = protocol_max_labels(protocol_get(config->protocol));
@@ -233,6 +242,8 @@ int config_load(struct config *config, char **argv, char **envp, struct error *e
 		return blame(config, settings_find("output"), err);
 	if (check_heap_mode(config, err) < 0)
 		return blame(config, settings_find("heap-mode"), err);
+	if (check_no_children(config, err) < 0)
+		return blame(config, settings_find("no-children"), err);
 	if (check_sample_type(config, err) < 0)
 		return blame(config, settings_find("sample-type"), err);
 	if (config->listen && address_parse(config->listen, &(struct address){}, err) < 0)

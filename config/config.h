@@ -90,6 +90,7 @@ struct config {
 	unsigned int kinds; /* of PROFILE_KIND_BIT(); never empty */
 	uint64_t frequency_hz;
 	struct config_pids pids; /* without duplicates */
+	bool no_children;
 	struct strings cgroups;
 	struct rule_texts rules;
 	enum config_program_labels program_labels;
@@ -121,6 +122,7 @@ struct config {
 	char *debug_dirs;
 	uint64_t lines_wait_ns;
 	enum config_unwinder unwinder;
+	bool trust_kernel;
 	uint64_t unwind_table_bytes;
 	enum config_heap_mode heap_mode;
 	enum config_heap_snapshot heap_snapshot;

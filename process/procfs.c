@@ -140,6 +140,13 @@ long procfs_status_field(pid_t pid, const char *key)
 	return line ? strtol(line + strlen(prefix), NULL, 10) : -1;
 }
 
+bool procfs_is_alive(pid_t pid)
+{
+	/* A main thread that has exited has no table of descriptors, while the others may work on.
+	 */
+	return procfs_status_field(pid, "FDSize") > 0 || procfs_status_field(pid, "Threads") > 1;
+}
+
 int procfs_check(struct error *err)
 {
 	char self[32] = "";

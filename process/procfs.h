@@ -23,5 +23,7 @@ void procfs_for_each_pid(void (*visit)(void *ctx, pid_t pid), void *ctx);
 
 /* The number on the line of /proc/PID/status that starts with @key and a colon, or -1. */
 long procfs_status_field(pid_t pid, const char *key);
+/* False for a process that is gone, or is a zombie. */
+bool procfs_is_alive(pid_t pid);
 /* Fails unless /proc shows our own PID namespace. */
 MUST_CHECK int procfs_check(struct error *err);

@@ -132,8 +132,8 @@ def test_one_line_says_what_the_kernel_lacks_and_the_doctor_agrees(out):
     (line,) = [line for line in (out / "pid.log").read_text().splitlines() if "BPF" in line]
     report = (out / "doctor").read_text()
 
-    assert "perf copies the stacks" in line and "Linux 5.10 cannot walk stacks" in line
-    assert re.search("^warn +kernel +Linux 5.10 cannot walk stacks", report, re.M)
+    assert "perf copies the stacks" in line and "lacks bpf_loop()" in line
+    assert re.search("^warn +kernel +the kernel lacks bpf_loop", report, re.M)
     assert re.search("^warn +programs +perf copies the stacks", report, re.M)
     assert re.search("^ok +sampling", report, re.M)
 

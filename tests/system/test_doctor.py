@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import need
+from harness import FOREVER_MS, need
 
 
 @pytest.fixture
@@ -54,6 +54,15 @@ def test_a_process_is_told_what_spoils_its_profile(doctor, burner, build, tmp_pa
     assert "unnamed frames in " + str(build("chain")) not in of_sound
     assert re.search(f"unnamed frames in {stripped}.*\n +fix: do not strip", of_unnamed)
     assert re.search("no malloc.*\n +fix: .*--profile faults", of_unnamed)
+
+
+def test_an_idle_master_is_judged_by_its_workers(doctor, spawn, build):
+    master = spawn("sh", "-c", f'"$0" {FOREVER_MS} & wait', build("chain")).expect("ready")
+    _, report = doctor("--pid", master.pid)
+
+    assert re.search(f"^ok +process .* 2 processes.*runs {build('chain')}", report, re.M | re.S)
+    assert re.search(r"^ok +stacks +(99|100)% whole", report, re.M)
+    assert "used no CPU" in doctor("--pid", master.pid, "--no-children")[1]
 
 
 def test_stacks_that_stop_are_blamed_on_their_file(doctor, burner):

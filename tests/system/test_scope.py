@@ -37,6 +37,38 @@ def test_a_pid_covers_all_its_threads(smolder, spawn, build):
     assert {"red", "green"} <= {sample.labels["thread_name"] for sample in profile.samples}
 
 
+@pytest.fixture
+def master(spawn, build):
+    """An idle shell with a busy grandchild. A line of input has it start a child, and then exit."""
+    script = f"""sh -c '"$0" {FOREVER_MS} & echo $!; wait' "$0" &
+                 read line; "$0" 300 >/dev/null & echo $!; wait $!"""
+    return spawn("sh", "-c", script, build("chain")).expect("ready")
+
+
+def printed_pids(process):
+    return {int(word) for word in process.stdout.split() if word.isdigit()}
+
+
+def test_a_pid_covers_its_descendants_present_and_future(smolder, master, bystander):
+    running = smolder.start_capture("--frequency=999", "--pid", master.pid, terminal=True)
+    running.wait_until_recording()
+    master.stdin.write(b"\n")
+    profile = running.finish().profile
+
+    wait_until(lambda: len(printed_pids(master)) == 2, "both pids")
+    for pid in printed_pids(master):
+        assert profile.total("samples", within="outer", pid=pid) > 100
+    assert stacks.pids(profile) <= printed_pids(master) | {master.pid}
+
+
+def test_no_children_leaves_them_out(smolder, master):
+    running = smolder.start_capture("--frequency=999", "--no-children", "--pid", master.pid,
+                                    terminal=True).wait_until_recording()
+    master.stdin.write(b"\n")
+
+    assert stacks.pids(running.finish().profile) <= {master.pid}
+
+
 def test_a_command_covers_its_descendants_even_when_orphaned(smolder, build, bystander):
     script = """"$0" 100 a; sh -c '"$0" 100 b; true' "$0"; (setsid "$0" 100 c &) | cat"""
     capture = smolder.capture("--frequency=999", "--", "sh", "-c", script, build("threads"))

@@ -69,9 +69,10 @@ def test_kernel_frames_have_the_names_that_the_kernel_gives_them(smolder):
 
 
 @pytest.mark.timed
-def test_a_pid_covers_later_threads_once_each_and_no_child(smolder, spawn, build):
+def test_a_pid_alone_covers_later_threads_once_each(smolder, spawn, build):
     target = spawn(need("python3"), "-c", PER_THREAD, build("chain")).expect("ready")
-    running = smolder.start_capture(*PERF, "--pid", target.pid, "--pid", target.pid, terminal=True)
+    running = smolder.start_capture(*PERF, "--no-children", "--pid", target.pid, "--pid",
+                                    target.pid, terminal=True)
     running.wait_until_recording()
     target.stdin.write(b"\n")
     profile = running.finish().profile
