@@ -8,6 +8,7 @@
 #include "agent/outbox.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/health.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "store/coarsen.h"
@@ -47,6 +48,8 @@ struct delivery {
 	struct delivery_stats stats;
 };
 
+static struct health health = { "the store" };
+
 static void bump(struct delivery *d, uint64_t *counter)
 {
 	pthread_mutex_lock(&d->lock);
@@ -62,7 +65,9 @@ static void publish_levels(struct delivery *d)
 
 	pthread_mutex_lock(&d->lock);
 	d->stats.windows_unsent = store.unsent;
-	d->stats.windows_given_up = d->outbox.nr_given_up + store.evicted_unsent;
+	d->stats.windows_given_up =
+		d->outbox.nr_given_up + store.evicted_unsent + store.vanished_unsent;
+	d->stats.windows_traded = store.traded;
 	d->stats.requests_pending = load.requests;
 	d->stats.requests_active = load.under_way;
 	d->stats.store_bytes = store.bytes;
@@ -178,21 +183,42 @@ static void report_disk(const struct error *err, bool sending)
 		  err->text, sending ? "sent from memory, and a restart loses the unsent" : "lost");
 }
 
+static void report_changes(const struct store_stats *before, const struct store_stats *after)
+{
+	if (after->nr_remade > before->nr_remade)
+		log_warn("the state directory or its lock was deleted, and has been made again");
+	if (after->vanished > before->vanished)
+		log_warn("windows that something else deleted: %" PRIu64 ", of which %" PRIu64
+			 " were unsent",
+			 after->vanished - before->vanished,
+			 after->vanished_unsent - before->vanished_unsent);
+	if (after->evicted_unsent > before->evicted_unsent)
+		log_warn("windows deleted before they could be sent: %" PRIu64
+			 "; raise --store-size or --store-age to outlast such an outage",
+			 after->evicted_unsent - before->evicted_unsent);
+	if (after->traded > before->traded)
+		log_warn("the disk is full; old windows deleted to make room: %" PRIu64
+			 "; free some space there, or lower --store-size",
+			 after->traded - before->traded);
+	if (before->degraded && !after->degraded)
+		log_info("the disk is taking windows again");
+}
+
 static void store_window(struct delivery *d, const struct window *window)
 {
 	struct store_stats before = store_get_stats(d->outbox.store);
 	struct error err;
 	int code = store_append(d->outbox.store, window, d->uploader, &err);
-	uint64_t evicted = store_get_stats(d->outbox.store).evicted_unsent - before.evicted_unsent;
+	struct store_stats after = store_get_stats(d->outbox.store);
 
-	if (evicted)
-		log_warn("windows deleted before they could be sent: %" PRIu64
-			 "; raise --store-size or --store-age to outlast such an outage",
-			 evicted);
-	if (code < 0)
+	report_changes(&before, &after);
+	if (after.homeless)
+		health_fail(&health, "its directory cannot be had again: %s; restart smolder",
+			    err.text);
+	else
+		health_recover(&health);
+	if (code < 0 && !after.homeless)
 		report_disk(&err, d->uploader);
-	else if (before.degraded)
-		log_info("the disk is taking windows again");
 	if (d->uploader)
 		outbox_add_fresh(&d->outbox, d->uploader, clock_mono_ns());
 	coarsen_store(d->outbox.store);

@@ -32,6 +32,7 @@ struct delivery_stats {
 	uint64_t windows_sent;	   /* every profile in them got a final answer */
 	uint64_t windows_unsent;   /* waiting in the store now */
 	uint64_t windows_given_up; /* too old, evicted or damaged before they were sent */
+	uint64_t windows_traded;   /* of history, deleted to make room on a full disk */
 	uint64_t profiles_accepted;
 	uint64_t profiles_refused; /* for good */
 	uint64_t retries;

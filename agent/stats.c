@@ -116,6 +116,8 @@ const struct stat_row stat_rows[] = {
 	  "windows that could not be stored" },
 	{ "windows_given_up", AT(delivery.windows_given_up), STAT_LOSS,
 	  "windows too old, evicted or damaged before they were sent" },
+	{ "windows_deleted_disk_full", AT(delivery.windows_traded), STAT_LOSS,
+	  "old windows deleted to make room on a full disk" },
 	{ "profiles_accepted", AT(delivery.profiles_accepted), STAT_PLAIN,
 	  "profiles that the server accepted" },
 	{ "profiles_refused", AT(delivery.profiles_refused), STAT_LOSS,

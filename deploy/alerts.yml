@@ -46,11 +46,13 @@ groups:
         annotations:
           summary: "smolder on {{ $labels.instance }} has over five minutes of profiles unsent. Run smolder doctor."
       - alert: SmolderStoreDegraded
-        expr: smolder_store_degraded == 1
+        expr: >-
+          smolder_store_degraded == 1
+          or sum without (cause) (increase(smolder_losses_total{cause="windows_deleted_disk_full"}[15m])) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "smolder on {{ $labels.instance }} cannot write to its state directory. Free some space."
+          summary: "smolder on {{ $labels.instance }} has no room in its state directory, or cannot write there. Free some space."
       - alert: SmolderReloadFailed
         expr: smolder_config_last_reload_successful == 0
         for: 5m

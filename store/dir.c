@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "store/holder.h"
 #include "store/names.h"
 
 #define LOCK_FILE "lock"
@@ -18,6 +19,7 @@ void store_dir_init(struct store_dir *dir, const char *state_dir)
 {
 	*dir = (struct store_dir){ .state_dir = xstrdup(state_dir),
 				   .path = xasprintf("%s/" STORE_WINDOWS_DIR, state_dir),
+				   .lock_path = xasprintf("%s/" LOCK_FILE, state_dir),
 				   .fd = -1,
 				   .lock_fd = -1 };
 }
@@ -28,6 +30,15 @@ void store_dir_fini(struct store_dir *dir)
 	cleanup_fd(&dir->lock_fd);
 	free(dir->state_dir);
 	free(dir->path);
+	free(dir->lock_path);
+}
+
+static int refuse(pid_t holder, const char *state_dir, struct error *err)
+{
+	if (holder > 0)
+		return error_msg(err, -EBUSY, "another smolder (pid %d) is using %s", holder,
+				 state_dir);
+	return error_msg(err, -EBUSY, "another smolder is using %s", state_dir);
 }
 
 static int refuse_if_locked(int fd, const char *state_dir, struct error *err)
@@ -36,17 +47,14 @@ static int refuse_if_locked(int fd, const char *state_dir, struct error *err)
 
 	if (fcntl(fd, F_GETLK, &range) < 0 || range.l_type == F_UNLCK)
 		return 0;
-	if (range.l_pid > 0)
-		return error_msg(err, -EBUSY, "another smolder (pid %d) is using %s", range.l_pid,
-				 state_dir);
-	return error_msg(err, -EBUSY, "another smolder is using %s", state_dir);
+	return refuse(range.l_pid, state_dir, err);
 }
 
 /* A record lock, because children that we fork do not inherit one. */
 static int lock(struct store_dir *dir, struct error *err)
 {
 	struct flock range = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
-	AUTO(free) char *path = xasprintf("%s/" LOCK_FILE, dir->state_dir);
+	const char *path = dir->lock_path;
 	AUTO(fd) int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 
 	if (fd < 0) {
@@ -58,7 +66,14 @@ static int lock(struct store_dir *dir, struct error *err)
 			return error_code(err);
 		return error_set(err, code, "create %s", path);
 	}
+
+	/* A daemon whose lock was deleted takes this one at its next window. */
+	pid_t holder = holder_of_deleted_lock(fd);
+
+	if (holder)
+		return refuse(holder, dir->state_dir, err);
 	if (fcntl(fd, F_SETLK, &range) == 0) {
+		cleanup_fd(&dir->lock_fd);
 		dir->lock_fd = take_fd(&fd);
 		return 0;
 	}
@@ -66,7 +81,7 @@ static int lock(struct store_dir *dir, struct error *err)
 		return error_set(err, -errno, "lock %s", path);
 	if (refuse_if_locked(fd, dir->state_dir, err) < 0)
 		return error_code(err);
-	return error_msg(err, -EBUSY, "another smolder is using %s", dir->state_dir);
+	return refuse(0, dir->state_dir, err);
 }
 
 /*
@@ -95,9 +110,30 @@ int store_dir_open(struct store_dir *dir)
 	return dir->fd;
 }
 
+/* Whether @path was deleted or replaced since @fd was opened there. */
+static bool is_stale(int fd, const char *path)
+{
+	struct stat held, named;
+
+	if (fd < 0)
+		return false;
+	if (lstat(path, &named) < 0)
+		return errno == ENOENT || errno == ENOTDIR;
+	return fstat(fd, &held) < 0 ? errno == ESTALE :
+				      held.st_dev != named.st_dev || held.st_ino != named.st_ino;
+}
+
+bool store_dir_is_stale(const struct store_dir *dir)
+{
+	return is_stale(dir->lock_fd, dir->lock_path) || is_stale(dir->fd, dir->path);
+}
+
 int store_dir_attach(struct store_dir *dir, struct error *err)
 {
-	if (dir->lock_fd < 0 &&
+	if (is_stale(dir->fd, dir->path))
+		cleanup_fd(&dir->fd);
+	/* The old lock is held until there is a new one, so that a second daemon finds it. */
+	if ((dir->lock_fd < 0 || is_stale(dir->lock_fd, dir->lock_path)) &&
 	    (file_make_dirs(dir->state_dir, DIR_MODE, err) < 0 || lock(dir, err) < 0))
 		return error_code(err);
 	if (dir->fd < 0 && mkdir(dir->path, DIR_MODE) < 0 && errno != EEXIST)

@@ -5,13 +5,19 @@
 
 struct store_dir {
 	char *state_dir, *path; /* path is that of the windows directory */
-	int fd, lock_fd;	/* either is -1 while the disk will not let us have it */
+	char *lock_path;
+	int fd, lock_fd; /* either is -1 while the disk will not let us have it */
 };
 
 void store_dir_init(struct store_dir *dir, const char *state_dir); /* touches no disk */
 void store_dir_fini(struct store_dir *dir);
 
-/* Gets whatever writing needs and we do not have yet. -EBUSY if another process has the lock. */
+/* Whether the directory or the lock that we hold has been deleted, moved or replaced. */
+bool store_dir_is_stale(const struct store_dir *dir);
+/*
+ * Gets whatever writing needs and we do not have, or no longer have. -EBUSY if another process has
+ * the lock.
+ */
 MUST_CHECK int store_dir_attach(struct store_dir *dir, struct error *err);
 /* Enough for reading. Returns @dir->fd, and sets errno if that is -1. */
 int store_dir_open(struct store_dir *dir);

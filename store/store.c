@@ -23,6 +23,8 @@ struct store {
 	struct store_limits limits;
 	VEC(struct slot) slots;
 	uint64_t last_id;
+	uint64_t peak_bytes; /* the most that it has held on this disk */
+	bool displaced;	     /* the directory went away, and is not yet made again */
 	struct store_stats stats;
 };
 
@@ -124,10 +126,15 @@ static int scan(struct store *store, struct error *err)
 	return 0;
 }
 
+static bool is_disk_full(int code)
+{
+	return code == -ENOSPC || code == -EDQUOT;
+}
+
 /* As opposed to a mistake in the settings. */
 static bool is_disk_trouble(int code)
 {
-	return code == -ENOSPC || code == -EDQUOT || code == -EROFS || code == -EIO;
+	return is_disk_full(code) || code == -EROFS || code == -EIO;
 }
 
 int store_open(const char *state_dir, struct store_limits limits, struct store **out,
@@ -182,21 +189,26 @@ static void evict(struct store *store, uint64_t now_unix_ns, bool spare_unsent)
 }
 
 /*
- * Trades the oldest history for @len bytes of a newer window. It gives up little at a time, since
- * whatever filled the disk may take all that we free.
+ * Trades the oldest history for @len bytes of a newer window. Whatever filled the disk may take all
+ * that we free, so it gives up little at a time, and never goes below half of what it once held.
  */
 static int write_making_room(struct store *store, const char *name, const void *data, size_t len)
 {
 	int code = store_dir_write(&store->dir, name, data, len, false);
-	uint64_t wanted = 2 * align_up(len, BLOCK_BYTES), had = store->stats.bytes;
+	uint64_t wanted = align_up(len, BLOCK_BYTES), had = store->stats.bytes;
 
-	if (code != -ENOSPC && code != -EDQUOT)
+	store->peak_bytes = MIN(MAX(store->peak_bytes, had), store->limits.bytes);
+	if (!is_disk_full(code))
 		return code;
 	vec_for_each(slot, &store->slots) {
-		if (had - store->stats.bytes >= wanted)
+		if (slot->entry.unsent || slot->gone)
+			continue;
+		if (had - store->stats.bytes >= wanted ||
+		    store->stats.bytes - align_up(slot->entry.size, BLOCK_BYTES) <
+			    store->peak_bytes / 2)
 			break;
-		if (!slot->entry.unsent && !slot->gone)
-			discard(store, slot);
+		discard(store, slot);
+		store->stats.traded++;
 	}
 	return had == store->stats.bytes ? code :
 					   store_dir_write(&store->dir, name, data, len, false);
@@ -216,10 +228,56 @@ static void move_memory_to_disk(struct store *store)
 	}
 }
 
+static bool has_vanished(const struct store *store, const struct slot *slot)
+{
+	struct slot unsent = *slot;
+
+	/* The disk may have refused the new name of one that was sent. */
+	unsent.entry.unsent = true;
+	return !slot->memory && faccessat(store->dir.fd, file_of(slot).text, F_OK, 0) < 0 &&
+	       errno == ENOENT && faccessat(store->dir.fd, file_of(&unsent).text, F_OK, 0) < 0;
+}
+
+/* Whoever deletes windows takes the oldest or the newest too, so two lookups usually do. */
+static void forget_vanished(struct store *store)
+{
+	struct slot *slots = store->slots.items;
+
+	if (!store->slots.len ||
+	    (!has_vanished(store, slots) && !has_vanished(store, slots + store->slots.len - 1)))
+		return;
+	vec_for_each(slot, &store->slots) {
+		if (!has_vanished(store, slot))
+			continue;
+		slot->gone = true;
+		account(store, slot, -1);
+		store->stats.vanished++;
+		store->stats.vanished_unsent += slot->entry.unsent;
+	}
+	forget_discarded(store);
+	store->peak_bytes = 0;
+}
+
+static int attach(struct store *store, struct error *err)
+{
+	store->displaced |= store_dir_is_stale(&store->dir);
+
+	int code = store_dir_attach(&store->dir, err);
+
+	store->stats.homeless =
+		code == -EBUSY || (code < 0 && store->displaced && !is_disk_full(code));
+	if (code < 0)
+		return code;
+	store->stats.nr_remade += store->displaced;
+	store->displaced = false;
+	forget_vanished(store);
+	return 0;
+}
+
 static int write_window(struct store *store, struct store_entry entry, const struct bytes *data,
 			struct error *err)
 {
-	if (store_dir_attach(&store->dir, err) < 0)
+	if (attach(store, err) < 0)
 		return error_code(err);
 
 	int code = write_making_room(store, store_name_of(entry).text, data->items, data->len);
@@ -237,6 +295,9 @@ int store_append(struct store *store, const struct window *window, bool unsent, 
 
 	int code = write_window(store, slot.entry, &data, err);
 
+	/* The directory may be in the middle of being deleted. */
+	if (code == -ENOENT)
+		code = write_window(store, slot.entry, &data, err);
 	store->stats.degraded = code < 0;
 	if (code < 0 && unsent)
 		slot.memory = xmemdup(data.items, data.len);

@@ -26,7 +26,12 @@ struct store_stats {
 	uint64_t unsent;	 /* windows */
 	uint64_t unsent_bytes;	 /* on disk or in memory */
 	uint64_t evicted_unsent; /* windows, since opening */
-	bool degraded;		 /* the disk refused the last write */
+	uint64_t traded;	 /* windows of history that made room on a full disk, likewise */
+	uint64_t vanished;	 /* windows that something else deleted, likewise */
+	uint64_t vanished_unsent;
+	uint64_t nr_remade; /* times that the directory or its lock had to be made again */
+	bool degraded;	    /* the disk refused the last write */
+	bool homeless;	    /* the directory is gone or another's, and not for want of space */
 };
 
 /*
@@ -42,7 +47,8 @@ void store_set_limits(struct store *store, struct store_limits limits);
 
 /*
  * Adds @window, then applies the limits as of its end. If the disk refuses it this fails, but an
- * @unsent one is still listed, from memory, and is written once the disk takes another.
+ * @unsent one is still listed, from memory, and is written once the disk takes another. A directory
+ * or a lock that was deleted is made again.
  */
 MUST_CHECK int store_append(struct store *store, const struct window *window, bool unsent,
 			    struct error *err);

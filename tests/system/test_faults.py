@@ -184,30 +184,6 @@ def test_a_bad_disk_at_start_degrades_to_memory_until_it_recovers(smolder, spawn
         assert list(Path(f"/proc/{daemon.pid}/root{state}/windows").iterdir())
 
 
-@pytest.mark.timed
-def test_a_full_disk_trades_the_oldest_history_for_unsent_windows(smolder, spawn, services, server,
-                                                                  gateway):
-    state = smolder.state_dir
-    state.mkdir()
-    daemon = spawn(need("unshare"), "--mount", "sh", "-c",
-                   'mount -t tmpfs -o size=12k none "$0" && exec "$@"', state, smolder.binary,
-                   "--config=", "--cache-dir", smolder.cache_dir, "--state-dir", state,
-                   "--interval=1s", "--url", gateway.url, *services("shop"))
-    daemon.expect("windows, kept in")
-    windows = Path(f"/proc/{daemon.pid}/root{state}/windows")
-
-    def count(suffix):
-        return len(list(windows.glob(f"*.{suffix}")))
-
-    wait_until(lambda: count("window") >= 2, "history")
-    gateway.refuse_connections()
-    wait_until(lambda: count("unsent") == 3, "unsent windows to fill the disk")
-    assert count("window") == 0
-    assert "sent from memory" not in daemon.stderr
-    daemon.expect("sent from memory")
-    assert count("unsent") == 3
-
-
 def test_a_window_that_the_server_calls_too_old_stays_in_the_store(smolder, services, server,
                                                                    gateway):
     too_old = Reply(400, body=b"profile is outside of ingestion window (profile timestamp: "

@@ -142,8 +142,8 @@ TEST(store_holds_an_unsent_window_that_the_disk_refuses)
 	AUTO(store) struct store *store = open_store(roomy);
 	AUTO(window) struct window window = { 0 };
 
-	CHECK_EQ(rmdir("state/windows"), 0);
-	CHECK_EQ(append(store, 10, true), -ENOENT);
+	CHECK_EQ(mkdir("state/windows/incomplete", 0700), 0);
+	CHECK_EQ(append(store, 10, true), -EEXIST);
 	CHECK_CONTAINS(err.text, "write a window to state/windows");
 	CHECK_EQ(store_load(store, 1, &window, &err), 0);
 	CHECK_EQ(store_settle(store, 1, &err), 0);
@@ -203,4 +203,28 @@ TEST(store_refuses_a_second_process)
 		_exit(0);
 	}
 	CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+TEST(store_makes_again_whichever_part_is_deleted)
+{
+	AUTO(store) struct store *store = open_store(roomy);
+
+	CHECK_EQ(append(store, 10, true), 0);
+	CHECK_EQ(unlink("state/lock"), 0);
+	CHECK_EQ(append(store, 20, false), 0);
+	CHECK_EQ(access("state/lock", F_OK), 0);
+	CHECK_EQ(store_count(store), 2);
+
+	CHECK_EQ(unlink(FIRST_FILE ".unsent"), 0);
+	CHECK_EQ(append(store, 30, false), 0);
+	CHECK_EQ(store_count(store), 2);
+
+	CHECK_EQ(rename("state", "elsewhere"), 0);
+	CHECK_EQ(append(store, 40, false), 0);
+	CHECK_EQ(access("state/windows/0000000004-40000000000-10000000000.window", F_OK), 0);
+
+	struct store_stats stats = store_get_stats(store);
+
+	CHECK(stats.nr_remade == 2 && stats.vanished == 3 && stats.vanished_unsent == 1);
+	CHECK(stats.bytes == 4096 && !stats.unsent && !stats.homeless);
 }
