@@ -2,6 +2,7 @@
 
 #include "agent/daemon.h"
 #include "agent/doctor.h"
+#include "agent/helpers.h"
 #include "agent/library_copy.h"
 #include "agent/offline.h"
 #include "agent/oneshot.h"
@@ -77,6 +78,7 @@ int main(int argc, char **argv)
 	AUTO(config) struct config config = {};
 	struct error err;
 
+	helpers_run_if_asked(argv);
 	reserve_closed_streams();
 	if (argc > 1 && strcmp(argv[1], "check-config") == 0)
 		return config_check(argv + 1, environ, stdout, &err) < 0 ? fail(&err, EXIT_USAGE) :

@@ -14,7 +14,6 @@
 #include "objfile/pages.h"
 #include "process/descendants.h"
 #include "process/procfs.h"
-#include "runtimes/runtime.h"
 
 #define MAX_WORKERS 16
 #define SETTLE_LIMIT_NS (20 * NS_PER_SEC)
@@ -83,7 +82,6 @@ static int start_indexing(struct recorder *recorder, struct error *err)
 			.helpers_bytes = recorder->limits.plan.helpers_bytes,
 			.debug_dirs = config->debug_dirs,
 			.lines_awaited = config->oneshot,
-			.describe = runtime_describe,
 		},
 		&recorder->files, err);
 }
@@ -236,6 +234,7 @@ int recorder_new(const struct config *config, const struct targets *targets, pid
 				       .signal_fd = -1,
 				       .heap_due_ns = UINT64_MAX };
 	recorder->demangler.style = demangle_styles[config->demangle];
+	recorder->demangler.keeps_child = !config->oneshot;
 	recorder->hurry_ns = UINT64_MAX;
 	mallopt(M_ARENA_MAX, 1); /* the other threads seldom allocate */
 	raise_file_limit();
@@ -244,8 +243,6 @@ int recorder_new(const struct config *config, const struct targets *targets, pid
 	if (procfs_check(err) < 0 || start_indexing(recorder, err) < 0 ||
 	    take_signals(recorder, err) < 0)
 		return error_code(err);
-	if (!config->oneshot)
-		demangler_prepare(&recorder->demangler);
 	if (workers_new(MAX_WORKERS, &recorder->workers, err) < 0 ||
 	    jit_new(&recorder->jit, err) < 0 || start_discovery(recorder, err) < 0 ||
 	    start_capture(recorder, err) < 0)
@@ -550,6 +547,7 @@ struct stats *recorder_stats(struct recorder *recorder)
 	recorder->stats.capture = capture_get_stats(recorder->capture);
 	recorder->stats.files = objfiles_count(recorder->files);
 	recorder->stats.files_unparsed = objfiles_nr_unparsed(recorder->files);
+	recorder->stats.indexer_restarts = objfiles_nr_restarts(recorder->files);
 	recorder->stats.memory_limit_bytes = recorder->limits.plan.limit_bytes;
 	recorder->stats.files_pending = objfiles_pending(recorder->files);
 	recorder->stats.lines_pending = objfiles_lines_pending(recorder->files);

@@ -98,6 +98,8 @@ const struct stat_row stat_rows[] = {
 	  "unwind tables evicted for room" },
 	{ "files_unparsed", AT(files_unparsed), STAT_PLAIN,
 	  "files that have no names or no lines, as their parser ran out of memory or crashed" },
+	{ "indexer_restarts", AT(indexer_restarts), STAT_PLAIN,
+	  "times that the indexing process died or hung, and was started again" },
 	{ "memory_limit_bytes", AT(memory_limit_bytes), STAT_PLAIN,
 	  "bytes that --memory-limit comes to", GAUGE },
 	{ "kernel_memory_bytes", AT(capture.kernel_bytes), STAT_PLAIN,

@@ -20,7 +20,7 @@ struct stats {
 	struct kind_stats kinds[NR_SAMPLE_KINDS];
 	uint64_t bpf[NR_BPF_COUNTERS];
 	uint64_t windows, lost_in_window, labels_kept_local;
-	uint64_t files, files_pending, lines_pending, files_unparsed;
+	uint64_t files, files_pending, lines_pending, files_unparsed, indexer_restarts;
 	uint64_t memory_limit_bytes, memory_evictions, windows_slowed;
 	struct capture_stats capture;
 	struct heap_stats heap;

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "objfile/index_helper.h"
 #include "objfile/indexer.h"
 #include "objfile/objfiles.h"
 #include "objfile/vma.h"
@@ -94,6 +95,7 @@ static void measure(const char *name)
 
 int main(int argc, char **argv)
 {
+	index_helper_run_if_asked(argv, NULL);
 	for (int i = 1; i < argc; i++)
 		measure(argv[i]);
 	return 0;

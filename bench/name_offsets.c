@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
+#include "objfile/index_helper.h"
 #include "objfile/objfiles.h"
 #include "objfile/vma.h"
 
@@ -44,6 +45,7 @@ static void print_frames(const struct index *index)
 
 int main(int argc, char **argv)
 {
+	index_helper_run_if_asked(argv, NULL);
 	if (argc != 5)
 		fail("usage: name-offsets names|lines CACHE_DIR DEBUG_DIRS FILE");
 

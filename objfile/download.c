@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "base/helper.h"
 #include "objfile/messages.h"
 #include "objfile/sandbox.h"
 
@@ -26,6 +27,16 @@ bool download_is_enabled(void)
 	const char *urls = getenv("DEBUGINFOD_URLS");
 
 	return urls && urls[strspn(urls, " ")];
+}
+
+const char *const *download_variables(void)
+{
+	static const char *const prefixes[] = { "DEBUGINFOD_", "http_proxy=", "https_proxy=",
+						"all_proxy=",  "no_proxy=",   "SSL_CERT_",
+						NULL };
+
+	/* A proxy's address can hold a password. */
+	return download_is_enabled() ? prefixes : NULL;
 }
 
 static void empty_folder(int dir_fd, int depth)
@@ -82,7 +93,7 @@ static int confine(int dir_fd, pid_t parent, struct error *err)
 		return error_set(err, -errno, "prepare to download");
 	if (sandbox_drop_privileges(err) < 0)
 		return error_code(err);
-	sandbox_die_with(parent);
+	helper_die_with(parent);
 	return 0;
 }
 

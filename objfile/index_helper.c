@@ -3,22 +3,24 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 
 #include "base/capabilities.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/helper.h"
+#include "objfile/download.h"
 #include "objfile/sandbox.h"
 
 #define MAX_WORKERS (INDEX_HELPER_MAX_REQUESTS + INDEX_HELPER_MAX_REQUESTS) /* with the stuck */
 #define MAX_STUCK_PER_DEVICE 4
 #define OPEN_LIMIT_MS 10000
 #define TICK_MS 250
+#define HEARTBEAT_NS NS_PER_SEC
+#define NAME "smolder-index"
 
 struct slot {
 	pid_t pid; /* 0 if the slot is free */
@@ -39,6 +41,7 @@ struct helper {
 	struct shared *shared;
 	struct slot slots[MAX_WORKERS];
 	size_t nr_workers;
+	uint64_t heartbeat_due_ns;
 };
 
 static void send_failure(const struct helper *helper, uint64_t id, int code, const char *text)
@@ -74,7 +77,7 @@ static void start_worker(struct helper *helper, const struct index_request *requ
 	pid_t parent = getpid(), pid = fork();
 
 	if (pid == 0) {
-		sandbox_die_with(parent);
+		helper_die_with(parent);
 		_exit(madvise(helper->shared, sizeof(*helper->shared), MADV_DONTFORK) < 0 ||
 		      !index_worker_serve(&helper->setup, request, deadline_ns));
 	}
@@ -90,13 +93,18 @@ static void reap_workers(struct helper *helper)
 {
 	int status;
 
-	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+		/* One that waits in a queue has no deadline, so it would stay stopped for ever. */
+		if (WIFSTOPPED(status)) {
+			kill(pid, SIGCONT);
+			continue;
+		}
 		for (struct slot *slot = helper->slots; slot < helper->slots + MAX_WORKERS;
 		     slot++) {
 			if (slot->pid != pid)
 				continue;
 			if (status && !slot->abandoned)
-				send_failure(helper, slot->request_id, -ECANCELED,
+				send_failure(helper, slot->request_id, -ECHILD,
 					     "the process that read it died");
 			*slot = (struct slot){ 0 };
 			helper->nr_workers--;
@@ -117,6 +125,16 @@ static void abandon_stuck_workers(struct helper *helper)
 		slot->abandoned = true;
 		send_failure(helper, slot->request_id, -ETIME, "its file system does not answer");
 	}
+}
+
+static void send_heartbeat(struct helper *helper)
+{
+	uint64_t now_ns = clock_mono_ns();
+
+	if (!helper->nr_workers || now_ns < helper->heartbeat_due_ns)
+		return;
+	helper->heartbeat_due_ns = now_ns + HEARTBEAT_NS;
+	send_failure(helper, 0, 0, "");
 }
 
 /* Returns a descriptor that SIGCHLD makes readable. */
@@ -151,7 +169,6 @@ static int run_helper(struct index_worker_setup setup)
 	const int keep[] = { setup.socket, setup.inotify_fd, setup.cache.dir_fd };
 	struct helper helper = { .setup = setup };
 
-	prctl(PR_SET_NAME, "smolder-index");
 	sandbox_close_others(keep, ARRAY_SIZE(keep));
 
 	int signals = set_up_signals();
@@ -175,6 +192,7 @@ static int run_helper(struct index_worker_setup setup)
 		if (fds[1].revents && read(signals, &info, sizeof(info)) > 0)
 			reap_workers(&helper);
 		abandon_stuck_workers(&helper);
+		send_heartbeat(&helper);
 		if (!fds[0].revents)
 			continue;
 		if (index_request_receive(setup.socket, &request) < 0)
@@ -183,45 +201,58 @@ static int run_helper(struct index_worker_setup setup)
 	}
 }
 
-int index_helper_start(struct index_helper *helper, struct index_worker_setup setup,
+/* Its settings are a struct index_worker_setup, and then the text of that one's debug_dirs. */
+void index_helper_run_if_asked(char **argv, index_describer *describe)
+{
+	struct helper_start start;
+	struct index_worker_setup setup;
+
+	if (!helper_begin(argv, NAME, &start))
+		return;
+	if (start.settings.len < sizeof(setup))
+		_exit(1);
+	memcpy(&setup, start.settings.items, sizeof(setup));
+	setup.debug_dirs = (const char *)start.settings.items + sizeof(setup);
+	setup.describe = describe;
+	setup.socket = start.fds[0];
+	setup.inotify_fd = start.fds[1];
+	setup.cache.dir_fd = start.fds[2];
+	_exit(run_helper(setup));
+}
+
+int index_helper_start(struct index_helper *helper, const struct index_worker_setup *setup,
 		       struct error *err)
 {
+	AUTO(bytes) struct bytes settings = {};
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_set(err, -errno, "create socket pair");
+	vec_append(&settings, setup, sizeof(*setup));
+	vec_append(&settings, setup->debug_dirs, strlen(setup->debug_dirs));
 
 	AUTO(fd) int ours = ends[0];
 	AUTO(fd) int theirs = ends[1];
-	pid_t parent = getpid(), pid = fork();
+	const struct helper_launch launch = {
+		.name = NAME,
+		.settings = settings.items,
+		.settings_size = settings.len,
+		.fds = { theirs, setup->inotify_fd, setup->cache.dir_fd },
+		.nr_fds = 3,
+		.variables = download_variables(),
+	};
 
-	if (pid == 0) {
-		sandbox_die_with(parent);
-		setup.socket = theirs;
-		_exit(run_helper(setup));
-	}
-	if (pid < 0)
-		return error_set(err, -errno, "fork");
-	/* Out of the terminal's reach before we return, whether or not it has run yet. */
-	setpgid(pid, pid);
-	helper->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-	if (helper->pidfd < 0) {
-		error_format(err, -errno, true, "open pidfd");
-		kill(pid, SIGKILL);
-		waitpid(pid, NULL, 0);
+	if (helper_launch(&launch, &helper->pid, err) < 0)
 		return error_code(err);
-	}
 	helper->socket = take_fd(&ours);
 	return 0;
 }
 
 void index_helper_stop(struct index_helper *helper)
 {
-	siginfo_t info;
-
+	if (helper->socket < 0)
+		return;
 	cleanup_fd(&helper->socket);
-	if (helper->pidfd >= 0 &&
-	    syscall(SYS_pidfd_send_signal, helper->pidfd, SIGKILL, NULL, 0) == 0)
-		waitid(P_PIDFD, (id_t)helper->pidfd, &info, WEXITED);
-	cleanup_fd(&helper->pidfd);
+	kill(helper->pid, SIGKILL);
+	waitpid(helper->pid, NULL, 0);
 }

@@ -4,7 +4,7 @@
 
 void index_queue_stop(struct index_queue *queue)
 {
-	index_helper_stop(&queue->helper);
+	index_keeper_fini(&queue->keeper);
 	vec_for_each(file, &queue->lines_sent)
 		objfile_unref(*file);
 	vec_for_each(file, &queue->lines_unsent)
@@ -29,7 +29,8 @@ static bool send_request(struct index_queue *queue, struct objfile *file, bool f
 		request.ref.mapped_unix_ns = 0; /* the identity is the better test */
 	}
 	file->request_id = request.id;
-	return index_request_send(queue->helper.socket, &request) == 0;
+	index_keeper_expect(&queue->keeper, true);
+	return index_request_send(queue->keeper.helper.socket, &request) == 0;
 }
 
 static bool try_send(struct index_queue *queue, struct objfile *file)
@@ -74,7 +75,7 @@ static void send_unsent_lines(struct index_queue *queue)
 
 bool index_queue_add(struct index_queue *queue, struct objfile *file)
 {
-	if (!index_queue_is_open(queue) || index_queue_pending(queue) >= MAX_PENDING)
+	if (index_queue_pending(queue) >= MAX_PENDING)
 		return false;
 	if (!try_send(queue, file))
 		vec_push(&queue->unsent, file);
@@ -94,8 +95,15 @@ void index_queue_add_lines(struct index_queue *queue, struct objfile *file)
 
 void index_queue_flush(struct index_queue *queue)
 {
+	if (index_keeper_mend(&queue->keeper)) {
+		vec_append(&queue->unsent, queue->sent.items, queue->sent.len);
+		vec_append(&queue->lines_unsent, queue->lines_sent.items, queue->lines_sent.len);
+		queue->sent.len = queue->lines_sent.len = 0;
+	}
 	send_unsent(queue);
 	send_unsent_lines(queue);
+	index_keeper_expect(&queue->keeper,
+			    index_queue_pending(queue) || index_queue_lines_pending(queue));
 }
 
 static struct objfile *take_sent(struct objfile **sent, size_t *count, uint64_t request_id)

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "base/vec.h"
-#include "objfile/index_helper.h"
+#include "objfile/index_keeper.h"
 #include "objfile/objfile.h"
 
 struct index_queue {
-	struct index_helper helper;   /* its socket is -1 once it has died */
+	struct index_keeper keeper;
 	VEC(struct objfile *) unsent; /* oldest first */
 	VEC(struct objfile *) sent;
 	VEC(struct objfile *) lines_unsent; /* these two hold references */
@@ -16,21 +16,16 @@ struct index_queue {
 	uint64_t last_request_id;
 };
 
-/* Stops the helper, and drops every request. The queue stays valid, and refuses all others. */
+/* Stops the helper, and drops every request. */
 void index_queue_stop(struct index_queue *queue);
 
-static inline bool index_queue_is_open(const struct index_queue *queue)
-{
-	return queue->helper.socket >= 0;
-}
-
-/* False if the queue is full or stopped. What cannot be sent now waits for a flush. */
+/* False if the queue is full. What cannot be sent now waits for a flush. */
 bool index_queue_add(struct index_queue *queue, struct objfile *file);
 /* For a file that was just taken, so there is room. It waits for a flush. */
 void index_queue_add_again(struct index_queue *queue, struct objfile *file);
-/* The queue must be open, and @file ready. */
+/* @file must be ready. */
 void index_queue_add_lines(struct index_queue *queue, struct objfile *file);
-/* Sends what replies have made room for. */
+/* Sends what replies have made room for, and all that a new helper has yet to hear of. */
 void index_queue_flush(struct index_queue *queue);
 
 /* The file that a reply is about, or NULL if it answers no request of this kind. */

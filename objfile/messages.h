@@ -1,6 +1,6 @@
 /*
  * What the agent and its helper send each other, over one SOCK_SEQPACKET pair. Each request gets
- * at least one reply, and only the first counts.
+ * at least one reply, and only the first counts. No request has the id 0.
  */
 #pragma once
 

@@ -15,6 +15,7 @@ struct objfile {
 	uint32_t serial, refs;
 	struct contents *contents; /* when ready */
 	int watch;
+	unsigned int nr_workers_lost;
 	bool unreachable; /* it failed, but might not through another process */
 	bool logged, is_vdso;
 	uint64_t modified_unix_ns, expires_ns;

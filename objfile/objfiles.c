@@ -18,6 +18,7 @@
 #define DEFAULT_HELPERS_BYTES (UINT64_C(4) << 30)
 #define WORKER_BYTES (UINT64_C(512) << 10) /* with the child that reads its file's links */
 #define MIN_WORKERS 8
+#define MAX_WORKERS_LOST 2 /* for one file */
 #define MAX_IDLE 1024
 #define IDLE_NS (120 * NS_PER_SEC)
 /* How long a key is trusted. inotify misses writes by other hosts and through mappings. */
@@ -48,13 +49,6 @@ static int open_cache_dir(const char *path)
 	return MAX(fd, -1);
 }
 
-static int poll_for_input(const struct objfiles *files, int fd)
-{
-	struct epoll_event event = { .events = EPOLLIN };
-
-	return fd < 0 ? 0 : epoll_ctl(files->epoll_fd, EPOLL_CTL_ADD, fd, &event);
-}
-
 /* The helper works in "/". */
 static char *absolute_dirs(const char *dirs)
 {
@@ -72,18 +66,16 @@ static char *absolute_dirs(const char *dirs)
 
 static int start(struct objfiles *files, const struct objfiles_options *options, struct error *err)
 {
-	AUTO(fd) int dir_fd = open_cache_dir(options->cache_dir);
-	AUTO(free) char *debug_dirs = absolute_dirs(options->debug_dirs);
 	uint64_t helpers_bytes = options->helpers_bytes ?: DEFAULT_HELPERS_BYTES;
 	uint64_t nr_workers =
 		MIN(MAX(helpers_bytes / 4 / WORKER_BYTES, MIN_WORKERS), INDEX_HELPER_MAX_REQUESTS);
 	const struct index_worker_setup setup = {
 		.inotify_fd = files->watches.fd,
-		.cache = { dir_fd, options->cache_bytes ?: DEFAULT_CACHE_BYTES },
+		.cache = { open_cache_dir(options->cache_dir),
+			   options->cache_bytes ?: DEFAULT_CACHE_BYTES },
 		.parse_limit_ms = options->parse_limit_ms ?: DEFAULT_PARSE_LIMIT_MS,
 		.parsers_bytes = helpers_bytes - nr_workers * WORKER_BYTES,
-		.debug_dirs = debug_dirs,
-		.describe = options->describe,
+		.debug_dirs = absolute_dirs(options->debug_dirs),
 		.skip_debug_info = options->skip_debug_info,
 		.lines_awaited = options->lines_awaited,
 	};
@@ -93,11 +85,11 @@ static int start(struct objfiles *files, const struct objfiles_options *options,
 	files->queue.lines_awaited = options->lines_awaited;
 	files->contents.recheck_ns = (options->recheck_ms ?: DEFAULT_RECHECK_MS) * NS_PER_MS;
 	files->own_root_id = root_dir_id(getpid());
-	if (index_helper_start(&files->queue.helper, setup, err) < 0)
-		return error_code(err);
 	files->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (files->epoll_fd < 0 || poll_for_input(files, files->queue.helper.socket) < 0 ||
-	    poll_for_input(files, files->watches.fd) < 0)
+	if (index_keeper_init(&files->queue.keeper, setup, files->epoll_fd, err) < 0)
+		return error_code(err);
+	if (files->watches.fd >= 0 && epoll_ctl(files->epoll_fd, EPOLL_CTL_ADD, files->watches.fd,
+						&(struct epoll_event){ EPOLLIN }) < 0)
 		return error_set(err, -errno, "set up epoll");
 	return 0;
 }
@@ -106,7 +98,6 @@ int objfiles_start(const struct objfiles_options *options, struct objfiles **out
 {
 	struct objfiles *files = xcalloc(1, sizeof(*files));
 
-	files->queue.helper.socket = files->queue.helper.pidfd = files->epoll_fd = -1;
 	watches_init(&files->watches);
 	if (start(files, options, err) < 0) {
 		objfiles_stop(files);
@@ -148,14 +139,18 @@ static void submit(struct objfiles *files, struct objfile *file)
 
 void objfiles_want_lines(struct objfiles *files, struct objfile *file)
 {
-	if (file && file->contents && index_queue_is_open(&files->queue) &&
-	    contents_claim_lines(file->contents))
+	if (file && file->contents && contents_claim_lines(file->contents))
 		index_queue_add_lines(&files->queue, file);
 }
 
 uint64_t objfiles_nr_unparsed(const struct objfiles *files)
 {
 	return files->nr_unparsed;
+}
+
+uint64_t objfiles_nr_restarts(const struct objfiles *files)
+{
+	return files->queue.keeper.restarts;
 }
 
 size_t objfiles_count(const struct objfiles *files)
@@ -200,11 +195,6 @@ static bool still_answers(const struct objfiles *files, const struct objfile *fi
 {
 	if (file->state == OBJFILE_PENDING)
 		return true;
-	/* With no helper there is no second opinion, but a file that has changed must lose its
-	 * names. */
-	if (!index_queue_is_open(&files->queue))
-		return file->state == OBJFILE_FAILED ||
-		       (file->watch && watches_intact(&files->watches, file->watch));
 	if (file->unreachable &&
 	    (file->ref.pid != ref->pid || file->ref.mapped_unix_ns != ref->mapped_unix_ns))
 		return false;
@@ -334,11 +324,22 @@ static bool retry_through_fallback(struct objfiles *files, struct objfile *file,
 	return true;
 }
 
+/* Workers parse nothing, so one that dies was most likely killed, and the file is not to blame. */
+static bool retry_after_kill(struct objfiles *files, struct objfile *file,
+			     const struct index_reply *reply)
+{
+	if (reply->err.code != -ECHILD || ++file->nr_workers_lost > MAX_WORKERS_LOST)
+		return false;
+	index_queue_add_again(&files->queue, file);
+	return true;
+}
+
 static void take_reply(struct objfiles *files, struct index_reply *reply, struct index_fds fds)
 {
 	struct objfile *file = index_queue_take(&files->queue, reply->id);
 
-	if (file && !retry_through_fallback(files, file, reply))
+	if (file && !retry_after_kill(files, file, reply) &&
+	    !retry_through_fallback(files, file, reply))
 		settle(files, file, reply, fds);
 	file = index_queue_take_lines(&files->queue, reply->id);
 	if (file)
@@ -347,31 +348,16 @@ static void take_reply(struct objfiles *files, struct index_reply *reply, struct
 	objfile_unref(file);
 }
 
-/* A process with threads cannot safely fork another. */
-static void lose_helper(struct objfiles *files)
-{
-	log_error("the indexing process died, so new files get no names; restart smolder");
-	epoll_ctl(files->epoll_fd, EPOLL_CTL_DEL, files->queue.helper.socket, NULL);
-	index_queue_stop(&files->queue);
-	vec_for_each(file, &files->all) {
-		if ((*file)->state == OBJFILE_PENDING)
-			(*file)->state = OBJFILE_FAILED;
-	}
-}
-
 bool objfiles_collect(struct objfiles *files)
 {
 	size_t pending_before = objfiles_pending(files);
 
 	watches_update(&files->watches, files->queue.sent.len);
-	while (index_queue_is_open(&files->queue)) {
+	for (;;) {
 		AUTO(index_fds) struct index_fds fds = INDEX_FDS_NONE;
 		struct index_reply reply;
-		int code = index_reply_receive(files->queue.helper.socket, &reply, &fds);
 
-		if (code == -EPIPE)
-			lose_helper(files);
-		if (code < 0)
+		if (!index_keeper_receive(&files->queue.keeper, &reply, &fds))
 			break;
 		files->nr_unparsed += reply.err.code == -ECANCELED;
 		take_reply(files, &reply, fds);

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "objfile/describer.h"
 #include "objfile/file_ref.h"
 #include "objfile/index.h"
 
@@ -21,7 +20,6 @@ struct objfiles_options {
 	/* Someone waits for lines: ask for every file's at once, and not at the lowest priority. */
 	bool lines_awaited;
 	uint32_t recheck_ms; /* between looks for the DWARF of a file that had none; 0 for 10 min */
-	index_describer *describe; /* or NULL; the same for all who share @cache_dir */
 };
 
 enum objfile_state {
@@ -30,7 +28,10 @@ enum objfile_state {
 	OBJFILE_FAILED, /* final, but objfiles_get() for another process may give a new file */
 };
 
-/* Forks the helper. Call it before the process has threads, from the thread that lives longest. */
+/*
+ * Starts the helper, for which main() must have called index_helper_run_if_asked(). Use it from the
+ * thread that lives longest.
+ */
 MUST_CHECK int objfiles_start(const struct objfiles_options *options, struct objfiles **out,
 			      struct error *err);
 /* Frees every objfile, referenced or not, and waits for no stuck child. Accepts NULL. */
@@ -58,6 +59,8 @@ void objfiles_want_lines(struct objfiles *files, struct objfile *file);
 size_t objfiles_lines_pending(const struct objfiles *files);
 /* How many files, or their lines, a parser has failed on for want of memory or by a crash. */
 uint64_t objfiles_nr_unparsed(const struct objfiles *files);
+/* How often the helper has been started again. */
+uint64_t objfiles_nr_restarts(const struct objfiles *files);
 /*
  * Drops the files that have had no reference for a while, or at once if memory is short. @now_ns is
  * CLOCK_MONOTONIC.

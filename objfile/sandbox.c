@@ -16,6 +16,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/helper.h"
 #include "base/memory.h"
 #include "objfile/pages.h"
 
@@ -55,12 +56,6 @@ void sandbox_close_others(const int *keep, size_t count)
 		fd = open("/dev/null", O_RDWR);
 	} while (fd >= 0 && fd <= STDERR_FILENO);
 	cleanup_fd(&fd);
-}
-
-void sandbox_die_with(pid_t parent)
-{
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
-		_exit(1);
 }
 
 static int set_limits(const struct sandbox_job *job, struct error *err)
@@ -170,13 +165,11 @@ static int confine(const struct sandbox_job *job, pid_t parent, struct error *er
 		limit_pages(job->mapped_bytes);
 	if (set_limits(job, err) < 0 || sandbox_drop_privileges(err) < 0)
 		return error_code(err);
-	sandbox_die_with(parent); /* a change of user clears it */
+	helper_die_with(parent); /* a change of user clears it */
 	return filter_calls(err);
 }
 
-/* Writes a struct error to @report_fd, whose code is 0 for success. */
-__attribute__((noreturn)) static void run_child(const struct sandbox_job *job, pid_t parent,
-						int report_fd)
+void sandbox_become_child(const struct sandbox_job *job, pid_t parent, int report_fd)
 {
 	int keep[3 + SANDBOX_MAX_MORE_FDS] = { job->in_fd, job->out_fd, report_fd };
 	size_t nr_kept = 3;
@@ -235,7 +228,8 @@ static int read_outcome(pid_t child, int report_fd, struct error *err)
 	return err->code;
 }
 
-int sandbox_start(const struct sandbox_job *job, struct sandbox_child *child, struct error *err)
+static int start_child(const struct sandbox_job *job, struct sandbox_child *child,
+		       struct error *err)
 {
 	int ends[2];
 
@@ -246,7 +240,7 @@ int sandbox_start(const struct sandbox_job *job, struct sandbox_child *child, st
 	pid_t parent = getpid(), pid = fork();
 
 	if (pid == 0)
-		run_child(job, parent, ends[1]);
+		sandbox_become_child(job, parent, ends[1]);
 	cleanup_fd(&ends[1]);
 	if (pid < 0)
 		return error_set(err, -errno, "start the parser");
@@ -283,6 +277,6 @@ int sandbox_run(const struct sandbox_job *job, struct error *err)
 {
 	struct sandbox_child child = {};
 
-	return sandbox_start(job, &child, err) < 0 ? error_code(err) :
-						     sandbox_finish(job, &child, err);
+	return start_child(job, &child, err) < 0 ? error_code(err) :
+						   sandbox_finish(job, &child, err);
 }

@@ -38,9 +38,13 @@ struct sandbox_child {
 	int report_fd;
 };
 
-/* The two halves of sandbox_run(). The second reads only @job's limit_ms, stalled and ctx. */
-MUST_CHECK int sandbox_start(const struct sandbox_job *job, struct sandbox_child *child,
-			     struct error *err);
+/*
+ * For a helper that is to be the child itself: runs @job, and exits. Writes a struct error, whose
+ * code is 0 for success, to @report_fd, the pipe whose other end its parent keeps.
+ */
+__attribute__((noreturn)) void sandbox_become_child(const struct sandbox_job *job, pid_t parent,
+						    int report_fd);
+/* The parent's half. Returns as sandbox_run(), and reads only @job's limit_ms, stalled and ctx. */
 MUST_CHECK int sandbox_finish(const struct sandbox_job *job, struct sandbox_child *child,
 			      struct error *err);
 /* In place of sandbox_finish(), or after it. */
@@ -48,7 +52,5 @@ void sandbox_kill(struct sandbox_child *child);
 
 /* For a new child: closes every descriptor but @keep, and opens /dev/null as 0, 1 and 2. */
 void sandbox_close_others(const int *keep, size_t count);
-/* For a new child: be killed when @parent ends, even if it already has. */
-void sandbox_die_with(pid_t parent);
 /* For a new child: drops every capability, and becomes nobody if it may. */
 MUST_CHECK int sandbox_drop_privileges(struct error *err);

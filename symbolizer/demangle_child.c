@@ -1,16 +1,24 @@
 #include "symbolizer/demangle_child.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/helper.h"
 #include "base/reader.h"
 
 #define MAX_BATCH_BYTES \
 	((size_t)DEMANGLE_CHILD_MAX_NAMES * (MAX(DEMANGLE_MAX_INPUT, DEMANGLE_MAX_OUTPUT) + 8))
 #define LIFE_CPU_MS UINT32_MAX /* each batch has a limit of its own */
+#define NAME "smolder-names"
+
+struct settings {
+	uint64_t memory_bytes;
+	enum demangle_style style;
+};
 
 struct demangle_child {
 	struct sandbox_child process;
@@ -47,6 +55,31 @@ static int serve(const struct sandbox_job *job, struct error *err)
 	return 0;
 }
 
+void demangle_child_run_if_asked(char **argv)
+{
+	struct helper_start start;
+
+	if (!helper_begin(argv, NAME, &start))
+		return;
+
+	const struct settings *settings = (const struct settings *)start.settings.items;
+
+	if (start.settings.len != sizeof(*settings))
+		_exit(1);
+
+	const struct sandbox_job job = { .run = serve,
+					 .arg = &settings->style,
+					 .in_fd = start.fds[0],
+					 .out_fd = start.fds[1],
+					 .more_fds = &start.fds[2],
+					 .nr_more_fds = 1,
+					 .limit_ms = LIFE_CPU_MS,
+					 .memory_bytes = settings->memory_bytes,
+					 .output_bytes = MAX_BATCH_BYTES };
+
+	sandbox_become_child(&job, start.parent, start.fds[3]);
+}
+
 int demangle_child_new(enum demangle_style style, uint64_t memory_bytes,
 		       struct demangle_child **out, struct error *err)
 {
@@ -62,19 +95,24 @@ int demangle_child_new(enum demangle_style style, uint64_t memory_bytes,
 		return error_set(err, -errno, "prepare to pass the names");
 	child->bell_fd = ends[0];
 
-	AUTO(fd) int theirs = ends[1];
-	const struct sandbox_job job = { .run = serve,
-					 .arg = &style,
-					 .in_fd = child->names_fd,
-					 .out_fd = child->results_fd,
-					 .more_fds = &theirs,
-					 .nr_more_fds = 1,
-					 .limit_ms = LIFE_CPU_MS,
-					 .memory_bytes = memory_bytes,
-					 .output_bytes = MAX_BATCH_BYTES };
+	AUTO(fd) int their_bell = ends[1];
 
-	if (sandbox_start(&job, &child->process, err) < 0)
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return error_set(err, -errno, "create pipe");
+
+	AUTO(fd) int our_report = ends[0];
+	AUTO(fd) int their_report = ends[1];
+	const struct helper_launch launch = {
+		.name = NAME,
+		.settings = &(struct settings){ memory_bytes, style },
+		.settings_size = sizeof(struct settings),
+		.fds = { child->names_fd, child->results_fd, their_bell, their_report },
+		.nr_fds = 4,
+	};
+
+	if (helper_launch(&launch, &child->process.pid, err) < 0)
 		return error_code(err);
+	child->process.report_fd = take_fd(&our_report);
 	*out = TAKE(child);
 	return 0;
 }
@@ -124,4 +162,11 @@ int demangle_child_ask(struct demangle_child *child, const struct bytes *names, 
 	    file_read_fd(child->results_fd, MAX_BATCH_BYTES, results) < 0)
 		return error_msg(err, -EIO, "the results are unreadable");
 	return code;
+}
+
+int demangle_child_check(struct demangle_child *child, uint32_t limit_ms, struct error *err)
+{
+	AUTO(bytes) struct bytes none = {};
+
+	return demangle_child_ask(child, &none, limit_ms, &none, err);
 }

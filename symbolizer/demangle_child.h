@@ -10,6 +10,8 @@
 
 struct demangle_child;
 
+/* A program that demangles calls this first in main(). In the child, it never returns. */
+void demangle_child_run_if_asked(char **argv);
 MUST_CHECK int demangle_child_new(enum demangle_style style, uint64_t memory_bytes,
 				  struct demangle_child **out, struct error *err);
 void demangle_child_free(struct demangle_child *child); /* accepts NULL */
@@ -22,3 +24,6 @@ DEFINE_AUTO(demangle_child)
  */
 MUST_CHECK int demangle_child_ask(struct demangle_child *child, const struct bytes *names,
 				  uint32_t limit_ms, struct bytes *results, struct error *err);
+/* Fails in the same way unless the child answers an empty batch. */
+MUST_CHECK int demangle_child_check(struct demangle_child *child, uint32_t limit_ms,
+				    struct error *err);

@@ -12,26 +12,26 @@
 #define MAX_CHILD_BYTES (64 * MIB)
 #define MEMORY_PARTS 32
 #define RUNS_IN_BUDGET 4
-
-static int start_child(struct demangler *demangler, struct error *err)
-{
-	uint64_t bytes = MIN(demangler->child_bytes ?: MAX_CHILD_BYTES, MAX_CHILD_BYTES);
-
-	return demangle_child_new(demangler->style, bytes, &demangler->child, err);
-}
-
-void demangler_prepare(struct demangler *demangler)
-{
-	struct error err;
-
-	demangler->keeps_child =
-		demangler->style != DEMANGLE_NONE && start_child(demangler, &err) == 0;
-}
+#define START_LIMIT_MS 3000
 
 static void drop_child(struct demangler *demangler)
 {
 	demangle_child_free(TAKE(demangler->child));
-	demangler->keeps_child = false;
+}
+
+/* A child that was killed or stopped while it was idle must not cost a name its turn. */
+static int ready_child(struct demangler *demangler, uint32_t limit_ms, struct error *err)
+{
+	uint64_t bytes = MIN(demangler->child_bytes ?: MAX_CHILD_BYTES, MAX_CHILD_BYTES);
+
+	if (demangler->child && demangle_child_check(demangler->child, limit_ms, err) == 0)
+		return 0;
+	drop_child(demangler);
+	if (demangle_child_new(demangler->style, bytes, &demangler->child, err) == 0 &&
+	    demangle_child_check(demangler->child, START_LIMIT_MS, err) == 0)
+		return 0;
+	drop_child(demangler);
+	return error_code(err);
 }
 
 void demangler_want(struct demangler *demangler, const char *name)
@@ -61,7 +61,7 @@ static int run_batch(struct demangler *demangler, uint32_t limit_ms, struct erro
 	size_t first = demangler->results.len;
 	size_t end = MIN(first + DEMANGLE_CHILD_MAX_NAMES, interner_count(&demangler->names));
 
-	if (!demangler->child && start_child(demangler, err) < 0)
+	if (ready_child(demangler, limit_ms, err) < 0)
 		return error_code(err);
 	for (uint32_t id = (uint32_t)first; id < end; id++)
 		vec_append(&batch, interner_get(&demangler->names, id),

@@ -7,22 +7,17 @@
 #include "base/interner.h"
 #include "symbolizer/demangle.h"
 
-/* Set the first two, and leave the rest as zeroes. */
+/* Set the first three, and leave the rest as zeroes. */
 struct demangler {
 	enum demangle_style style;
 	uint64_t child_bytes; /* the most memory for the child, or 0 for all that it can need */
+	bool keeps_child;     /* between runs; otherwise each run with new names starts one */
 	struct interner names;
 	VEC(const char *) results; /* by id in `names`, of those tried so far; NULL for a failure */
 	struct arena arena;
 	struct demangle_child *child;
-	bool keeps_child;
 };
 
-/*
- * Optional: starts a child that stays for as long as it works. A child holds on to all that its
- * parent had, so call this early. Without one, each run costs a fork.
- */
-void demangler_prepare(struct demangler *demangler);
 /* Adds @name to the next batch, unless it is known or not mangled. */
 void demangler_want(struct demangler *demangler, const char *name);
 /* Works through the batch for about @budget_ms at most. What is left stays for the next call. */

@@ -4,12 +4,12 @@
  */
 #include <poll.h>
 
+#include "agent/helpers.h"
 #include "base/clock.h"
 #include "heap/inject.h"
 #include "heap/library.h"
 #include "process/processes.h"
 #include "process/procfs.h"
-#include "runtimes/runtime.h"
 
 static void index_files(struct objfiles *files, struct process *process)
 {
@@ -32,13 +32,12 @@ static void index_files(struct objfiles *files, struct process *process)
 
 int main(int argc, char **argv)
 {
+	helpers_run_if_asked(argv);
 	if (argc != 4)
 		return 2;
 
 	struct process process = { .pid = atoi(argv[1]), .space = space_new() };
-	struct objfiles_options options = { .cache_dir = argv[3],
-					    .skip_debug_info = true,
-					    .describe = runtime_describe };
+	struct objfiles_options options = { .cache_dir = argv[3], .skip_debug_info = true };
 	struct inject_request request = { .pid = process.pid,
 					  .space = process.space,
 					  .library = library_find(),

@@ -78,12 +78,13 @@ def test_a_secret_reaches_neither_disk_nor_network(smolder, spawn, build, server
     assert not traces_of_secret(daemon.process.stderr.encode() + daemon.process.stdout)
 
 
-def test_every_thread_and_helper_drops_what_it_does_not_need(smolder, burner):
-    daemon = smolder.daemon("--pid", burner().pid, "--listen=0")
+def test_every_thread_and_helper_drops_what_it_does_not_need(smolder, burner, build):
+    target = burner(build("chain", "-Dinner=_Z5innerv"))  # a name for the demangler
+    daemon = smolder.daemon("--pid", target.pid, "--listen=0")
     process = Path(f"/proc/{daemon.process.pid}")
     daemon.process.signal(signal.SIGHUP)
     daemon.process.expect("reloaded")
-    daemon.wait_for_window(1)
+    daemon.wait_for_window(2)
     harness.wait_until(lambda: len(list(process.glob("task/*"))) <= 4, "all workers but one to end")
     children = (process / f"task/{process.name}/children").read_text().split()
     helpers = {status(path, "Name"): path for path in (Path("/proc", pid) for pid in children)}

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/helpers.h"
 #include "base/hash.h"
 #include "base/vec.h"
 
@@ -78,6 +79,7 @@ int main(int argc, char **argv)
 	bool list = argc == 2 && strcmp(argv[1], "--list") == 0;
 	int passed = 0, failed = 0;
 
+	helpers_run_if_asked(argv);
 	vec_for_each(test, &tests) {
 		bool chosen = argc == 1;
 

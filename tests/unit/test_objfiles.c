@@ -274,7 +274,7 @@ TEST(objfiles_is_not_held_up_by_a_dead_file_system)
 	CHECK(clock_mono_ns() - start_ns < NS_PER_SEC);
 }
 
-TEST(objfiles_helper_keeps_no_descriptor_of_ours_and_its_death_fails_requests)
+TEST(objfiles_helper_keeps_no_descriptor_of_ours_and_is_replaced_if_it_dies)
 {
 	int ends[2];
 	char path[64], child[16] = "";
@@ -291,8 +291,8 @@ TEST(objfiles_helper_keeps_no_descriptor_of_ours_and_its_death_fails_requests)
 
 	if (children >= 0 && read(children, child, sizeof(child) - 1) > 0) {
 		CHECK_EQ(kill((pid_t)strtol(child, NULL, 10), SIGKILL), 0);
-		CHECK_EQ(objfile_state(await(files, objfiles_get_vdso(files))), OBJFILE_FAILED);
-		CHECK_EQ(poll(&(struct pollfd){ objfiles_fd(files), POLLIN }, 1, 0), 0);
+		CHECK_EQ(objfile_state(await(files, objfiles_get_vdso(files))), OBJFILE_READY);
+		CHECK_EQ(objfiles_nr_restarts(files), 1);
 	} else {
 		fputs("skipped a case: the kernel does not list children\n", stderr);
 	}
