@@ -4,17 +4,13 @@
 
 #include "base/clock.h"
 #include "base/compiler.h"
+#include "capture/phase.h"
 
 #define LEAST_SPAN_NS (NS_PER_SEC / 2)
 /* Shares of the limit. */
 #define AIM 0.8
 #define RISE_BELOW 0.6
 #define MAX_RISE 2
-/*
- * A new period restarts the clocks just after a window opens. A little short of a whole share of a
- * second, their last tick falls inside the window, where a restart cannot lose it.
- */
-#define LOWERED_SECOND_NS (997 * NS_PER_MS)
 
 static uint64_t next_hz(uint64_t hz, double used)
 {
@@ -42,5 +38,5 @@ uint64_t cpu_budget_next_period_ns(struct cpu_budget *budget,
 		budget->spent_before_ns = reading->spent_ns;
 	}
 	budget->lowered_hz = reading->limit_ppm && hz < reading->wanted_hz ? hz : 0;
-	return budget->lowered_hz ? LOWERED_SECOND_NS / hz : NS_PER_SEC / reading->wanted_hz;
+	return phase_period_ns(budget->lowered_hz ?: reading->wanted_hz);
 }

@@ -3,23 +3,19 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/random.h"
 #include "base/text.h"
 
 #define TEMP_NAME_SIZE 32
 
 static int create_temp(int dir, char name[TEMP_NAME_SIZE])
 {
-	unsigned int random = 0;
-
-	if (getrandom(&random, sizeof(random), GRND_INSECURE) < 0)
-		random = (unsigned int)getpid();
-	snprintf(name, TEMP_NAME_SIZE, ".smolder-%08x", random);
+	snprintf(name, TEMP_NAME_SIZE, ".smolder-%08x", (unsigned int)random_u64());
 	return openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "capture/phase.h"
 #include "heap/library.h"
 
 /* With fewer bytes than this between samples, most allocations are sampled. */
@@ -20,7 +21,7 @@ static bool may_want_heaps(const struct config *config)
 
 uint64_t tuning_period_ns(const struct config *config)
 {
-	return NS_PER_SEC / config->frequency_hz;
+	return phase_period_ns(config->frequency_hz);
 }
 
 const char *tuning_cache_dir(const struct config *config)

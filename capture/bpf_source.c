@@ -12,7 +12,7 @@ struct bpf_source {
 	struct source source;
 	const struct capture_options *options;
 	const struct sink *sink;
-	struct sampler *sampler;
+	struct sampler *clocks, *standby_clocks, *faults;
 	struct ring ring;
 	struct tables tables;
 	struct pool pool;
@@ -28,7 +28,9 @@ static struct bpf_source *of(struct source *source)
 
 static void stop(struct source *source)
 {
-	sampler_free(TAKE(of(source)->sampler));
+	sampler_free(TAKE(of(source)->clocks));
+	sampler_free(TAKE(of(source)->standby_clocks));
+	sampler_free(TAKE(of(source)->faults));
 }
 
 static void destroy(struct source *source)
@@ -51,17 +53,45 @@ static void choose_cgroup(struct source *source, size_t nth, const struct cgroup
 	probes_choose_cgroup(source->probes, nth, cgroup_dir_current(dir));
 }
 
+/* Takes *@fresh, whether or not it succeeds. */
+static int replace(struct sampler **current, struct sampler **fresh, struct error *err)
+{
+	AUTO(sampler) struct sampler *sampler = TAKE(*fresh);
+
+	if (sampler_take_over(sampler, *current, err) < 0)
+		return error_code(err);
+	sampler_free(*current);
+	*current = TAKE(sampler);
+	return 0;
+}
+
+static int start_standby(struct source *source, uint64_t period_ns, struct error *err)
+{
+	struct bpf_source *bpf = of(source);
+
+	sampler_free(TAKE(bpf->standby_clocks));
+	return sampler_new(source->probes, SAMPLE_CPU, bpf->options->probes.cpu ? period_ns : 0,
+			   &bpf->standby_clocks, err);
+}
+
+static int take_over(struct source *source, struct error *err)
+{
+	struct bpf_source *bpf = of(source);
+
+	return bpf->standby_clocks ? replace(&bpf->clocks, &bpf->standby_clocks, err) : 0;
+}
+
 static int start(struct source *source, uint64_t period_ns, struct error *err)
 {
 	const struct capture_options *options = of(source)->options;
-	struct sampler *sampler;
+	struct sampler *faults;
 
-	if (sampler_start(source->probes, options->probes.cpu ? period_ns : 0,
-			  options->probes.faults ? options->fault_period : 0, &sampler, err) < 0)
+	if (sampler_new(source->probes, SAMPLE_FAULT,
+			options->probes.faults ? options->fault_period : 0, &faults, err) < 0 ||
+	    replace(&of(source)->faults, &faults, err) < 0 ||
+	    start_standby(source, period_ns, err) < 0)
 		return error_code(err);
-	stop(source);
-	of(source)->sampler = sampler;
-	return 0;
+	return take_over(source, err);
 }
 
 static void take_record(void *ctx, const void *data, size_t len)
@@ -167,6 +197,8 @@ static const struct source_ops ops = {
 	.choose_pid = choose_pid,
 	.choose_cgroup = choose_cgroup,
 	.start = start,
+	.start_standby = start_standby,
+	.take_over = take_over,
 	.stop = stop,
 	.prepare = prepare,
 	.read = read_all,

@@ -7,6 +7,7 @@
 #include "capture/host.h"
 #include "capture/label_sources.h"
 #include "capture/live.h"
+#include "capture/phase.h"
 #include "capture/sleepers.h"
 #include "capture/source.h"
 
@@ -36,6 +37,7 @@ struct capture {
 	struct sink sink;
 	struct processes *processes;
 	struct live live;
+	struct phase phase;
 	struct sleepers *sleepers; /* NULL unless waits are timed */
 
 	VEC(struct closed) closed; /* oldest first; only the last can be draining */
@@ -261,6 +263,7 @@ static int sample_at(struct capture *capture, uint64_t period_ns, struct error *
 		return error_code(err);
 	capture->options.period_ns = period_ns;
 	capture->sampling = true;
+	phase_init(&capture->phase, period_ns, clock_mono_ns());
 	return 0;
 }
 
@@ -287,6 +290,18 @@ int capture_set_period(struct capture *capture, uint64_t period_ns, struct error
 	if (!capture->sampling || period_ns == capture->options.period_ns)
 		return 0;
 	return sample_at(capture, period_ns, err);
+}
+
+static void change_phase(struct capture *capture, uint64_t now_ns)
+{
+	struct source *source = capture->source;
+	enum phase_step step = phase_next_step(&capture->phase, now_ns);
+	struct error err;
+
+	if ((step == PHASE_START_STANDBY &&
+	     source->ops->start_standby(source, capture->options.period_ns, &err) < 0) ||
+	    (step == PHASE_TAKE_OVER && source->ops->take_over(source, &err) < 0))
+		log_warn("the sampling clocks keep their phase: %s", err.text);
 }
 
 static void drain(struct capture *capture, bool force)
@@ -346,6 +361,8 @@ uint64_t capture_prepare(struct capture *capture, struct pollfd fds[CAPTURE_NR_F
 	bool paused = !is_lazy && now_ns < capture->events_due_ns;
 	uint64_t due_ns = capture->source->ops->prepare(capture->source, &fds[0], now_ns);
 
+	if (capture->sampling)
+		due_ns = MIN(due_ns, phase_due_ns(&capture->phase));
 	if (paused || is_lazy)
 		due_ns = MIN(due_ns, capture->events_due_ns);
 	fds[1] = (struct pollfd){ paused ? -1 : sideband_fd(capture->sink.sideband), POLLIN };
@@ -366,6 +383,8 @@ void capture_run(struct capture *capture, const struct pollfd fds[CAPTURE_NR_FDS
 	uint64_t now_ns = clock_mono_ns();
 	const struct window *draining = capture->sink.draining;
 
+	if (capture->sampling)
+		change_phase(capture, now_ns);
 	if (fds[1].revents || (capture->options.lazy_events && now_ns >= capture->events_due_ns))
 		capture_catch_up(capture);
 	capture->source->ops->read(capture->source);

@@ -1,10 +1,8 @@
 #include "capture/interpreters.h"
 
-#include <sys/random.h>
-
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/log.h"
+#include "base/random.h"
 #include "capture/seqlock.h"
 #include "runtimes/interpreted.h"
 
@@ -23,8 +21,7 @@ struct interpreters *interpreters_new(struct probes *probes)
 	struct interpreters *interpreters = xcalloc(1, sizeof(*interpreters));
 
 	interpreters->probes = probes;
-	if (getrandom(probes->symbol_seed, sizeof(*probes->symbol_seed), GRND_NONBLOCK) < 0)
-		*probes->symbol_seed = clock_mono_ns();
+	*probes->symbol_seed = random_u64();
 	interpreters->arriving = xcalloc(probes->nr_scratch, sizeof(void *));
 	return interpreters;
 }

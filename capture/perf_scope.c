@@ -22,6 +22,8 @@
 
 struct event {
 	int fd;
+	int standby_fd; /* a clock that is to take its place, and has no ring yet; or -1 */
+	size_t ring;
 	uint64_t id;
 	uint32_t set;	/* the same for one target's events on all rings */
 	pid_t only_pid; /* or 0. Before Linux 5.13, child processes inherit as threads do. */
@@ -81,6 +83,7 @@ static void event_free(struct event *event)
 	/* A child that has not run exec yet would keep a closed event alive. */
 	ioctl(event->fd, PERF_EVENT_IOC_DISABLE, 0);
 	close(event->fd);
+	cleanup_fd(&event->standby_fd);
 	free(event);
 }
 
@@ -169,10 +172,20 @@ static int open_event(struct perf_scope *scope, const struct perf_ring *ring,
 	return perf_open_with(&attr, target->tid_or_fd, ring->cpu, target->flags);
 }
 
+static int connect_to_ring(int fd, const struct perf_ring *ring, uint64_t *id, struct error *err)
+{
+	if (ioctl(fd, PERF_EVENT_IOC_ID, id) < 0 ||
+	    ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
+		return error_set(err, -errno, "start sampling on CPU %d", ring->cpu);
+	return 0;
+}
+
 static int add_set(struct perf_scope *scope, const struct target *target, struct error *err)
 {
 	const struct thread *thread = target->thread;
-	struct event event = { .set = ++scope->last_set, .on_thread = thread != NULL };
+	struct event event = { .standby_fd = -1,
+			       .set = ++scope->last_set,
+			       .on_thread = thread != NULL };
 
 	if (thread && thread->scope == THREAD_IN_PROCESS)
 		event.only_pid = thread->pid;
@@ -188,9 +201,9 @@ static int add_set(struct perf_scope *scope, const struct target *target, struct
 			continue;
 		if (fd < 0)
 			return perf_open_failed(fd, ring->cpu, err);
-		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 ||
-		    ioctl(fd, PERF_EVENT_IOC_ID, &event.id) < 0)
-			return error_set(err, -errno, "start sampling on CPU %d", ring->cpu);
+		if (connect_to_ring(fd, ring, &event.id, err) < 0)
+			return error_code(err);
+		event.ring = (size_t)(ring - scope->rings->items);
 		event.fd = take_fd(&fd);
 		map_put(&scope->events.by_id, event.id, xmemdup(&event, sizeof(event)));
 	}
@@ -291,6 +304,51 @@ int perf_scope_start(struct perf_scope *scope, const uint64_t periods[NR_SAMPLE_
 	events_fini(&old);
 	scope->running = true;
 	return 0;
+}
+
+int perf_scope_start_standby(struct perf_scope *scope, struct error *err)
+{
+	if (!scope->whole_host)
+		return 0;
+	map_for_each(slot, &scope->events.by_id) {
+		struct event *event = slot->ptr;
+		const struct perf_ring *ring = &scope->rings->items[event->ring];
+
+		if (ring->kind != SAMPLE_CPU)
+			continue;
+		cleanup_fd(&event->standby_fd);
+		event->standby_fd = open_event(scope, ring, &(struct target){ -1 });
+		if (event->standby_fd < 0 && event->standby_fd != -ENODEV)
+			return perf_open_failed(event->standby_fd, ring->cpu, err);
+	}
+	return 0;
+}
+
+int perf_scope_take_over(struct perf_scope *scope, struct error *err)
+{
+	struct map by_id = {};
+	int code = 0;
+
+	if (!scope->whole_host)
+		return 0;
+	map_for_each(slot, &scope->events.by_id) {
+		struct event *event = slot->ptr;
+		AUTO(fd) int fd = take_fd(&event->standby_fd);
+		uint64_t id;
+
+		if (fd >= 0 && !code)
+			code = connect_to_ring(fd, &scope->rings->items[event->ring], &id, err);
+		if (fd >= 0 && !code) {
+			ioctl(event->fd, PERF_EVENT_IOC_DISABLE, 0);
+			close(event->fd);
+			event->fd = take_fd(&fd);
+			event->id = id;
+		}
+		map_put(&by_id, event->id, event);
+	}
+	map_fini(&scope->events.by_id);
+	scope->events.by_id = by_id;
+	return code;
 }
 
 /* An event hangs up once its thread, and all that inherited from it, have exited. */

@@ -33,6 +33,12 @@ void perf_scope_forget_pid(struct perf_scope *scope, pid_t pid);
 /* Opens events for every ring in place of any before, which stay on failure. */
 MUST_CHECK int perf_scope_start(struct perf_scope *scope, const uint64_t periods[NR_SAMPLE_KINDS],
 				struct error *err);
+/*
+ * Give the clocks of a whole host a new phase: see phase.h. Any other clock runs only while its
+ * target does, so the wall clock means nothing to it, and these leave it alone.
+ */
+MUST_CHECK int perf_scope_start_standby(struct perf_scope *scope, struct error *err);
+MUST_CHECK int perf_scope_take_over(struct perf_scope *scope, struct error *err);
 void perf_scope_stop(struct perf_scope *scope);
 /* Takes in what has come into scope with no event to say so. The threads must be up to date. */
 void perf_scope_sweep(struct perf_scope *scope);

@@ -229,6 +229,16 @@ static int start(struct source *source, uint64_t period_ns, struct error *err)
 	return perf_scope_start(perf->scope, periods, err);
 }
 
+static int start_standby(struct source *source, uint64_t period_ns, struct error *err)
+{
+	return perf_scope_start_standby(of(source)->scope, err);
+}
+
+static int take_over(struct source *source, struct error *err)
+{
+	return perf_scope_take_over(of(source)->scope, err);
+}
+
 static void stop(struct source *source)
 {
 	struct perf_source *perf = of(source);
@@ -322,6 +332,8 @@ static const struct source_ops ops = {
 	.choose_pid = choose_pid,
 	.choose_cgroup = choose_cgroup,
 	.start = start,
+	.start_standby = start_standby,
+	.take_over = take_over,
 	.stop = stop,
 	.prepare = prepare,
 	.read = read_all,

@@ -5,11 +5,13 @@ import signal
 import pytest
 from _pytest.runner import runtestprotocol
 
+import stalls
+
 pytest.register_assert_rewrite("harness")
 
 # Markers of tests that are too slow for CI, and the targets that run them.
 OPTIONAL = {"all_guests": "test-guests", "real_api_server": "test-kubernetes",
-            "all_pythons": "test-pythons"}
+            "all_pythons": "test-pythons", "long": "test-long"}
 TIMED_TRIES = 3
 
 
@@ -30,22 +32,23 @@ def pytest_configure(config):
     for marker, target in OPTIONAL.items():
         config.addinivalue_line("markers", f"{marker}: `make {target}` runs it")
     config.addinivalue_line("markers", "may_skip: needs what even a CI machine may not have")
-    config.addinivalue_line("markers", f"timed: a stall can spoil it; it has {TIMED_TRIES} tries")
+    config.addinivalue_line("markers", "timed: it is run again if the machine stalled meanwhile")
     # A shell's background job ignores SIGINT, and so would every program that a test interrupts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_protocol(item, nextitem):
-    """No workload can make up for a virtual CPU that stands still. A fault fails every try."""
+    """Only a stall that was seen earns another run. The test's own result plays no part in it."""
     if not item.get_closest_marker("timed"):
         return None
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     for tries_left in reversed(range(TIMED_TRIES)):
+        watch = stalls.Watch()
         reports = runtestprotocol(item, log=False, nextitem=nextitem)
-        failed = [report for report in reports if report.failed]
-        if [report.when for report in failed] != ["call"] or not tries_left:
+        stall = watch.finish()
+        if not stall or not tries_left:
             break
-        item.warn(pytest.PytestWarning(f"tried again after {failed[0].longreprtext[-300:]}"))
+        item.warn(pytest.PytestWarning(f"run again, because {stall}"))
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)

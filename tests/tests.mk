@@ -27,6 +27,11 @@ test-guests: all deb image guest-kernels more-guest-kernels arm64 $(BUILD)/pytho
 	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest --all-guests $(PYTEST_FLAGS) tests/guest
 
+.PHONY: test-long
+test-long: all
+	$(Q)$(AS_ROOT) CI=true TEST_SMOLDER=$(abspath $(BUILD))/smolder \
+		$(PYTHON) -m pytest --long -m long $(PYTEST_FLAGS) tests/system
+
 .PHONY: test-kubernetes
 test-kubernetes: all
 	$(Q)$(AS_ROOT) CI=true TEST_SMOLDER=$(abspath $(BUILD))/smolder \

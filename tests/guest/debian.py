@@ -85,26 +85,24 @@ class Machine:
     def run(self, kernel, script, timeout_s=600):
         """Returns the directory of the script's files. The console shows if the test fails."""
         disk, console, out = (self.directory / name for name in ("disk", "console", "out"))
-        self.write("/script", PRELUDE + script)
+        self.write("/script", f"echo {guest.BOOTED} >/dev/console\n{PRELUDE}{script}")
         subprocess.run(["/sbin/mkfs.ext4", "-qd", self.root, disk, "1G"], check=True)
         shutil.rmtree(self.root)
         try:
             # The cloud kernels have NVMe and ext4 built in, so they need no initramfs.
-            subprocess.run(["qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "1536",
-                            "-nodefaults", "-display", "none", "-no-reboot",
-                            "-serial", f"file:{console}", "-kernel", kernel.image,
-                            "-drive", f"file={disk},format=raw,if=none,id=disk,cache=unsafe",
-                            "-device", "nvme,drive=disk,serial=1",
-                            "-append", "console=ttyS0 quiet panic=-1 oops=panic no_timer_check "
-                                       "cryptomgr.notests tsc=reliable root=/dev/nvme0n1 rw "
-                                       "rootwait init=/lib/systemd/systemd "
-                                       "systemd.unit=script.service"],
-                           stdin=subprocess.DEVNULL, timeout=timeout_s, check=True)
+            guest.boot(["qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "1536",
+                        "-nodefaults", "-display", "none", "-no-reboot",
+                        "-serial", f"file:{console}", "-kernel", kernel.image,
+                        "-drive", f"file={disk},format=raw,if=none,id=disk,cache=unsafe",
+                        "-device", "nvme,drive=disk,serial=1",
+                        "-append", "console=ttyS0 quiet panic=-1 oops=panic no_timer_check "
+                                   "cryptomgr.notests tsc=reliable root=/dev/nvme0n1 rw "
+                                   "rootwait init=/lib/systemd/systemd "
+                                   "systemd.unit=script.service"], console, timeout_s)
             subprocess.run(["/sbin/debugfs", "-R", f"rdump /out {self.directory}", disk],
                            check=True)
         finally:
             disk.unlink()
-            print(console.read_text(errors="replace"))
         print((out / "journal").read_text())
         assert (out / ".status").read_text() == "0\n", "the script failed"
         return out

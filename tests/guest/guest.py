@@ -15,6 +15,7 @@ import re
 import shutil
 import stat
 import subprocess
+import warnings
 from pathlib import Path, PurePosixPath
 
 import pytest
@@ -24,6 +25,9 @@ from harness import BINARY
 ARM64_SERIES = ("6.1-arm64", "6.12-arm64-16k")
 # smolder takes a quarter at most. In less, copies that wait for a slow index run out of room.
 MEMORY = "2G"
+# A guest prints this on its console once it has booted, ahead of the script.
+BOOTED = "the script starts"
+BOOT_TRIES = 3
 
 
 class X86:
@@ -140,28 +144,41 @@ def _initramfs(kernel, script, programs, modules, spare_modules):
     for name in (*modules, *spare_modules):
         image.add(f"/modules/{name}.ko", kernel.module(name))
     image.add("/script", "".join([f"insmod /modules/{name}.ko\n" for name in modules]
-                                 + [script]).encode())
+                                 + [f"echo {BOOTED}\n", script]).encode())
     return image
+
+
+def boot(argv, console, timeout_s):
+    """Runs QEMU, again if the guest's kernel died before the script started.
+
+    An emulated CPU can run code that another is patching, as a kernel does all through its boot.
+    A death after that is left to fail the test. The console shows if the test fails."""
+    for _ in range(BOOT_TRIES):
+        console.write_text("")
+        try:
+            subprocess.run(argv, stdin=subprocess.DEVNULL, timeout=timeout_s, check=True)
+        finally:
+            print(text := console.read_text(errors="replace"))
+        if BOOTED in text or "Kernel panic" not in text:
+            return
+        warnings.warn("a guest's kernel died while it booted")
 
 
 def run(kernel, script, work_dir, programs=(), modules=(), spare_modules=(), cpus=2,
         timeout_s=180):
-    """Returns the directory of the script's files. The console shows if the test fails."""
+    """Returns the directory of the script's files."""
     initrd, console, archive, out = (work_dir / name
                                      for name in ("initrd", "console", "out.tar.gz", "out"))
     _initramfs(kernel, script, programs, modules, spare_modules).write(initrd)
-    console.touch()
     try:
-        subprocess.run([*kernel.machine.qemu, "-accel", "tcg", "-smp", str(cpus),
-                        "-m", MEMORY, "-nodefaults", "-display", "none", "-no-reboot",
-                        *kernel.machine.serial_ports(console, archive),
-                        "-kernel", kernel.image, "-initrd", initrd,
-                        "-append", f"console={kernel.machine.console} quiet panic=-1 oops=panic "
-                                   "no_timer_check cryptomgr.notests tsc=reliable"],
-                       stdin=subprocess.DEVNULL, timeout=timeout_s, check=True)
+        boot([*kernel.machine.qemu, "-accel", "tcg", "-smp", str(cpus), "-m", MEMORY,
+              "-nodefaults", "-display", "none", "-no-reboot",
+              *kernel.machine.serial_ports(console, archive),
+              "-kernel", kernel.image, "-initrd", initrd,
+              "-append", f"console={kernel.machine.console} quiet panic=-1 oops=panic "
+                         "no_timer_check cryptomgr.notests tsc=reliable"], console, timeout_s)
     finally:
         initrd.unlink()
-        print(console.read_text(errors="replace"))
     if not archive.stat().st_size:
         pytest.fail(f"Linux {kernel.series} stopped before the script ended")
     out.mkdir()

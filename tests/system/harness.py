@@ -46,6 +46,11 @@ def wait_until(condition, what, timeout=TIMEOUT):
     return result
 
 
+def period_ns(frequency):
+    """The clocks run a tenth of a hertz above --frequency."""
+    return 10 * SECOND // (10 * frequency + 1)
+
+
 def stolen_ns():
     """Time that a hypervisor gave to others. It is sampled, but is in no process's CPU time."""
     return int(Path("/proc/stat").read_text().split()[8]) * SECOND // os.sysconf("SC_CLK_TCK")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import FOREVER_MS, wait_until
+from harness import FOREVER_MS, period_ns, wait_until
 
 LEAVE_A_MARK = ("--", "touch", "mark")
 
@@ -66,7 +66,7 @@ def test_each_source_of_settings_reaches_the_capture(smolder, flags, env, hertz)
     (smolder.directory / "smolder.conf").write_text("frequency = 100\n")
     profile = smolder.capture("--config=smolder.conf", *flags, "--", "true", env=env).profile
 
-    assert profile.period == 10**9 // hertz
+    assert profile.period == period_ns(hertz)
 
 
 @pytest.mark.parametrize("flags, phrases", [

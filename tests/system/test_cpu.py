@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import stacks
-from harness import FOREVER_MS, SECOND, stolen_ns, wait_until
+from harness import FOREVER_MS, SECOND, period_ns, stolen_ns, wait_until
 
 
 @pytest.mark.timed
@@ -31,7 +31,7 @@ def test_time_duration_and_period_are_true(smolder, burner):
     assert before < profile.time_nanos < profile.time_nanos + profile.duration_nanos < after
     assert profile.duration_nanos >= 0.7 * SECOND
     assert profile.sample_types == {"samples": "count", "cpu": "nanoseconds"}
-    assert (profile.period_type, profile.period) == (("cpu", "nanoseconds"), SECOND // 99)
+    assert (profile.period_type, profile.period) == (("cpu", "nanoseconds"), period_ns(99))
     assert profile.total("cpu") == profile.total("samples") * profile.period > 0
     assert profile.total("cpu") <= 1.2 * profile.duration_nanos
 

@@ -8,7 +8,7 @@ import pytest
 
 import stacks
 import window_file
-from harness import FOREVER_MS, SECOND, check_accounts, stolen_ns, wait_until
+from harness import FOREVER_MS, SECOND, check_accounts, period_ns, stolen_ns, wait_until
 
 FAST = "--frequency=499"
 
@@ -69,7 +69,7 @@ def test_the_defaults_are_19_hz_and_no_server(smolder, burner):
     daemon.wait_for_window(1)
 
     for window in daemon.stop().windows:
-        assert window.profiles["cpu"].period == SECOND // 19 and not window.unsent
+        assert window.profiles["cpu"].period == period_ns(19) and not window.unsent
 
 
 def test_each_service_is_one_series(smolder, burner, spawn, build, server):

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import stacks
-from harness import BINARY, FOREVER_MS, HERE, SECOND, check_accounts, stolen_ns, wait_until
+from harness import (BINARY, FOREVER_MS, HERE, SECOND, check_accounts, period_ns, stolen_ns,
+                     wait_until)
 
 MIB = 1 << 20
 LEAST = "--memory-limit=64MiB"
@@ -110,7 +111,7 @@ def test_the_cpu_limit_lowers_the_rate_and_keeps_the_total(smolder, spawn, build
     profiles = [window.profiles["cpu"] for window in daemon.stop().windows]
     periods = [profile.period for profile in profiles]
 
-    assert periods[0] == SECOND // 9999 and max(periods) > 5 * periods[0]
+    assert periods[0] == period_ns(9999) and max(periods) > 5 * periods[0]
     assert daemon.stats["windows_slowed"] >= 1
     check_accounts(daemon.stats, profiles)
     for profile in profiles:

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 import window_file
-from harness import SECOND, check_accounts, wait_until
+from harness import SECOND, check_accounts, period_ns, wait_until
 from parca_server import ParcaServer
 from pyroscope_server import PyroscopeServer
 
@@ -27,7 +27,8 @@ def test_a_reload_changes_the_server_labels_and_rates_and_loses_no_window(smolde
     server.wait_for(lambda: server.accepted)
     settings.write_text(f"url = {second.url}\nlabel = env=new\nfrequency = 1000\nunwinder = fp\n")
     os.killpg(daemon.process.pid, signal.SIGHUP)  # its helpers get it too
-    second.wait_for(lambda: sum(push.profile.period == 10**6 for push in second.accepted) >= 2)
+    second.wait_for(lambda: sum(push.profile.period == period_ns(1000)
+                                for push in second.accepted) >= 2)
     cpu_ns = (target.cpu_seconds - cpu_before) * SECOND
     windows = daemon.stop().windows
 

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/units.h"
+#include "capture/phase.h"
 #include "tests/unit/check.h"
 
 #define WINDOW_NS (10 * NS_PER_SEC)
@@ -146,7 +147,7 @@ TEST(cpu_budget_settles_under_the_limit_and_comes_back)
 	settle(&budget, &reading, 20000, 1000);
 	CHECK_EQ(budget.lowered_hz, 1);
 	settle(&budget, &reading, 2000, 1000);
-	CHECK_EQ(cpu_budget_next_period_ns(&budget, &reading), NS_PER_SEC / 999);
+	CHECK_EQ(cpu_budget_next_period_ns(&budget, &reading), phase_period_ns(999));
 }
 
 TEST(cpu_budget_lets_go_when_the_limit_is_lifted)
@@ -157,5 +158,5 @@ TEST(cpu_budget_lets_go_when_the_limit_is_lifted)
 	settle(&budget, &reading, 0, 100000);
 	CHECK(budget.lowered_hz);
 	reading.limit_ppm = 0;
-	CHECK_EQ(cpu_budget_next_period_ns(&budget, &reading), NS_PER_SEC / 99);
+	CHECK_EQ(cpu_budget_next_period_ns(&budget, &reading), phase_period_ns(99));
 }
