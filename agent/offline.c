@@ -9,9 +9,11 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "config/help.h"
+#include "profile/unnamed.h"
 #include "report/diff.h"
 #include "report/filter.h"
 #include "report/flame.h"
+#include "report/late_names.h"
 #include "report/load.h"
 #include "report/views.h"
 
@@ -109,6 +111,8 @@ static int load(const struct query *query, const char *side, uint64_t now_ns, bo
 
 	if (load_dataset(&selection, &options, dataset, err) < 0)
 		return error_code(err);
+	if (query->command != QUERY_MERGE || query->debug_dirs)
+		late_names_add(dataset, query->debug_dirs ?: settings_find("debug-dir")->preset);
 	if (query->command != QUERY_MERGE)
 		filter_demangle(dataset);
 	return filter_stacks(dataset, query, err);
@@ -153,6 +157,15 @@ static void mention_other_types(const struct dataset *dataset, struct measure sh
 		sheet_say(sheet, "--type also has %s.", all);
 }
 
+static void mention_unnamed_code(struct measure measure, struct sheet *sheet)
+{
+	struct unnamed_survey survey = unnamed_survey(measure.profile, measure.index);
+	AUTO(free) char *advice = unnamed_advice(&survey);
+
+	if (advice)
+		sheet_say(sheet, "%s.", advice);
+}
+
 static bool names_a_view(const struct query *query)
 {
 	return query->tree || query->function || query->by || query->growth;
@@ -178,6 +191,8 @@ static int print_report(const struct query *query, const struct dataset *dataset
 	}
 	if (!query->type)
 		mention_other_types(dataset, measure, &sheet);
+	if (!query->json)
+		mention_unnamed_code(measure, &sheet);
 	if (!names_a_view(query))
 		view_top(&sheet, measure, query->sort == QUERY_BY_TOTAL);
 	if (query->tree)

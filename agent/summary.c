@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "profile/ranking.h"
+#include "profile/unnamed.h"
 
 #define TOP_FUNCTIONS 10
 
@@ -81,6 +82,21 @@ static void print_memory(const struct profile *profile, uint64_t objects, double
 		print_top(profile, "inuse_space", "bytes in use from");
 }
 
+static void print_quality(const struct profile *profile, const struct kind_stats *stats)
+{
+	struct unnamed_survey survey =
+		unnamed_survey(profile, (size_t)profile_find_type(profile, NULL));
+	AUTO(free) char *advice = unnamed_advice(&survey);
+	char shown[1024];
+
+	fprintf(stderr,
+		"smolder: stacks: %.1f%% whole, %.1f%% walked in the kernel; %.1f%% of frames have names\n",
+		share(stats->by_end[STACK_WHOLE], stats), share(stats->walked_in_kernel, stats),
+		floor(1000 * survey.named_share) / 10);
+	if (advice)
+		fprintf(stderr, "smolder: %s\n", text_escape(shown, sizeof(shown), advice));
+}
+
 void summary_profile(const struct profile *profile, const struct stats *all)
 {
 	static const char *const when_empty[NR_PROFILE_KINDS][2] = {
@@ -119,10 +135,7 @@ void summary_profile(const struct profile *profile, const struct stats *all)
 	} else {
 		print_memory(profile, stats->samples, seconds);
 	}
-	fprintf(stderr,
-		"smolder: stacks: %.1f%% whole, %.1f%% fully named, %.1f%% walked in the kernel\n",
-		share(stats->by_end[STACK_WHOLE], stats), share(stats->named, stats),
-		share(stats->walked_in_kernel, stats));
+	print_quality(profile, stats);
 }
 
 void summary_losses(const struct stats *stats)

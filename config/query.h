@@ -22,7 +22,7 @@ struct query {
 
 	char *state_dir, *since, *until;
 	struct strings match;
-	char *type, *focus, *ignore;
+	char *type, *focus, *ignore, *debug_dirs;
 	bool hide_kernel, hide_system;
 
 	char *output;

@@ -27,7 +27,9 @@ static const char *const sorts[] = { [QUERY_BY_SELF] = "self", [QUERY_BY_TOTAL] 
 	{ .name = "hide-kernel", SWITCH(hide_kernel),                                              \
 	  .help = "Count the kernel's frames towards their callers" },                             \
 	{ .name = "hide-system", SWITCH(hide_system),                                              \
-	  .help = "Count the frames of the system's libraries towards their callers" }
+	  .help = "Count the frames of the system's libraries towards their callers" },      \
+	{ .name = "debug-dir", TEXT(debug_dirs, "DIR[:DIR]"),                                      \
+	  .help = "Where to find debug files for unnamed code, in place of /usr/lib/debug" }
 
 #define OUTPUT_ROWS(what)                                                                          \
 	{ .heading = "Output",                                                                     \

@@ -251,6 +251,8 @@ static void add_section(struct frames *frames, uint64_t root_vaddr, struct row_t
 		if (fde->code.file_off + fde->code.size <= covered)
 			continue;
 		covered = fde->code.file_off + fde->code.size;
+		vec_push(&table->functions,
+			 (struct index_extent){ fde->code.file_off, fde->code.size });
 		if (fde->code.vaddr == root_vaddr)
 			row_table_add(table, frames->layer, fde->code.file_off, fde->code.size,
 				      &(struct unwind_rule){ .kind = UNWIND_ROOT });

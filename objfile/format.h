@@ -8,7 +8,7 @@
 #include "bpf/rows.h"
 
 #define INDEX_MAGIC UINT64_C(0x7864696c6f6d73) /* "smolidx" */
-#define INDEX_VERSION 10
+#define INDEX_VERSION 11
 #define INDEX_MAX_BYTES (UINT64_C(1) << 30)
 #define INDEX_MAX_BUILD_ID 64 /* bytes, before hex */
 /* The checksum is chained over blocks of this size, so neither side holds the whole index. */
@@ -25,6 +25,7 @@ enum index_section {
 	INDEX_GO_RUNTIME,    /* one struct index_go_runtime, or empty */
 	INDEX_RUNTIME,	     /* one struct index_runtime, or empty */
 	INDEX_LABELS,	     /* one struct index_labels, or empty */
+	INDEX_BOUNDS,	     /* struct index_code, ascending: functions that have no symbol */
 	NR_INDEX_SECTIONS,
 };
 
@@ -73,10 +74,10 @@ struct index_header {
 	uint64_t checksum; /* of the blocks after the header, then of the header with 0 here */
 	struct index_extent sections[NR_INDEX_SECTIONS];
 	uint32_t first_granule;
-	char build_id[2 * INDEX_MAX_BUILD_ID + 4];
+	char build_id[2 * INDEX_MAX_BUILD_ID + 12];
 };
 
-_Static_assert(sizeof(struct index_header) == 240, "index_header layout changed");
+_Static_assert(sizeof(struct index_header) == 256, "index_header layout changed");
 _Static_assert(sizeof(struct index_header) % ROWS_ALIGN == 0, "sections would be misaligned");
 
 static inline uint32_t index_name_hash(const char *name, size_t len)

@@ -236,6 +236,26 @@ static const char *symbol_at(const struct index *index, uint64_t file_off)
 	return string_at(index, symbols[low - 1].name);
 }
 
+static int compare_with_code(const void *key, const void *item)
+{
+	const struct index_code *code = item;
+	uint64_t file_off = *(const uint64_t *)key;
+
+	return file_off < code->file_off ? -1 : file_off - code->file_off >= code->size;
+}
+
+bool index_unnamed_start(const struct index *index, uint64_t file_off, uint32_t *start)
+{
+	size_t count;
+	const struct index_code *all = section(index, INDEX_BOUNDS, sizeof(*all), &count);
+	const struct index_code *found =
+		bsearch(&file_off, all, count, sizeof(*all), compare_with_code);
+
+	if (found)
+		*start = found->file_off;
+	return found;
+}
+
 static struct source_view source_of(const struct index *index)
 {
 	struct source_view view;

@@ -85,6 +85,8 @@ const struct rows_header *index_rows(const struct index *index, uint32_t granule
 /* Writes at most @max frames, innermost first, and returns how many: 0 if no symbol covers it. */
 size_t index_frames(const struct index *index, uint64_t file_off, struct index_frame *out,
 		    size_t max);
+/* Where the function at @file_off starts, by the unwind tables. Only for code with no symbol. */
+bool index_unnamed_start(const struct index *index, uint64_t file_off, uint32_t *start);
 /*
  * Finds a function that the file defines, by the exact name of any alias. A global in its current
  * version wins over others of that name. IFUNC resolvers and PLT stubs are never found.

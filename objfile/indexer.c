@@ -21,6 +21,31 @@ static uint64_t size_limit(uint64_t input_bytes)
 	return 4 * MIN(input_bytes, INDEX_MAX_BYTES) + (1 << 20);
 }
 
+static int compare_extents(const void *left, const void *right)
+{
+	const struct index_extent *a = left, *b = right;
+
+	return COMPARE(a->offset, b->offset) ?: COMPARE(a->size, b->size);
+}
+
+static void write_bounds(struct row_table *table, const struct elf_symbols *symbols,
+			 struct index_writer *writer)
+{
+	uint32_t done = 0;
+
+	vec_sort(&table->functions, compare_extents);
+	index_writer_begin(writer, INDEX_BOUNDS);
+	vec_for_each(it, &table->functions) {
+		const struct elf_symbol *symbol = elf_symbols_at(symbols, it->offset);
+		const struct index_code code = { it->offset, it->size };
+
+		if (it->offset < done || (symbol && symbol->size >= it->size))
+			continue;
+		index_writer_put(writer, &code, sizeof(code));
+		done = it->offset + it->size;
+	}
+}
+
 static void write_rows(const struct elf_file *elf, const struct go_pclntab *go,
 		       struct elf_symbols *symbols, struct index_writer *writer)
 {
@@ -36,6 +61,7 @@ static void write_rows(const struct elf_file *elf, const struct go_pclntab *go,
 	inference_add_rows(elf, symbols, INFERENCE_MAX_SPAN, &table);
 	elf_file_release(elf);
 	row_table_write(&table, elf, writer);
+	write_bounds(&table, symbols, writer);
 }
 
 /* Failing a debug file, the MiniDebugInfo that Fedora and its kin embed. False if neither. */
@@ -108,33 +134,41 @@ static void write_debug_symbols(const struct elf_file *elf, int debug_fd,
 	elf_symbols_write(&symbols, writer);
 }
 
-int indexer_write_lines(int elf_fd, const struct indexer_dwarf *dwarf, int index_fd,
-			struct error *err)
+int indexer_write_lines_of(const struct elf_file *elf, int dwarf_fd,
+			   const struct indexer_dwarf *dwarf, int index_fd, struct error *err)
 {
-	AUTO(elf_file) struct elf_file elf = { 0 };
 	AUTO(dwarf_image) struct dwarf_image image = { 0 };
 	AUTO(dwarf_image) struct dwarf_image shared = { 0 };
 	struct dwarf_scratch scratch = { dwarf->scratch_fd, dwarf->scratch_bytes };
 
-	if (elf_file_init(&elf, elf_fd, err) < 0 ||
-	    dwarf_image_init(&image, dwarf->debug_fd < 0 ? elf_fd : dwarf->debug_fd, &scratch,
-			     err) < 0 ||
+	if ((dwarf_fd >= 0 && dwarf_image_init(&image, dwarf_fd, &scratch, err) < 0) ||
 	    (dwarf->shared_fd >= 0 &&
 	     dwarf_image_init(&shared, dwarf->shared_fd, &scratch, err) < 0))
 		return error_code(err);
 
+	uint64_t input_bytes = dwarf_fd < 0 ? elf->size : image.size + shared.size;
 	AUTO(free)
-	struct index_writer *writer =
-		index_writer_new(index_fd, size_limit(image.size + shared.size));
+	struct index_writer *writer = index_writer_new(index_fd, size_limit(input_bytes));
 
-	write_debug_symbols(&elf, dwarf->with_symbols ? dwarf->debug_fd : -1, writer);
+	write_debug_symbols(elf, dwarf->with_symbols ? dwarf->debug_fd : -1, writer);
 
 	AUTO(source_table) struct source_table *table = source_table_new(writer);
 
-	if (dwarf_units_read(&elf, &image, &shared, table, err) < 0)
+	if (dwarf_fd >= 0 && dwarf_units_read(elf, &image, &shared, table, err) < 0)
 		return error_code(err);
 	source_table_finish(table);
 	return index_writer_finish(writer, err);
+}
+
+int indexer_write_lines(int elf_fd, const struct indexer_dwarf *dwarf, int index_fd,
+			struct error *err)
+{
+	AUTO(elf_file) struct elf_file elf = { 0 };
+
+	if (elf_file_init(&elf, elf_fd, err) < 0)
+		return error_code(err);
+	return indexer_write_lines_of(&elf, dwarf->debug_fd < 0 ? elf_fd : dwarf->debug_fd, dwarf,
+				      index_fd, err);
 }
 
 int indexer_write_empty(int index_fd, struct error *err)

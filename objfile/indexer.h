@@ -27,5 +27,9 @@ struct indexer_dwarf {
 /* Writes the second index of @elf_fd, for index_attach_lines(). */
 MUST_CHECK int indexer_write_lines(int elf_fd, const struct indexer_dwarf *dwarf, int index_fd,
 				   struct error *err);
+/* The same for the code that @elf lists. With a negative @dwarf_fd, it writes only symbols. */
+MUST_CHECK int indexer_write_lines_of(const struct elf_file *elf, int dwarf_fd,
+				      const struct indexer_dwarf *dwarf, int index_fd,
+				      struct error *err);
 /* Writes an index that knows nothing. */
 MUST_CHECK int indexer_write_empty(int index_fd, struct error *err);

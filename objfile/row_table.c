@@ -159,6 +159,7 @@ void row_table_write(const struct row_table *table, const struct elf_file *elf,
 void row_table_fini(struct row_table *table)
 {
 	interner_fini(&table->rules);
+	vec_fini(&table->functions);
 	for (int layer = 0; layer < NR_ROW_LAYERS; layer++)
 		vec_fini(&table->layers[layer]);
 }

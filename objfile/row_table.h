@@ -25,6 +25,7 @@ struct layer_row {
 struct row_table {
 	struct interner rules;
 	VEC(struct layer_row) layers[NR_ROW_LAYERS]; /* each ascends, and ends in a gap */
+	VEC(struct index_extent) functions; /* the file offsets that each entry of CFI covers */
 };
 
 struct row_gap {

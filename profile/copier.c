@@ -6,6 +6,7 @@
 #include "base/hash.h"
 
 #define PREFETCH_AHEAD 16
+#define MAX_NEW_LINES 64
 
 static uint32_t recall(const struct id_map *ids, uint32_t id)
 {
@@ -152,9 +153,16 @@ uint32_t copier_copy_location(struct copier *c, uint32_t id)
 	uint64_t address = address_of(c, location);
 
 	c->lines.len = 0;
-	vec_append(&c->lines, location->lines, location->nr_lines);
-	vec_for_each(line, &c->lines)
-		line->function = copy_function(c, line->function);
+	if (c->edits.name_location) {
+		vec_reserve(&c->lines, MAX_NEW_LINES);
+		c->lines.len = c->edits.name_location(c->edits.ctx, c->from, location, c->to,
+						      c->lines.items, MAX_NEW_LINES);
+	}
+	if (!c->lines.len) {
+		vec_append(&c->lines, location->lines, location->nr_lines);
+		vec_for_each(line, &c->lines)
+			line->function = copy_function(c, line->function);
+	}
 	return remember(&c->locations, id,
 			profile_add_location(c->to, copier_copy_mapping(c, location->mapping),
 					     address, c->lines.items, c->lines.len));

@@ -15,6 +15,11 @@ struct copier_edits {
 	bool drops_local; /* the labels that a sample lists in PROFILE_LABEL_LOCAL, and that one */
 	bool rebase;	  /* make addresses offsets in their files, so that processes share them */
 	const char *(*rename_function)(void *ctx, const char *name);
+	/* Writes up to @max lines of @to in place of the location's own, and says how many; or 0.
+	 */
+	size_t (*name_location)(void *ctx, const struct profile *from,
+				const struct profile_location *location, struct profile *to,
+				struct profile_line *lines, size_t max);
 	void *ctx;
 };
 

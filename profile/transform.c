@@ -1,7 +1,6 @@
 #include "profile/transform.h"
 
 #include "base/alloc.h"
-#include "profile/copier.h"
 
 /* Some of a profile's samples, by index. */
 struct selection {
@@ -67,6 +66,15 @@ static struct selection select_nonzero(const struct profile *profile, size_t fir
 			vec_push(&selection, index);
 	}
 	return selection;
+}
+
+struct profile *profile_edit(const struct profile *profile, const struct copier_edits *edits)
+{
+	AUTO(selection) struct selection all = {};
+
+	for (size_t i = 0; i < profile_nr_samples(profile); i++)
+		vec_push(&all, i);
+	return extract(profile, &all, edits);
 }
 
 struct profile *profile_drop_labels(const struct profile *profile, const char *const *keys)

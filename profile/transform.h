@@ -6,9 +6,12 @@
 #pragma once
 
 #include "base/error.h"
-#include "profile/profile.h"
+#include "profile/copier.h"
 
 MUST_CHECK struct profile *profile_normalize(const struct profile *profile);
+/* A copy with @edits. Unlike the others, it keeps samples of zero, which stand for empty heaps. */
+MUST_CHECK struct profile *profile_edit(const struct profile *profile,
+					const struct copier_edits *edits);
 bool profile_is_normal(const struct profile *profile);
 /* Without the labels that match the NULL-terminated list @keys. Samples that become equal are
  * merged. */

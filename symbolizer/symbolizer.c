@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "profile/unnamed.h"
 
 #define MAX_INLINED 64
 /* Go's pprof does not relocate a mapping that starts at 0, as the code from lld would. */
@@ -120,8 +121,11 @@ static uint32_t add_unnamed(struct symbolizer *symbolizer, const struct mapping 
 			    uint64_t addr)
 {
 	AUTO(free) char *path = mapping_display_path(mapping->path);
-	AUTO(free)
-	char *name = path[0] == '[' ? xstrdup(path) : xasprintf("[%s]", text_basename(path));
+	const struct index *index = mapping->kind == MAPPING_FILE ? mapping_index(mapping) : NULL;
+	uint32_t start;
+	bool has_start =
+		index && index_unnamed_start(index, mapping_file_off(mapping, addr), &start);
+	AUTO(free) char *name = unnamed_name(path, has_start ? &start : NULL);
 
 	return add_plain(symbolizer, symbolizer_mapping(symbolizer, mapping),
 			 address_in(symbolizer, mapping, addr), name);

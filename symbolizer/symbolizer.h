@@ -1,7 +1,7 @@
 /*
  * Addresses to the named locations of one profile. A location's address is its offset in its file,
  * so processes that share a file share its locations, and no profile gives away where anything was
- * loaded. Code with no name is "[its file]".
+ * loaded. For code with no name, see profile/unnamed.h.
  */
 #pragma once
 

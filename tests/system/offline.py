@@ -14,9 +14,10 @@ MEMORY = [("alloc_objects", "count"), ("alloc_space", "bytes"), ("inuse_objects"
 START = 1_900_000_800  # 2030-03-17 18:00:00 UTC
 
 
-def run(*args, status=0, input=b"", **options):
+def run(*args, status=0, input=b"", env=None, **options):
+    env = clean_environment() | {"TZ": "UTC", "XDG_CACHE_HOME": "/dev/null"} | (env or {})
     done = subprocess.run([BINARY, *map(str, args)], input=input, capture_output=True,
-                          timeout=TIMEOUT, env=clean_environment() | {"TZ": "UTC"}, **options)
+                          timeout=TIMEOUT, env=env, **options)
     assert done.returncode == status, done.stderr.decode() + done.stdout.decode(errors="replace")
     return done
 

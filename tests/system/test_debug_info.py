@@ -2,6 +2,7 @@
 import http.server
 import os
 import random
+import re
 import shutil
 import subprocess
 import threading
@@ -11,6 +12,8 @@ from pathlib import Path
 import pytest
 
 import elf_layout
+import offline
+import pprof_file
 import stacks
 from harness import FOREVER_MS, HERE, NOBODY, need, wait_until
 
@@ -251,6 +254,42 @@ def test_a_wrong_file_from_debuginfod_is_refused(smolder, build, program, tmp_pa
 
     assert names(result.profile) == NAMELESS
     assert "debuginfod sent another file" in result.stderr
+
+
+def named_later(path, *args, **options):
+    out = path.with_name("named.pb.gz")
+    offline.run("report", path, *args, "-o", out, **options)
+    return pprof_file.read(out)
+
+
+@pytest.mark.parametrize("flags", [(), ("-fuse-ld=lld",), ("-no-pie",)])
+def test_report_names_a_stripped_program_later_from_its_debug_file(smolder, build, tmp_path, flags):
+    stripped, debug = split(build("inlined", "-g", *flags), tmp_path / "bin")
+    (tmp_path / "debug").mkdir()
+    debug = debug.rename(tmp_path / "debug/app.debug")
+    result = capture(smolder, stripped)
+    path, named = result.paths["cpu"], re.search(r"([\d.]+)% of frames have names", result.stderr)
+
+    assert names(result.profile) == NAMELESS and 10 < float(named[1]) < 50
+    assert f"unnamed code in {stripped}; do not strip it" in result.stderr
+    assert "--debug-dir" in offline.run("report", path).stdout.decode()
+    frames = own_frames(named_later(path, "--debug-dir", debug.parent).samples)
+    assert [frame.name for frame in frames] == WITH_INLINES
+    assert "/* in second */" in SOURCE.read_text().splitlines()[frames[3].line - 1]
+    shutil.copy(build("inlined", "-g", "-Dleaf=other_leaf"), debug)
+    assert names(named_later(path, "--debug-dir", debug.parent)) == NAMELESS
+
+
+def test_report_asks_debuginfod_once_for_the_names(smolder, program, tmp_path, debuginfod):
+    stripped, debug = split(program, tmp_path / "bin")
+    debuginfod.files[elf_layout.build_id(program)] = debug.rename(tmp_path / "served")
+    debuginfod.answering.set()
+    path = capture(smolder, stripped).paths["cpu"]
+
+    for _ in range(2):
+        env = debuginfod.env | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+        assert names(named_later(path, env=env)) == WITH_INLINES
+    assert debuginfod.asked.count(elf_layout.build_id(program)) == 1
 
 
 def descendants(pid):

@@ -46,7 +46,9 @@ def test_a_stripped_program_shows_its_file_and_addresses_that_resolve_later(smol
 
     hottest = max(profile.samples, key=lambda sample: sample.values["samples"])
     frames = stacks.user_frames(hottest)[-4:]
-    assert [frame.name for frame in frames] == ["[bare]"] * 4
+    symbols = subprocess.check_output([need("nm"), program], text=True).splitlines()
+    starts = {line.split()[-1]: int(line[:16], 16) for line in symbols if line[0] != " "}
+    assert [frame.name for frame in frames] == [f"[bare+{starts[name]:#x}]" for name in CHAIN]
     lines = subprocess.check_output([need("addr2line"), "-f", "-e", program,
                                      *(hex(frame.address) for frame in frames)], text=True)
     assert lines.splitlines()[::2] == CHAIN
