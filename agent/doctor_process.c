@@ -3,6 +3,7 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <math.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -10,6 +11,7 @@
 #include "heap/allocator.h"
 #include "process/descendants.h"
 #include "process/procfs.h"
+#include "profile/unnamed.h"
 #include "runtimes/runtime.h"
 #include "symbolizer/symbolizer.h"
 
@@ -29,7 +31,7 @@ struct patient {
 	pid_t pid;	   /* the busiest of them, whose files are examined */
 	struct procfs_snapshot snapshot;
 	const struct profile *cpu;
-	int64_t samples, whole, named, too_deep;
+	int64_t samples, whole, too_deep, frames, unnamed_frames;
 	struct blame *blames; /* by the string id of the file's name */
 };
 
@@ -81,7 +83,7 @@ static void examine_sample(struct patient *patient, size_t index)
 	struct profile_sample sample = profile_sample(cpu, index);
 	int64_t count = sample.values[0];
 	struct blame *outermost = NULL;
-	bool named = true, whole = true;
+	bool whole = true;
 	size_t nr_calls = 0;
 
 	if (!map_get_num(&patient->family, pid_of(cpu, &sample)))
@@ -91,6 +93,7 @@ static void examine_sample(struct patient *patient, size_t index)
 		const char *name = profile_frame_name(cpu, at, 0);
 
 		whole = strcmp(name, SYMBOLIZER_TRUNCATED) != 0;
+		patient->frames += at->mapping ? count * at->nr_lines : 0;
 		if (!at->mapping || profile_location_in_kernel(cpu, at))
 			continue;
 		if (text_starts_with(profile_location_file(cpu, at), PROFILE_RUNTIME_PREFIX)) {
@@ -98,14 +101,13 @@ static void examine_sample(struct patient *patient, size_t index)
 			continue;
 		}
 		outermost = &patient->blames[profile_mapping(cpu, at->mapping)->filename];
-		if (name[0] != '[' || !text_ends_with(name, "]"))
+		if (!unnamed_location(cpu, at))
 			continue;
-		named = false;
+		patient->unnamed_frames += count;
 		outermost->unnamed += outermost->last_sample == index + 1 ? 0 : count;
 		outermost->last_sample = index + 1;
 	}
 	patient->samples += count;
-	patient->named += named ? count : 0;
 	if (whole)
 		patient->whole += count;
 	else if (sample.nr_locations > MAX_USER_FRAMES || nr_calls >= MAX_RUNTIME_ENTRIES / 2)
@@ -136,12 +138,6 @@ static bool is_generated(const char *path)
 	       strcmp(path, PROFILE_JIT_MAPPING) == 0;
 }
 
-static bool is_packaged(const char *path)
-{
-	return !text_starts_with(path, "/usr/local/") &&
-	       (text_starts_with(path, "/usr/") || text_starts_with(path, "/lib"));
-}
-
 static void explain_names(struct patient *patient, const char *path, int share)
 {
 	if (is_generated(path))
@@ -153,7 +149,7 @@ static void explain_names(struct patient *patient, const char *path, int share)
 			     "%d%% of stacks have unnamed frames in %s, which is stripped or "
 			     "unreadable; %s, or set DEBUGINFOD_URLS",
 			     share, path,
-			     is_packaged(path) ?
+			     unnamed_is_packaged(path) ?
 				     "install its debug package (PACKAGE-dbgsym, or dnf "
 				     "debuginfo-install PACKAGE)" :
 				     "do not strip it, put its debug file in --debug-dir");
@@ -187,11 +183,13 @@ static void check_samples(struct patient *patient)
 		return;
 	}
 
-	int whole = percent(patient, patient->whole), named = percent(patient, patient->named);
+	int whole = percent(patient, patient->whole);
+	int named = 100 - (int)ceil(100.0 * (double)patient->unnamed_frames /
+				    (double)MAX(patient->frames, 1));
 
 	findings_add(patient->findings,
 		     MIN(whole, named) > 100 - 2 * NOTABLE_PERCENT ? VERDICT_OK : VERDICT_WARNING,
-		     "stacks", "%d%% whole, %d%% fully named", whole, named);
+		     "stacks", "%d%% whole, %d%% of frames have names", whole, named);
 	if (percent(patient, patient->too_deep) >= NOTABLE_PERCENT)
 		findings_add(
 			patient->findings, VERDICT_WARNING, "stacks",
