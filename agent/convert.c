@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "heap/callers.h"
 #include "runtimes/interpreted.h"
 #include "unwind/unwind.h"
 
@@ -63,28 +64,6 @@ static bool ends_at_root(const struct trace *trace)
 	return unwind_find_rule(&rows).kind == UNWIND_ROOT;
 }
 
-static bool is_allocator(const struct mapping *mapping, uint64_t addr)
-{
-	const struct index *index = mapping_index(mapping);
-	struct index_frame frame;
-
-	return mapping->is_heap_library ||
-	       (index && index_frames(index, mapping_file_off(mapping, addr), &frame, 1) &&
-		(text_starts_with(frame.name, "_Znw") || text_starts_with(frame.name, "_Zna")));
-}
-
-/* An allocation's stack starts at the caller of malloc or of new, whichever source saw it. */
-static size_t first_user_frame(const struct trace *trace, size_t nr_user)
-{
-	const uint64_t *user = trace_user_frames(trace);
-	size_t first = 0;
-
-	while (trace->head.kind == SAMPLE_ALLOC && first < nr_user &&
-	       is_allocator(trace_mapping(trace, user[first]), user[first]))
-		first++;
-	return first;
-}
-
 static struct symbolized name_user_frame(struct symbolizer *symbolizer, const struct jit *jit,
 					 const struct trace *trace, uint64_t addr)
 {
@@ -111,13 +90,13 @@ static struct symbolized name_call(struct symbolizer *symbolizer,
 }
 
 static void name_user_stack(struct symbolizer *symbolizer, const struct jit *jit,
-			    const struct trace *trace, size_t nr_user, struct stack *stack)
+			    const struct trace *trace, size_t first, size_t nr_user,
+			    struct stack *stack)
 {
 	const struct interpreted *calls = stack->end == STACK_COARSENED ? NULL : trace->interpreted;
 	const uint64_t *user = trace_user_frames(trace);
 	struct woven_frame frames[MAX_WOVEN_FRAMES];
-	size_t count = interpreted_weave(calls, first_user_frame(trace, nr_user), nr_user,
-					 &stack->end, frames);
+	size_t count = interpreted_weave(calls, first, nr_user, &stack->end, frames);
 
 	for (const struct woven_frame *it = frames; it < frames + count; it++) {
 		if (it->kind == WOVEN_NATIVE)
@@ -130,7 +109,7 @@ static void name_user_stack(struct symbolizer *symbolizer, const struct jit *jit
 	}
 }
 
-static void name_stack(struct symbolizer *symbolizer, const struct jit *jit,
+static void name_stack(struct symbolizer *symbolizer, const struct convert_options *options,
 		       const struct window_row *row, enum detail detail, struct stack *stack)
 {
 	const struct trace *trace = row->trace;
@@ -140,6 +119,9 @@ static void name_stack(struct symbolizer *symbolizer, const struct jit *jit,
 	size_t nr_user =
 		row->in_doubt ? MIN(trace->frames_beyond_doubt, head.nr_user) : head.nr_user;
 	bool is_wait = trace->head.kind == SAMPLE_OFFCPU;
+	bool is_of_heap = trace->head.kind == SAMPLE_ALLOC ||
+			  (trace->head.kind == SAMPLE_FAULT && options->faults_are_growth);
+	size_t first = is_of_heap ? callers_first_frame(trace, nr_user) : 0;
 
 	stack->len = 0;
 	stack->named = head.end != STACK_COARSENED || head.nr_kernel || head.nr_user;
@@ -152,7 +134,7 @@ static void name_stack(struct symbolizer *symbolizer, const struct jit *jit,
 	/* Every kernel frame is a return address, but the first of a running thread. */
 	for (size_t i = 0; i < head.nr_kernel; i++)
 		push(stack, symbolizer_kernel(symbolizer, trace->frames[i] - (i > 0 || is_wait)));
-	name_user_stack(symbolizer, jit, trace, nr_user, stack);
+	name_user_stack(symbolizer, options->jit, trace, first, nr_user, stack);
 	if (!stack->len && stack->end == STACK_WHOLE)
 		stack->end = STACK_STUCK;
 	if (stack->end != STACK_WHOLE)
@@ -245,7 +227,7 @@ static void add_row(struct symbolizer *symbolizer, const struct window_row *row,
 		values[1] = count * profile->period;
 	if (profile->kind == PROFILE_FAULTS)
 		values[0] = count * profile->period;
-	name_stack(symbolizer, options->jit, row, detail, &stack);
+	name_stack(symbolizer, options, row, detail, &stack);
 	profile_add_sample(profile, &(struct profile_sample){
 					    .locations = stack.locations,
 					    .nr_locations = stack.len,

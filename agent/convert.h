@@ -16,6 +16,7 @@ struct convert_options {
 	/* For the profiles together. Near it, the lightest stacks lose their callers. */
 	uint64_t max_profile_bytes;
 	/* A later window will be added to the same profiles, and bring the in-use figures. */
+	bool faults_are_growth; /* they stand in for a heap profile */
 	bool more_to_come;
 };
 

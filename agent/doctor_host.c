@@ -82,8 +82,7 @@ static void check_uprobes(struct findings *findings, const struct config *config
 	struct trap_costs costs = {};
 	struct error err;
 
-	probes->heap_budgets[TRIAL_BUDGET] =
-		(struct heap_budget){ .mean_bytes = INT32_MAX, .spent = true };
+	probes->heap_budgets[TRIAL_BUDGET] = (struct heap_budget){};
 	if (trap_costs_measure(probes, TRIAL_BUDGET, &costs, &links, &err) < 0)
 		findings_add(findings,
 			     config_wants(config, PROFILE_MEMORY) ? VERDICT_FAILURE :

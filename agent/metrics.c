@@ -49,6 +49,24 @@ static void print_losses(FILE *out, const struct stats *stats)
 				stats_value(stats, row));
 }
 
+/* The largest few, so that the series are bounded. */
+static void print_unexplained(FILE *out, const struct heap_unexplained *all)
+{
+	if (!all->count)
+		return;
+	describe(out, "smolder_heap_unexplained_process_bytes",
+		 "a process's growth that its heap profile does not explain");
+	for (size_t i = 0; i < MIN(all->count, HEAP_MAX_NAMED); i++) {
+		const struct heap_growth *growth = &all->largest[i];
+
+		fputs("smolder_heap_unexplained_process_bytes{program=\"", out);
+		for (const char *at = growth->program; *at; at++)
+			fputc(isprint((unsigned char)*at) && !strchr("\"\\", *at) ? *at : '?', out);
+		fprintf(out, "\",pid=\"%d\"} %" PRIu64 "\n", growth->pid,
+			growth->grown_bytes - growth->explained_bytes);
+	}
+}
+
 static void print_status(FILE *out, const struct metrics_status *status)
 {
 	char fault[64];
@@ -102,6 +120,7 @@ void metrics_render(const struct stats *stats, const struct metrics_status *stat
 		if (row->class != STAT_LOSS)
 			print_row(stream, stats, row);
 	print_losses(stream, stats);
+	print_unexplained(stream, &stats->heap.unexplained);
 	print_uploads(stream, &stats->delivery);
 	print_status(stream, status);
 	print_process(stream, status);

@@ -23,6 +23,7 @@ struct oneshot {
 	const struct config *config;
 	const struct targets *targets;
 	struct output outputs[NR_PROFILE_KINDS];
+	char *path; /* of the outputs, before any kind is put into it */
 	struct command command;
 	struct recorder *recorder;
 	struct profile_set profiles;
@@ -32,6 +33,7 @@ struct oneshot {
 
 static void cleanup_oneshot(struct oneshot *run)
 {
+	free(run->path);
 	command_fini(&run->command);
 	recorder_free(run->recorder);
 	cleanup_profile_set(&run->profiles);
@@ -82,7 +84,7 @@ static int open_outputs(struct oneshot *run, struct error *err)
 	if (!config->output && config->url)
 		return 0;
 
-	AUTO(free) char *path = config->output ? xstrdup(config->output) : pick_path(config);
+	const char *path = run->path = config->output ? xstrdup(config->output) : pick_path(config);
 
 	if (strcmp(path, "-") == 0 && config->format == PROFILE_FORMAT_PPROF &&
 	    isatty(STDOUT_FILENO))
@@ -294,12 +296,32 @@ static bool push(struct oneshot *run)
 	return false;
 }
 
+/* Page faults that nobody asked for explain a heap's growth, and go beside its profile. */
+static void open_growth_output(struct oneshot *run)
+{
+	const struct output *memory = &run->outputs[PROFILE_MEMORY];
+	struct error err;
+
+	if (!run->profiles.of[PROFILE_FAULTS] || run->outputs[PROFILE_FAULTS].path || !memory->name)
+		return;
+
+	AUTO(free)
+	char *path = profile_format_tag_path(run->path, profile_kinds[PROFILE_FAULTS].name);
+
+	if (output_init(&run->outputs[PROFILE_FAULTS], path, &err) < 0) {
+		log_warn("%s", err.text);
+		output_fini(&run->outputs[PROFILE_FAULTS]);
+		run->outputs[PROFILE_FAULTS] = (struct output){};
+	}
+}
+
 static bool deliver(struct oneshot *run, const struct stats *stats)
 {
 	for (size_t kind = 0; kind < NR_PROFILE_KINDS; kind++)
 		if (run->profiles.of[kind])
 			summary_profile(run->profiles.of[kind], stats);
 	summary_losses(stats);
+	open_growth_output(run);
 
 	bool saved = save_all(run);
 

@@ -164,8 +164,7 @@ static int start_heap(struct recorder *recorder, struct error *err)
 	if (!capture_probes(recorder->capture))
 		return heap_new(&options, &recorder->heap, err);
 	if (config->heap_overhead_ppm) {
-		recorder->heap_limits = governor_limits((double)config->heap_overhead_ppm / 1e6,
-							config->heap_sample_bytes);
+		recorder->heap_limits = governor_limits((double)config->heap_overhead_ppm / 1e6);
 		recorder->heap_limits.may_probe_fully =
 			capture_probes(recorder->capture)->link_type != UPROBE_PERF_LINK;
 		options.limits = &recorder->heap_limits;
@@ -511,6 +510,7 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 		.discovery = recorder->discovery,
 		.series_budget = &recorder->series_budget,
 		.max_profile_bytes = memory_share(UINT64_MAX, config->oneshot ? 5 : 10),
+		.faults_are_growth = !config_wants(config, PROFILE_FAULTS),
 		.more_to_come = config->oneshot && !is_last,
 	};
 

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "agent/convert.h"
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "profile/ranking.h"
@@ -97,13 +98,33 @@ static void print_quality(const struct profile *profile, const struct kind_stats
 		fprintf(stderr, "smolder: %s\n", text_escape(shown, sizeof(shown), advice));
 }
 
+static const char *why_no_allocations(const struct profile *profile, const struct heap_stats *heap)
+{
+	if (heap->throttled || heap->unexplained.count || heap->unprobed)
+		return "the target's heap could not be followed";
+	if (heap->sampled && profile->period > 1)
+		return "lower --heap-sample-bytes to see less than that";
+	return "the target allocated little or nothing";
+}
+
+static void print_unexplained(const struct heap_unexplained *all)
+{
+	for (size_t i = 0; i < MIN(all->count, HEAP_MAX_NAMED); i++) {
+		AUTO(free) char *text = heap_growth_text(&all->largest[i]);
+
+		fprintf(stderr, "smolder: %s\n", text);
+	}
+	if (all->count > HEAP_MAX_NAMED)
+		fprintf(stderr, "smolder: so did %" PRIu64 " more processes\n",
+			all->count - HEAP_MAX_NAMED);
+}
+
 void summary_profile(const struct profile *profile, const struct stats *all)
 {
 	static const char *const when_empty[NR_PROFILE_KINDS][2] = {
 		[PROFILE_CPU] = { "CPU samples",
 				  "the target was idle, or too brief for --frequency" },
-		[PROFILE_MEMORY] = { "sampled allocations",
-				     "lower --heap-sample-bytes to see less than that" },
+		[PROFILE_MEMORY] = { "sampled allocations" },
 		[PROFILE_FAULTS] = { "sampled page faults",
 				     "lower --fault-period to see fewer than that" },
 		[PROFILE_OFFCPU] = { "waits", "the target never left its CPU" },
@@ -117,7 +138,7 @@ void summary_profile(const struct profile *profile, const struct stats *all)
 		fprintf(stderr, "smolder: no %s in %.1f s; %s%s\n", when_empty[profile->kind][0],
 			seconds,
 			stats->excluded ? "check the names that select processes, or else " : "",
-			when_empty[profile->kind][1]);
+			when_empty[profile->kind][1] ?: why_no_allocations(profile, &all->heap));
 		return;
 	}
 	if (profile->kind == PROFILE_CPU) {
@@ -140,8 +161,9 @@ void summary_profile(const struct profile *profile, const struct stats *all)
 
 void summary_losses(const struct stats *stats)
 {
-	bool lost = false;
+	bool lost = stats->heap.throttled;
 
+	print_unexplained(&stats->heap.unexplained);
 	for (const struct stat_row *row = stat_rows; row < stat_rows + nr_stat_rows; row++) {
 		if (row->class == STAT_PLAIN || !stats_value(stats, row))
 			continue;

@@ -129,6 +129,9 @@ struct heap_options tuning_heap(const struct config *config)
 				      .inject = config->heap_mode == CONFIG_HEAP_INJECT,
 				      .asked = config_wants(config, PROFILE_MEMORY),
 				      .whole_host = is_whole_host(config),
+				      .has_command = config->command,
+				      .merges_windows = config->oneshot,
+				      .keep_all_faults = config_wants(config, PROFILE_FAULTS),
 				      .mean_bytes = config->heap_sample_bytes,
 				      .go_poll_ns = go_poll_ns(config) };
 }

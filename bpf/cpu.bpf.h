@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/count.bpf.h"
+#include "bpf/heap_growth.bpf.h"
 
 static __always_inline bool has_user_stack(struct task_struct *task)
 {
@@ -103,5 +104,5 @@ int on_cpu_clock(struct bpf_perf_event_data *ctx)
 SEC("perf_event")
 int on_page_fault(struct bpf_perf_event_data *ctx)
 {
-	return take_sample(ctx, SAMPLE_FAULT);
+	return is_fault_unwanted() ? 0 : take_sample(ctx, SAMPLE_FAULT);
 }

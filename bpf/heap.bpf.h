@@ -16,8 +16,6 @@
 #define ADDRESS_BITS 46
 
 const volatile __u64 heap_sample_bytes = 1;
-/* Each entry probe says whether it wants a return probe, which spares most calls a trap. */
-const volatile bool use_sessions;
 
 /* A thread's outermost call to the allocator. */
 struct open_call {
@@ -92,32 +90,16 @@ __noinline int sample_allocation(const struct allocation *chosen)
 	return 0;
 }
 
-static __always_inline __u64 odds_of(const struct open_call *call, const struct heap_budget *budget)
+static __always_inline void maybe_choose(const struct open_call *call, struct allocation *chosen)
 {
-	return heap_odds(call->size, budget && (call->flags & SITE_ENTRIES_ONLY) ?
-					     budget->mean_bytes :
-					     heap_sample_bytes);
-}
+	__u64 odds = heap_odds(call->size, heap_sample_bytes);
 
-static __always_inline bool roll_dice(const struct open_call *call, struct heap_budget *budget)
-{
-	if (budget) {
-		__sync_fetch_and_add(&budget->calls, 1);
-		__sync_fetch_and_add(&budget->bytes, call->size);
-	}
-	return bpf_get_prandom_u32() < odds_of(call, budget);
-}
-
-static __always_inline void maybe_choose(const struct open_call *call, struct heap_budget *budget,
-					 struct allocation *chosen)
-{
-	if (!(call->flags & SITE_CHOSEN) && !roll_dice(call, budget))
+	if (bpf_get_prandom_u32() >= odds)
 		return;
 	chosen->size = call->size;
-	chosen->odds = odds_of(call, budget);
+	chosen->odds = odds;
 	chosen->sp = call->sp + ARCH_CALL_PUSHES;
 	chosen->ra = call->ra;
-	chosen->phase = budget && (call->flags & SITE_ENTRIES_ONLY) ? budget->phase : 0;
 }
 
 /* Whether @call comes from inside @outer, which an exception or a lost probe may have left open. */
@@ -155,8 +137,7 @@ static __always_inline __u64 size_of_call(enum heap_call type, const struct pt_r
 	return type == HEAP_POSIX_MEMALIGN ? arg3 : arg2;
 }
 
-/* True if the return must be seen. */
-static __always_inline bool on_call(struct task_struct *task, const struct pt_regs *regs,
+static __always_inline void on_call(struct task_struct *task, const struct pt_regs *regs,
 				    union heap_site site, struct allocation *chosen)
 {
 	struct live_key *key = &chosen->key;
@@ -168,23 +149,18 @@ static __always_inline bool on_call(struct task_struct *task, const struct pt_re
 	const struct open_call *outer = bpf_map_lookup_elem(&open_calls, &tid);
 
 	if (outer && is_nested(task, outer, &call))
-		return false;
-	/* malloc is what the others call; it calls none of them, so it need not be open to them. */
-	if (site.call == HEAP_MALLOC && (use_sessions || (site.flags & SITE_ENTRIES_ONLY))) {
-		if (outer)
-			bpf_map_delete_elem(&open_calls, &tid);
-		if (call.size >> ADDRESS_BITS || !roll_dice(&call, budget_of(site)))
-			return false;
-		call.flags |= SITE_CHOSEN;
-	}
+		return;
 	call.ra = open_return_address(call.sp);
 	if (site.flags & SITE_ENTRIES_ONLY) {
+		/* malloc is what the others call; it calls none of them, so it need not be open. */
 		if (site.call != HEAP_MALLOC)
 			bpf_map_update_elem(&open_calls, &tid, &call, BPF_ANY);
+		else if (outer)
+			bpf_map_delete_elem(&open_calls, &tid);
 		key->addr = 0;
 		if (call.size >> ADDRESS_BITS == 0)
-			maybe_choose(&call, budget_of(site), chosen);
-		return false;
+			maybe_choose(&call, chosen);
+		return;
 	}
 	if (site.call == HEAP_POSIX_MEMALIGN)
 		call.out = key->addr;
@@ -193,7 +169,6 @@ static __always_inline bool on_call(struct task_struct *task, const struct pt_re
 		call.old_addr = key->addr;
 	if (bpf_map_update_elem(&open_calls, &tid, &call, BPF_ANY))
 		counter_add(BPF_LOST_CALLS_FULL, 1);
-	return !(site.flags & SITE_RETURNS_BY_SITES);
 }
 
 static __always_inline void on_return(struct task_struct *task, const struct pt_regs *regs,
@@ -215,11 +190,32 @@ static __always_inline void on_return(struct task_struct *task, const struct pt_
 	if (call.out)
 		key->addr = (int)key->addr ? 0 : user_word(call.out);
 	if (key->addr) {
-		maybe_choose(&call, budget_of(site), chosen);
+		maybe_choose(&call, chosen);
 	} else if (call.old_addr && call.size) {
 		/* A realloc that fails leaves the old block; one to size zero has freed it. */
 		key->addr = call.old_addr;
 		live_put(key, &call.old, false);
+	}
+}
+
+/* Another agent may have asked for more samples than we did. */
+static __always_inline void choose_from_library(const struct pt_regs *regs,
+						struct allocation *chosen)
+{
+	__u64 size = REGS_ARG2(regs), mean = (__u32)REGS_ARG3(regs);
+	__u64 offered = heap_odds(size, mean), wanted = heap_odds(size, heap_sample_bytes);
+	__u32 dice = REGS_ARG3(regs) >> 32 ?: bpf_get_prandom_u32() & ~LIBRARY_REMEMBERED;
+
+	if (size >> ADDRESS_BITS || !heap_dice_keep(dice, offered, wanted))
+		return;
+	chosen->size = size;
+	chosen->odds = wanted < offered ? wanted : offered;
+	/* Once that agent has gone, only the frees of remembered blocks are reported. */
+	if ((enum library_event)REGS_ARG4(regs) == LIBRARY_ALLOCATED_UNTRACKED ||
+	    (mean < LIBRARY_DENSE_BELOW && heap_sample_bytes >= LIBRARY_DENSE_BELOW &&
+	     !(dice & LIBRARY_REMEMBERED))) {
+		chosen->key.addr = 0;
+		counter_add(BPF_LOST_LIVE_FULL, 1);
 	}
 }
 
@@ -234,22 +230,10 @@ static __always_inline void on_library_event(struct task_struct *task, const str
 	if (event == LIBRARY_ALLOCATED || event == LIBRARY_ALLOCATED_UNTRACKED) {
 		/* A program's own malloc, which we probe, may pass its work on to the library. */
 		const struct open_call *outer = bpf_map_lookup_elem(&open_calls, &tid);
-		/* Another agent may have asked for more samples than we did. */
-		__u64 size = REGS_ARG2(regs), offered = heap_odds(size, (__u32)REGS_ARG3(regs));
-		__u64 wanted = heap_odds(size, heap_sample_bytes);
 
 		moving.sp = regs->sp;
-		if ((outer && is_nested(task, outer, &moving)) || size >> ADDRESS_BITS)
-			return;
-		if (event == LIBRARY_ALLOCATED_UNTRACKED) {
-			chosen->key.addr = 0;
-			counter_add(BPF_LOST_LIVE_FULL, 1);
-		}
-		chosen->size = size;
-		if (wanted >= offered)
-			chosen->odds = offered;
-		else if (bpf_get_prandom_u32() < (wanted << 32) / offered)
-			chosen->odds = wanted;
+		if (!outer || !is_nested(task, outer, &moving))
+			choose_from_library(regs, chosen);
 	} else if (event == LIBRARY_NOT_MOVED) {
 		const struct open_call *was = bpf_map_lookup_elem(&moving_blocks, &tid);
 
@@ -264,8 +248,7 @@ static __always_inline void on_library_event(struct task_struct *task, const str
 	}
 }
 
-/* True if a return probe is wanted. Apart from the walk: together they would overflow BPF's stack.
- */
+/* Apart from the walk: together they would overflow BPF's stack. */
 __noinline int follow_call(__u64 cookie, struct allocation *chosen)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -275,15 +258,17 @@ __noinline int follow_call(__u64 cookie, struct allocation *chosen)
 
 	if (!chosen)
 		return 0;
+	if (site.call == HEAP_FREE_SECOND)
+		chosen->key.addr = REGS_ARG2(regs);
 	/* Forget a block before it is really freed, or another thread could be given it first. */
-	if (site.call == HEAP_FREE)
+	if (heap_stage_of(site.call) == HEAP_RELEASES)
 		live_take(&chosen->key, &freed);
 	else if (site.call == HEAP_LIBRARY)
 		on_library_event(task, regs, chosen);
 	else if (site.call == HEAP_RETURN_PROBE || site.call == HEAP_RETURN_SITE)
 		on_return(task, regs, site, chosen);
 	else if (site.call != HEAP_IGNORED)
-		return on_call(task, regs, site, chosen);
+		on_call(task, regs, site, chosen);
 	return 0;
 }
 
@@ -294,25 +279,20 @@ int on_heap_probe(struct pt_regs *regs)
 	union heap_site site = { bpf_get_attach_cookie(regs) };
 	struct allocation chosen = { .key = { process_key_of(task, pid_of(task)),
 					      REGS_ARG1(regs) } };
-	struct heap_budget *budget = budget_of(site);
+	const struct heap_budget *budget = budget_of(site);
 	__u64 cost_ns = site.cost_ns;
 
-	if (use_sessions && regs->ip != bpf_get_func_ip(regs)) {
-		site.call = HEAP_RETURN_PROBE;
-		cost_ns = budget ? budget->return_cost_ns : 0;
-	}
-
-	bool wants_return = follow_call(site.cookie, &chosen);
-
+	chosen.phase = budget ? budget->phase : 0;
+	if (!budget || !budget->spent)
+		follow_call(site.cookie, &chosen);
 	if (chosen.odds) {
 		__u64 start_ns = bpf_ktime_get_ns();
 
 		sample_allocation(&chosen);
 		cost_ns += bpf_ktime_get_ns() - start_ns;
 	}
-	if (budget)
-		budget_charge(budget, cost_ns, chosen.key.process.pid);
-	return use_sessions && !wants_return;
+	budget_charge(site.cookie, cost_ns, chosen.key.process.pid);
+	return 0;
 }
 
 SEC("raw_tp/sched_process_exit")

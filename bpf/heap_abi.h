@@ -1,28 +1,11 @@
 /* What the heap's BPF programs share with user space: probes, their budgets and sampled blocks. */
 #pragma once
 
+#include "bpf/heap_call.h"
 #include "bpf/shared.h"
-
-/* What a probe is on. For an allocator's function, how it takes its arguments. */
-enum heap_call {
-	HEAP_IGNORED,
-	HEAP_MALLOC,	     /* (size) */
-	HEAP_SIZE_FIRST,     /* (size, ...), and may call malloc */
-	HEAP_NEW,	     /* likewise, and may throw */
-	HEAP_CALLOC,	     /* (count, size) */
-	HEAP_REALLOC,	     /* (old, size) */
-	HEAP_REALLOCARRAY,   /* (old, count, size) */
-	HEAP_MEMALIGN,	     /* (alignment, size) */
-	HEAP_POSIX_MEMALIGN, /* (out, alignment, size) */
-	HEAP_FREE,	     /* (old) */
-	HEAP_RETURN_PROBE,   /* the kernel's, on any of those */
-	HEAP_RETURN_SITE,    /* a plain probe on a return instruction */
-	HEAP_LIBRARY,	     /* the sampling library's event site */
-};
 
 #define SITE_ENTRIES_ONLY 1 /* no return and no free is probed, so count the call as it begins */
 #define SITE_RETURNS_BY_SITES 2
-#define SITE_CHOSEN 4 /* in BPF alone: the call was sampled as it began */
 
 /* A probe's cookie. */
 union heap_site {
@@ -35,34 +18,50 @@ union heap_site {
 	};
 };
 
-#define MAX_HEAP_BUDGETS 1024
+#define MAX_HEAP_BUDGETS 4096
 
-/* What one target's probes have cost it. The counts never restart. */
+/*
+ * A phase is one spell of uprobes on one target's allocators. Its samples carry its number, whose
+ * low bits pick its budget. See bpf/heap_debt.h.
+ */
 struct heap_budget {
-	/* Each trap moves this on by its cost over the allowed share of time, from now at the
-	 * least. */
 	__u64 paid_until_ns;
-	__u64 cost_ns, calls, bytes;
-	__u64 mean_bytes; /* between samples, in this phase */
+	__u64 credit_ns; /* how far ahead of the present paid_until_ns may be */
+	__u64 last_trap_ns, alarm_ns;
+	__u32 slowness; /* run time that repays 1 ns of cost, in units of 1/16 ns; 0 for no limit */
 	__u32 phase;
-	__u32 spent;	      /* the notice has been sent */
-	__u32 return_cost_ns; /* where a return shares the cookie of its entry */
-	__u32 slowness;	      /* a nanosecond of cost takes this many 16ths of one to pay off */
-	__u64 credit_ns;      /* how far ahead of the present paid_until_ns may be */
+	__u32 spent; /* the probes are coming off, and no sample of the phase is of any use */
+	__u32 reserved;
 };
 
-/* The whole table of sampled blocks, which thins new ones out as it fills. */
-struct live_totals {
-	__u64 blocks, bytes;
+static inline int heap_phase_is_whole(const struct heap_budget *budgets, __u32 phase)
+{
+	const struct heap_budget *budget = &budgets[phase % MAX_HEAP_BUDGETS];
+
+	return budget->phase == phase && !budget->spent;
+}
+
+#define GROWTH_FILTER_BITS 4096
+
+/* While it is on, a process's page faults are sampled only if the bit for its pid is set. */
+struct growth_filter {
+	__u64 is_on;
+	__u64 pids[GROWTH_FILTER_BITS / 64];
 };
 
 /*
- * With peak snapshots, the table has two more sorts of entry. A process's LIVE_PEAK holds its bytes
- * in use (in count), and the most that there have been and when. LIVE_FREED with a trace's hash
- * holds what has been freed of the heap of the peak at time_ns.
+ * Beside its blocks, the table of sampled blocks has two more sorts of entry, which these addresses
+ * mark. LIVE_HEAP is a process's struct live_heap. With peak snapshots, LIVE_FREED with a trace's
+ * hash holds what has been freed of the heap of the peak at time_ns.
  */
-#define LIVE_PEAK 0
+#define LIVE_HEAP 0
 #define LIVE_FREED (1ULL << 63)
+
+struct live_heap {
+	__s64 blocks, bytes;
+	__s64 peak_bytes;
+	__u64 peak_ns;
+};
 
 struct live_key {
 	struct process_key process;
@@ -75,3 +74,5 @@ struct live_block {
 	__u64 count, bytes;
 	__u64 time_ns;
 };
+
+_Static_assert(sizeof(struct live_heap) == sizeof(struct live_block), "they share a table");

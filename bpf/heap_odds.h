@@ -28,6 +28,12 @@ static inline __u64 heap_odds(__u64 size, __u64 mean_bytes)
 	return q;
 }
 
+/* Whether a sample that was taken at the odds @offered is also one at the odds @wanted. */
+static inline int heap_dice_keep(__u32 dice, __u64 offered, __u64 wanted)
+{
+	return (dice | 3) * offered >> 32 < wanted;
+}
+
 /* What one sampled allocation stands for. Dividing by the very odds used keeps totals unbiased. */
 static inline __u64 heap_count(__u64 odds)
 {

@@ -10,7 +10,8 @@
 const volatile __u64 max_live_blocks = 1;
 const volatile bool track_peaks;
 
-struct live_totals live_totals;
+/* Of all sorts. */
+__s64 live_entries;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -21,30 +22,37 @@ struct {
 } live_blocks SEC(".maps");
 
 /* An entry beside the process's blocks, made empty if need be. */
-static __always_inline struct live_block *side_entry(const struct live_key *of, __u64 which)
+static __always_inline void *side_entry(const struct live_key *of, __u64 which)
 {
 	struct live_key key = { of->process, which };
 	struct live_block *entry = bpf_map_lookup_elem(&live_blocks, &key);
 
 	if (entry)
 		return entry;
-	if (bpf_map_update_elem(&live_blocks, &key, &(struct live_block){}, BPF_NOEXIST) == -E2BIG)
+
+	long code = bpf_map_update_elem(&live_blocks, &key, &(struct live_block){}, BPF_NOEXIST);
+
+	if (code == -E2BIG)
 		counter_add(BPF_LOST_LIVE_FULL, 1);
+	else if (code == 0)
+		__sync_fetch_and_add(&live_entries, 1);
 	return bpf_map_lookup_elem(&live_blocks, &key);
 }
 
 /* The heap at its peak is the blocks from before then that are left, and those freed since. */
-static __always_inline void leave_peak(const struct live_key *key, const struct live_block *block)
+static __always_inline void leave_heap(const struct live_key *key, const struct live_block *block)
 {
-	struct live_block *peak = side_entry(key, LIVE_PEAK);
+	struct live_heap *heap = side_entry(key, LIVE_HEAP);
 
-	if (!peak)
+	if (!heap)
 		return;
-	__sync_fetch_and_add(&peak->count, -block->bytes);
+	__sync_fetch_and_add(&heap->blocks, -1);
+	__sync_fetch_and_add(&heap->bytes, -block->bytes);
 
-	__u64 peak_ns = peak->time_ns;
-	struct live_block *freed =
-		block->time_ns <= peak_ns ? side_entry(key, LIVE_FREED | block->hash) : NULL;
+	__u64 peak_ns = heap->peak_ns;
+	struct live_block *freed = track_peaks && block->time_ns <= peak_ns ?
+					   side_entry(key, LIVE_FREED | block->hash) :
+					   NULL;
 
 	if (!freed)
 		return;
@@ -54,18 +62,14 @@ static __always_inline void leave_peak(const struct live_key *key, const struct 
 	__sync_fetch_and_add(&freed->bytes, block->bytes);
 }
 
-static __always_inline void join_peak(const struct live_key *key, const struct live_block *block)
+static __always_inline void join_heap(struct live_heap *heap, const struct live_block *block)
 {
-	struct live_block *peak = side_entry(key, LIVE_PEAK);
+	__s64 in_use = __sync_fetch_and_add(&heap->bytes, block->bytes) + block->bytes;
 
-	if (!peak)
-		return;
-
-	__u64 in_use = __sync_fetch_and_add(&peak->count, block->bytes) + block->bytes;
-
-	if (in_use > peak->bytes) {
-		peak->bytes = in_use;
-		peak->time_ns = bpf_ktime_get_ns();
+	__sync_fetch_and_add(&heap->blocks, 1);
+	if (in_use > heap->peak_bytes) {
+		heap->peak_bytes = in_use;
+		heap->peak_ns = bpf_ktime_get_ns();
 	}
 }
 
@@ -83,26 +87,27 @@ __noinline int live_take(const struct live_key *key, struct live_block *taken)
 	*taken = *block;
 	if (bpf_map_delete_elem(&live_blocks, &copy))
 		return false;
-	__sync_fetch_and_add(&live_totals.blocks, -1);
-	__sync_fetch_and_add(&live_totals.bytes, -taken->bytes);
-	if (track_peaks)
-		leave_peak(&copy, taken);
+	__sync_fetch_and_add(&live_entries, -1);
+	leave_heap(&copy, taken);
 	return true;
 }
 
 /*
- * Past half full, a block that stands for less than a rising threshold is kept only by a chance in
- * proportion, and then stands for the threshold. That leaves every sum unbiased.
+ * A process is thinned out once it has more blocks than the table has room left, so a large heap
+ * leaves room for small ones. A block that stands for less than a rising threshold is then kept
+ * only by a chance in proportion, and stands for the threshold. That leaves every sum unbiased.
  */
-static __always_inline bool survives_thinning(struct live_block *block)
+static __always_inline bool survives_thinning(const struct live_heap *heap,
+					      struct live_block *block)
 {
-	__u64 blocks = live_totals.blocks, half = max_live_blocks / 2;
+	__s64 room = max_live_blocks - live_entries, blocks = heap->blocks, bytes = heap->bytes;
 
-	if ((__s64)blocks <= (__s64)half || !half)
+	if (blocks <= room || room < 0 || bytes < 0)
 		return true;
 
+	__u64 both = blocks + room;
 	__u64 threshold =
-		live_totals.bytes / blocks * (half + (blocks - half) * MOST_THINNING) / half;
+		(__u64)bytes / (__u64)blocks * (both + (blocks - room) * MOST_THINNING) / both;
 	/* In 256ths. */
 	__u64 factor = threshold * 256 / (block->bytes ? block->bytes : 1);
 
@@ -128,7 +133,10 @@ __noinline int live_put(const struct live_key *key, const struct live_block *blo
 	/* One that is there already was freed in a way that we do not see. */
 	live_take(&key_copy, &copy);
 	copy = *block;
-	if (is_new && !survives_thinning(&copy))
+
+	struct live_heap *heap = side_entry(&key_copy, LIVE_HEAP);
+
+	if (!heap || (is_new && !survives_thinning(heap, &copy)))
 		return 0;
 	/* It has left the last peak, and must not count there twice. */
 	if (!is_new && track_peaks)
@@ -137,9 +145,7 @@ __noinline int live_put(const struct live_key *key, const struct live_block *blo
 		counter_add(BPF_LOST_LIVE_FULL, 1);
 		return 0;
 	}
-	__sync_fetch_and_add(&live_totals.blocks, 1);
-	__sync_fetch_and_add(&live_totals.bytes, copy.bytes);
-	if (track_peaks)
-		join_peak(&key_copy, &copy);
+	__sync_fetch_and_add(&live_entries, 1);
+	join_heap(heap, &copy);
 	return 0;
 }

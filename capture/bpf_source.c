@@ -87,7 +87,8 @@ static int start(struct source *source, uint64_t period_ns, struct error *err)
 	struct sampler *faults;
 
 	if (sampler_new(source->probes, SAMPLE_FAULT,
-			options->probes.faults ? options->fault_period : 0, &faults, err) < 0 ||
+			probes_sample_faults(&options->probes) ? options->fault_period : 0, &faults,
+			err) < 0 ||
 	    replace(&of(source)->faults, &faults, err) < 0 ||
 	    start_standby(source, period_ns, err) < 0)
 		return error_code(err);

@@ -168,7 +168,8 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 
 	if (probes)
 		capture->live = (struct live){ .map_fd = probes->live_map,
-					       .totals = probes->live_totals,
+					       .nr_entries = probes->live_entries,
+					       .budgets = probes->heap_budgets,
 					       .peaks = options->probes.heap_peaks };
 	else
 		capture->options.probes.heap = false;
@@ -184,6 +185,7 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 		.catch_up = catch_up,
 		.ctx = capture,
 	});
+	capture->live.processes = capture->processes;
 
 	struct sideband_options events = { capture->processes,
 					   source->ops->thread_changed ? thread_changed : NULL,

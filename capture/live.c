@@ -66,16 +66,31 @@ static struct window_row *row_for(struct window *window, struct map *rows, struc
 
 static bool is_block(const struct live_key *key)
 {
-	return key->addr != LIVE_PEAK && !(key->addr & LIVE_FREED);
+	return key->addr != LIVE_HEAP && !(key->addr & LIVE_FREED);
 }
 
-static bool forget(struct live *live, const struct live_key *key, const struct live_block *block)
+static bool forget(struct live *live, const struct live_key *key)
 {
 	if (bpf_map_delete_elem(live->map_fd, key) < 0)
 		return false;
-	if (is_block(key)) {
-		__atomic_fetch_sub(&live->totals->blocks, 1, __ATOMIC_RELAXED);
-		__atomic_fetch_sub(&live->totals->bytes, block->bytes, __ATOMIC_RELAXED);
+	__atomic_fetch_sub(live->nr_entries, 1, __ATOMIC_RELAXED);
+	return true;
+}
+
+/* This can lose a change that BPF makes meanwhile, but few processes that come here are probed. */
+static bool forget_while_running(struct live *live, const struct live_key *key,
+				 const struct live_block *block)
+{
+	struct live_key heap_key = { key->process, LIVE_HEAP };
+	struct live_heap heap;
+
+	if (!forget(live, key))
+		return false;
+	if (is_block(key) && bpf_map_lookup_elem(live->map_fd, &heap_key, &heap) == 0) {
+		heap.blocks--;
+		heap.bytes -= (__s64)block->bytes;
+		heap.peak_bytes -= (__s64)block->bytes;
+		bpf_map_update_elem(live->map_fd, &heap_key, &heap, BPF_EXIST);
 	}
 	return true;
 }
@@ -89,7 +104,7 @@ static uint64_t process_hash(const struct live_key *key)
 static void find_peaks(const struct live_snapshot *snapshot, struct map *peaks)
 {
 	for (size_t i = 0; i < snapshot->keys.len; i++)
-		if (snapshot->keys.items[i].addr == LIVE_PEAK && snapshot->blocks.items[i].time_ns)
+		if (snapshot->keys.items[i].addr == LIVE_HEAP && snapshot->blocks.items[i].time_ns)
 			map_put_num(peaks, process_hash(&snapshot->keys.items[i]),
 				    snapshot->blocks.items[i].time_ns);
 }
@@ -102,13 +117,17 @@ static bool is_in_peak(const struct map *peaks, const struct live_key *key,
 	return is_block(key) ? block->time_ns <= peak_ns : block->time_ns == peak_ns;
 }
 
+static bool may_have_been_freed(const struct live *live, const struct trace *trace,
+				const struct live_block *block)
+{
+	return block->time_ns < trace->process->in_use_since_ns ||
+	       (trace->head.phase && !heap_phase_is_whole(live->budgets, trace->head.phase));
+}
+
 /* False if the entry is of no further use. */
 static bool add_entry(struct window *window, struct map *rows, struct trace *trace,
 		      const struct live_key *key, const struct live_block *block, bool counts)
 {
-	if (block->time_ns < trace->process->in_use_since_ns)
-		return false;
-
 	struct window_row *row = row_for(window, rows, trace, block->time_ns >= trace->doubt_ns);
 
 	if (counts) {
@@ -119,11 +138,33 @@ static bool add_entry(struct window *window, struct map *rows, struct trace *tra
 	return !row->last_in_use && (counts || is_block(key) || !trace->copied);
 }
 
+static bool may_go_on(const struct live *live, const struct live_key *key,
+		      const struct window *window)
+{
+	const struct process *process = processes_find(live->processes, (pid_t)key->process.pid);
+
+	while (process && !same_process(&process->key, &key->process))
+		process = process->older;
+	return process && !process_was_gone(process, window->end_ns);
+}
+
+/* @in_use has the processes that still have entries. */
+static void forget_heaps(struct live *live, const struct live_snapshot *snapshot,
+			 const struct map *in_use, const struct window *window)
+{
+	vec_for_each(key, &snapshot->keys)
+		if (key->addr == LIVE_HEAP && !map_get_num(in_use, process_hash(key)) &&
+		    !may_go_on(live, key, window))
+			forget(live, key);
+}
+
 void live_add_rows(struct live *live, const struct live_snapshot *snapshot, struct window *window)
 {
 	AUTO(map) struct map rows = {};
 	AUTO(map) struct map peaks = {};
+	AUTO(map) struct map in_use = {};
 	struct map kept = {};
+	uint64_t nr_blocks = 0;
 
 	find_peaks(snapshot, &peaks);
 	map_for_each(slot, &live->traces)
@@ -134,23 +175,25 @@ void live_add_rows(struct live *live, const struct live_snapshot *snapshot, stru
 		const struct live_block *block = &snapshot->blocks.items[i];
 		struct trace *trace = trace_for(live, window, block->hash);
 
-		if (key->addr == LIVE_PEAK)
+		if (key->addr == LIVE_HEAP)
 			continue;
-		if (!trace) {
-			/* Newer blocks belong to the next window. An older one's stack was lost. */
-			if (block->time_ns < window->start_ns && is_block(key) &&
-			    forget(live, key, block))
-				window->lost++;
-		} else if (!add_entry(window, &rows, trace, key, block,
-				      !live->peaks || is_in_peak(&peaks, key, block))) {
-			forget(live, key, block);
-			if (live->peaks && process_was_gone(trace->process, window->end_ns))
-				forget(live, &(struct live_key){ key->process, LIVE_PEAK }, block);
-		} else if (!map_get(&kept, block->hash)) {
-			map_put(&kept, block->hash, trace_ref(trace));
+		nr_blocks += is_block(key);
+		/* Newer blocks belong to the next window. An older one's stack was lost. */
+		if (!trace && block->time_ns < window->start_ns && is_block(key)) {
+			window->lost += forget_while_running(live, key, block);
+		} else if (trace && may_have_been_freed(live, trace, block)) {
+			forget_while_running(live, key, block);
+		} else if (trace && !add_entry(window, &rows, trace, key, block,
+					       !live->peaks || is_in_peak(&peaks, key, block))) {
+			forget(live, key);
+		} else {
+			map_put_num(&in_use, process_hash(key), true);
+			if (trace && !map_get(&kept, block->hash))
+				map_put(&kept, block->hash, trace_ref(trace));
 		}
 	}
+	forget_heaps(live, snapshot, &in_use, window);
 	trace_map_fini(&live->traces);
 	live->traces = kept;
-	live->nr_blocks = snapshot->keys.len;
+	live->nr_blocks = nr_blocks;
 }

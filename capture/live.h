@@ -11,7 +11,9 @@ struct live_snapshot {
 
 struct live {
 	int map_fd;
-	struct live_totals *totals;
+	__s64 *nr_entries; /* in the kernel's table */
+	const struct heap_budget *budgets;
+	struct processes *processes;
 	bool peaks;	    /* report each heap at its largest, rather than as it is */
 	struct map traces;  /* by hash: those of earlier windows whose blocks were still in use */
 	uint64_t nr_blocks; /* at the last window's end */

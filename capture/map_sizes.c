@@ -90,6 +90,8 @@ static void size_maps(struct probes *probes, const struct probes_options *option
 		{ bpf->maps.exclusions, NR_EXCLUSION_SETS },
 		{ bpf->maps.open_calls, options->heap_is_busy ? MAX_OPEN_CALLS : 1 },
 		{ bpf->maps.heap_budgets, options->heap_is_busy ? MAX_HEAP_BUDGETS : 1 },
+		{ bpf->maps.heap_clocks, options->heap_is_busy ? MAX_OPEN_CALLS : 1 },
+		{ bpf->maps.heap_alarms, (uint64_t)getpagesize() },
 		{ bpf->maps.moving_blocks, options->heap ? MAX_MOVING_BLOCKS + 8 * cpus : 1 },
 		{ bpf->maps.live_blocks, options->heap ? options->heap_live_blocks : 1 },
 	};

@@ -60,13 +60,12 @@ static void configure(struct probes *probes, const struct probes_options *option
 
 	bpf_program__set_autoload(bpf->progs.on_cpu_clock, options->cpu);
 	bpf_program__set_autoload(bpf->progs.on_fork, options->by_pid);
-	bpf_program__set_autoload(bpf->progs.on_page_fault, options->faults);
+	bpf_program__set_autoload(bpf->progs.on_page_fault, probes_sample_faults(options));
 	bpf_program__set_autoload(bpf->progs.on_heap_probe, options->heap && !options->heap_later);
 	bpf_program__set_autoload(bpf->progs.on_thread_exit, options->heap);
 	bpf->rodata->pacing_period_ns = options->wait_period_ns * SAMPLES_PER_PERIOD;
 	configure_waits(bpf, options->offcpu);
 	probes->link_type = options->heap ? uprobe_best_link_type() : UPROBE_PERF_LINK;
-	bpf->rodata->use_sessions = probes->link_type == UPROBE_SESSION_LINK;
 	bpf_program__set_expected_attach_type(bpf->progs.on_heap_probe,
 					      (enum bpf_attach_type)probes->link_type);
 }
@@ -101,7 +100,9 @@ static int share_maps(struct probes *probes)
 	probes->cpu_program = bpf_program__fd(bpf->progs.on_cpu_clock);
 	probes->fault_program = bpf_program__fd(bpf->progs.on_page_fault);
 	probes->heap_program = bpf_program__fd(bpf->progs.on_heap_probe);
-	probes->live_totals = &bpf->bss->live_totals;
+	probes->live_entries = &bpf->bss->live_entries;
+	probes->growth_filter = &bpf->bss->growth_filter;
+	probes->heap_alarm_map = bpf_map__fd(bpf->maps.heap_alarms);
 	probes->heap_budgets = view(probes, bpf->maps.heap_budgets, &code);
 	probes->ring_map = bpf_map__fd(bpf->maps.records);
 	probes->live_map = bpf_map__fd(bpf->maps.live_blocks);

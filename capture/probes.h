@@ -30,6 +30,12 @@ struct probes_options {
 	size_t nr_cgroups;
 };
 
+/* Page faults tell what a heap profile that was asked for cannot. */
+static inline bool probes_sample_faults(const struct probes_options *options)
+{
+	return options->faults || (options->heap && options->heap_is_busy);
+}
+
 struct probes_view {
 	void *at;
 	size_t size;
@@ -42,7 +48,7 @@ struct probes {
 	enum uprobe_link_type link_type; /* that the heap program was loaded for */
 
 	int cpu_program, fault_program, heap_program;
-	int ring_map, live_map;
+	int ring_map, live_map, heap_alarm_map;
 	int types_fd;		     /* the kernel's, until the last program is loaded */
 	struct probes_bpf *late_bpf; /* holds the heap's program, if that came later */
 	size_t ring_bytes;
@@ -62,7 +68,8 @@ struct probes {
 	struct exclusion_set *exclusions;
 	bool *has_exclusions;
 	struct heap_budget *heap_budgets;
-	struct live_totals *live_totals;
+	struct growth_filter *growth_filter;
+	__s64 *live_entries;
 	const struct wait *waits;
 	struct label_source *label_sources;
 	bool *has_label_sources;

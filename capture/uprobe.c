@@ -80,8 +80,6 @@ static bool links_work(enum uprobe_link_type type)
 
 enum uprobe_link_type uprobe_best_link_type(void)
 {
-	if (links_work(UPROBE_SESSION_LINK))
-		return UPROBE_SESSION_LINK;
 	return links_work(UPROBE_MULTI_LINK) ? UPROBE_MULTI_LINK : UPROBE_PERF_LINK;
 }
 
@@ -111,9 +109,6 @@ int uprobe_attach(const struct uprobe_request *request, struct uprobe_links *lin
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", request->file_fd);
-	/* A session has its own returns. */
-	if (request->on_return && request->link_type == UPROBE_SESSION_LINK)
-		return 0;
 	if (!is_multi &&
 	    file_read(AT_FDCWD, "/sys/bus/event_source/devices/uprobe/type", 64, &pmu, err) < 0)
 		return error_remedy(err, "use a kernel with CONFIG_UPROBE_EVENTS");

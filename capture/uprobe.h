@@ -7,14 +7,17 @@
 #include "base/vec.h"
 #include "bpf/heap_abi.h"
 
-/* The values are enum bpf_attach_type's, which older headers lack. */
+/*
+ * The values are enum bpf_attach_type's, which older headers lack. Session links would spare most
+ * calls their return probe, but one process's link forces that probe on every other process that
+ * has the breakpoint, where it kills a program that throws through it.
+ */
 enum uprobe_link_type {
-	UPROBE_PERF_LINK = 0,	  /* one for each probe */
-	UPROBE_MULTI_LINK = 48,	  /* from Linux 6.6 */
-	UPROBE_SESSION_LINK = 57, /* from 6.13; the program decides on each return probe */
+	UPROBE_PERF_LINK = 0,	/* one for each probe */
+	UPROBE_MULTI_LINK = 48, /* from Linux 6.6 */
 };
 
-#define UPROBE_MAX_SITES 192
+#define UPROBE_MAX_SITES 384
 
 struct uprobe_sites {
 	uint64_t file_offs[UPROBE_MAX_SITES], cookies[UPROBE_MAX_SITES];

@@ -1,53 +1,14 @@
 #include "heap/allocator.h"
 
+#include "base/text.h"
 #include "heap/sites.h"
-
-struct function {
-	const char *name;
-	enum heap_call call;
-	bool common;
-};
-
-/* Each comes plain, and with the prefixes below. malloc is first, as its probe must go first. */
-static const struct function c_functions[] = {
-	{ "malloc", HEAP_MALLOC, true },
-	{ "calloc", HEAP_CALLOC, true },
-	{ "realloc", HEAP_REALLOC, true },
-	{ "free", HEAP_FREE },
-	{ "reallocarray", HEAP_REALLOCARRAY },
-	{ "aligned_alloc", HEAP_MEMALIGN },
-	{ "memalign", HEAP_MEMALIGN },
-	{ "posix_memalign", HEAP_POSIX_MEMALIGN },
-	{ "valloc", HEAP_SIZE_FIRST },
-	{ "pvalloc", HEAP_SIZE_FIRST },
-	{ "free_sized", HEAP_FREE },
-	{ "free_aligned_sized", HEAP_FREE },
-	/* jemalloc's and mimalloc's own, which Rust's bindings use. */
-	{ "mallocx", HEAP_SIZE_FIRST },
-	{ "rallocx", HEAP_REALLOC },
-	{ "dallocx", HEAP_FREE },
-	{ "sdallocx", HEAP_FREE },
-	{ "malloc_aligned", HEAP_SIZE_FIRST },
-	{ "zalloc", HEAP_SIZE_FIRST },
-	{ "zalloc_aligned", HEAP_SIZE_FIRST },
-	{ "realloc_aligned", HEAP_REALLOC },
-};
-
-static const char *const prefixes[] = { "", "je_", "_rjem_", "tc_", "mi_" };
-
-/* new, new[], and the four of delete. Each comes with each ending. */
-static const char *const operators[] = {
-	"_Znwm", "_Znam", "_ZdlPv", "_ZdaPv", "_ZdlPvm", "_ZdaPvm"
-};
-static const char *const endings[] = { "", "RKSt9nothrow_t", "St11align_val_t",
-				       "St11align_val_tRKSt9nothrow_t" };
+#include "preload/allocator_api.h"
 
 /* The operators jump to these through the PLT, where the search for their returns cannot follow. */
 static const char *const operator_tails[] = {
 	"_ZN8tcmalloc27allocate_full_cpp_throw_oomEm",
 	"_ZN8tcmalloc29allocate_full_cpp_nothrow_oomEm",
-	"_ZN8tcmalloc11ThreadCache21FetchFromCentralCacheEjiPFPvmE", "mi_new_nothrow",
-	"mi_new_aligned_nothrow"
+	"_ZN8tcmalloc11ThreadCache21FetchFromCentralCacheEjiPFPvmE"
 };
 
 static bool find(const struct index *index, const char *start, const char *end, uint64_t *file_off)
@@ -73,8 +34,9 @@ static void add_function(struct allocator *allocator, uint64_t file_off, enum he
 		if (allocator->functions[i].file_off == file_off)
 			return;
 	/* BPF takes a HEAP_MALLOC to call no other. A second one may be what the first calls. */
-	if (call == HEAP_MALLOC && allocator->nr_functions)
-		allocator->functions[0].call = HEAP_SIZE_FIRST;
+	for (size_t i = 0; call == HEAP_MALLOC && i < allocator->nr_functions; i++)
+		if (allocator->functions[i].call == HEAP_MALLOC)
+			allocator->functions[i].call = HEAP_SIZE_FIRST;
 	if (call == HEAP_MALLOC && !allocator->well_known)
 		call = HEAP_SIZE_FIRST;
 	if (allocator->nr_functions < ALLOCATOR_MAX_FUNCTIONS)
@@ -98,31 +60,76 @@ static bool is_libc(const struct index *index)
 	       allocator_is_musl_loader(index) || has(index, "__malloc_allzerop");
 }
 
-bool allocator_find(const struct index *index, struct allocator *allocator)
+bool allocator_has_malloc(const struct index *index)
 {
-	bool has_operators =
-		has(index, "mallocx") || has(index, "tc_malloc") || has(index, "mi_malloc");
+	return has(index, "malloc");
+}
+
+bool allocator_is_glibc(const struct index *index)
+{
+	return has(index, "gnu_get_libc_version");
+}
+
+static bool is_common(const char *name)
+{
+	return !strcmp(name, "malloc") || !strcmp(name, "calloc") || !strcmp(name, "realloc") ||
+	       !strcmp(name, "_Znwm");
+}
+
+/* Adds the functions of @table whose names start with @start, each with @prefix before it. */
+static void add_table(struct allocator *allocator, const struct index *index, const char *prefix,
+		      const char *start, const struct allocator_function *table, size_t count)
+{
 	uint64_t file_off;
 
-	*allocator = (struct allocator){ .well_known = has_operators || is_libc(index) ||
-						       has(index, "_rjem_mallocx") };
-	for (size_t p = 0; p < ARRAY_SIZE(prefixes); p++) {
-		if (!find(index, prefixes[p], "malloc", &file_off) ||
-		    !find(index, prefixes[p], "free", &file_off))
-			continue;
-		for (const struct function *f = c_functions;
-		     f < c_functions + ARRAY_SIZE(c_functions); f++)
-			if (find(index, prefixes[p], f->name, &file_off))
-				add_function(allocator, file_off, f->call, f->common);
+	for (const struct allocator_function *f = table; f < table + count; f++)
+		if (text_starts_with(f->name, start) && find(index, prefix, f->name, &file_off))
+			add_function(allocator, file_off, f->call, is_common(f->name));
+}
+
+static void add_interface(struct allocator *allocator, const struct index *index,
+			  const char *prefix)
+{
+	add_table(allocator, index, prefix, "", allocator_c_functions,
+		  ARRAY_SIZE(allocator_c_functions));
+	if (*prefix)
+		add_table(allocator, index, "", prefix, allocator_own_functions,
+			  ARRAY_SIZE(allocator_own_functions));
+}
+
+/* A linker keeps only the functions that the program calls, so no one name can be counted on. */
+static bool has_interface(const struct index *index, const char *prefix)
+{
+	struct allocator found = {};
+	unsigned int stages = 0;
+
+	if (!*prefix)
+		return (has(index, "malloc") && has(index, "free")) ||
+		       (has(index, "mallocx") && (has(index, "sdallocx") || has(index, "dallocx")));
+	add_interface(&found, index, prefix);
+	for (size_t i = 0; i < found.nr_functions; i++)
+		stages |= heap_stage_of(found.functions[i].call) == HEAP_RELEASES ? 1 : 2;
+	return stages == 3;
+}
+
+bool allocator_find(const struct index *index, struct allocator *allocator)
+{
+	bool has_prefix[ARRAY_SIZE(allocator_prefixes)], is_known = has(index, "mallocx");
+	uint64_t file_off;
+
+	for (size_t p = 0; p < ARRAY_SIZE(allocator_prefixes); p++) {
+		has_prefix[p] = has_interface(index, allocator_prefixes[p]);
+		is_known |= p && has_prefix[p];
 	}
-	/* Beside a C library's malloc, the operators are the standard ones, which call it. */
-	if (!allocator->nr_functions || (allocator->well_known && !has_operators))
+	*allocator = (struct allocator){ .well_known = is_known || is_libc(index) };
+	for (size_t p = 0; p < ARRAY_SIZE(allocator_prefixes); p++)
+		if (has_prefix[p])
+			add_interface(allocator, index, allocator_prefixes[p]);
+	/* Beside a C library's malloc, or none, the operators are the standard ones, which call it.
+	 */
+	if (!has_prefix[0] || is_libc(index))
 		return allocator->nr_functions;
-	for (size_t o = 0; o < ARRAY_SIZE(operators); o++)
-		for (size_t e = 0; e < ARRAY_SIZE(endings); e++)
-			if (find(index, operators[o], endings[e], &file_off))
-				add_function(allocator, file_off, o < 2 ? HEAP_NEW : HEAP_FREE,
-					     !o && !e);
+	add_table(allocator, index, "", "", allocator_operators, ARRAY_SIZE(allocator_operators));
 	for (size_t i = 0; i < ARRAY_SIZE(operator_tails); i++)
 		if (index_find_function(index, operator_tails[i], &file_off))
 			add_function(allocator, file_off, HEAP_RETURN_SITE, false);
@@ -138,7 +145,9 @@ static unsigned int nr_args(enum heap_call call)
 {
 	if (call == HEAP_REALLOCARRAY || call == HEAP_POSIX_MEMALIGN)
 		return 3;
-	return call == HEAP_CALLOC || call == HEAP_REALLOC || call == HEAP_MEMALIGN ? 2 : 1;
+	if (call == HEAP_CALLOC || call == HEAP_REALLOC || call == HEAP_MEMALIGN)
+		return 2;
+	return call == HEAP_FREE_SECOND ? 2 : 1;
 }
 
 static void plan_return_sites(const struct allocator *allocator, uint64_t function, int fd,
@@ -150,7 +159,7 @@ static void plan_return_sites(const struct allocator *allocator, uint64_t functi
 	uint64_t returns[SITES_MAX_RETURNS];
 
 	for (size_t n = sites_returns(read_code, &fd, function, returns); n > 0; n--)
-		uprobe_sites_add(&plan->full, returns[n - 1], site.cookie, 0);
+		uprobe_sites_add(&plan->plain, returns[n - 1], site.cookie, 0);
 }
 
 static void plan_function(const struct allocator *allocator, size_t nth, int fd,
@@ -164,8 +173,11 @@ static void plan_function(const struct allocator *allocator, size_t nth, int fd,
 	 * slower, and harmless.
 	 */
 	bool by_sites = call == HEAP_NEW || !allocator->well_known || allocator->no_return_probes;
+	bool needs_return = heap_stage_of(call) != HEAP_RELEASES && !allocator->entries_only;
 
-	if (call == HEAP_RETURN_SITE || (by_sites && call != HEAP_FREE))
+	if (allocator->entries_only && !allocator->functions[nth].common)
+		return;
+	if (call == HEAP_RETURN_SITE || (by_sites && needs_return))
 		plan_return_sites(allocator, function, fd, plan);
 	if (call == HEAP_RETURN_SITE)
 		return;
@@ -178,26 +190,25 @@ static void plan_function(const struct allocator *allocator, size_t nth, int fd,
 				 .cost_ns =
 					 entry.emulated ? costs->emulated_ns : costs->stepped_ns };
 
-	uprobe_sites_add(&plan->full, entry.file_off, site.cookie, 0);
-	if (call == HEAP_FREE)
-		return;
-	site.flags = SITE_ENTRIES_ONLY;
-	if (allocator->functions[nth].common || !allocator->few_entries)
-		uprobe_sites_add(&plan->entries, entry.file_off, site.cookie, 0);
+	if (allocator->entries_only)
+		site.flags = SITE_ENTRIES_ONLY;
+	uprobe_sites_add(&plan->plain, entry.file_off, site.cookie, 0);
 	site = (union heap_site){ .call = HEAP_RETURN_PROBE,
 				  .budget = allocator->budget,
 				  .cost_ns = costs->return_ns };
-	if (!by_sites)
-		uprobe_sites_add(&plan->full_returns, entry.file_off, site.cookie, 0);
+	if (needs_return && !by_sites)
+		uprobe_sites_add(&plan->returns, entry.file_off, site.cookie, 0);
 }
 
 int allocator_plan(int fd, const void *input, struct probe_plan *plan, struct error *err)
 {
 	const struct allocator *allocator = input;
 
-	for (size_t nth = 0; nth < allocator->nr_functions; nth++)
-		plan_function(allocator, nth, fd, plan);
-	if (plan->full.count == UPROBE_MAX_SITES)
+	for (enum heap_stage stage = 0; stage < NR_HEAP_STAGES; stage++)
+		for (size_t nth = 0; nth < allocator->nr_functions; nth++)
+			if (heap_stage_of(allocator->functions[nth].call) == stage)
+				plan_function(allocator, nth, fd, plan);
+	if (plan->plain.count == UPROBE_MAX_SITES)
 		return error_msg(err, -E2BIG,
 				 "its allocator needs too many probes; use --heap-mode inject");
 	return 0;

@@ -5,7 +5,7 @@
 #include "heap/trap_costs.h"
 #include "objfile/index.h"
 
-#define ALLOCATOR_MAX_FUNCTIONS 64
+#define ALLOCATOR_MAX_FUNCTIONS 128
 
 struct allocator {
 	struct {
@@ -21,11 +21,14 @@ struct allocator {
 	struct trap_costs costs;
 	uint16_t budget;
 	bool no_return_probes;
-	bool few_entries; /* each probe is slow to remove */
+	bool entries_only; /* of the common functions, as each probe is slow to remove */
 };
 
-/* False unless the file defines a malloc and a free. */
+/* False unless the file has a way to allocate and a way to free, under one prefix. */
 bool allocator_find(const struct index *index, struct allocator *allocator);
+/* Whether the file has a plain malloc, and not just a private allocator under some prefix. */
+bool allocator_has_malloc(const struct index *index);
+bool allocator_is_glibc(const struct index *index);
 bool allocator_is_musl_loader(const struct index *index);
 /* Its input is a struct allocator. */
 attachment_planner allocator_plan;

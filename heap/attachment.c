@@ -4,67 +4,60 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "process/procfs.h"
 
-#define MAX_CLOSERS 32
+#define MAX_AT_ONCE 4
+/* Attaches may take this part of one CPU's time, after a burst. Removals take as much again. */
+#define ATTACH_PARTS 20
+#define ATTACH_BURST_NS (4 * NS_PER_SEC)
 
 struct attachment {
 	struct job job;
 	struct attacher *attacher;
 	struct attachment_options options; /* owns the path and the input */
 	struct file_ref moved; /* takes the place of options.ref between jobs; owns its path */
-	enum attach_mode wanted, current;
+	uint64_t id;	       /* under which the keeper holds its links */
 	struct uprobe_links links;
-	bool busy, scrub_wanted, freed, failed;
+	bool wanted, is_on, busy, scrub_wanted, freed, failed;
 
 	/* These are the job's while it is busy. */
 	struct probe_plan *plan;
-	enum attach_mode attaching;
 	bool scrubbing;
 	struct uprobe_links made;
+	uint64_t cpu_ns;
 	int code;
 	struct error err;
 };
 
-struct close_job {
-	struct job job;
-	int link;
-};
-
 int attacher_init(struct attacher *attacher, const struct probes *probes, struct workers *workers,
-		  struct error *err)
+		  bool governs, struct error *err)
 {
 	*attacher = (struct attacher){ .probes = probes, .workers = workers };
-	return workers_new(MAX_CLOSERS, &attacher->closers, err);
+	if (governs && keeper_new(probes, &attacher->keeper, err) < 0)
+		return error_code(err);
+	return closers_init(&attacher->closers, err);
 }
 
 void attacher_fini(struct attacher *attacher)
 {
-	if (attacher->closers)
-		workers_collect(attacher->closers);
-	workers_free(TAKE(attacher->closers));
+	keeper_stop(attacher->keeper);
+	closers_fini(&attacher->closers);
 }
 
-static void close_run(struct job *job)
-{
-	close(((struct close_job *)job)->link);
-}
-
-static void close_done(struct job *job)
-{
-	free(job);
-}
-
-/* The kernel takes a link's breakpoints out at once, and only then waits. */
 void attacher_close(struct attacher *attacher, struct uprobe_links *links)
 {
-	vec_for_each(link, links) {
-		struct close_job job = { { .run = close_run, .done = close_done }, *link };
-
-		workers_submit(attacher->closers, xmemdup(&job, sizeof(job)));
-	}
+	vec_for_each(link, links)
+		closers_add(&attacher->closers, *link);
 	vec_fini(links);
-	workers_collect(attacher->closers);
+}
+
+uint64_t attacher_free_at_ns(const struct attacher *attacher)
+{
+	if (attacher->nr_busy >= MAX_AT_ONCE)
+		return UINT64_MAX;
+	return attacher->paid_until_ns -
+	       MIN(attacher->paid_until_ns, ATTACH_BURST_NS * ATTACH_PARTS);
 }
 
 struct attachment *attachment_new(struct attacher *attacher,
@@ -73,6 +66,7 @@ struct attachment *attachment_new(struct attacher *attacher,
 	struct attachment *attachment = xcalloc(1, sizeof(*attachment));
 
 	attachment->attacher = attacher;
+	attachment->id = ++attacher->last_id;
 	attachment->options = *options;
 	attachment->options.ref.path = xstrdup(options->ref.path);
 	attachment->options.input = xmemdup(options->input, options->input_size);
@@ -113,14 +107,13 @@ static int attach(struct attachment *attachment)
 		return error_code(err);
 
 	const struct probe_plan *plan = attachment->plan;
-	struct uprobe_sites sites =
-		attachment->attaching == ATTACH_FULL ? plan->full : plan->entries;
+	struct uprobe_sites sites = plan->plain;
 	struct uprobe_request request = { .program = probes->heap_program,
 					  .link_type = probes->link_type,
 					  .pid = attachment->options.pid,
 					  .file_fd = fd,
 					  .on_return = true,
-					  .sites = &plan->full_returns };
+					  .sites = &plan->returns };
 
 	/*
 	 * Whenever a probe is removed, the kernel clears its address in every process that no other
@@ -129,8 +122,7 @@ static int attach(struct attachment *attachment)
 	if (attachment->scrubbing) {
 		request.pid = getpid();
 		memset(sites.cookies, 0, sizeof(sites.cookies));
-	} else if (attachment->attaching == ATTACH_FULL &&
-		   uprobe_attach(&request, &attachment->made, err) < 0) {
+	} else if (uprobe_attach(&request, &attachment->made, err) < 0) {
 		/* Returns come first: a call that was seen to begin must be seen to end. */
 		return error_code(err);
 	}
@@ -139,9 +131,28 @@ static int attach(struct attachment *attachment)
 	return uprobe_attach(&request, &attachment->made, err);
 }
 
+/* The agent may be stopped at any moment, so its copies go at once. Closing a copy is quick. */
+static int hand_over(struct attachment *attachment)
+{
+	if (keeper_hold(attachment->attacher->keeper, attachment->id,
+			attachment->options.governed_phase, &attachment->made,
+			&attachment->err) < 0)
+		return error_code(&attachment->err);
+	vec_for_each(link, &attachment->made)
+		close(*link);
+	vec_fini(&attachment->made);
+	return 0;
+}
+
 static void attach_run(struct job *job)
 {
-	((struct attachment *)job)->code = attach((struct attachment *)job);
+	struct attachment *attachment = (struct attachment *)job;
+	uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	attachment->code = attach(attachment);
+	if (attachment->code == 0 && !attachment->scrubbing && attachment->options.governed_phase)
+		attachment->code = hand_over(attachment);
+	attachment->cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 }
 
 static void advance(struct attachment *attachment);
@@ -149,14 +160,17 @@ static void advance(struct attachment *attachment);
 static void attach_done(struct job *job)
 {
 	struct attachment *attachment = (struct attachment *)job;
+	struct attacher *attacher = attachment->attacher;
 
 	attachment->busy = false;
-	attachment->attacher->nr_busy--;
+	attacher->nr_busy--;
+	attacher->paid_until_ns =
+		MAX(attacher->paid_until_ns, clock_mono_ns()) + attachment->cpu_ns * ATTACH_PARTS;
 	if (attachment->scrubbing || attachment->code < 0) {
 		attachment->failed |= !attachment->scrubbing;
-		attacher_close(attachment->attacher, &attachment->made);
+		attacher_close(attacher, &attachment->made);
 	} else {
-		attachment->current = attachment->attaching;
+		attachment->is_on = true;
 		attachment->links = attachment->made;
 		attachment->made = (struct uprobe_links){};
 	}
@@ -174,9 +188,11 @@ static void destroy(struct attachment *attachment)
 
 static void advance(struct attachment *attachment)
 {
-	if (attachment->current != attachment->wanted) {
+	if (attachment->is_on && !attachment->wanted) {
+		if (attachment->options.governed_phase)
+			keeper_drop(attachment->attacher->keeper, attachment->id);
 		attacher_close(attachment->attacher, &attachment->links);
-		attachment->current = ATTACH_NONE;
+		attachment->is_on = false;
 	}
 	if (attachment->busy)
 		return;
@@ -189,12 +205,11 @@ static void advance(struct attachment *attachment)
 		attachment->options.ref = attachment->moved;
 		attachment->moved.path = NULL;
 	}
-	attachment->scrubbing = attachment->scrub_wanted && attachment->current != ATTACH_NONE;
+	attachment->scrubbing = attachment->scrub_wanted && attachment->is_on;
 	attachment->scrub_wanted = false;
 	if (attachment->failed ||
-	    (attachment->current == attachment->wanted && !attachment->scrubbing))
+	    (attachment->is_on == attachment->wanted && !attachment->scrubbing))
 		return;
-	attachment->attaching = attachment->wanted;
 	attachment->job = (struct job){ .run = attach_run, .done = attach_done };
 	attachment->busy = true;
 	attachment->attacher->nr_busy++;
@@ -206,7 +221,8 @@ void attachment_free(struct attachment *attachment)
 	if (!attachment)
 		return;
 	attachment->freed = true;
-	attachment_set(attachment, ATTACH_NONE);
+	attachment->wanted = false;
+	advance(attachment);
 }
 
 void attachment_move(struct attachment *attachment, const struct file_ref *ref)
@@ -220,9 +236,9 @@ void attachment_move(struct attachment *attachment, const struct file_ref *ref)
 	}
 }
 
-void attachment_set(struct attachment *attachment, enum attach_mode mode)
+void attachment_start(struct attachment *attachment)
 {
-	attachment->wanted = mode;
+	attachment->wanted = true;
 	advance(attachment);
 }
 
@@ -234,9 +250,9 @@ void attachment_scrub(struct attachment *attachment)
 	advance(attachment);
 }
 
-enum attach_mode attachment_mode(const struct attachment *attachment)
+bool attachment_is_on(const struct attachment *attachment)
 {
-	return attachment->current;
+	return attachment->is_on;
 }
 
 const struct error *attachment_failure(const struct attachment *attachment)

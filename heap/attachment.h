@@ -1,23 +1,17 @@
 /*
- * The uprobes on one file, for one process or for all that map it. The loop says which it wants;
- * workers attach them and, since that takes a fifth of a second, others close them.
+ * The uprobes on one file, for one process or for all that map it. Workers attach them. Governed
+ * ones then go to the keeper, and the others stay with the agent.
  */
 #pragma once
 
-#include "base/workers.h"
-#include "capture/probes.h"
 #include "capture/uprobe.h"
+#include "heap/closers.h"
+#include "heap/keeper.h"
 #include "objfile/file_ref.h"
 
-enum attach_mode {
-	ATTACH_NONE,
-	ATTACH_FULL,	/* allocations with their results, and frees */
-	ATTACH_ENTRIES, /* the start of each allocation alone */
-};
-
-/* Where the probes go. Their cookies are union heap_site. */
+/* Where the probes go, in order. Their cookies are union heap_site. */
 struct probe_plan {
-	struct uprobe_sites full, full_returns, entries;
+	struct uprobe_sites plain, returns;
 };
 
 /* Runs once, on a worker, with the file open. */
@@ -26,13 +20,17 @@ typedef int attachment_planner(int fd, const void *input, struct probe_plan *pla
 
 struct attacher {
 	const struct probes *probes;
-	struct workers *workers, *closers;
-	size_t nr_busy; /* attachments with a job under way */
+	struct workers *workers;
+	struct closers closers;
+	struct keeper *keeper; /* NULL unless probes are governed */
+	size_t nr_busy;	       /* attachments with a job under way */
+	uint64_t paid_until_ns, last_id;
 };
 
 struct attachment_options {
-	struct file_ref ref; /* with no inode number, the path alone is opened */
-	pid_t pid;	     /* 0 for every process */
+	struct file_ref ref;	 /* with no inode number, the path alone is opened */
+	pid_t pid;		 /* 0 for every process */
+	uint32_t governed_phase; /* or 0 */
 	attachment_planner *planner;
 	const void *input; /* copied */
 	size_t input_size;
@@ -41,20 +39,24 @@ struct attachment_options {
 struct attachment;
 
 MUST_CHECK int attacher_init(struct attacher *attacher, const struct probes *probes,
-			     struct workers *workers, struct error *err);
+			     struct workers *workers, bool governs, struct error *err);
 void attacher_fini(struct attacher *attacher);
 /* Takes over the links. */
 void attacher_close(struct attacher *attacher, struct uprobe_links *links);
+/*
+ * An attach holds up every fork on the host while it visits each process that maps the file. This
+ * says when another may start; UINT64_MAX for when one that is under way has finished.
+ */
+uint64_t attacher_free_at_ns(const struct attacher *attacher);
 
 MUST_CHECK struct attachment *attachment_new(struct attacher *attacher,
 					     const struct attachment_options *options);
 void attachment_free(struct attachment *attachment); /* detaches; accepts NULL */
 /* The file is mapped anew, or by another process. If it could not be opened, it is tried again. */
 void attachment_move(struct attachment *attachment, const struct file_ref *ref);
-void attachment_set(struct attachment *attachment, enum attach_mode mode);
+void attachment_start(struct attachment *attachment);
 /* Frees the process's forked children of the breakpoints that they inherited. */
 void attachment_scrub(struct attachment *attachment);
-/* What is attached now. */
-enum attach_mode attachment_mode(const struct attachment *attachment);
+bool attachment_is_on(const struct attachment *attachment);
 /* Why it could not be attached, or NULL.  */
 const struct error *attachment_failure(const struct attachment *attachment);

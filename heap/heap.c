@@ -20,7 +20,7 @@ struct survey {
 	struct job job;
 	struct heap *heap;
 	const struct probes *probes;
-	uint16_t budget;
+	uint32_t phase;
 	struct library_users users;
 	struct turns_sizes sizes;
 	struct trap_costs costs;
@@ -119,8 +119,8 @@ static void costs_run(struct job *job)
 {
 	struct survey *survey = (struct survey *)job;
 
-	survey->code = trap_costs_measure(survey->probes, survey->budget, &survey->costs,
-					  &survey->links, &survey->err);
+	survey->code = trap_costs_measure(survey->probes, survey->phase % MAX_HEAP_BUDGETS,
+					  &survey->costs, &survey->links, &survey->err);
 }
 
 static void costs_done(struct job *job)
@@ -134,7 +134,7 @@ static void costs_done(struct job *job)
 	context->costs_known = true;
 	if (survey->code < 0) {
 		log_warn("cannot use uprobes on allocators: %s", survey->err.text);
-		context->options.use_uprobes = false;
+		context->cannot_probe = true;
 	}
 	log_debug("a trap costs %u ns, or %u ns if stepped, and a return probe %u ns",
 		  costs->emulated_ns, costs->stepped_ns, costs->return_ns);
@@ -148,9 +148,8 @@ static void measure_costs(struct heap *heap)
 	struct survey *survey = new_survey(heap, costs_run, costs_done);
 
 	survey->probes = heap->context.attacher.probes;
-	survey->budget = probing_take_budget(probing);
-	probing->budgets[survey->budget] =
-		(struct heap_budget){ .mean_bytes = INT32_MAX, .spent = true };
+	survey->phase = governor_open(&probing->governor, 0);
+	governor_budget(&probing->governor, survey->phase)->credit_ns = INT64_MAX;
 	start_survey(survey);
 }
 
@@ -169,7 +168,7 @@ static void probe_command_library(struct heap *heap)
 						       .input = &chosen,
 						       .input_size = sizeof(chosen),
 					       });
-	attachment_set(heap->command_library, ATTACH_FULL);
+	attachment_start(heap->command_library);
 }
 
 /* The library and uprobes both report through BPF, which leaves Go's records. */
@@ -197,12 +196,14 @@ int heap_new(const struct heap_options *options, struct heap **out, struct error
 	if (!probes && do_without_bpf(&context->options, err) < 0)
 		return error_code(err);
 	context->probing.attacher = &context->attacher;
-	context->probing.limits = options->limits;
-	context->probing.budgets = probes ? probes->heap_budgets : NULL;
+	context->books = books_new(options);
+	context->probing.governor.limits = options->limits;
+	context->probing.governor.budgets = probes ? probes->heap_budgets : NULL;
 	context->costs_known = !options->limits;
 	heap->look_due_ns =
 		options->whole_host && options->asked && options->use_uprobes ? 0 : UINT64_MAX;
-	if (attacher_init(&context->attacher, probes, options->workers, err) < 0)
+	if (attacher_init(&context->attacher, probes, options->workers,
+			  options->limits && (options->use_uprobes || options->inject), err) < 0)
 		return error_code(err);
 	if (options->command_library)
 		probe_command_library(heap);
@@ -212,20 +213,27 @@ int heap_new(const struct heap_options *options, struct heap **out, struct error
 	return 0;
 }
 
+static void check_keeper(struct heap *heap, uint64_t now_ns)
+{
+	struct keeper *keeper = heap->context.attacher.keeper;
+
+	if (!keeper || !keeper_has_died(keeper, now_ns))
+		return;
+	log_warn("smolder could not run for a second, so the kernel took its uprobes off; "
+		 "the heaps that they followed are left out");
+	map_for_each(slot, &heap->targets)
+		target_lose_probes(slot->ptr);
+}
+
 void heap_stop(struct heap *heap)
 {
+	if (!heap->stopped)
+		check_keeper(heap, clock_mono_ns());
 	heap->stopped = true;
 	attachment_free(TAKE(heap->command_library));
 	map_for_each(slot, &heap->targets)
 		target_free(slot->ptr);
 	map_fini(&heap->targets);
-}
-
-static void free_retired(struct heap *heap)
-{
-	vec_for_each(probing, &heap->context.retired)
-		probing_free(*probing);
-	vec_fini(&heap->context.retired);
 }
 
 void heap_free(struct heap *heap)
@@ -239,7 +247,8 @@ void heap_free(struct heap *heap)
 	vec_for_each(injection, &heap->context.leaving)
 		injection_free(*injection, deadline_ns);
 	vec_fini(&heap->context.leaving);
-	free_retired(heap);
+	probing_reap(&heap->context.probing, UINT64_MAX);
+	books_free(heap->context.books);
 	map_fini(&heap->context.libraries);
 	map_fini(&heap->context.explained);
 	turns_fini(&heap->turns);
@@ -280,10 +289,9 @@ void heap_notice(struct heap *heap, const struct notice_record *notice)
 {
 	struct target *target = map_get(&heap->targets, notice->pid);
 
+	/* A spent budget needs only to wake the loop: heap_run() will find it. */
 	if (target && notice->notice == NOTICE_LEADER_LEFT)
 		target_leader_left(target);
-	else if (target && target->probing)
-		probing_budget_spent(target->probing, clock_mono_ns());
 }
 
 void heap_process_changed(struct heap *heap, struct process *process, enum process_change change)
@@ -303,7 +311,7 @@ void heap_process_changed(struct heap *heap, struct process *process, enum proce
 		if (parent)
 			target_forked(parent, process);
 		if (inherited)
-			add_target(heap, process, inherited)->ran_unwatched = true;
+			target_inherit(add_target(heap, process, inherited), parent);
 	}
 	if (options->whole_host && options->use_library && process->space->preloads_heap_library &&
 	    process->ended_ns == PROCESS_CURRENT)
@@ -314,7 +322,7 @@ void heap_process_changed(struct heap *heap, struct process *process, enum proce
 	if (!target)
 		return;
 	if (change == PROCESS_STARTED && target->process != process) {
-		target->ran_unwatched |= target->has_source;
+		target->ran_unwatched |= target->program.has_source;
 		target_set_process(target, process);
 	}
 	target->dirty = true;
@@ -325,8 +333,11 @@ uint64_t heap_run(struct heap *heap, uint64_t now_ns)
 	struct target_context *context = &heap->context;
 	uint64_t due_ns = UINT64_MAX;
 
-	if (heap->stopped)
+	if (heap->stopped) {
+		books_run(context->books, now_ns);
 		return go_heaps_run(context->go, now_ns);
+	}
+	check_keeper(heap, now_ns);
 	if (now_ns >= heap->look_due_ns) {
 		heap->look_due_ns = UINT64_MAX;
 		start_survey(new_survey(heap, sizes_run, sizes_done));
@@ -336,12 +347,13 @@ uint64_t heap_run(struct heap *heap, uint64_t now_ns)
 
 		due_ns = MIN(due_ns, target_due_ns);
 	}
-	if (context->costs_wanted && !context->probing.last_budget)
+	if (context->costs_wanted && !context->probing.governor.last_phase)
 		measure_costs(heap);
 
 	uint64_t go_due_ns = go_heaps_run(context->go, now_ns);
+	uint64_t books_due_ns = books_run(context->books, now_ns);
 
-	return MIN(MIN(due_ns, go_due_ns), heap->look_due_ns);
+	return MIN(MIN(due_ns, go_due_ns), MIN(books_due_ns, heap->look_due_ns));
 }
 
 static bool keep_target(struct map_slot *slot, void *unused)
@@ -361,9 +373,9 @@ static bool keep_target(struct map_slot *slot, void *unused)
 	}
 	/* A process that is exiting has left its cgroup's list, and its last snapshot is still
 	 * true. */
-	if (alive && target->has_source && procfs_status_field(process->pid, "VmSize") >= 0)
+	if (alive && target->program.has_source && procfs_status_field(process->pid, "VmSize") >= 0)
 		process->in_use_since_ns = IN_USE_UNKNOWN;
-	if (alive && target->runs_go && !target->context->options.whole_host &&
+	if (alive && target->program.runs_go && !target->context->options.whole_host &&
 	    procfs_status_field(process->pid, "VmSize") >= 0)
 		go_heaps_drop(target->context->go, process);
 	target_free(target);
@@ -377,27 +389,33 @@ void heap_sweep(struct heap *heap)
 
 void heap_close_window(struct heap *heap)
 {
+	uint64_t now_ns = clock_mono_ns();
+
+	check_keeper(heap, now_ns);
 	go_heaps_close_window(heap->context.go);
+	books_read(heap->context.books);
+	/* A profile with a hole in it would be wrong, so one that is merged gets no second try. */
+	map_for_each(slot, &heap->targets)
+		if (!heap->context.options.merges_windows)
+			target_retry(slot->ptr, now_ns);
 }
 
 bool heap_is_reading_for(const struct heap *heap, const struct window *window)
 {
-	return go_heaps_is_reading_for(heap->context.go, window);
+	return go_heaps_is_reading_for(heap->context.go, window) ||
+	       books_is_reading(heap->context.books);
 }
 
 void heap_finish_window(struct heap *heap, struct window *window)
 {
 	const struct heap_options *options = &heap->context.options;
 	uint64_t overflows = capture_get_stats(options->capture).event_overflows;
-	size_t nr_rows = window->rows.len;
 
-	map_for_each(slot, &heap->targets)
-		if (((struct target *)slot->ptr)->probing)
-			probing_fill_gaps(((struct target *)slot->ptr)->probing, window, nr_rows);
-	vec_for_each(probing, &heap->context.retired)
-		probing_fill_gaps(*probing, window, nr_rows);
-	if (!capture_has_closed_windows(options->capture))
-		free_retired(heap);
+	if (!heap->stopped)
+		check_keeper(heap, clock_mono_ns());
+	books_finish_window(heap->context.books, window,
+			    heap->stopped && !capture_has_closed_windows(options->capture));
+	probing_reap(&heap->context.probing, window->end_ns);
 	if (options->whole_host && options->use_library && overflows != heap->event_overflows &&
 	    !heap->stopped)
 		start_survey(new_survey(heap, users_run, users_done));
@@ -427,7 +445,7 @@ void heap_explain_unseen(struct heap *heap)
 	if (err)
 		log_warn("cannot probe %s: %s", options->command_library, err->text);
 	map_for_each(slot, &heap->targets)
-		if (!((struct target *)slot->ptr)->awaits_library)
+		if (!((struct target *)slot->ptr)->program.awaits_library)
 			target_explain_unseen(slot->ptr);
 }
 
@@ -440,6 +458,6 @@ struct heap_stats heap_get_stats(const struct heap *heap)
 {
 	struct heap_stats stats = heap->context.stats;
 
-	stats.throttled = heap->context.probing.nr_throttled;
+	stats.unexplained = *books_unexplained(heap->context.books);
 	return stats;
 }

@@ -12,7 +12,9 @@ struct heap_options {
 	bool use_library, use_uprobes;
 	bool inject; /* load the library into the targets that are named by pid */
 	bool asked;  /* say so when a target's heap cannot be seen */
-	bool whole_host;
+	bool whole_host, has_command;
+	bool merges_windows;  /* they all go into one profile */
+	bool keep_all_faults; /* the user has asked for a profile of them */
 	uint64_t mean_bytes;
 	uint64_t go_poll_ns; /* between readings of a Go heap within a window; 0 for none */
 	const struct governor_limits *limits; /* NULL to probe at any cost */
@@ -31,9 +33,30 @@ enum heap_reason {
 		1 << 5, /* counts only with ADMISSION_WITH_HEAP, and lapses as the third does */
 };
 
+#define HEAP_MAX_NAMED 8
+
+/* A process whose anonymous memory has grown by far more than its heap profile shows. */
+struct heap_growth {
+	pid_t pid;
+	char program[64];
+	uint64_t grown_bytes, explained_bytes;
+	char remedy[160]; /* what would show the rest, or "" */
+};
+
+struct heap_unexplained {
+	uint64_t count, bytes;
+	struct heap_growth largest[HEAP_MAX_NAMED];
+};
+
 struct heap_stats {
 	uint64_t probed_late, unprobed, throttled;
+	uint64_t sampled; /* programs that have had the library or uprobes, and are not Go's */
+	struct heap_unexplained
+		unexplained; /* in the latest window, or in all if they are merged */
 };
+
+/* One sentence for the user. The caller frees it. */
+MUST_CHECK char *heap_growth_text(const struct heap_growth *growth);
 
 struct heap;
 
@@ -55,7 +78,8 @@ void heap_sweep(struct heap *heap);
 void heap_close_window(struct heap *heap);
 /* Whether heap_finish_window() would have more for @window if it waited. */
 bool heap_is_reading_for(const struct heap *heap, const struct window *window);
-/* Adds what the kernel did not count. Call it for each window, in order. */
+/* Adds what the kernel did not count, and takes out what is not true. Call it for each window, in
+ * order. */
 void heap_finish_window(struct heap *heap, struct window *window);
 /* Starts detaching from every target. */
 void heap_stop(struct heap *heap);

@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "heap/children.h"
 #include "heap/inject.h"
 #include "heap/library.h"
 
@@ -32,6 +33,15 @@ struct injection *injection_new(pid_t pid)
 				   .result_fd = -1 };
 
 	return xmemdup(&fresh, sizeof(fresh));
+}
+
+struct injection *injection_inherit(pid_t pid)
+{
+	struct injection *injection = injection_new(pid);
+
+	injection->started = true;
+	flock(injection->proc_fd, LOCK_SH | LOCK_NB);
+	return injection;
 }
 
 /* False once it has gone, even if another has its pid. */
@@ -65,17 +75,6 @@ static int change(const struct injection *injection, const struct process *proce
 	return code;
 }
 
-/* The probes must go when the agent does, so the child keeps none of their descriptors. */
-static void close_all_but(const int kept[3])
-{
-	int last = MAX(kept[0], MAX(kept[1], kept[2]));
-
-	for (int fd = 0; fd < last; fd++)
-		if (fd != kept[0] && fd != kept[1] && fd != kept[2])
-			close(fd);
-	closefrom(last + 1);
-}
-
 static int start_child(struct injection *injection, const struct process *process, bool redirect,
 		       struct error *err)
 {
@@ -93,7 +92,8 @@ static int start_child(struct injection *injection, const struct process *proces
 	if (child == 0) {
 		setsid();
 		signal(SIGCHLD, SIG_DFL);
-		close_all_but((int[]){ injection->proc_fd, injection->result_fd, to_parent });
+		children_close_all_but(
+			(int[]){ injection->proc_fd, injection->result_fd, to_parent }, 3);
 		if (change(injection, process, redirect, err) == 0)
 			*err = (struct error){};
 		_exit(write(to_parent, err, sizeof(*err)) < 0);

@@ -9,6 +9,8 @@
 struct injection;
 
 MUST_CHECK struct injection *injection_new(pid_t pid);
+/* For a forked child of a process that has been injected. It needs only undoing. */
+MUST_CHECK struct injection *injection_inherit(pid_t pid);
 /* Starts it, once the files of @process are indexed. True while there is more to do. */
 bool injection_run(struct injection *injection, const struct process *process);
 /* True once it has worked, or failed and told the user why. */

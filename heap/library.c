@@ -70,9 +70,9 @@ int library_plan(int fd, const void *input, struct probe_plan *plan, struct erro
 		return error_msg(err, -ENOEXEC,
 				 "it is not a version of the library that we know; "
 				 "use the one that came with this smolder");
-	uprobe_sites_add(&plan->full, event_site, (union heap_site){ .call = HEAP_LIBRARY }.cookie,
+	uprobe_sites_add(&plan->plain, event_site, (union heap_site){ .call = HEAP_LIBRARY }.cookie,
 			 0);
-	uprobe_sites_add(&plan->full, switch_site, 0,
+	uprobe_sites_add(&plan->plain, switch_site, 0,
 			 switches + offsetof(struct library_switches, on) + chosen * sizeof(__u16));
 	return 0;
 }

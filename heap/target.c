@@ -5,7 +5,10 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "heap/advice.h"
+#include "heap/coverage.h"
 #include "heap/library.h"
+#include "runtimes/runtime.h"
 
 /* Most children run exec within this time, and need nothing done. */
 #define SCRUB_DELAY_NS (2 * NS_PER_MS)
@@ -13,7 +16,7 @@
 #define UNSEEN_CHILD_NS (4 * NS_PER_MS)
 #define INJECTION_POLL_NS (5 * NS_PER_MS)
 #define MAX_CHILDREN 64
-#define MAX_EXPLAINED 4096
+#define RETRY_NS (60 * NS_PER_SEC)
 
 struct target *target_new(struct target_context *context, struct process *process)
 {
@@ -26,12 +29,10 @@ struct target *target_new(struct target_context *context, struct process *proces
 	return target;
 }
 
-static void retire_probing(struct target *target)
+static void end_probing(struct target *target, bool keep_samples)
 {
-	if (!target->probing)
-		return;
-	probing_stop(target->probing);
-	vec_push(&target->context->retired, TAKE(target->probing));
+	if (target->probing)
+		probing_end(TAKE(target->probing), keep_samples);
 }
 
 static void drop_library(struct target *target)
@@ -55,6 +56,17 @@ static void forget_children(struct target *target)
 	target->scrub_due_ns = UINT64_MAX;
 }
 
+/* A child can come and go before its turn to be probed. */
+static bool was_missed(const struct target *target)
+{
+	const struct heap_options *options = &target->context->options;
+
+	return options->asked && options->use_uprobes && target->ran_unwatched &&
+	       !target->was_followed && !target->process->space->preloads_heap_library &&
+	       target->process->admission != ADMISSION_REFUSED &&
+	       (target->probing || !target->program.examined);
+}
+
 void target_free(struct target *target)
 {
 	if (!target)
@@ -63,8 +75,10 @@ void target_free(struct target *target)
 		injection_leave(target->injection, target->process);
 		vec_push(&target->context->leaving, target->injection);
 	}
+	target->context->stats.unprobed += was_missed(target);
 	target_explain_unseen(target);
-	retire_probing(target);
+	books_close(target->context->books, target->process, false);
+	end_probing(target, true);
 	drop_library(target);
 	forget_children(target);
 	process_unref(target->process);
@@ -73,12 +87,13 @@ void target_free(struct target *target)
 
 void target_set_process(struct target *target, struct process *process)
 {
-	if (target->injection && target->has_source && target->process->gone)
+	if (target->injection && target->program.has_source && target->process->gone)
 		log_warn("pid %d has started another program, which we have not injected",
 			 process->pid);
-	target->has_source = target->awaits_library = target->examined = false;
+	books_close(target->context->books, target->process, false);
+	target->program = (struct target_program){};
 	if (target->probing)
-		probing_set_process(target->probing, process);
+		process->in_use_since_ns = target->process->in_use_since_ns;
 	process_unref(target->process);
 	target->process = process_ref(process);
 	target->dirty = true;
@@ -121,31 +136,11 @@ static bool is_chosen(const struct target *target)
 
 void target_explain_unseen(struct target *target)
 {
-	struct target_context *context = target->context;
-	const char *path = target->process->space->exe_path;
+	const struct target_program *program = &target->program;
 
-	if (!is_chosen(target) || !target->examined || target->has_source || target->runs_go ||
-	    target->injection || !path)
-		return;
-
-	uint64_t key = hash_bytes(path, strlen(path), 0);
-
-	if (map_get_num(&context->explained, key) || context->explained.len >= MAX_EXPLAINED)
-		return;
-	map_put_num(&context->explained, key, true);
-	context->stats.unprobed++;
-	if (!capture_probes(context->options.capture))
-		return; /* the user has been told once for all */
-	if (context->options.use_uprobes && !target->awaits_library)
-		log_warn(
-			"%s (pid %d) has no malloc that we can see, so its heap is not profiled; a static "
-			"program needs its symbol table, and --profile faults works with any allocator",
-			path, target->process->pid);
-	else
-		log_warn("%s (pid %d) does not allocate through " LIBRARY_FILE
-			 ", so its heap is not "
-			 "profiled; start it with LD_PRELOAD, or use --heap-mode uprobe",
-			 path, target->process->pid);
+	if (is_chosen(target) && program->examined && !program->has_source && !program->runs_go &&
+	    !target->injection)
+		target->context->stats.unprobed += advice_on_unseen(target);
 }
 
 void target_leader_left(struct target *target)
@@ -162,9 +157,68 @@ void target_leader_left(struct target *target)
 
 void target_stop_probing(struct target *target)
 {
-	if (target->probing)
+	/* Beside the library's blocks, the probes' own cannot be marked as unknown. */
+	if (target->probing && !target->program.has_library)
 		target->process->in_use_since_ns = IN_USE_UNKNOWN;
-	retire_probing(target);
+	if (!target->program.has_library) {
+		books_close(target->context->books, target->process, false);
+		target->program.has_account = false;
+	}
+	end_probing(target, !target->program.has_library);
+}
+
+/* Opens its account once its sources are in place, and keeps that told of what it lacks. */
+static void update_books(struct target *target)
+{
+	struct target_program *program = &target->program;
+	const struct heap_options *options = &target->context->options;
+	struct books *books = target->context->books;
+	bool from_birth = options->asked && !options->whole_host && !options->inject &&
+			  target->process->space->saw_exec;
+
+	if (program->runs_go) { /* whose collector keeps as much again, or more */
+		books_close(books, target->process, true);
+		return;
+	}
+	if (!(is_chosen(target) || program->has_library) ||
+	    target->process->ended_ns != PROCESS_CURRENT)
+		return;
+	if (!program->has_account && (from_birth || target_settled(target))) {
+		program->has_account = true;
+		books_open(books, target->process, from_birth);
+	}
+
+	AUTO(free) char *remedy = program->has_account ? advice_for_growth(target) : NULL;
+
+	books_note(books, target->process, remedy,
+		   program->throttled_ns || (program->examined && !program->has_source));
+}
+
+static void give_up_probing(struct target *target, uint64_t now_ns)
+{
+	bool was_spent = probing_is_spent(target->probing);
+
+	target->program.throttled_ns = now_ns;
+	target->was_followed = true;
+	target->context->stats.throttled++;
+	end_probing(target, false);
+	if (was_spent)
+		advice_on_throttling(target);
+	update_books(target);
+}
+
+void target_lose_probes(struct target *target)
+{
+	if (target->probing)
+		give_up_probing(target, clock_mono_ns());
+}
+
+void target_retry(struct target *target, uint64_t now_ns)
+{
+	if (!target->program.throttled_ns || now_ns < target->program.throttled_ns + RETRY_NS)
+		return;
+	target->program.throttled_ns = 0;
+	target->dirty = true;
 }
 
 static bool is_unmapped(const struct process *process, const struct mapping *mapping)
@@ -181,7 +235,7 @@ void target_tidy(struct target *target)
 	if (!target->process->space->has_heap_library)
 		drop_library(target);
 	if (target->probing)
-		probing_drop_files(target->probing, is_unmapped);
+		probing_drop_files(target->probing, target->process, is_unmapped);
 }
 
 static void use_library(struct target *target, const struct mapping *mapping)
@@ -194,7 +248,7 @@ static void use_library(struct target *target, const struct mapping *mapping)
 					      .input_size = sizeof(rate_switch) };
 	uint64_t key = mapping_file_key(mapping);
 
-	target->has_source = true;
+	target->program.has_source = target->program.has_library = true;
 	if (target->library_key == key)
 		return;
 	drop_library(target);
@@ -207,7 +261,7 @@ static void use_library(struct target *target, const struct mapping *mapping)
 	if (!context->options.whole_host) {
 		options.pid = target->process->pid;
 		target->own_library = attachment_new(&context->attacher, &options);
-		attachment_set(target->own_library, ATTACH_FULL);
+		attachment_start(target->own_library);
 		return;
 	}
 	target->shared_library = map_get(&context->libraries, key);
@@ -216,7 +270,7 @@ static void use_library(struct target *target, const struct mapping *mapping)
 
 		target->shared_library = xmemdup(&fresh, sizeof(fresh));
 		map_put(&context->libraries, key, target->shared_library);
-		attachment_set(fresh.attachment, ATTACH_FULL);
+		attachment_start(fresh.attachment);
 	}
 	target->shared_library->users++;
 }
@@ -229,30 +283,23 @@ static bool use_uprobes(struct target *target, struct mapping *mapping, uint64_t
 
 	if (!allocator_find(mapping_index(mapping), &allocator))
 		return true;
+	target->program.has_own_allocator |= coverage_is_program(target->process, mapping);
+	if (target->program.throttled_ns)
+		return true;
 	context->costs_wanted = !context->costs_known;
 	if (context->costs_wanted)
 		return false;
 	if (!target->probing) {
-		target->probing = probing_new(&context->probing, target->process,
+		target->probing = probing_new(&context->probing, target->process->pid,
 					      target->ran_unwatched, now_ns);
 		context->stats.unprobed += !target->probing;
-		context->stats.probed_late += target->probing && target->ran_unwatched;
+		if (target->probing && target->process->in_use_since_ns == IN_USE_UNKNOWN)
+			target->process->in_use_since_ns = now_ns;
 	}
 	if (target->probing)
-		probing_add_file(target->probing, mapping, &allocator);
-	target->has_source |= target->probing != NULL;
+		probing_add_file(target->probing, target->process, mapping, &allocator);
+	target->program.has_source |= target->probing != NULL;
 	return true;
-}
-
-static bool is_program(const struct process *process, const struct mapping *mapping)
-{
-	return process->space->exe_path && strcmp(process->space->exe_path, mapping->path) == 0;
-}
-
-/* The library stands in front of every other library, but not of the program itself. */
-static bool is_behind_library(const struct process *process, const struct mapping *mapping)
-{
-	return !is_program(process, mapping);
 }
 
 /* False if it has to wait. */
@@ -261,7 +308,7 @@ static bool look_for_go(struct target *target, struct mapping *mapping)
 	struct target_context *context = target->context;
 
 	processes_bind(capture_processes(context->options.capture), target->process, mapping);
-	target->runs_go |= go_heaps_add(context->go, target->process, mapping);
+	target->program.runs_go |= go_heaps_add(context->go, target->process, mapping);
 	return !mapping_is_pending(mapping);
 }
 
@@ -271,12 +318,28 @@ static bool is_injected(const struct target *target)
 	       !injection_failed(target->injection);
 }
 
+/* Those that come later inherit the redirection, or else are some other program. */
+static bool wants_injection(const struct target *target)
+{
+	return target->context->options.inject &&
+	       ((target->reasons & HEAP_NAMED) ||
+		((target->reasons & HEAP_IN_TREE) && !target->ran_unwatched &&
+		 target->process->admission != ADMISSION_REFUSED));
+}
+
+void target_inherit(struct target *target, const struct target *parent)
+{
+	target->ran_unwatched = true;
+	if (is_injected(parent))
+		target->injection = injection_inherit(target->process->pid);
+}
+
 /* True while it is under way. */
 static bool inject(struct target *target)
 {
 	struct target_context *context = target->context;
 
-	if (!context->options.inject || !(target->reasons & HEAP_NAMED))
+	if (!target->injection && !wants_injection(target))
 		return false;
 	if (!target->injection && target->process->admission == ADMISSION_REFUSED) {
 		if (!target->warned)
@@ -292,10 +355,19 @@ static bool inject(struct target *target)
 		return false;
 	if (injection_run(target->injection, target->process))
 		return true;
-	context->injection_failed |= injection_failed(target->injection);
+	context->injection_failed |=
+		injection_failed(target->injection) && (target->reasons & HEAP_NAMED);
 	context->stats.unprobed += injection_failed(target->injection);
 	target->dirty = true;
 	return true;
+}
+
+static void note_traits(struct target_program *program, const struct index *index)
+{
+	const struct runtime *runtime = runtime_of_index(index);
+
+	program->uses_musl |= allocator_is_musl_loader(index);
+	program->runs_python |= runtime && runtime->module->walker == WALKER_PYTHON;
 }
 
 /* False if there is more to see later. */
@@ -326,12 +398,13 @@ static bool examine(struct target *target, uint64_t now_ns)
 	bool has_library =
 		options->use_library && process->space->has_heap_library &&
 		(options->inject ? is_injected(target) : process->space->preloads_heap_library);
-	bool may_probe = options->use_uprobes && is_chosen(target);
+	bool may_probe = (options->use_uprobes || (options->inject && has_library)) &&
+			 is_chosen(target) && !target->context->cannot_probe;
 	bool done = true, bypasses_library = false;
-	uint64_t own_malloc;
 
-	if (has_library && target->probing)
-		probing_drop_files(target->probing, is_behind_library);
+	if (has_library && target->probing &&
+	    !probing_drop_files(target->probing, process, coverage_by_library))
+		end_probing(target, false);
 	space_for_each(span, process->space)
 	{
 		struct mapping *mapping = span->mapping;
@@ -340,7 +413,7 @@ static bool examine(struct target *target, uint64_t now_ns)
 			use_library(target, mapping);
 		if (mapping->kind != MAPPING_FILE)
 			continue;
-		if (asked || (!options->whole_host && is_program(process, mapping)))
+		if (asked || (!options->whole_host && coverage_is_program(process, mapping)))
 			done &= look_for_go(target, mapping);
 		if (!asked)
 			continue;
@@ -348,22 +421,24 @@ static bool examine(struct target *target, uint64_t now_ns)
 		processes_bind(processes, process, mapping);
 		capture_prefetch(options->capture, mapping);
 		done &= !mapping_is_pending(mapping);
-		bypasses_library |=
-			!may_probe && is_program(process, mapping) && mapping_index(mapping) &&
-			index_find_function(mapping_index(mapping), "malloc", &own_malloc);
-		if (!may_probe || !mapping_index(mapping) || mapping->is_heap_library ||
-		    (has_library && is_behind_library(process, mapping)))
+		if (!mapping_index(mapping) || mapping->is_heap_library)
+			continue;
+		note_traits(&target->program, mapping_index(mapping));
+		bypasses_library |= !may_probe && coverage_is_program(process, mapping) &&
+				    allocator_has_malloc(mapping_index(mapping));
+		if (!may_probe || (has_library && coverage_by_library(process, mapping)))
 			continue;
 		/* musl's allocator is in its loader, and so is there before the library that we
 		 * preload. */
 		if (options->command_library && (target->reasons & HEAP_IN_TREE) &&
 		    allocator_is_musl_loader(mapping_index(mapping)))
-			target->awaits_library = true;
+			target->program.awaits_library = true;
 		else
 			done &= use_uprobes(target, mapping, now_ns);
 	}
-	target->has_source &= !bypasses_library;
-	target->examined = done;
+	target->program.has_source &= !bypasses_library;
+	target->program.has_own_allocator |= bypasses_library;
+	target->program.examined = done;
 	return done;
 }
 
@@ -403,18 +478,50 @@ static void report_failure(struct target *target)
 	log_warn("cannot probe the heap of pid %d: %s", pid, err->text);
 }
 
+static void note_start(struct target *target)
+{
+	struct target_context *context = target->context;
+	const struct target_program *program = &target->program;
+	bool is_probed = target->probing && probing_has_begun(target->probing);
+
+	if (target->was_followed || !(is_probed || program->has_library || program->runs_go))
+		return;
+	target->was_followed = true;
+	context->stats.sampled += !program->runs_go;
+	context->stats.probed_late += target->ran_unwatched && (is_probed || target->own_library);
+	if (is_probed && !probing_sees_frees(&context->probing))
+		advice_on_old_kernel(target);
+}
+
+static uint64_t run_probing(struct target *target, uint64_t now_ns)
+{
+	if (target->probing && probing_is_spent(target->probing))
+		give_up_probing(target, now_ns);
+	if (!target->probing)
+		return UINT64_MAX;
+	if (!target->program.has_library &&
+	    (!probing_sees_frees(&target->context->probing) || probing_failure(target->probing)))
+		target->process->in_use_since_ns = IN_USE_UNKNOWN;
+	return probing_run(target->probing, now_ns);
+}
+
 uint64_t target_run(struct target *target, uint64_t now_ns)
 {
+	bool was_dirty = target->dirty;
+
 	if (target->dirty)
 		target->dirty = !examine(target, now_ns);
 	if (now_ns >= target->scrub_due_ns)
 		scrub_children(target, now_ns);
 	report_failure(target);
 
-	uint64_t due_ns = target->probing ? probing_run(target->probing, now_ns) : UINT64_MAX;
+	uint64_t due_ns = run_probing(target, now_ns);
 
+	note_start(target);
 	if (inject(target))
 		due_ns = MIN(due_ns, now_ns + INJECTION_POLL_NS);
+	if (was_dirty || !target->program.has_account)
+		update_books(target);
 	return MIN(due_ns, target->scrub_due_ns);
 }
 
@@ -423,7 +530,7 @@ bool target_settled(const struct target *target)
 	if (target->injection && !injection_is_over(target->injection))
 		return false;
 	/* The news of the library's mapping can come after that of the injection. */
-	if (is_injected(target) && !target->has_source)
+	if (is_injected(target) && !target->program.has_source)
 		return false;
 	return !target->dirty && (!target->probing || probing_has_begun(target->probing));
 }

@@ -1,6 +1,7 @@
 /* One pid whose heap is profiled, through every exec, and the sources that it has. */
 #pragma once
 
+#include "heap/books.h"
 #include "heap/go_heaps.h"
 #include "heap/injection.h"
 #include "heap/probing.h"
@@ -17,15 +18,23 @@ struct target_context {
 	struct heap_options options;
 	struct attacher attacher;
 	struct go_heaps *go;
+	struct books *books;
 	struct probing_context probing;
 	bool costs_wanted, costs_known; /* what traps cost here is measured once it matters */
 	struct map libraries;		/* by file */
 	uint64_t command_library_ino;	/* its probes are the command's, and are not in libraries */
-	VEC(struct probing *) retired;	/* their last pauses are still to be filled */
 	VEC(struct injection *) leaving; /* these are being undone */
-	bool injection_failed;
+	bool injection_failed, cannot_probe;
 	struct heap_stats stats;
-	struct map explained; /* the programs that the user has been told we cannot see into */
+	struct map explained; /* what the user has been told of each program */
+};
+
+/* What we know of the program that a target runs now. */
+struct target_program {
+	bool examined, has_source, has_library, awaits_library, has_account;
+	bool runs_go, runs_python, uses_musl;
+	bool has_own_allocator; /* in the program's file, where the library cannot reach it */
+	uint64_t throttled_ns;	/* when its probes had to come off; 0 if they have not */
 };
 
 struct target {
@@ -35,9 +44,9 @@ struct target {
 	bool seen_in_cgroup;
 	bool dirty;	    /* it may map an allocator that we have not seen */
 	bool ran_unwatched; /* it was born or ran exec while we were there, and was not held */
-	bool has_source, awaits_library; /* these two are of its present program */
-	bool examined, warned, offered_file;
-	bool runs_go;
+	bool was_followed;  /* it has had a source, or needed none */
+	bool warned, offered_file;
+	struct target_program program;
 
 	struct probing *probing;
 	struct injection *injection;
@@ -54,9 +63,15 @@ void target_free(struct target *target); /* accepts NULL */
 
 void target_set_process(struct target *target, struct process *process);
 void target_forked(struct target *target, struct process *child);
+/* It has just been forked from @parent, and is a target for that reason. */
+void target_inherit(struct target *target, const struct target *parent);
 void target_leader_left(struct target *target);
 /* Stops using uprobes on its allocator, while it lives on. */
 void target_stop_probing(struct target *target);
+/* Its probes have gone with their keeper. */
+void target_lose_probes(struct target *target);
+/* A window closes, so a target that went over its budget long ago can have a whole one. */
+void target_retry(struct target *target, uint64_t now_ns);
 /* Tells the user, once for each program, if its heap cannot be seen. */
 void target_explain_unseen(struct target *target);
 /* Lets go of the files of a program that it no longer runs. */

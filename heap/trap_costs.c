@@ -35,8 +35,8 @@ static int by_value(const void *a, const void *b)
 	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-/* The median of some batches, so that being preempted does not count. @least_ns may be NULL. */
-static uint32_t time_calls(void *(*function)(size_t), uint64_t *least_ns)
+/* The median of some batches, so that being preempted does not count. */
+static uint32_t time_calls(void *(*function)(size_t))
 {
 	uint64_t each_ns[BATCHES];
 
@@ -45,12 +45,10 @@ static uint32_t time_calls(void *(*function)(size_t), uint64_t *least_ns)
 
 		for (; spent_ns < BATCH_NS; spent_ns = clock_mono_ns() - start_ns)
 			for (int i = 0; i < MIN_BATCH_CALLS; i++, calls++)
-				function(0);
+				function(SIZE_MAX); /* which is never sampled */
 		each_ns[batch] = spent_ns / calls;
 	}
 	qsort(each_ns, BATCHES, sizeof(each_ns[0]), by_value);
-	if (least_ns)
-		*least_ns = each_ns[0];
 	return (uint32_t)MIN(each_ns[BATCHES / 2], UINT32_MAX);
 }
 
@@ -85,13 +83,10 @@ int trap_costs_measure(const struct probes *probes, uint16_t budget, struct trap
 	if (uprobe_attach(&request, links, err) < 0)
 		return error_code(err);
 
-	uint64_t least_ns;
+	costs->emulated_ns = time_calls(fake_allocator_emulated);
+	costs->stepped_ns = time_calls(fake_allocator_stepped);
 
-	costs->emulated_ns = time_calls(fake_allocator_emulated, &least_ns);
-	costs->undisturbed = (double)least_ns / MAX(costs->emulated_ns, 1);
-	costs->stepped_ns = time_calls(fake_allocator_stepped, NULL);
-
-	uint32_t both_ns = time_calls(fake_allocator_returning, NULL);
+	uint32_t both_ns = time_calls(fake_allocator_returning);
 
 	costs->return_ns = both_ns - MIN(both_ns, costs->emulated_ns);
 	return 0;

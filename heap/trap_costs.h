@@ -6,13 +6,11 @@
 struct trap_costs {
 	uint32_t emulated_ns, stepped_ns; /* a plain probe, by its sort of instruction */
 	uint32_t return_ns;		  /* what a return probe adds */
-	/* Those are typical, so fit for a budget. Undisturbed, a trap costs this share of them. */
-	double undisturbed;
 };
 
 /*
- * Takes some milliseconds, so it belongs on a worker. @budget is one that the caller has set to
- * sample nothing. The caller closes @links, whether or not this succeeds.
+ * Takes some milliseconds, so it belongs on a worker. @budget is one that is never spent.
+ * The caller closes @links, whether or not this succeeds.
  */
 MUST_CHECK int trap_costs_measure(const struct probes *probes, uint16_t budget,
 				  struct trap_costs *costs, struct uprobe_links *links,

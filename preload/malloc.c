@@ -1,78 +1,80 @@
-/* The C allocator's functions. What is not sampled costs a few instructions and a jump. */
-#include <errno.h>
-#include <malloc.h>
+#include "preload/malloc.h"
+
 #include <stdlib.h>
 
 #include "preload/sampler.h"
 #include "preload/symbols.h"
 
-/* The block, then its size and flags, or its flags alone. */
-typedef void jemalloc_free(void *, size_t, size_t);
-
+static void *first_malloc(size_t size);
+static void *first_calloc(size_t count, size_t size);
+static void *first_realloc(void *block, size_t size);
+static void *first_aligned_alloc(size_t alignment, size_t size);
 static void first_free(void *block);
 
-/* A thread's first allocation takes the slow path, which fills these in. */
 static struct {
 	void *(*malloc)(size_t);
-	void *(*unknown_malloc)(size_t);
+	void *(*real_malloc)(size_t);
 	void *(*calloc)(size_t, size_t);
 	void *(*realloc)(void *, size_t);
 	void *(*aligned_alloc)(size_t, size_t);
-	void *(*memalign)(size_t, size_t);
-	void *(*valloc)(size_t);
-	void *(*pvalloc)(size_t);
-	int (*posix_memalign)(void **, size_t, size_t);
 	void (*free)(void *);
-	jemalloc_free *sdallocx, *dallocx;
 	bool found;
-} next = { .free = first_free };
+} next = { first_malloc, NULL, first_calloc, first_realloc, first_aligned_alloc, first_free };
 
-/* An allocator that we do not know may build even malloc on its other functions. */
-static void *call_unknown_malloc(size_t size)
+/* An allocator may build even malloc on its other functions, whose hooks must not count again. */
+static void *call_nesting_malloc(size_t size)
 {
 	sampler_thread.depth++;
 
-	void *block = next.unknown_malloc(size);
+	void *block = next.real_malloc(size);
 
 	sampler_thread.depth--;
 	return block;
 }
 
-static void find_malloc(void)
-{
-	static const char *const marks[] = { "__libc_start_main", "mallocx", "tc_malloc",
-					     "mi_malloc" };
-	struct symbol found = symbols_find_next("malloc");
-	bool known = false;
-
-	for (size_t i = 0; i < ARRAY_SIZE(marks); i++)
-		known |= symbols_find_next(marks[i]).object == found.object;
-	next.unknown_malloc = found.addr;
-	next.malloc = known ? next.unknown_malloc : call_unknown_malloc;
-}
-
 static void find_next(void)
 {
-	if (likely(__atomic_load_n(&next.found, __ATOMIC_ACQUIRE)))
+	static const char *const never_nest[] = { "__libc_start_main", "mallocx", "tc_malloc" };
+
+	if (__atomic_load_n(&next.found, __ATOMIC_ACQUIRE))
 		return;
-	find_malloc();
-	next.sdallocx = symbols_find_next("sdallocx").addr;
-	next.dallocx = symbols_find_next("dallocx").addr;
+
+	struct symbol found = symbols_find_next("malloc");
+	bool nests = true;
+
+	for (size_t i = 0; i < ARRAY_SIZE(never_nest); i++)
+		nests &= symbols_find_next(never_nest[i]).object != found.object;
+	next.real_malloc = found.addr;
+	next.malloc = nests ? call_nesting_malloc : next.real_malloc;
 	next.calloc = symbols_find_next("calloc").addr;
 	next.realloc = symbols_find_next("realloc").addr;
 	next.aligned_alloc = symbols_find_next("aligned_alloc").addr;
-	next.memalign = symbols_find_next("memalign").addr;
-	next.valloc = symbols_find_next("valloc").addr;
-	next.pvalloc = symbols_find_next("pvalloc").addr;
-	next.posix_memalign = symbols_find_next("posix_memalign").addr;
 	next.free = symbols_find_next("free").addr;
 	__atomic_store_n(&next.found, true, __ATOMIC_RELEASE);
 }
 
-/* The search takes the loader's lock, which a child of fork could find held. So do it early. */
-__attribute__((constructor)) static void find_next_early(void)
+static void *first_malloc(size_t size)
 {
 	find_next();
+	return next.malloc(size);
+}
+
+static void *first_calloc(size_t count, size_t size)
+{
+	find_next();
+	return next.calloc(count, size);
+}
+
+static void *first_realloc(void *block, size_t size)
+{
+	find_next();
+	return next.realloc(block, size);
+}
+
+static void *first_aligned_alloc(size_t alignment, size_t size)
+{
+	find_next();
+	return next.aligned_alloc(alignment, size);
 }
 
 static void first_free(void *block)
@@ -81,35 +83,14 @@ static void first_free(void *block)
 	next.free(block);
 }
 
-static uint64_t decide(size_t size)
-{
-	find_next();
-	return sampler_decide(size);
-}
-
-/* Many allocators build their other functions on malloc, and those calls come back to us. */
-static inline uint64_t enter(size_t size)
-{
-	uint64_t mean = sampler_skips(size) ? 0 : decide(size);
-
-	sampler_thread.depth++;
-	return mean;
-}
-
-static inline void *leave(void *block, size_t size, uint64_t mean)
-{
-	sampler_thread.depth--;
-	return likely(!mean) ? block : sampler_allocated(block, size, mean);
-}
-
 static __attribute__((noinline)) void *malloc_slowly(size_t size)
 {
-	uint64_t mean = decide(size);
+	uint64_t mean = sampler_decide(size);
 
 	return sampler_allocated(next.malloc(size), size, mean);
 }
 
-EXPORT void *malloc(size_t size)
+static void *own_malloc(size_t size)
 {
 	return sampler_skips(size) ? next.malloc(size) : malloc_slowly(size);
 }
@@ -120,119 +101,57 @@ static __attribute__((noinline)) void free_slowly(void *block)
 	next.free(block);
 }
 
-EXPORT void free(void *ptr)
+static void own_free(void *block)
 {
-	if (likely(!sampler_may_know(ptr)))
-		next.free(ptr);
+	if (likely(!sampler_may_know(block)))
+		next.free(block);
 	else
-		free_slowly(ptr);
+		free_slowly(block);
 }
 
-/* C23. Where the C library lacks these, nothing calls them. */
-EXPORT void free_sized(void *block, size_t size);
-EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size);
-
-EXPORT void free_sized(void *block, size_t size)
+static void *own_calloc(size_t count, size_t size)
 {
-	free(block);
+	uint64_t mean = sampler_enter(count * size);
+
+	return sampler_leave(next.calloc(count, size), count * size, mean);
 }
 
-EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size)
+static void *own_realloc(void *old, size_t size)
 {
-	free(block);
+	bool moves = sampler_may_move(old);
+	uint64_t mean = sampler_enter(size);
+	void *block = next.realloc(old, size);
+
+	if (moves && !block && size)
+		sampler_not_moved(old);
+	return sampler_leave(block, size, mean);
 }
 
-/*
- * Programs that find these give them blocks from malloc, which would then look like leaks. mallocx
- * is not here, because its presence tells a program that it runs on jemalloc.
- */
-static void free_by(jemalloc_free *at_start, const char *name, void *block, size_t second,
-		    size_t third)
+/* musl's own always fails in a process that has replaced malloc and not aligned_alloc. */
+static void *own_aligned_alloc(size_t alignment, size_t size)
 {
-	jemalloc_free *function = at_start ? at_start : symbols_find_next(name).addr;
+	uint64_t mean = sampler_enter(size);
 
-	if (!function) {
-		free(block);
-		return;
-	}
-	if (sampler_may_know(block))
-		sampler_release(block, LIBRARY_FREEING);
-	function(block, second, third);
+	return sampler_leave(next.aligned_alloc(alignment, size), size, mean);
 }
 
-EXPORT jemalloc_free sdallocx, dallocx;
+/* The address of an exported name would be that of its first definition, which may not be ours. */
+EXPORT typeof(malloc) malloc __attribute__((alias("own_malloc")));
+EXPORT typeof(calloc) calloc __attribute__((alias("own_calloc")));
+EXPORT typeof(realloc) realloc __attribute__((alias("own_realloc")));
+EXPORT typeof(aligned_alloc) aligned_alloc __attribute__((alias("own_aligned_alloc")));
+EXPORT typeof(free) free __attribute__((alias("own_free")));
 
-void sdallocx(void *block, size_t size, size_t flags)
+uintptr_t malloc_hook_for(uintptr_t original)
 {
-	free_by(next.sdallocx, "sdallocx", block, size, flags);
-}
-
-void dallocx(void *block, size_t flags, size_t unused)
-{
-	free_by(next.dallocx, "dallocx", block, flags, unused);
-}
-
-EXPORT void *calloc(size_t nmemb, size_t size)
-{
-	uint64_t mean = enter(nmemb * size);
-
-	return leave(next.calloc(nmemb, size), nmemb * size, mean);
-}
-
-EXPORT void *realloc(void *ptr, size_t size)
-{
-	bool was_sampled = !likely(!sampler_may_know(ptr)) && sampler_release(ptr, LIBRARY_MOVING);
-	uint64_t mean = enter(size);
-	void *block = next.realloc(ptr, size);
-
-	if (was_sampled && !block && size)
-		sampler_not_moved(ptr);
-	return leave(block, size, mean);
-}
-
-EXPORT void *reallocarray(void *ptr, size_t nmemb, size_t size)
-{
-	size_t total;
-
-	if (!__builtin_mul_overflow(nmemb, size, &total))
-		return realloc(ptr, total);
-	errno = ENOMEM;
-	return NULL;
-}
-
-EXPORT void *aligned_alloc(size_t alignment, size_t size)
-{
-	uint64_t mean = enter(size);
-
-	return leave(next.aligned_alloc(alignment, size), size, mean);
-}
-
-EXPORT void *memalign(size_t alignment, size_t size)
-{
-	uint64_t mean = enter(size);
-
-	return leave(next.memalign(alignment, size), size, mean);
-}
-
-EXPORT void *valloc(size_t size)
-{
-	uint64_t mean = enter(size);
-
-	return leave(next.valloc(size), size, mean);
-}
-
-EXPORT void *pvalloc(size_t size)
-{
-	uint64_t mean = enter(size);
-
-	return leave(next.pvalloc ? next.pvalloc(size) : NULL, size, mean);
-}
-
-EXPORT int posix_memalign(void **memptr, size_t alignment, size_t size)
-{
-	uint64_t mean = enter(size);
-	int code = next.posix_memalign(memptr, alignment, size);
-
-	leave(code == 0 ? *memptr : NULL, size, mean);
-	return code;
+	find_next();
+	if (original == (uintptr_t)next.real_malloc)
+		return (uintptr_t)own_malloc;
+	if (original == (uintptr_t)next.calloc)
+		return (uintptr_t)own_calloc;
+	if (original == (uintptr_t)next.realloc)
+		return (uintptr_t)own_realloc;
+	if (original == (uintptr_t)next.aligned_alloc)
+		return (uintptr_t)own_aligned_alloc;
+	return original == (uintptr_t)next.free ? (uintptr_t)own_free : 0;
 }

@@ -1,116 +1,136 @@
-#include "preload/redirect.h"
+/*
+ * Putting hooks in front of the process's allocators: libc, and each shared library ahead of it
+ * that defines malloc. It changes the allocators' own symbols and every slot that was bound to
+ * them, so it does not matter how a caller finds a function: by its PLT, by RTLD_DEEPBIND or by
+ * dlsym(). A preloaded library does this as it starts, and an injected one when the agent says so.
+ */
+#include <errno.h>
 
+#include "preload/allocator_api.h"
+#include "preload/hooks.h"
+#include "preload/malloc.h"
+#include "preload/python.h"
 #include "preload/redirect_abi.h"
 #include "preload/redirect_slots.h"
 #include "preload/sampler.h"
 
-#define MAX_GROUP 24
+#define MAX_SWAPS 128
 
-/* A block must never be seen to be allocated while its release could be missed. */
-enum group {
-	RELEASES,
-	RESIZES,
-	ALLOCATES,
-	NR_GROUPS,
-};
-
-/* clang-format off */
-static const char *const names[NR_GROUPS][MAX_GROUP] = {
-	[RELEASES] = {
-		"free", "free_sized", "free_aligned_sized", "_ZdlPv", "_ZdaPv", "_ZdlPvm", "_ZdaPvm",
-		"sdallocx", "dallocx", "_ZdlPvRKSt9nothrow_t", "_ZdaPvRKSt9nothrow_t",
-		"_ZdlPvSt11align_val_t", "_ZdaPvSt11align_val_t",
-		"_ZdlPvmSt11align_val_t", "_ZdaPvmSt11align_val_t",
-		"_ZdlPvSt11align_val_tRKSt9nothrow_t", "_ZdaPvSt11align_val_tRKSt9nothrow_t" },
-	[RESIZES] = { "realloc", "reallocarray" },
-	[ALLOCATES] = {
-		"malloc", "calloc", "aligned_alloc", "memalign", "valloc", "pvalloc",
-		"posix_memalign", "_Znwm", "_Znam", "_ZnwmRKSt9nothrow_t", "_ZnamRKSt9nothrow_t",
-		"_ZnwmSt11align_val_t", "_ZnamSt11align_val_t",
-		"_ZnwmSt11align_val_tRKSt9nothrow_t", "_ZnamSt11align_val_tRKSt9nothrow_t" },
-};
-/* clang-format on */
-
-/* From the allocator's functions to ours. Fixed once the library is loaded. */
-static struct swap swaps[NR_GROUPS][MAX_GROUP];
-static size_t counts[NR_GROUPS];
-static bool ready, preloaded;
+/* From the allocators' functions to their hooks. Fixed once the library is loaded. */
+static struct swap swaps[NR_HEAP_STAGES][MAX_SWAPS];
+static size_t counts[NR_HEAP_STAGES], nr_allocators;
+static bool ready, preloaded, is_incomplete;
 
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 
-void *redirect_original(void *addr)
+static void add_swap(const struct dynamic *object, const char *name, enum heap_call call)
 {
-	for (enum group group = 0; group < NR_GROUPS; group++)
-		for (size_t i = 0; i < counts[group]; i++)
-			if (swaps[group][i].to == (uintptr_t)addr)
-				return (void *)swaps[group][i].from;
-	return addr;
+	const ElfW(Sym) *symbol = dynamic_find(object, name);
+	enum heap_stage stage = heap_stage_of(call);
+
+	if (!symbol || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
+		return;
+
+	uintptr_t original = object->base + symbol->st_value;
+	uintptr_t hook = malloc_hook_for(original) ?: hooks_for(original, call);
+
+	if (hook && counts[stage] < MAX_SWAPS)
+		swaps[stage][counts[stage]++] = (struct swap){ symbol, original, hook };
+	else
+		is_incomplete = true;
 }
 
-/* Stops early, with 1, if we come before libc. */
-static int find_self(struct dl_phdr_info *object, size_t size, void *ctx)
+/* Not by snprintf(), which the program may have replaced, and which may allocate. */
+static void add_prefixed(const struct dynamic *object, const char *prefix)
 {
-	struct dynamic dynamic = dynamic_of(object), *self = ctx;
+	for (size_t i = 0; i < ARRAY_SIZE(allocator_c_functions); i++) {
+		char name[sizeof(allocator_prefixes[0]) + sizeof(allocator_c_functions[0].name)];
+		size_t len = 0;
 
-	if (dynamic.base == (uintptr_t)__ehdr_start)
-		*self = dynamic;
-	return self->entries && dynamic_find(&dynamic, "__libc_start_main");
-}
-
-__attribute__((constructor)) static void find_swaps(void)
-{
-	struct dynamic self = {};
-
-	preloaded = dl_iterate_phdr(find_self, &self);
-
-	uintptr_t allocator = symbols_find_next("malloc").object;
-
-	for (enum group group = 0; group < NR_GROUPS && !preloaded; group++) {
-		for (const char *const *name = names[group]; *name; name++) {
-			struct symbol theirs = symbols_find_next(*name);
-			const ElfW(Sym) *ours = dynamic_find(&self, *name);
-
-			/* Operators that are not the allocator's own will call malloc. */
-			if (!ours || !theirs.addr || (**name == '_' && theirs.object != allocator))
-				continue;
-			swaps[group][counts[group]++] =
-				(struct swap){ *name, (uintptr_t)theirs.addr,
-					       self.base + ours->st_value };
-		}
+		for (const char *at = prefix; *at; at++)
+			name[len++] = *at;
+		for (const char *at = allocator_c_functions[i].name; (name[len++] = *at);)
+			at++;
+		add_swap(object, name, allocator_c_functions[i].call);
 	}
-	__atomic_store_n(&ready, true, __ATOMIC_RELEASE);
 }
 
-EXPORT int smolder_heap_stop(void);
-EXPORT int smolder_heap_start(void);
+static void add_allocator(const struct dynamic *object)
+{
+	nr_allocators++;
+	for (size_t i = 0; i < ARRAY_SIZE(allocator_prefixes); i++)
+		add_prefixed(object, allocator_prefixes[i]);
+	add_prefixed(object, "__libc_");
+	for (size_t i = 0; i < ARRAY_SIZE(allocator_own_functions); i++)
+		add_swap(object, allocator_own_functions[i].name, allocator_own_functions[i].call);
+	for (size_t i = 0; i < ARRAY_SIZE(allocator_operators); i++)
+		add_swap(object, allocator_operators[i].name, allocator_operators[i].call);
+}
+
+struct survey {
+	size_t nr_objects;
+	bool has_earlier_copy;
+};
+
+/* The program itself comes first. It calls its own functions directly, so they take uprobes. */
+static int survey_object(struct dl_phdr_info *info, size_t size, void *ctx)
+{
+	struct survey *survey = ctx;
+	struct dynamic object = dynamic_of(info);
+
+	if (!survey->nr_objects++)
+		return 0;
+	if (object.base == (uintptr_t)__ehdr_start)
+		preloaded = true;
+	else if (dynamic_find(&object, SYMBOLS_OWN_MARK))
+		survey->has_earlier_copy |= !preloaded;
+	else if (dynamic_find(&object, "malloc"))
+		add_allocator(&object);
+	return dynamic_find(&object, "__libc_start_main") != NULL;
+}
 
 static int stop(void)
 {
 	int result = REDIRECT_DONE;
 
-	for (int group = NR_GROUPS - 1; group >= 0 && result == REDIRECT_DONE; group--) {
-		struct swap back[MAX_GROUP];
-
-		for (size_t i = 0; i < counts[group]; i++) {
-			const struct swap *swap = &swaps[group][i];
-
-			back[i] = (struct swap){ swap->name, swap->to, swap->from };
-		}
-		result = redirect_slots_swap(back, counts[group]);
-	}
+	python_stop();
+	for (int stage = NR_HEAP_STAGES - 1; stage >= 0 && result == REDIRECT_DONE; stage--)
+		result = redirect_slots_swap(swaps[stage], counts[stage], SWAP_BACK);
 	return result;
 }
 
-static int start(void)
+/* A thread that was binding a slot lazily may have stored what it found before a first round. */
+static int start(int rounds)
 {
-	int result = counts[ALLOCATES] ? REDIRECT_DONE : REDIRECT_UNSUPPORTED;
+	int result =
+		counts[HEAP_ALLOCATES] && !is_incomplete ? REDIRECT_DONE : REDIRECT_UNSUPPORTED;
 
-	/* Twice: a thread that was binding a slot lazily may have stored what it found before. */
-	for (int i = 0; i < 2 * NR_GROUPS && result == REDIRECT_DONE; i++)
-		result = redirect_slots_swap(swaps[i % NR_GROUPS], counts[i % NR_GROUPS]);
-	if (result != REDIRECT_DONE)
+	for (int i = 0; i < rounds * NR_HEAP_STAGES && result == REDIRECT_DONE; i++)
+		result = redirect_slots_swap(swaps[i % NR_HEAP_STAGES], counts[i % NR_HEAP_STAGES],
+					     SWAP_FORTH);
+	if (result == REDIRECT_DONE)
+		python_start();
+	else
 		stop();
 	return result;
+}
+
+__attribute__((constructor)) static void load(void)
+{
+	struct survey survey = {};
+	int saved_errno = errno;
+
+	dl_iterate_phdr(survey_object, &survey);
+	/*
+	 * A policy may forbid the changes. The exported functions are enough to see libc's
+	 * blocks go back, but another allocator has other ways.
+	 */
+	if (preloaded && !survey.has_earlier_copy && start(1) != REDIRECT_DONE) {
+		sampler_misses_frees = nr_allocators > 1;
+		python_start();
+	}
+	errno = saved_errno;
+	__atomic_store_n(&ready, true, __ATOMIC_RELEASE);
 }
 
 __attribute__((used)) static void turn(bool on, int *result)
@@ -118,10 +138,13 @@ __attribute__((used)) static void turn(bool on, int *result)
 	if (!__atomic_load_n(&ready, __ATOMIC_ACQUIRE))
 		*result = REDIRECT_LOADER_BUSY;
 	else
-		*result = preloaded ? REDIRECT_DONE : on ? start() : stop();
+		*result = preloaded ? REDIRECT_DONE : on ? start(2) : stop();
 }
 
 /* These two are for a debugger. The agent needs no symbols: it calls through the marker. */
+EXPORT int smolder_heap_start(void);
+EXPORT int smolder_heap_stop(void);
+
 int smolder_heap_start(void)
 {
 	int result;

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -15,11 +14,23 @@
 struct pass {
 	const struct swap *swaps;
 	size_t count;
-	unsigned long long loads; /* how many objects had ever been loaded when it began */
+	enum swap_direction direction;
+	uintptr_t lowest, highest; /* of the addresses that are to be replaced */
+	unsigned long long loads;  /* how many objects had ever been loaded when it began */
 	int result;
 };
 
-/* As the loader left it. */
+static uintptr_t before(const struct pass *pass, const struct swap *swap)
+{
+	return pass->direction == SWAP_FORTH ? swap->original : swap->hook;
+}
+
+static uintptr_t after(const struct pass *pass, const struct swap *swap)
+{
+	return pass->direction == SWAP_FORTH ? swap->hook : swap->original;
+}
+
+/* As the loader left it. PROT_NONE outside the object. */
 static int protection_at(const struct dl_phdr_info *object, uintptr_t addr)
 {
 	int protection = PROT_NONE;
@@ -63,17 +74,11 @@ static void swap_word(struct pass *pass, const struct dl_phdr_info *object, uint
 static int swap_definitions(struct dl_phdr_info *object, size_t size, void *ctx)
 {
 	struct pass *pass = ctx;
-	struct dynamic dynamic = dynamic_of(object);
 
-	if (dynamic_find(&dynamic, SYMBOLS_OWN_MARK))
-		return 0;
-	for (const struct swap *swap = pass->swaps; swap < pass->swaps + pass->count; swap++) {
-		const ElfW(Sym) *symbol = dynamic_find(&dynamic, swap->name);
-
-		if (symbol)
-			swap_word(pass, object, (uintptr_t)&symbol->st_value,
-				  swap->from - dynamic.base, swap->to - dynamic.base);
-	}
+	for (const struct swap *swap = pass->swaps; swap < pass->swaps + pass->count; swap++)
+		swap_word(pass, object, (uintptr_t)&swap->symbol->st_value,
+			  before(pass, swap) - object->dlpi_addr,
+			  after(pass, swap) - object->dlpi_addr);
 	return 0;
 }
 
@@ -82,8 +87,6 @@ static void swap_relocated(struct pass *pass, const struct dl_phdr_info *object,
 {
 	struct dynamic dynamic = dynamic_of(object);
 	const ElfW(Rela) *table = dynamic_pointer(&dynamic, table_tag);
-	const ElfW(Sym) *symbols = dynamic_pointer(&dynamic, DT_SYMTAB);
-	const char *strings = dynamic_pointer(&dynamic, DT_STRTAB);
 	size_t count = table ? dynamic_value(&dynamic, size_tag) / sizeof(*table) : 0;
 
 	for (size_t i = 0; i < count; i++) {
@@ -93,13 +96,15 @@ static void swap_relocated(struct pass *pass, const struct dl_phdr_info *object,
 		    type != ARCH_RELOC_ADDRESS)
 			continue;
 
-		const char *name = strings + symbols[ELF64_R_SYM(table[i].r_info)].st_name;
+		uintptr_t addr = dynamic.base + table[i].r_offset;
+		uintptr_t word = addr % sizeof(word) ? 0 : *(const volatile uintptr_t *)addr;
 
+		if (word < pass->lowest || word > pass->highest)
+			continue;
 		for (const struct swap *swap = pass->swaps; swap < pass->swaps + pass->count;
 		     swap++)
-			if (name[0] == swap->name[0] && strcmp(name, swap->name) == 0)
-				swap_word(pass, object, dynamic.base + table[i].r_offset,
-					  swap->from, swap->to);
+			if (word == before(pass, swap))
+				swap_word(pass, object, addr, word, after(pass, swap));
 	}
 }
 
@@ -120,9 +125,9 @@ static int count_loads(struct dl_phdr_info *object, size_t size, void *ctx)
 	return 1;
 }
 
-int redirect_slots_swap(const struct swap *swaps, size_t count)
+int redirect_slots_swap(const struct swap *swaps, size_t count, enum swap_direction direction)
 {
-	struct pass pass = { .swaps = swaps, .count = count };
+	struct pass pass = { swaps, count, direction, .lowest = UINTPTR_MAX };
 	void *found = symbols_find_next("dladdr").addr;
 	/* Before glibc 2.34, libc has only the inner function, which takes two more arguments. */
 	int (*describe)(const void *, Dl_info *, void *, void *) =
@@ -130,6 +135,10 @@ int redirect_slots_swap(const struct swap *swaps, size_t count)
 
 	if (!describe)
 		return REDIRECT_UNSUPPORTED;
+	for (const struct swap *swap = swaps; swap < swaps + count; swap++) {
+		pass.lowest = MIN(pass.lowest, before(&pass, swap));
+		pass.highest = MAX(pass.highest, before(&pass, swap));
+	}
 	dl_iterate_phdr(swap_definitions, &pass);
 
 	/*

@@ -4,12 +4,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "bpf/heap_odds.h"
+
 #define STRING(x) #x
 #define NUMBER(x) STRING(x)
 
 /* With no agent, each thread looks for one after this many bytes. */
 #define POLL_BYTES 65536
-#define DENSE_BELOW_BYTES 4096
 #define BUCKET_SLOTS 8
 /* A bucket spills into the next. */
 #define SEARCH_SLOTS (2 * BUCKET_SLOTS)
@@ -26,6 +27,7 @@
 __thread struct sampler_thread sampler_thread;
 uint8_t sampler_counts[SAMPLER_BUCKETS];
 uint8_t sampler_dense;
+bool sampler_misses_frees;
 /* The kernel updates the first writable mapping of the file's page, so no other may share it. */
 volatile struct library_switches sampler_switches
 	__attribute__((aligned(ARCH_MAX_PAGE_SIZE))) = { .marker = LIBRARY_SWITCHES_MARKER };
@@ -113,11 +115,15 @@ static uint64_t command_mean(void)
 	return value;
 }
 
-static uint64_t wanted_mean(void)
+/* The densest that any agent asks for, among the means of at least @least. 0 if there is none. */
+static uint64_t wanted_mean(uint64_t least)
 {
 	uint64_t mean = sampler_switches.on[LIBRARY_COMMAND_SWITCH] ? command_mean() : UINT64_MAX;
 
-	for (int k = 0; k < LIBRARY_RATE_SWITCHES && UINT64_C(1) << k < mean; k++)
+	if (mean < least)
+		mean = UINT64_MAX;
+	for (int k = __builtin_ctzll(least); k < LIBRARY_RATE_SWITCHES && UINT64_C(1) << k < mean;
+	     k++)
 		if (sampler_switches.on[k])
 			return UINT64_C(1) << k;
 	return mean == UINT64_MAX ? 0 : mean;
@@ -160,8 +166,8 @@ static uint64_t afford(uint64_t mean, uint64_t rest)
 uint64_t sampler_decide(size_t size)
 {
 	struct sampler_thread *thread = &sampler_thread;
-	uint64_t mean = wanted_mean();
-	uint8_t dense = mean && mean < DENSE_BELOW_BYTES;
+	uint64_t mean = wanted_mean(1);
+	uint8_t dense = mean && mean < LIBRARY_DENSE_BELOW;
 
 	if (dense != __atomic_load_n(&sampler_dense, __ATOMIC_RELAXED))
 		__atomic_store_n(&sampler_dense, dense, __ATOMIC_RELAXED);
@@ -180,7 +186,7 @@ uint64_t sampler_decide(size_t size)
 	if (thread->depth || size < gap)
 		return 0;
 	/* Whoever asks for nearly every call means it. */
-	return gap_mean < DENSE_BELOW_BYTES ? gap_mean : afford(gap_mean, size - gap);
+	return gap_mean < LIBRARY_DENSE_BELOW ? gap_mean : afford(gap_mean, size - gap);
 }
 
 /* Replaces one @from with @to among the slots that @hash may use. */
@@ -205,20 +211,38 @@ static bool remember(const void *block)
 {
 	uint64_t hash = sampler_hash(block);
 
-	if (__atomic_load_n(&sampler_dense, __ATOMIC_RELAXED))
-		return true;
 	if (!swap_tag(hash, 0, tag_of(hash)))
 		return false;
 	__atomic_fetch_add(&sampler_counts[hash >> 48], 1, __ATOMIC_RELAXED);
 	return true;
 }
 
+/*
+ * A dense agent needs no block remembered, but a sparse one beside it does: it may stay when the
+ * dense one goes. It will keep only blocks whose @dice are low enough, so those are remembered.
+ */
+static bool interests_sparse_agent(size_t size, uint64_t mean, uint32_t dice)
+{
+	uint64_t sparse = wanted_mean(LIBRARY_DENSE_BELOW);
+
+	return sparse && heap_dice_keep(dice, heap_odds(size, mean), heap_odds(size, sparse));
+}
+
 void *sampler_allocated(void *block, size_t size, uint64_t mean)
 {
-	if (block && mean)
-		smolder_heap_event(block, size, mean,
-				   remember(block) ? LIBRARY_ALLOCATED :
-						     LIBRARY_ALLOCATED_UNTRACKED);
+	if (!block || !mean)
+		return block;
+
+	uint32_t dice = ((uint32_t)next_random() & ~LIBRARY_REMEMBERED) | LIBRARY_DICE_CAST;
+	bool is_dense = mean < LIBRARY_DENSE_BELOW;
+
+	if ((!is_dense || interests_sparse_agent(size, mean, dice)) && remember(block))
+		dice |= LIBRARY_REMEMBERED;
+
+	bool is_tracked = (is_dense || (dice & LIBRARY_REMEMBERED)) && !sampler_misses_frees;
+
+	smolder_heap_event(block, size, (uint64_t)dice << 32 | mean,
+			   is_tracked ? LIBRARY_ALLOCATED : LIBRARY_ALLOCATED_UNTRACKED);
 	return block;
 }
 

@@ -26,8 +26,10 @@ extern __thread struct sampler_thread sampler_thread __attribute__((tls_model("i
 extern volatile struct library_switches sampler_switches;
 /* How many sampled blocks hash to each bucket. */
 extern uint8_t sampler_counts[SAMPLER_BUCKETS];
-/* Set while sampling is so dense that every free is reported, and no block is remembered. */
+/* Set while an agent samples so densely that every free is reported. */
 extern uint8_t sampler_dense;
+/* Set if blocks can go back unseen, so that none may be reported as in use. */
+extern bool sampler_misses_frees;
 
 /* One to one on 48-bit addresses: the top 16 bits are the bucket, and the rest tell blocks apart.
  */
@@ -58,5 +60,30 @@ void *sampler_allocated(void *block, size_t size, uint64_t mean);
 /* Call it before the block is really freed. True if it may have been a sampled one. */
 bool sampler_release(void *block, enum library_event event);
 void sampler_not_moved(void *block);
+
+/*
+ * These two bracket a call that allocates. Allocators build their functions on each other, and the
+ * calls in between are not sampled. The first returns what the second takes as @mean.
+ */
+static inline uint64_t sampler_enter(size_t size)
+{
+	uint64_t mean = sampler_skips(size) ? 0 : sampler_decide(size);
+
+	sampler_thread.depth++;
+	return mean;
+}
+
+static inline void *sampler_leave(void *block, size_t size, uint64_t mean)
+{
+	sampler_thread.depth--;
+	return likely(!mean) ? block : sampler_allocated(block, size, mean);
+}
+
+/* Call it ahead of a resize. If it returns true and the resize fails, call sampler_not_moved(). */
+static inline bool sampler_may_move(void *block)
+{
+	return !likely(!sampler_may_know(block)) && !sampler_thread.depth &&
+	       sampler_release(block, LIBRARY_MOVING);
+}
 
 #pragma GCC visibility pop

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "preload/redirect.h"
-
 #define VERSION_HIDDEN 0x8000
 
 __attribute__((visibility("default"))) const int smolder_heap_version = 1;
@@ -113,8 +111,7 @@ static int visit(struct dl_phdr_info *object, size_t size, void *ctx)
 
 		if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
 			addr = ((void *(*)(void))addr)();
-		search->found =
-			(struct symbol){ redirect_original(addr), (uintptr_t)object->dlpi_phdr };
+		search->found = (struct symbol){ addr, (uintptr_t)object->dlpi_phdr };
 	}
 	return search->found.addr && search->past_us;
 }
@@ -122,6 +119,14 @@ static int visit(struct dl_phdr_info *object, size_t size, void *ctx)
 struct symbol symbols_find_next(const char *name)
 {
 	struct search search = { .name = name };
+
+	dl_iterate_phdr(visit, &search);
+	return search.found;
+}
+
+struct symbol symbols_find_first(const char *name)
+{
+	struct search search = { .name = name, .past_us = true };
 
 	dl_iterate_phdr(visit, &search);
 	return search.found;

@@ -34,5 +34,6 @@ const ElfW(Sym) * dynamic_find(const struct dynamic *dynamic, const char *name);
 /* The first definition after ours or, if we were loaded too late to be in front, the first of all.
  */
 struct symbol symbols_find_next(const char *name);
+struct symbol symbols_find_first(const char *name);
 
 #pragma GCC visibility pop

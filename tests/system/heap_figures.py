@@ -1,7 +1,11 @@
 """What the heap tests share."""
+import signal
 import subprocess
+from pathlib import Path
 
-from harness import BINARY
+import pprof_file
+from harness import BINARY, wait_until
+from test_listen import Client
 
 TYPES = ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")
 EVERY_CALL = "--heap-sample-bytes=1", "--heap-overhead=off"
@@ -27,3 +31,41 @@ def figures(profile, function, **labels):
 def totals_printed(stdout):
     """The numbers on a workload's "done" line."""
     return [int(word) for word in stdout.split(b"done")[1].split()]
+
+
+def tell(holder, line):
+    """See programs/holder.c."""
+    answer = f"ok {holder.stdout.count(b'ok') + 1}\n"
+    holder.stdin.write(f"{line}\n".encode())
+    holder.expect(answer)
+
+
+def ask(process, byte=b"?"):
+    """See programs/breakpoints.c."""
+    answers = process.stdout.count(b"\n")
+    process.stdin.write(byte)
+    wait_until(lambda: process.stdout.count(b"\n") > answers, "an answer")
+    return process.stdout.split()[-1].decode()
+
+
+def growth_stacks(result):
+    """The profile of page faults that comes unasked, or None."""
+    path = Path(str(result.paths["memory"]).replace(".pb.gz", ".faults.pb.gz"))
+    return pprof_file.read(path) if path.exists() else None
+
+
+def metrics(daemon):
+    return Client(daemon).get("/metrics")[1].decode()
+
+
+def finish(running):
+    running.process.signal(signal.SIGINT)
+    return running.finish()
+
+
+def profile_work(smolder, target, *args):
+    """Captures a program that works after a byte of input, and then says "done"."""
+    running = attach(smolder, target.expect("ready"), *args)
+    target.stdin.write(b"x")
+    target.expect("done")
+    return finish(running)

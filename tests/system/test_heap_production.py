@@ -1,4 +1,4 @@
-"""Heap profiles that stay on: the governor, the daemon's defaults, and page faults."""
+"""Heap profiles that stay on: the daemon's defaults, and page faults."""
 import shutil
 import signal
 
@@ -6,16 +6,8 @@ import pytest
 
 import stacks
 import window_file
-from harness import FOREVER_MS, SECOND, wait_until
-from heap_figures import LIBRARY, MIB, UPROBES, attach, capture, figures, totals_printed
-
-
-@pytest.fixture
-def pair_ns(smolder, build):
-    """What the probes add to a malloc and its free, which varies severalfold between machines."""
-    result = capture(smolder, UPROBES, "--heap-overhead=off", "--", build("steady"), 200, 0)
-    small, large = totals_printed(result.stdout)
-    return 200e6 / (small / 300 + large / 900)
+from harness import FOREVER_MS, SECOND
+from heap_figures import LIBRARY, MIB, ask, capture, figures, totals_printed
 
 
 def assert_leak_stands_out(profile, leaked):
@@ -31,19 +23,6 @@ def test_a_leak_among_a_million_pairs_a_second_by_preload(smolder, build):
     assert result.profile.total("alloc_space", leaf="churn") == pytest.approx(churned, rel=0.05)
 
 
-@pytest.mark.timed
-def test_a_leak_among_thousands_of_pairs_a_second_by_uprobes(smolder, spawn, build, pair_ns):
-    target = spawn(build("leaky"), 4, int(0.02 * SECOND / pair_ns)).expect("ready")
-    running = attach(smolder, target, "--heap-sample-bytes=1KiB")
-    target.stdin.write(b"x")
-    _, leaked = totals_printed(target.expect("done").stdout)
-    running.process.signal(signal.SIGINT)
-    result = running.finish()
-
-    assert result.stats["heap_targets_throttled"] == 0
-    assert_leak_stands_out(result.profile, leaked)
-
-
 def test_large_sites_are_within_five_percent_at_the_default_rate(smolder, build):
     result = capture(smolder, "--", build("steady"), FOREVER_MS, 50, 24)
 
@@ -52,72 +31,6 @@ def test_large_sites_are_within_five_percent_at_the_default_rate(smolder, build)
     # Of 49,000 samples, the last 40% are thinned. That makes 5% about five standard deviations.
     for site, size in zip(("small", "large"), totals_printed(result.stdout)):
         assert result.profile.total("alloc_space", leaf=site) == pytest.approx(size, rel=0.05)
-
-
-@pytest.mark.timed
-def test_over_budget_totals_are_scaled_and_in_use_is_left_out(smolder, build, pair_ns):
-    turns = int(2.5 * pair_ns)  # of about a nanosecond each
-    result = capture(smolder, UPROBES, "--heap-overhead=10%", "--", build("steady"), 4000, turns)
-    small, large = totals_printed(result.stdout)
-
-    assert list(result.profile.sample_types) == ["alloc_objects", "alloc_space"]
-    assert "use --heap-mode inject" in result.stderr
-    assert result.profile.total("alloc_space") == pytest.approx(small + large, rel=0.2)
-    assert result.profile.total("alloc_space", leaf="large") == pytest.approx(large, rel=0.25)
-
-
-@pytest.mark.timed
-def test_a_paced_load_over_budget_is_scaled_by_the_clock(smolder, build, pair_ns):
-    result = capture(smolder, UPROBES, "--", build("leaky"), 4, int(0.17 * SECOND / pair_ns))
-    churned, _ = totals_printed(result.stdout)
-
-    assert result.stats["heap_targets_throttled"] == 1
-    assert result.profile.total("alloc_space", leaf="churn") == pytest.approx(churned, rel=0.2)
-
-
-def test_a_tight_loop_is_probed_for_a_sliver_of_its_calls(smolder, build):
-    """Fully probed, it would make a hundredth of the calls. bench/ has the slowdown itself."""
-    def calls(*args):
-        return totals_printed(capture(smolder, *args, "--", build("steady"), 1000, 0).stdout)[0]
-
-    assert calls(UPROBES) > 10 * calls(UPROBES, "--heap-overhead=off")
-
-
-def test_a_stream_of_children_shares_one_budget(smolder, build):
-    script = 'for i in $(seq 30); do "$0" 30 0; done </dev/null'
-    result = capture(smolder, UPROBES, "--heap-sample-bytes=1", "--", "sh", "-c", script,
-                     build("steady"))
-
-    # With a burst each, every one of them would be probed from its first moments to its last.
-    assert 0 < len(stacks.pids(result.profile)) < 15
-
-
-def ask(process, byte=b"?"):
-    """See programs/breakpoints.c."""
-    answers = process.stdout.count(b"\n")
-    process.stdin.write(byte)
-    wait_until(lambda: process.stdout.count(b"\n") > answers, "an answer")
-    return process.stdout.split()[-1].decode()
-
-
-def test_breakpoints_are_in_the_target_alone_and_go_with_the_agent(smolder, spawn, build):
-    target, forker, bystander = [spawn(build("breakpoints")).expect("ready") for _ in range(3)]
-    running = attach(smolder, target, "--pid", forker.pid)
-
-    assert list(map(ask, (target, forker, bystander))) == ["probed", "probed", "clean"]
-    ask(forker, b"f")
-    wait_until(lambda: ask(forker) == "clean", "the child to be freed", timeout=10)
-    assert ask(target) == "probed"
-    running.process.signal(signal.SIGKILL)
-    wait_until(lambda: ask(target) == "clean", "the probes to go", timeout=10)
-
-
-def test_a_library_left_by_an_injection_does_not_keep_uprobes_away(smolder, spawn, build):
-    target = spawn(build("breakpoints")).expect("ready")
-    smolder.capture("--heap-mode=inject", "--pid", target.pid, "--duration=10ms", kinds=["memory"])
-    attach(smolder, target)
-
-    assert ask(target) == "probed"
 
 
 def memory_profiles(windows):

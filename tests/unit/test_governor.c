@@ -1,101 +1,81 @@
 #include "heap/governor.h"
 
 #include "base/clock.h"
+#include "bpf/heap_debt.h"
 #include "tests/unit/check.h"
 
 #define STEP_NS NS_PER_MS
-#define STEPS 200000
+#define STEPS 100000
 #define SPAN_STEPS 10000
 #define OVERHEAD 0.05
+#define ALLOWED_NS (OVERHEAD * SPAN_STEPS * STEP_NS)
 
-struct outcome {
-	uint64_t worst_span_ns, total_ns, full_steps, phases;
-	enum attach_mode last_mode;
+struct load {
+	double in_traps; /* the share of each step */
+	double quota;	 /* of a CPU */
+	double waiting;	 /* the share of each step that is spent in a run queue */
 };
 
-/* @load gives the share of each step that the target would spend in traps, if fully probed. */
-static struct outcome simulate(double (*load)(int step), int steps_to_remove)
+/* Returns the cost of the worst ten seconds, until the budget was spent or the end. */
+static double simulate(struct load load, bool *is_spent)
 {
-	static uint64_t costs[STEPS];
-	struct governor_limits limits = governor_limits(OVERHEAD, 1 << 19);
-	struct heap_budget budget;
-	struct governor governor;
-	struct outcome outcome = {};
-	uint64_t span_ns = 0;
-	int removing = 0;
+	struct governor_limits limits = governor_limits(OVERHEAD);
+	struct heap_budget budget = { .slowness = limits.slowness, .credit_ns = limits.credit_ns };
+	int steps = 0;
 
-	governor_init(&governor, &limits, &budget, 0, 0);
-	for (int step = 0; step < STEPS; step++) {
-		uint64_t now_ns = step * STEP_NS;
+	for (*is_spent = false; steps < STEPS && !*is_spent; steps++)
+		*is_spent = heap_debt_add(
+			&budget.paid_until_ns, &budget, (uint64_t)(load.in_traps * STEP_NS),
+			(uint64_t)(load.quota * QUOTA_ONE), (uint64_t)(load.waiting * STEP_NS),
+			NS_PER_SEC + steps * STEP_NS);
+	return MIN(steps, SPAN_STEPS) * load.in_traps * STEP_NS;
+}
 
-		if (now_ns >= governor.due_ns)
-			outcome.phases += governor_resume(&governor, step + 1, now_ns);
+TEST(governor_leaves_a_light_load_probed)
+{
+	bool is_spent;
 
-		double share = load(step) / (governor.mode == ATTACH_ENTRIES ? 3 : 1);
-		bool probed = governor.mode != ATTACH_NONE || removing-- > 0;
+	simulate((struct load){ 0.035, 1, 0 }, &is_spent);
+	CHECK(!is_spent);
+	simulate((struct load){ 0.003, 0.1, 0 }, &is_spent);
+	CHECK(!is_spent);
+}
 
-		costs[step] = probed ? (uint64_t)(MIN(share, 1) * STEP_NS) : 0;
-		governor_charge(&governor, costs[step], now_ns);
-		budget.cost_ns += costs[step];
-		if (budget.spent && governor.mode != ATTACH_NONE) {
-			governor_pause(&governor, now_ns);
-			removing = steps_to_remove;
+TEST(governor_keeps_any_ten_seconds_within_the_quota)
+{
+	bool is_spent;
+
+	for (int percent = 10; percent <= 100; percent += 15) {
+		for (int permille = 1; permille < 1000; permille += permille / 8 + 1) {
+			double quota = percent / 100.0;
+
+			CHECK(simulate((struct load){ quota * permille / 1000, quota, 0 },
+				       &is_spent) <= 0.9 * ALLOWED_NS * quota);
 		}
-		span_ns += costs[step] - (step >= SPAN_STEPS ? costs[step - SPAN_STEPS] : 0);
-		outcome.worst_span_ns = MAX(outcome.worst_span_ns, span_ns);
-		outcome.full_steps += governor.mode == ATTACH_FULL;
-	}
-	outcome.total_ns = budget.cost_ns;
-	outcome.last_mode = governor.mode;
-	return outcome;
-}
-
-static double light(int step)
-{
-	return 0.03;
-}
-
-static double tight(int step)
-{
-	return 3;
-}
-
-static double sudden(int step)
-{
-	static double level;
-
-	if (check_random() % 4000 == 0)
-		level = check_random() % 2 ? 0 : (double)(check_random() % 300) / 100;
-	return level;
-}
-
-static double busy_at_first(int step)
-{
-	return step < 5000 ? 3 : 0.001;
-}
-
-TEST(governor_leaves_a_light_load_fully_probed)
-{
-	CHECK_EQ(simulate(light, 0).full_steps, STEPS);
-}
-
-TEST(governor_keeps_any_ten_seconds_within_the_budget)
-{
-	const double limit_ns = OVERHEAD * SPAN_STEPS * STEP_NS;
-
-	for (int steps_to_remove = 0; steps_to_remove <= 40; steps_to_remove += 10) {
-		struct outcome steady = simulate(tight, steps_to_remove);
-
-		CHECK(steady.worst_span_ns <= limit_ns);
-		CHECK(steady.total_ns > OVERHEAD / 3 * STEPS * STEP_NS && steady.phases > 80);
-		CHECK(simulate(sudden, steps_to_remove).worst_span_ns <= limit_ns);
 	}
 }
 
-TEST(governor_probes_fully_again_after_a_long_calm)
+TEST(governor_gives_nothing_for_time_spent_waiting_for_a_cpu)
 {
-	struct outcome outcome = simulate(busy_at_first, 0);
+	bool is_spent;
 
-	CHECK_EQ(outcome.last_mode, ATTACH_FULL);
-	CHECK(outcome.full_steps < STEPS - 60000);
+	simulate((struct load){ 0.02, 1, 0.8 }, &is_spent);
+	CHECK(is_spent);
+	simulate((struct load){ 0.005, 1, 0.8 }, &is_spent);
+	CHECK(!is_spent);
+}
+
+TEST(governor_disowns_the_samples_of_a_spent_or_forgotten_phase)
+{
+	static struct heap_budget budgets[MAX_HEAP_BUDGETS];
+	struct governor_limits limits = governor_limits(OVERHEAD);
+	struct governor governor = { &limits, budgets };
+	uint32_t spent = governor_open(&governor, 0), old = governor_open(&governor, 0);
+
+	governor_charge(&governor, spent, NS_PER_SEC, NS_PER_SEC);
+	governor_close(&governor, old);
+	CHECK(!heap_phase_is_whole(budgets, spent) && heap_phase_is_whole(budgets, old));
+	while (governor_open(&governor, 0))
+		;
+	CHECK(!heap_phase_is_whole(budgets, old));
 }
