@@ -107,7 +107,8 @@ static void on_tried(void *ctx, enum uploader_outcome outcome, const struct erro
 	} else if (outcome == UPLOADER_SPLIT) {
 		log_debug("sending a profile again in halves: %s", err->text);
 	} else if (outcome == UPLOADER_REFUSED) {
-		log_warn("a profile was refused and will not be sent again: %s", err->text);
+		log_warn("a profile was refused, and stays in the store for smolder push: %s",
+			 err->text);
 	} else if (!d->warned_ns || clock_mono_ns() - d->warned_ns >= REMINDER_NS) {
 		d->warned_ns = clock_mono_ns();
 		log_warn("keeping profiles to try again: %s", err->text);

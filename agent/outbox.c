@@ -41,8 +41,7 @@ void outbox_settle(struct outbox *outbox, uint64_t id, bool too_old)
 	struct error err;
 
 	if (too_old)
-		log_warn("window %" PRIu64 " is now too old for the server; it stays in the store",
-			 id);
+		log_warn("window %" PRIu64 " is too old for the server; it stays in the store", id);
 	outbox->nr_given_up += too_old;
 	if (store_settle(outbox->store, id, &err) < 0)
 		log_warn("%s; a restart may send this window again", err.text);

@@ -53,7 +53,8 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if not self.server.should_fail():
             self.server.accept(body)
-            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: application/proto\r\n"
+                             b"Content-Length: 0\r\n\r\n")
             return
         self.server.failures += 1
         if status := random.choice((None, 429, 500, 503)):

@@ -72,4 +72,5 @@ class Handler(BaseHTTPRequestHandler):
         time.sleep(self.server.delay_seconds)
         self.server.clients.add(self.client_address)
         self.server.pushes.append(describe(body, len(self.requestline) + len(str(self.headers))))
-        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: application/proto\r\n"
+                         b"Content-Length: 0\r\n\r\n")

@@ -215,6 +215,31 @@ static int check_label_count(const struct config *config, struct error *err)
 	return 0;
 }
 
+static int check_no_dot(const struct config *config, const char *key, struct error *err)
+{
+	if (strchr(key, '.') && !protocol_takes_dots(protocol_get(config->protocol)))
+		return error_msg(
+			err, -EINVAL,
+			"'%.80s' cannot name a label with this protocol; write _ for each dot, or use --protocol otlp",
+			key);
+	return 0;
+}
+
+static int check_label_names(struct config *config, struct error *err)
+{
+	vec_for_each(label, &config->labels)
+		if (check_no_dot(config, label->key, err) < 0)
+			return blame(config, settings_find("label"), err);
+	vec_for_each(text, &config->rules.relabel) {
+		AUTO(relabel) struct relabel rule = {};
+
+		if (relabel_parse(&rule, *text, err) < 0 ||
+		    check_no_dot(config, relabel_new_key(&rule) ?: "", err) < 0)
+			return blame(config, settings_find("relabel"), err);
+	}
+	return 0;
+}
+
 int config_load(struct config *config, char **argv, char **envp, struct error *err)
 {
 	AUTO(assignments) struct assignments flags = { 0 };
@@ -250,7 +275,8 @@ int config_load(struct config *config, char **argv, char **envp, struct error *e
 		return blame(config, settings_find("listen"), err);
 	if (check_label_count(config, err) < 0)
 		return blame(config, settings_find("label"), err);
-	return http_options_check(&config->http, config->url, err);
+	return check_label_names(config, err) ?:
+						http_options_check(&config->http, config->url, err);
 }
 
 void config_fini(struct config *config)

@@ -31,6 +31,11 @@ static int expand(const char *template, const struct subject *subject, struct by
 	return 0;
 }
 
+const char *relabel_new_key(const struct relabel *rule)
+{
+	return rule->action == RELABEL_ADD ? rule->key : rule->value;
+}
+
 static int parse_action(struct relabel *rule, char *text, struct error *err)
 {
 	const char *verb = strsep(&text, BLANKS);
@@ -50,7 +55,7 @@ static int parse_action(struct relabel *rule, char *text, struct error *err)
 		return error_msg(err, -EINVAL, "this is not a rule; " FORMS);
 	rule->key = xstrdup(text_trim(key));
 	rule->value = xstrdup(text_unquote(text_trim(text)));
-	if (labels_check_key(rule->action == RELABEL_ADD ? rule->key : rule->value, err) < 0)
+	if (labels_check_key(relabel_new_key(rule), err) < 0)
 		return error_code(err);
 	return expand(rule->value, NULL, &unused, err);
 }

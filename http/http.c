@@ -1,5 +1,6 @@
 #include "http/http.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <poll.h>
 
@@ -7,8 +8,10 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "http/credentials.h"
 #include "http/libcurl.h"
+#include "http/proxy.h"
 
 /* Options that are newer than the oldest libcurl that we run with, which refuses them. */
 #define OPTION_MAXLIFETIME_CONN ((CURLoption)314) /* 7.80 */
@@ -19,6 +22,8 @@
 /* A connection goes on with the certificate that it began with, and the backend that it got. */
 #define MAX_CONNECTION_AGE_S 300L
 #define MAX_RETRY_AFTER_S 86400
+/* An error may quote every label, at 2 KiB each, before it gives its reason. */
+#define MAX_BODY_BYTES ((size_t)128 << 10)
 
 struct transfer {
 	const struct libcurl *curl;
@@ -26,6 +31,7 @@ struct transfer {
 	struct http_stream stream;
 	struct curl_slist *headers;
 	struct credentials credentials;
+	struct bytes body;
 	struct http_reply reply;
 	char failure[CURL_ERROR_SIZE];
 };
@@ -104,6 +110,7 @@ static void end_transfer(struct http *http, size_t index)
 		http->curl->slist_free_all(transfer->headers);
 	}
 	credentials_fini(&transfer->credentials);
+	vec_fini(&transfer->body);
 	free(transfer);
 }
 
@@ -124,8 +131,6 @@ void http_free(struct http *http)
 static size_t take_body(char *data, size_t size, size_t count, void *ctx)
 {
 	struct transfer *transfer = ctx;
-	struct http_reply *reply = &transfer->reply;
-	size_t len = MIN(size * count, sizeof(reply->text) - 1 - reply->text_len);
 	long status = 0;
 
 	transfer->curl->easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
@@ -133,8 +138,7 @@ static size_t take_body(char *data, size_t size, size_t count, void *ctx)
 		return transfer->stream.take(transfer->stream.ctx, data, size * count) ?
 			       size * count :
 			       0;
-	memcpy(reply->text + reply->text_len, data, len);
-	reply->text_len += len;
+	vec_append(&transfer->body, data, MIN(size * count, MAX_BODY_BYTES - transfer->body.len));
 	return size * count;
 }
 
@@ -266,9 +270,12 @@ static enum http_failure classify(const struct http *http, const struct transfer
 				  CURLcode result)
 {
 	long tunnel_status = 0;
+	curl_off_t sent = 0;
 
 	http->curl->easy_getinfo(transfer->easy, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
-	if (result == CURLE_COULDNT_RESOLVE_PROXY || tunnel_status >= 300)
+	http->curl->easy_getinfo(transfer->easy, CURLINFO_SIZE_UPLOAD_T, &sent);
+	/* With no tunnel open and no body sent, the server has had no part in it. */
+	if (proxy_for(&http->options, http->url) && tunnel_status / 100 != 2 && !sent)
 		return HTTP_FAILED_PROXY;
 	if (result == CURLE_OPERATION_TIMEDOUT)
 		return HTTP_FAILED_TIMEOUT;
@@ -279,25 +286,64 @@ static enum http_failure classify(const struct http *http, const struct transfer
 	return strstr(transfer->failure, " alert ") ? HTTP_FAILED_TLS : HTTP_FAILED_NETWORK;
 }
 
+static void describe_failure(const struct http *http, struct transfer *transfer, CURLcode result)
+{
+	struct http_reply *reply = &transfer->reply;
+	enum http_failure failure = classify(http, transfer, result);
+	size_t len = strlen(transfer->failure);
+	const char *cause = len ? transfer->failure : http->curl->easy_strerror(result);
+
+	credentials_hide(&transfer->credentials, transfer->failure, len,
+			 len == CURL_ERROR_SIZE - 1);
+	if (failure != HTTP_FAILED_PROXY) {
+		set_failure(reply, failure, cause);
+		return;
+	}
+
+	AUTO(free) char *proxy = url_redact(proxy_for(&http->options, http->url));
+	AUTO(free) char *text = xasprintf("the proxy %s failed: %s", proxy, cause);
+
+	set_failure(reply, failure, text);
+}
+
+static void keep_body(struct transfer *transfer)
+{
+	struct http_reply *reply = &transfer->reply;
+	char *body = (char *)transfer->body.items;
+	size_t len = transfer->body.len;
+
+	if (!len)
+		return;
+	credentials_hide(&transfer->credentials, body, len, len == MAX_BODY_BYTES);
+	reply->text_len = MIN(len, sizeof(reply->text) - 1);
+	reply->is_cut = reply->text_len < len;
+
+	size_t tail = reply->text_len / 2, head = reply->text_len - tail;
+
+	memcpy(reply->text, body, head);
+	memcpy(reply->text + head, body + len - tail, tail);
+}
+
 static void finish_reply(const struct http *http, struct transfer *transfer, CURLcode result)
 {
 	struct http_reply *reply = &transfer->reply;
+	const char *type = NULL;
 	curl_off_t wait_s = 0;
 
-	if (result == CURLE_OK) {
-		http->curl->easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &reply->status);
-		http->curl->easy_getinfo(transfer->easy, CURLINFO_RETRY_AFTER, &wait_s);
-		if (wait_s > 0)
-			reply->retry_after_ns =
-				(uint64_t)MIN(wait_s, MAX_RETRY_AFTER_S) * NS_PER_SEC;
-	} else {
-		set_failure(reply, classify(http, transfer, result),
-			    *transfer->failure ? transfer->failure :
-						 http->curl->easy_strerror(result));
+	if (result != CURLE_OK) {
+		describe_failure(http, transfer, result);
+		return;
 	}
-	credentials_hide(&transfer->credentials, reply->text, reply->text_len,
-			 reply->text_len ==
-				 (reply->status ? sizeof(reply->text) : CURL_ERROR_SIZE) - 1);
+	http->curl->easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &reply->status);
+	http->curl->easy_getinfo(transfer->easy, CURLINFO_RETRY_AFTER, &wait_s);
+	http->curl->easy_getinfo(transfer->easy, CURLINFO_CONTENT_TYPE, &type);
+	if (wait_s > 0)
+		reply->retry_after_ns = (uint64_t)MIN(wait_s, MAX_RETRY_AFTER_S) * NS_PER_SEC;
+	for (size_t i = 0; type && i < sizeof(reply->media_type) - 1 &&
+			   isgraph((unsigned char)type[i]) && type[i] != ';';
+	     i++)
+		reply->media_type[i] = (char)tolower((unsigned char)type[i]);
+	keep_body(transfer);
 }
 
 bool http_take_reply(struct http *http, struct http_reply *reply)

@@ -39,8 +39,10 @@ struct http_reply {
 	long status;		   /* 0 if no whole reply came */
 	enum http_failure failure; /* only then */
 	uint64_t retry_after_ns;   /* what Retry-After asks for, at most a day; 0 without one */
+	char media_type[64];	   /* of Content-Type, in lower case and without parameters */
+	bool is_cut;		   /* the body was long, and its middle is left out */
 	size_t text_len;
-	char text[4096]; /* the start of the body, or why no reply came, with secrets starred out */
+	char text[4096]; /* the body, or why no reply came, with secrets starred out */
 };
 
 /*

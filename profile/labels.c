@@ -72,12 +72,13 @@ void labels_fini(struct labels *labels)
 
 int labels_check_key(const char *key, struct error *err)
 {
-	size_t len = strspn(key, LABELS_KEY_CHARS);
+	size_t len = strspn(key, LABELS_KEY_CHARS ".");
 
-	if (!len || key[len] || isdigit((unsigned char)*key) || len > LABELS_MAX_KEY_BYTES)
+	if (!len || key[len] || isdigit((unsigned char)*key) || *key == '.' ||
+	    len > LABELS_MAX_KEY_BYTES)
 		return error_msg(
 			err, -EINVAL,
-			"'%.80s' cannot name a label; use up to %d letters, digits and _, with no digit first",
+			"'%.80s' cannot name a label; use up to %d letters, digits, _ and dots, with no digit or dot first",
 			key, LABELS_MAX_KEY_BYTES);
 	if (text_starts_with(key, "__") || strcmp(key, PROFILE_LABEL_PID) == 0 ||
 	    strcmp(key, PROFILE_LABEL_COMM) == 0 || strcmp(key, PROFILE_LABEL_THREAD) == 0)

@@ -28,7 +28,7 @@ void labels_remove(struct labels *labels, const char *key);
 void labels_sort(struct labels *labels); /* by key */
 void labels_fini(struct labels *labels);
 
-/* Whether a user may name a label @key. */
+/* Whether a user may name a label @key. It may have dots, which not every protocol takes. */
 MUST_CHECK int labels_check_key(const char *key, struct error *err);
 /* @text, with '_' for what a key cannot hold. The caller frees it. */
 MUST_CHECK char *labels_clean_key(const char *text);

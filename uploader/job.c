@@ -37,6 +37,7 @@ struct job *job_new(uint64_t id, const struct window *window, const struct proto
 static void free_request(struct job_request *request)
 {
 	protocol_request_fini(&request->wire);
+	free(request->held_for);
 	free(request);
 }
 
@@ -48,7 +49,7 @@ void job_free(struct job *job)
 	free(job);
 }
 
-void job_settle(struct job_request *request)
+static void remove_request(struct job_request *request)
 {
 	struct job *job = request->job;
 	size_t kept = 0;
@@ -58,8 +59,13 @@ void job_settle(struct job_request *request)
 			job->requests.items[kept++] = *other;
 	job->requests.len = kept;
 	job->bytes -= bytes_of(request);
-	job->has_progress = true;
 	free_request(request);
+}
+
+void job_settle(struct job_request *request)
+{
+	request->job->has_progress = true;
+	remove_request(request);
 }
 
 bool job_split(struct job_request *request, const struct protocol *protocol,
@@ -71,6 +77,6 @@ bool job_split(struct job_request *request, const struct protocol *protocol,
 	    !protocol_split(protocol, &request->wire, &halves))
 		return false;
 	add_requests(request->job, &halves, record, request->nr_splits + 1);
-	job_settle(request);
+	remove_request(request);
 	return true;
 }

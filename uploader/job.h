@@ -14,12 +14,19 @@ struct job_request {
 	struct pacing_record record;
 	unsigned int nr_splits;
 	bool under_way;
+
+	/* See uploader/refusal.h. */
+	char *held_for; /* the server's refusal, while the request awaits the rest of its window */
+	bool was_refused;
+	uint64_t accepted_at_refusal, accepted_at_start; /* the tally of all requests, then */
 };
 
 struct job {
 	uint64_t id, time_ns;
 	VEC(struct job_request *) requests;
-	size_t nr_under_way, bytes;
+	size_t nr_under_way, nr_held, nr_accepted, bytes;
+	size_t nr_refused_in_a_row, most_refused_in_a_row; /* of those held */
+	uint64_t accepted_at_refusal;
 	bool fresh, too_old;
 	bool has_progress; /* starting the window afresh would repeat or forget something */
 };
@@ -30,6 +37,6 @@ MUST_CHECK struct job *job_new(uint64_t id, const struct window *window,
 void job_free(struct job *job);
 /* Takes @request out of its job, and frees it. */
 void job_settle(struct job_request *request);
-/* Replaces @request with its halves. Returns false, and changes nothing, if it cannot. */
+/* Frees @request and appends its halves. Returns false, and changes nothing, if it cannot. */
 bool job_split(struct job_request *request, const struct protocol *protocol,
 	       struct pacing_record record);

@@ -3,8 +3,6 @@
 #include "base/hash.h"
 
 #define FIRST_BACKOFF_NS (500 * NS_PER_MS)
-/* So many different requests do not fail one after another through faults of their own. */
-#define OUTAGE_FAILURES 8
 /* With fewer, a request or two that hang would hold up the rest. */
 #define MIN_ALLOWED 4
 
@@ -91,7 +89,7 @@ bool pacing_failed(struct pacing *pacing, struct pacing_record *record, enum pac
 	record->next_try_ns = now_ns + backoff_ns(pacing, record->failures++);
 
 	bool slows_all = failure == PACING_THROTTLED && (is_first || !record->strikes);
-	bool is_outage = !others_pass || pacing->nr_failed_in_a_row >= OUTAGE_FAILURES;
+	bool is_outage = !others_pass || pacing->nr_failed_in_a_row >= PACING_OUTAGE_FAILURES;
 
 	if (!pacing_is_paused(pacing) && (slows_all || is_outage)) {
 		if (slows_all)

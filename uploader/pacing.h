@@ -12,6 +12,8 @@
 #define PACING_MAX_RETRY_AFTER_NS (300 * NS_PER_SEC)
 /* A request that fails this often while most others pass is taken never to pass. */
 #define PACING_MAX_STRIKES 10
+/* So many different requests do not fail one after another through faults of their own. */
+#define PACING_OUTAGE_FAILURES 8
 
 struct pacing_tally {
 	uint64_t accepted, failed; /* failed counts first tries alone */

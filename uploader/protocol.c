@@ -8,19 +8,15 @@
 
 /* Pyroscope's default rate limit lets nothing above 2 MiB through, ever. */
 #define PYROSCOPE_LIMITS .limits = { .bytes = (size_t)1 << 20, .samples = 16000 }
-/* It refuses a profile that started more than an hour ago. */
-#define PYROSCOPE_MAX_AGE_NS (3590 * NS_PER_SEC)
 
 static const struct protocol protocols[NR_PROTOCOLS] = {
 	[PROTOCOL_PYROSCOPE] = { .server = "a Pyroscope server",
 				 .path = "/push.v1.PusherService/Push",
 				 PYROSCOPE_LIMITS,
-				 .max_age_ns = PYROSCOPE_MAX_AGE_NS,
 				 .wire = &wire_push },
 	[PROTOCOL_INGEST] = { .server = "a Pyroscope server",
 			      .path = "/ingest",
 			      PYROSCOPE_LIMITS,
-			      .max_age_ns = PYROSCOPE_MAX_AGE_NS,
 			      .wire = &wire_ingest },
 	/* A collector takes more, but may pass it on to Pyroscope. */
 	[PROTOCOL_OTLP] = { .server = "an OTLP/HTTP receiver",
@@ -41,6 +37,11 @@ const struct protocol *protocol_get(enum protocol_id id)
 size_t protocol_max_labels(const struct protocol *protocol)
 {
 	return protocol->wire->label_rules.max_labels;
+}
+
+bool protocol_takes_dots(const struct protocol *protocol)
+{
+	return protocol->wire->label_rules.rename;
 }
 
 static struct http_request pack_offcpu(const struct protocol_wire *wire,
@@ -113,6 +114,24 @@ static void encode_pieces(const struct protocol *protocol, const struct profile 
 		out->items[out->len - i].stride_ns = nr_pieces * stride_ns;
 }
 
+/*
+ * A server sizes and stores each profile of a request by itself. If some passed and the rest were
+ * throttled, a retry would store those twice, so each gets a request of its own.
+ */
+static void encode_each_type(const struct protocol *protocol, const struct series *series,
+			     struct protocol_limits limits, struct protocol_requests *out)
+{
+	for (size_t type = 0; type < series->profile->types.len; type++) {
+		AUTO(profile) struct profile *copy = profile_normalize(series->profile);
+
+		profile_keep_types(copy, type, 1);
+
+		AUTO(profile) struct profile *single = profile_normalize(copy);
+
+		encode_pieces(protocol, single, &series->labels, limits, NS_PER_MS, out);
+	}
+}
+
 void protocol_encode(const struct protocol *protocol, const struct profile *profile,
 		     const struct labels *labels, struct protocol_limits limits,
 		     struct protocol_requests *out)
@@ -122,8 +141,13 @@ void protocol_encode(const struct protocol *protocol, const struct profile *prof
 	if (profile->kind == PROFILE_OTHER)
 		return;
 	series_divide(profile, labels, &protocol->wire->label_rules, &list);
-	vec_for_each(series, &list)
-		encode_pieces(protocol, series->profile, &series->labels, limits, NS_PER_MS, out);
+	vec_for_each(series, &list) {
+		if (profile->kind == PROFILE_MEMORY && protocol->wire->has_profile_for_each_type)
+			encode_each_type(protocol, series, limits, out);
+		else
+			encode_pieces(protocol, series->profile, &series->labels, limits, NS_PER_MS,
+				      out);
+	}
 }
 
 bool protocol_split(const struct protocol *protocol, const struct protocol_request *request,

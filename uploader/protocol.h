@@ -14,7 +14,8 @@ enum protocol_id {
 
 enum protocol_verdict {
 	PROTOCOL_ACCEPTED,
-	PROTOCOL_REFUSED,	    /* this request will never pass */
+	PROTOCOL_REFUSED,	    /* it will never pass, unless a gateway refuses everything */
+	PROTOCOL_NOT_AGAIN,	    /* it failed, and the protocol forbids another try */
 	PROTOCOL_TOO_LARGE,	    /* its halves may: see protocol_split() */
 	PROTOCOL_TOO_OLD,	    /* and so is the rest of its window */
 	PROTOCOL_NEEDS_CREDENTIALS, /* nothing will pass until they are right */
@@ -52,13 +53,14 @@ struct protocol {
 	const char *server;	       /* "a Pyroscope server", for messages */
 	const char *path;	       /* for http_open() */
 	struct protocol_limits limits; /* what a server with default settings takes */
-	uint64_t max_age_ns; /* such a server refuses what started longer ago; 0 for no limit */
 	const struct protocol_wire *wire;
 };
 
 const struct protocol *protocol_get(enum protocol_id id);
 /* Besides service_name. */
 size_t protocol_max_labels(const struct protocol *protocol);
+/* In the names of labels. The others get '_' in their place. */
+bool protocol_takes_dots(const struct protocol *protocol);
 
 /*
  * Appends to @out one request for each service in @profile, or several where one would be over
@@ -79,6 +81,8 @@ void protocol_requests_fini(struct protocol_requests *requests);
 
 enum protocol_verdict protocol_judge(const struct protocol *protocol,
 				     const struct http_reply *reply);
+/* For PROTOCOL_TOO_OLD: by how much at least, going by the server's words; 0 if they do not say. */
+uint64_t protocol_too_old_by_ns(const struct http_reply *reply);
 /* "push to URL: HTTP 401 ...; <remedy>", for a reply that was not accepted. It holds no secrets. */
 void protocol_explain(const struct protocol *protocol, const char *shown_url,
 		      const struct http_reply *reply, struct error *err);

@@ -39,15 +39,36 @@ static bool is_local(const char *key, const char *listed)
 	return profile_label_is_local(key, listed);
 }
 
+static char *clean_key(const char *raw_key, bool in_pod, const struct series_rules *rules)
+{
+	char *key = labels_clean_key(raw_key);
+
+	if (!rules->rename)
+		return key;
+
+	AUTO(free) char *dotted = key;
+	size_t prefix = isdigit((unsigned char)*raw_key) ? 1 : 0;
+
+	for (size_t i = 0; dotted[prefix + i]; i++)
+		if (raw_key[i] == '.')
+			dotted[prefix + i] = '.';
+	return xstrdup(rules->rename(dotted, in_pod));
+}
+
+static bool names_service(const char *key)
+{
+	return strcmp(key, PROFILE_LABEL_SERVICE) == 0 || strcmp(key, SERIES_OTEL_SERVICE) == 0;
+}
+
 /* The first value for a key stands. The names that servers keep for themselves are left out. */
 static void add_label(struct labels *labels, const char *raw_key, const char *raw_value,
-		      const struct series_rules *rules)
+		      bool in_pod, const struct series_rules *rules)
 {
-	AUTO(free) char *key = labels_clean_key(raw_key);
+	AUTO(free) char *key = clean_key(raw_key, in_pod, rules);
 	AUTO(free) char *value = clean_value(raw_value, rules);
 
 	if (*key && *value && !text_starts_with(key, "__") && labels->len < rules->max_labels &&
-	    strcmp(key, PROFILE_LABEL_SERVICE) != 0 && !labels_get(labels, key))
+	    !names_service(key) && !labels_get(labels, key))
 		labels_set(labels, key, value);
 }
 
@@ -70,18 +91,23 @@ static void cleanup_division(struct division *d)
 	vec_fini(&d->drop_keys);
 }
 
+static const char *service_of(const struct division *d, const struct profile_sample *sample)
+{
+	static const char *const keys[] = { SERIES_OTEL_SERVICE, PROFILE_LABEL_SERVICE,
+					    PROFILE_LABEL_COMM };
+	const char *service = d->given_service;
+
+	for (size_t i = 0; !service && i < ARRAY_SIZE(keys); i++)
+		service = profile_sample_label(d->profile, sample, keys[i]);
+	return service ?: "";
+}
+
 static void find_labels(struct division *d, const struct profile_sample *sample, struct labels *out)
 {
 	const struct profile *profile = d->profile;
 	const char *listed = profile_sample_label(profile, sample, PROFILE_LABEL_LOCAL) ?: "";
 	AUTO(labels) struct labels own = {};
-	AUTO(free)
-	char *service =
-		clean_value(d->given_service							 ?:
-				    profile_sample_label(profile, sample, PROFILE_LABEL_SERVICE) ?:
-				    profile_sample_label(profile, sample, PROFILE_LABEL_COMM)	 ?:
-												   "",
-			    d->rules);
+	AUTO(free) char *service = clean_value(service_of(d, sample), d->rules);
 
 	for (size_t i = 0; i < sample->nr_labels; i++) {
 		const char *key = profile_string(profile, sample->labels[i].key);
@@ -93,7 +119,7 @@ static void find_labels(struct division *d, const struct profile_sample *sample,
 	labels_sort(&own);
 	labels_set_all(out, &d->common);
 	vec_for_each(label, &own)
-		add_label(out, label->key, label->value, d->rules);
+		add_label(out, label->key, label->value, labels_get(&own, "pod"), d->rules);
 	labels_set(out, PROFILE_LABEL_SERVICE, *service ? service : "unknown_service");
 }
 
@@ -176,9 +202,12 @@ void series_divide(const struct profile *profile, const struct labels *labels,
 	AUTO(map) struct map number_of_set = {}; /* sets of labels are interned */
 	AUTO(profile_parts) struct profile_parts parts = {};
 
-	d.given_service = labels ? labels_get(labels, PROFILE_LABEL_SERVICE) : NULL;
+	if (labels)
+		d.given_service = labels_get(labels, SERIES_OTEL_SERVICE) ?:
+					  labels_get(labels, PROFILE_LABEL_SERVICE);
 	for (size_t i = 0; labels && i < labels->len; i++)
-		add_label(&d.common, labels->items[i].key, labels->items[i].value, rules);
+		add_label(&d.common, labels->items[i].key, labels->items[i].value,
+			  labels_get(labels, "pod"), rules);
 	for (size_t i = 0; i < profile_nr_samples(profile); i++) {
 		struct profile_sample sample = profile_sample(profile, i);
 		uint64_t known = map_get_num(&number_of_set, (uintptr_t)sample.labels);

@@ -7,12 +7,16 @@
 /* Of one kind, in one window. The samples of any more go into one further series. */
 #define SERIES_MAX_COUNT 2000
 #define SERIES_OVERFLOW_SERVICE "other"
+/* A label of this name is taken for service_name. */
+#define SERIES_OTEL_SERVICE "service.name"
 
 struct series_rules {
 	size_t max_labels;     /* besides service_name. The last ones are left out. */
 	const char *forbidden; /* in values, as control characters always are; or NULL */
-	bool keeps_spans;      /* span_id stays on its samples */
-	bool keeps_traces;     /* so does trace_id, of which most Pyroscopes would make series */
+	/* Optional. The server's name for the label @key. With this, keys may hold dots. */
+	const char *(*rename)(const char *key, bool in_pod);
+	bool keeps_spans;  /* span_id stays on its samples */
+	bool keeps_traces; /* so does trace_id, of which most Pyroscopes would make series */
 };
 
 struct series {

@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "base/url.h"
-#include "uploader/job.h"
+#include "uploader/refusal.h"
 
 #define NEVER UINT64_MAX
 #define MEMORY_PARTS 16
@@ -18,6 +18,7 @@ struct uploader {
 	struct uploader_hooks hooks;
 	struct pacing pacing;
 	VEC(struct job *) jobs; /* by falling id */
+	uint64_t oldest_ns;	/* the server has said that it takes nothing from before this */
 	bool draining, hurried, failed_in_hurry;
 };
 
@@ -52,9 +53,7 @@ void uploader_free(struct uploader *uploader)
 
 bool uploader_is_too_old(const struct uploader *uploader, uint64_t time_ns)
 {
-	uint64_t max_age_ns = uploader->protocol->max_age_ns;
-
-	return max_age_ns && time_ns + max_age_ns < clock_unix_ns();
+	return time_ns < uploader->oldest_ns;
 }
 
 bool uploader_has_window(const struct uploader *uploader, uint64_t id)
@@ -93,7 +92,8 @@ bool uploader_wants_backlog(const struct uploader *uploader)
 		return false;
 	vec_for_each(job, &uploader->jobs)
 		vec_for_each(request, &(*job)->requests)
-			if (!(*request)->under_way && !(*request)->record.failures)
+			if (!(*request)->under_way && !(*request)->record.failures &&
+			    !(*request)->held_for)
 				return false;
 	return true;
 }
@@ -148,10 +148,11 @@ void uploader_take_over(struct uploader *uploader, struct uploader *old)
 	if (old->protocol == uploader->protocol) {
 		vec_for_each(job, &old->jobs) {
 			vec_for_each(request, &(*job)->requests) {
-				(*request)->under_way = false;
+				free(TAKE((*request)->held_for));
+				(*request)->under_way = (*request)->was_refused = false;
 				(*request)->record = pacing_new_record(&uploader->pacing);
 			}
-			(*job)->nr_under_way = 0;
+			(*job)->nr_under_way = (*job)->nr_held = (*job)->nr_accepted = 0;
 			vec_push(&uploader->jobs, *job);
 		}
 		old->jobs.len = 0;
@@ -163,10 +164,12 @@ void uploader_take_over(struct uploader *uploader, struct uploader *old)
 void uploader_hurry(struct uploader *uploader)
 {
 	struct pacing *pacing = &uploader->pacing;
+	struct pacing_tally tally = pacing->tally;
 
 	uploader->hurried = true;
 	/* With twice the room, the last window does not queue behind requests that hang. */
 	pacing_init(pacing, 2 * pacing->max_active, pacing->random);
+	pacing->tally = tally;
 	vec_for_each(job, &uploader->jobs)
 		vec_for_each(request, &(*job)->requests)
 			(*request)->record.next_try_ns = 0;
@@ -185,7 +188,7 @@ static uint64_t job_may_start_ns(const struct uploader *uploader, size_t index)
 
 static uint64_t request_due_ns(const struct job_request *request)
 {
-	return request->under_way ? NEVER : request->record.next_try_ns;
+	return request->under_way || request->held_for ? NEVER : request->record.next_try_ns;
 }
 
 /* When there is next something to do, other than waiting for replies. */
@@ -210,6 +213,14 @@ bool uploader_is_busy(const struct uploader *uploader)
 	return http_active(uploader->http) || next_due_ns(uploader) != NEVER;
 }
 
+static void start_request(struct uploader *uploader, struct job_request *request)
+{
+	request->under_way = true;
+	request->accepted_at_start = uploader->pacing.tally.accepted;
+	request->job->nr_under_way++;
+	http_send(uploader->http, &request->wire.http, request);
+}
+
 static void start_due_requests(struct uploader *uploader, size_t index, uint64_t now_ns)
 {
 	struct job *job = uploader->jobs.items[index];
@@ -222,24 +233,20 @@ static void start_due_requests(struct uploader *uploader, size_t index, uint64_t
 
 		if (request_due_ns(request) > now_ns)
 			continue;
-		request->under_way = true;
-		job->nr_under_way++;
 		pacing_started(&uploader->pacing, now_ns);
-		http_send(uploader->http, &request->wire.http, request);
+		start_request(uploader, request);
 	}
 }
 
-static enum uploader_outcome plan_retry(struct uploader *uploader, const struct http_reply *reply,
-					enum pacing_failure failure)
+static enum uploader_outcome plan_retry(struct uploader *uploader, struct job_request *request,
+					enum pacing_failure failure, uint64_t retry_after_ns)
 {
-	struct job_request *request = reply->tag;
-
 	if (uploader->hurried) {
 		uploader->failed_in_hurry = true;
 		request->record.failures++;
 		request->record.next_try_ns = NEVER;
-	} else if (!pacing_failed(&uploader->pacing, &request->record, failure,
-				  reply->retry_after_ns, clock_mono_ns())) {
+	} else if (!pacing_failed(&uploader->pacing, &request->record, failure, retry_after_ns,
+				  clock_mono_ns())) {
 		job_settle(request);
 		return UPLOADER_REFUSED;
 	}
@@ -247,50 +254,131 @@ static enum uploader_outcome plan_retry(struct uploader *uploader, const struct 
 	return failure == PACING_MISDIRECTED ? UPLOADER_NEEDS_FIXING : UPLOADER_WILL_RETRY;
 }
 
-static enum uploader_outcome act_on(struct uploader *uploader, const struct http_reply *reply)
+static void report(struct uploader *uploader, enum uploader_outcome outcome,
+		   const struct error *err)
 {
-	enum protocol_verdict verdict = protocol_judge(uploader->protocol, reply);
+	uploader->hooks.tried(uploader->hooks.ctx, outcome, err);
+}
+
+static void conclude(struct uploader *uploader, struct job_request *request,
+		     const struct error *refusal)
+{
+	pacing_answered(&uploader->pacing, !refusal);
+	request->job->nr_accepted += !refusal;
+	job_settle(request);
+	report(uploader, refusal ? UPLOADER_REFUSED : UPLOADER_ACCEPTED, refusal);
+}
+
+static void keep_refused(struct uploader *uploader, struct job_request *request, struct error *err)
+{
+	error_append(
+		err,
+		"if every profile gets this, check --url, --protocol and any gateway's limits");
+	report(uploader, plan_retry(uploader, request, PACING_MISDIRECTED, 0), err);
+}
+
+static void handle_refusal(struct uploader *uploader, struct job_request *request,
+			   struct error *err)
+{
+	if (refusal_is_confirmed(request, &uploader->pacing))
+		conclude(uploader, request, err);
+	else if (pacing_is_paused(&uploader->pacing))
+		keep_refused(uploader, request, err);
+	else
+		refusal_hold(request, err->text);
+}
+
+static void judge_held(struct uploader *uploader, struct job *job)
+{
+	bool is_blanket = refusal_is_blanket(job);
+
+	/*
+	 * A fresh window may be forgotten, and so come back whole however it was split. One from
+	 * the backlog stays, or a refusal that is its own would never be confirmed.
+	 */
+	job->has_progress |= !job->fresh;
+	for (size_t i = job->requests.len; i-- > 0;) {
+		struct job_request *request = job->requests.items[i];
+		struct error err;
+
+		refusal_release(request, &err);
+		if (is_blanket)
+			keep_refused(uploader, request, &err);
+		else
+			conclude(uploader, request, &err);
+	}
+}
+
+static void handle_too_large(struct uploader *uploader, struct job_request *request,
+			     struct error *err)
+{
+	struct job *job = request->job;
+
+	if (!job_split(request, uploader->protocol, pacing_new_record(&uploader->pacing))) {
+		handle_refusal(uploader, request, err);
+		return;
+	}
+	/* A probe follows one half down, to learn in few requests whether any size passes. */
+	if (pacing_is_paused(&uploader->pacing) && !uploader->draining)
+		start_request(uploader, job->requests.items[job->requests.len - 1]);
+	report(uploader, UPLOADER_SPLIT, err);
+}
+
+static void handle_too_old(struct uploader *uploader, const struct http_reply *reply,
+			   const struct error *err)
+{
+	struct job_request *request = reply->tag;
+	uint64_t by_ns = protocol_too_old_by_ns(reply);
+
+	if (by_ns)
+		uploader->oldest_ns = MAX(uploader->oldest_ns, request->job->time_ns + by_ns);
+	request->job->too_old = true;
+	conclude(uploader, request, err);
+}
+
+/* This one is lost, but sending pauses as for any failure, so that an outage costs few others. */
+static void handle_not_again(struct uploader *uploader, const struct http_reply *reply,
+			     const struct error *err)
+{
 	struct job_request *request = reply->tag;
 
-	switch (verdict) {
-	case PROTOCOL_NEEDS_CREDENTIALS:
-	case PROTOCOL_MISDIRECTED:
-		return plan_retry(uploader, reply, PACING_MISDIRECTED);
-	case PROTOCOL_FAILED:
-		return plan_retry(uploader, reply, PACING_FAILED);
-	case PROTOCOL_THROTTLED:
-		return plan_retry(uploader, reply, PACING_THROTTLED);
-	case PROTOCOL_UNAVAILABLE:
-		return plan_retry(uploader, reply, PACING_UNAVAILABLE);
-	case PROTOCOL_ACCEPTED:
-	case PROTOCOL_REFUSED:
-	case PROTOCOL_TOO_LARGE:
-	case PROTOCOL_TOO_OLD:
-		break;
-	}
-	pacing_answered(&uploader->pacing, verdict == PROTOCOL_ACCEPTED);
-	if (verdict == PROTOCOL_TOO_LARGE &&
-	    job_split(request, uploader->protocol, pacing_new_record(&uploader->pacing)))
-		return UPLOADER_SPLIT;
-	request->job->too_old |= verdict == PROTOCOL_TOO_OLD;
+	plan_retry(uploader, request, PACING_UNAVAILABLE, reply->retry_after_ns);
 	job_settle(request);
-	return verdict == PROTOCOL_ACCEPTED ? UPLOADER_ACCEPTED : UPLOADER_REFUSED;
+	report(uploader, UPLOADER_REFUSED, err);
 }
 
 static void handle_reply(struct uploader *uploader, const struct http_reply *reply)
 {
+	static const enum pacing_failure failures[] = {
+		[PROTOCOL_NEEDS_CREDENTIALS] = PACING_MISDIRECTED,
+		[PROTOCOL_MISDIRECTED] = PACING_MISDIRECTED,
+		[PROTOCOL_FAILED] = PACING_FAILED,
+		[PROTOCOL_THROTTLED] = PACING_THROTTLED,
+		[PROTOCOL_UNAVAILABLE] = PACING_UNAVAILABLE,
+	};
+	enum protocol_verdict verdict = protocol_judge(uploader->protocol, reply);
 	struct job_request *request = reply->tag;
 	struct error err;
 
 	request->under_way = false;
 	request->job->nr_under_way--;
-
-	enum uploader_outcome outcome = act_on(uploader, reply);
-
-	if (outcome != UPLOADER_ACCEPTED)
-		protocol_explain(uploader->protocol, uploader->shown_url, reply, &err);
-	uploader->hooks.tried(uploader->hooks.ctx, outcome,
-			      outcome == UPLOADER_ACCEPTED ? NULL : &err);
+	if (verdict == PROTOCOL_ACCEPTED) {
+		conclude(uploader, request, NULL);
+		return;
+	}
+	protocol_explain(uploader->protocol, uploader->shown_url, reply, &err);
+	if (verdict == PROTOCOL_REFUSED)
+		handle_refusal(uploader, request, &err);
+	else if (verdict == PROTOCOL_TOO_LARGE)
+		handle_too_large(uploader, request, &err);
+	else if (verdict == PROTOCOL_TOO_OLD)
+		handle_too_old(uploader, reply, &err);
+	else if (verdict == PROTOCOL_NOT_AGAIN)
+		handle_not_again(uploader, reply, &err);
+	else
+		report(uploader,
+		       plan_retry(uploader, request, failures[verdict], reply->retry_after_ns),
+		       &err);
 }
 
 /* Returns whether any window finished. */
@@ -301,7 +389,8 @@ static bool retire_jobs(struct uploader *uploader)
 	for (size_t i = before; i-- > 0;) {
 		struct job *job = uploader->jobs.items[i];
 
-		job->too_old |= job->requests.len && uploader_is_too_old(uploader, job->time_ns);
+		if (job->nr_held && job->nr_held == job->requests.len && !job->too_old)
+			judge_held(uploader, job);
 		if (job->nr_under_way || (job->requests.len && !job->too_old))
 			continue;
 		uploader->hooks.finished(uploader->hooks.ctx, job->id, job->too_old);

@@ -27,7 +27,7 @@ enum uploader_outcome {
 	UPLOADER_ACCEPTED,
 	UPLOADER_SPLIT, /* it was too large, and its halves will be sent */
 	UPLOADER_WILL_RETRY,
-	UPLOADER_NEEDS_FIXING, /* it will be retried, but the URL or the credentials are wrong */
+	UPLOADER_NEEDS_FIXING, /* it will be retried, but a setting is wrong, here or there */
 	UPLOADER_REFUSED,      /* for good */
 };
 
@@ -35,7 +35,7 @@ enum uploader_outcome {
 struct uploader_hooks {
 	/* One try at one profile ended. @err is NULL if it was accepted, and holds no secrets. */
 	void (*tried)(void *ctx, enum uploader_outcome outcome, const struct error *err);
-	/* Every profile of window @id was accepted or refused, or it became too old to send. */
+	/* Every profile of window @id was accepted or refused, or the server found it too old. */
 	void (*finished)(void *ctx, uint64_t id, bool too_old);
 	void *ctx;
 };
@@ -51,7 +51,7 @@ MUST_CHECK int uploader_new(const struct uploader_options *options,
 void uploader_free(struct uploader *uploader); /* accepts NULL */
 DEFINE_AUTO(uploader)
 
-/* Whether the server would refuse a window that starts at @time_ns for its age. */
+/* Whether the server has said that it takes nothing from as early as @time_ns. */
 bool uploader_is_too_old(const struct uploader *uploader, uint64_t time_ns);
 bool uploader_has_window(const struct uploader *uploader, uint64_t id);
 struct uploader_load uploader_get_load(const struct uploader *uploader);

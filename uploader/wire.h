@@ -21,9 +21,12 @@ struct protocol_wire {
 	struct series_rules label_rules;
 	struct wire_offcpu offcpu;
 	struct http_request (*pack)(const struct wire_piece *piece);
-	/* Optional: whether a 2xx reply says that the profile was dropped all the same. */
-	bool (*is_rejection)(const struct http_reply *reply);
+	/* Of a 200: PROTOCOL_MISDIRECTED unless its type and body are the protocol's own. */
+	enum protocol_verdict (*judge_200)(const struct http_reply *reply);
 	bool outage_is_422; /* as well as a bad profile */
+	/* Then pack() sends the first type alone, and a heap's are handed to it one by one. */
+	bool has_profile_for_each_type;
+	bool retries_as_otlp; /* of the server's failures, only 429, 502, 503 and 504 */
 };
 
 extern const struct protocol_wire wire_push, wire_ingest, wire_otlp, wire_parca;

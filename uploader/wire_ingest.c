@@ -48,11 +48,19 @@ static struct http_request pack(const struct wire_piece *piece)
 	return request;
 }
 
+/* The server writes nothing, not even a type. A proxy may add its default one. */
+static enum protocol_verdict judge_200(const struct http_reply *reply)
+{
+	return reply->text_len || strstr(reply->media_type, "html") ? PROTOCOL_MISDIRECTED :
+								      PROTOCOL_ACCEPTED;
+}
+
 /* The server adds the label pyroscope_spy, which leaves room for one fewer than push.v1 has. */
 const struct protocol_wire wire_ingest = {
 	.label_rules = { .max_labels = 26, .forbidden = ",}", .keeps_spans = true },
 	/* It would file any type with "cpu" in its name as CPU time. */
 	.offcpu = { "waiting" },
 	.pack = pack,
+	.judge_200 = judge_200,
 	.outage_is_422 = true
 };

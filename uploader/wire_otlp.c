@@ -4,8 +4,10 @@
  */
 #include "uploader/wire.h"
 
+#include "base/reader.h"
 #include "profile/gzip.h"
 #include "uploader/otlp.pb-c.h"
+#include "uploader/semconv.h"
 
 static const char *const headers[] = { "Content-Type: application/x-protobuf",
 				       "Content-Encoding: gzip", NULL };
@@ -13,8 +15,10 @@ static const char *const headers[] = { "Content-Type: application/x-protobuf",
 /* The message tree lives in the arena, and borrows from the interners and the profile. */
 struct builder {
 	const struct profile *profile;
+	const char *runtime; /* the series' label, or NULL */
 	struct arena arena;
-	struct interner strings, stacks, build_ids, links;
+	struct interner strings, stacks, links;
+	struct interner attributes; /* each is a struct attribute */
 };
 
 static void cleanup_builder(struct builder *b)
@@ -22,7 +26,7 @@ static void cleanup_builder(struct builder *b)
 	arena_fini(&b->arena);
 	interner_fini(&b->strings);
 	interner_fini(&b->stacks);
-	interner_fini(&b->build_ids);
+	interner_fini(&b->attributes);
 	interner_fini(&b->links);
 }
 
@@ -66,6 +70,30 @@ static Otlp__AnyValue *build_value(struct builder *b, const char *text)
 
 	out->string_value = (char *)text;
 	return out;
+}
+
+/* Its value goes in the attribute itself, not in the table of strings. */
+struct attribute {
+	int32_t key;
+	char value[];
+};
+
+/* Returns the length of the list in *@out: 1, or 0 if there is no @value. */
+static size_t build_attribute(struct builder *b, const char *key, const char *value, int32_t **out)
+{
+	if (!value || !*value)
+		return 0;
+
+	AUTO(bytes) struct bytes entry = {};
+	int32_t key_index = add_text(b, key);
+
+	vec_append(&entry, &key_index, sizeof(key_index));
+	vec_append(&entry, value, strlen(value) + 1);
+
+	int32_t index = (int32_t)interner_add(&b->attributes, entry.items, entry.len);
+
+	*out = arena_dup(&b->arena, &index, sizeof(index));
+	return 1;
 }
 
 static Otlp__ValueType *build_type(struct builder *b, struct profile_type type)
@@ -127,18 +155,14 @@ static void build_profile(struct builder *b, size_t type, Otlp__Profile *out)
 	}
 }
 
+/* CPU time goes as a count and a period: only so does Pyroscope file it as process_cpu. */
 static void build_scope(struct builder *b, Otlp__ScopeProfiles *out)
 {
-	/* CPU time goes as a count and a period: only so does Pyroscope file it as process_cpu. */
-	size_t nr_types = b->profile->kind == PROFILE_CPU ? 1 : b->profile->types.len;
-
 	out->scope = NEW(b, scope);
 	out->scope->name = (char *)"smolder";
 	out->scope->version = (char *)SMOLDER_VERSION;
-	out->profiles = new_messages(b, &otlp__profile__descriptor, nr_types);
-	for (size_t type = 0; type < nr_types; type++)
-		if (profile_total(b->profile, type))
-			build_profile(b, type, out->profiles[out->n_profiles++]);
+	FILL(b, out, profiles, profile, 1);
+	build_profile(b, 0, out->profiles[0]);
 }
 
 static Otlp__Resource *build_resource(struct builder *b, const struct labels *labels)
@@ -150,7 +174,7 @@ static Otlp__Resource *build_resource(struct builder *b, const struct labels *la
 		char *key = labels->items[i].key;
 
 		out->attributes[i]->key =
-			strcmp(key, PROFILE_LABEL_SERVICE) == 0 ? (char *)"service.name" : key;
+			strcmp(key, PROFILE_LABEL_SERVICE) == 0 ? (char *)SERIES_OTEL_SERVICE : key;
 		out->attributes[i]->value = build_value(b, labels->items[i].value);
 	}
 	return out;
@@ -160,14 +184,13 @@ static void build_mapping(struct builder *b, uint32_t id, Otlp__Mapping *out)
 {
 	const struct profile_mapping *mapping = profile_mapping(b->profile, id);
 	const char *build_id = profile_string(b->profile, mapping->build_id);
-	int32_t attribute = (int32_t)interner_add_str(&b->build_ids, build_id);
 
 	out->memory_start = mapping->start;
 	out->memory_limit = mapping->limit;
 	out->file_offset = mapping->file_off;
 	out->filename = add_string(b, mapping->filename);
-	out->n_attributes = attribute != 0;
-	out->attributes = arena_dup(&b->arena, &attribute, sizeof(attribute));
+	out->n_attributes =
+		build_attribute(b, "process.executable.build_id.gnu", build_id, &out->attributes);
 }
 
 static void build_location(struct builder *b, uint32_t id, Otlp__Location *out)
@@ -176,6 +199,9 @@ static void build_location(struct builder *b, uint32_t id, Otlp__Location *out)
 
 	out->mapping = (int32_t)location->mapping;
 	out->address = location->address;
+	out->n_attributes = build_attribute(b, "profile.frame.type",
+					    semconv_frame_type(b->profile, location, b->runtime),
+					    &out->attributes);
 	FILL(b, out, lines, line, location->nr_lines);
 	for (size_t i = 0; i < location->nr_lines; i++) {
 		out->lines[i]->function = (int32_t)location->lines[i].function;
@@ -218,10 +244,12 @@ static void build_interned_tables(struct builder *b, Otlp__Dictionary *out)
 		out->links[i]->span_id =
 			(ProtobufCBinaryData){ sizeof(link->span_id), link->span_id };
 	}
-	FILL(b, out, attributes, attribute, interner_count(&b->build_ids));
+	FILL(b, out, attributes, attribute, interner_count(&b->attributes));
 	for (uint32_t i = 1; i < out->n_attributes; i++) {
-		out->attributes[i]->key = add_text(b, "process.executable.build_id.gnu");
-		out->attributes[i]->value = build_value(b, interner_get(&b->build_ids, i));
+		const struct attribute *attribute = interner_get(&b->attributes, i);
+
+		out->attributes[i]->key = attribute->key;
+		out->attributes[i]->value = build_value(b, attribute->value);
 	}
 	FILL(b, out, stacks, stack, interner_count(&b->stacks));
 	for (uint32_t i = 1; i < out->n_stacks; i++) {
@@ -236,13 +264,15 @@ static void build_interned_tables(struct builder *b, Otlp__Dictionary *out)
 
 static struct http_request pack(const struct wire_piece *piece)
 {
-	AUTO(builder) struct builder b = { .profile = piece->profile };
+	AUTO(builder)
+	struct builder b = { .profile = piece->profile,
+			     .runtime = labels_get(piece->labels, "runtime") };
 	struct http_request request = { .headers = headers };
 	Otlp__Request *root = NEW(&b, request);
 
 	interner_add_str(&b.strings, "");
 	interner_add_str(&b.stacks, "");
-	interner_add_str(&b.build_ids, "");
+	interner_add_str(&b.attributes, "");
 	interner_add(&b.links, &(struct link){}, sizeof(struct link));
 	FILL(&b, root, resource_profiles, resource_profiles, 1);
 	root->resource_profiles[0]->resource = build_resource(&b, piece->labels);
@@ -258,24 +288,53 @@ static struct http_request pack(const struct wire_piece *piece)
 	return request;
 }
 
-/* A partial success must not be sent again. With nothing rejected, it is only a warning. */
-static bool is_rejection(const struct http_reply *reply)
+/* Only a partial success with a long message is so long, and its count comes first. */
+static enum protocol_verdict judge_cut_200(const struct http_reply *reply)
 {
+	enum {
+		PARTIAL_SUCCESS_TAG = 0x0a,
+		REJECTED_PROFILES_TAG = 0x08
+	};
+	struct reader r = reader_of(reply->text, reply->text_len);
+
+	if (reader_u8(&r) != PARTIAL_SUCCESS_TAG || !reader_uleb(&r))
+		return PROTOCOL_MISDIRECTED;
+	return reader_u8(&r) == REJECTED_PROFILES_TAG && reader_uleb(&r) ? PROTOCOL_NOT_AGAIN :
+									   PROTOCOL_ACCEPTED;
+}
+
+/* A partial success must not be sent again. With nothing rejected, it is only a warning. */
+static enum protocol_verdict judge_200(const struct http_reply *reply)
+{
+	if (strcmp(reply->media_type, "application/x-protobuf") != 0)
+		return PROTOCOL_MISDIRECTED;
+	if (reply->is_cut)
+		return judge_cut_200(reply);
+
 	Otlp__Response *response =
 		otlp__response__unpack(NULL, reply->text_len, (const uint8_t *)reply->text);
 
 	if (!response)
-		return false;
+		return PROTOCOL_MISDIRECTED;
 
 	bool rejected = response->partial_success && response->partial_success->rejected_profiles;
 
 	otlp__response__free_unpacked(response, NULL);
-	return rejected;
+	return rejected ? PROTOCOL_NOT_AGAIN : PROTOCOL_ACCEPTED;
 }
 
+/*
+ * Of Pyroscope's 30 labels, the service takes two, as service.name and service_name, and the server
+ * adds __name__, __delta__ and __otel__.
+ */
 const struct protocol_wire wire_otlp = {
-	.label_rules = { .max_labels = SIZE_MAX, .keeps_spans = true, .keeps_traces = true },
+	.label_rules = { .max_labels = 25,
+			 .rename = semconv_attribute,
+			 .keeps_spans = true,
+			 .keeps_traces = true },
 	.offcpu = { "off_cpu" },
 	.pack = pack,
-	.is_rejection = is_rejection
+	.judge_200 = judge_200,
+	.retries_as_otlp = true,
+	.has_profile_for_each_type = true,
 };

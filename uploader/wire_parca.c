@@ -1,6 +1,8 @@
 /* Parca's WriteRaw, through its HTTP gateway, which takes protobuf's JSON form. */
 #include "uploader/wire.h"
 
+#include <ctype.h>
+
 #include "base/base64.h"
 #include "profile/pprof.h"
 #include "profile/transform.h"
@@ -77,6 +79,23 @@ static struct http_request pack(const struct wire_piece *piece)
 	return (struct http_request){ .headers = headers, .body = body };
 }
 
+/* WriteRawResponse has no fields. */
+static enum protocol_verdict judge_200(const struct http_reply *reply)
+{
+	const char *expected = "{}";
+
+	for (size_t i = 0; i < reply->text_len; i++) {
+		if (*expected && reply->text[i] == *expected)
+			expected++;
+		else if (!isspace((unsigned char)reply->text[i]))
+			return PROTOCOL_MISDIRECTED;
+	}
+	return *expected || strcmp(reply->media_type, "application/json") != 0 ?
+		       PROTOCOL_MISDIRECTED :
+		       PROTOCOL_ACCEPTED;
+}
+
 const struct protocol_wire wire_parca = { .label_rules = { .max_labels = SIZE_MAX },
 					  .offcpu = { "wallclock", { "samples", "count" } },
-					  .pack = pack };
+					  .pack = pack,
+					  .judge_200 = judge_200 };

@@ -44,7 +44,22 @@ static struct http_request pack(const struct wire_piece *piece)
 	return (struct http_request){ .headers = headers, .body = body };
 }
 
+static enum protocol_verdict judge_200(const struct http_reply *reply)
+{
+	if (strcmp(reply->media_type, "application/proto") != 0)
+		return PROTOCOL_MISDIRECTED;
+
+	Push__PushResponse *response =
+		push__push_response__unpack(NULL, reply->text_len, (const uint8_t *)reply->text);
+
+	if (!response)
+		return PROTOCOL_MISDIRECTED;
+	push__push_response__free_unpacked(response, NULL);
+	return PROTOCOL_ACCEPTED;
+}
+
 /* Of the server's 30 labels, __name__ and __delta__ take two and service_name one. */
 const struct protocol_wire wire_push = { .label_rules = { .max_labels = 27, .keeps_spans = true },
 					 .offcpu = { "offcpu" },
-					 .pack = pack };
+					 .pack = pack,
+					 .judge_200 = judge_200 };

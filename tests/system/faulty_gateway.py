@@ -52,7 +52,8 @@ class _Handler(BaseHTTPRequestHandler):
                 server.request("POST", self.path, body, dict(self.headers))
                 reply = server.getresponse()
                 if fault is not LOSE_REPLY:
-                    return self._reply(Reply(reply.status, body=reply.read()))
+                    headers = {"Content-Type": reply.headers["Content-Type"]}
+                    return self._reply(Reply(reply.status, headers, reply.read()))
         self.close_connection = True
 
     def _reply(self, reply):

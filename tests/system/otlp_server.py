@@ -49,7 +49,7 @@ class _Dictionary:
 
 class _Converter:
     def __init__(self, look_up, profile):
-        self._look_up, self._ids = look_up, {}
+        self._look_up, self._ids, self.frame_types = look_up, {}, {}
         self.pprof = out = pprof_file.RawProfile(
             time_nanos=profile.time_unix_nano, duration_nanos=profile.duration_nano,
             period=profile.period, string_table=[b""])
@@ -86,6 +86,13 @@ class _Converter:
 
     def _location(self, source, out):
         out.mapping_id, out.address = self._id("mapping", source.mapping_index), source.address
+        for index in source.attribute_indices:
+            attribute = self._look_up("attribute", index)
+            key = self._look_up("string", attribute.key_strindex)
+            require(key == "profile.frame.type", f"unexpected attribute {key}")
+            function = self._look_up("function", source.lines[-1].function_index)
+            name = self._look_up("string", function.name_strindex)
+            self.frame_types[name] = attribute.value.string_value
         for line in source.lines:
             out.line.add(function_id=self._id("function", line.function_index), line=line.line)
         if out.mapping_id and out.line:
@@ -107,10 +114,13 @@ class _Converter:
 
 
 class OtlpServer(PyroscopeServer):
+    """Also records `frame_types`, by the name of the function."""
+
     SUCCESS = "application/x-protobuf", b""
 
     def __init__(self, **options):
         self._request_class = _request_class()
+        self.frame_types = {}
         super().__init__(**options)
 
     def _check_headers(self, path, headers):
@@ -126,21 +136,24 @@ class OtlpServer(PyroscopeServer):
             pushes = list(self._pushes(request, headers))
         except (OSError, DecodeError, ValueError) as error:
             raise Refusal(400, str(error))
-        require(pushes, "no profiles")
+        require(len(pushes) == 1, "a batch may be stored in part, and then again")
         require(all(len(push.profile.samples) <= self.max_samples for push in pushes), "", 413)
         for push in pushes:
             self._keep(push)
 
-    @staticmethod
-    def _pushes(request, headers):
+    def _pushes(self, request, headers):
         dictionary = _Dictionary(request.dictionary)
         for resource in request.resource_profiles:
             labels = {each.key: each.value.string_value for each in resource.resource.attributes}
             require(len(labels) == len(resource.resource.attributes), "duplicate attribute")
             require(labels.get("service.name"), "no service.name")
+            require(len(labels) + 4 <= 30, "with Pyroscope's own, there are too many labels")
+            require("service_name" not in labels, "Pyroscope would have two of service_name")
             labels["service_name"] = labels.pop("service.name")
             for message in (each for scope in resource.scope_profiles for each in scope.profiles):
-                data = _Converter(dictionary, message).pprof.SerializeToString()
+                converter = _Converter(dictionary, message)
+                self.frame_types |= converter.frame_types
+                data = converter.pprof.SerializeToString()
                 profile = pprof_file.parse(data)
                 is_off_cpu = profile.sample_types == {"off_cpu": "nanoseconds"}
                 require(profile.time_nanos, "no time")

@@ -78,13 +78,22 @@ def checked_labels(pairs):
     return labels
 
 
+def check_age(push, max_age):
+    ours, now = push.profile.time_nanos, time.time_ns()
+    times = ours, now - max_age, now + 600 * SECOND
+    shown = [time.strftime("%F %T +0000 UTC", time.gmtime(each / SECOND)) for each in times]
+    labels = ", ".join(f'{name}="{value}"' for name, value in sorted(push.labels.items()))
+    require(times[1] <= ours <= times[2],
+            f"profile with labels '{{{labels}}}' is outside of ingestion window (profile "
+            f"timestamp: {shown[0]}, the ingestion window starts at {shown[1]} and ends at "
+            f"{shown[2]})")
+
+
 def checked_profile(data, name):
     try:
         profile = pprof_file.parse(data)
     except pprof_file.BadProfile as error:
         raise Refusal(500 if isinstance(error, pprof_file.Undecodable) else 400, str(error))
-    age = time.time_ns() - profile.time_nanos
-    require(-600 * SECOND <= age <= 3600 * SECOND, "time_nanos is outside the ingestion window")
     require(profile.uncompressed_size <= 4 << 20, "the profile is over 4 MiB")
     require(profile.uncompressed_size <= 2 << 20, "the profile is over the burst size", 429)
     require(len(profile.samples) <= 16000, f"{len(profile.samples)} samples")
@@ -148,9 +157,11 @@ class PyroscopeServer:
     """Records `accepted` (Push), `refused` (Refusal, for broken rules only) and `requests`, the
     path of every request that arrived.
 
-    A test may set `authorization` to the header that it requires, and lower `max_samples`."""
+    A test may set `authorization` to the header that it requires, and change `max_samples` and
+    `max_age`."""
 
     SUCCESS = "application/proto", b""
+    max_age = 3600 * SECOND
 
     def __init__(self, port=0, tls=None):
         self.connections = 0
@@ -252,6 +263,7 @@ class PyroscopeServer:
 
     def _keep(self, push):
         """The real server keeps one profile for a series and millisecond, so a resend is merged."""
+        check_age(push, self.max_age)
         count = len(push.profile.samples)
         require(count, "no samples")
         require(count <= self.max_samples, "the profile exceeds the samples count limit "

@@ -1,4 +1,5 @@
 """Delivery while the server, the network, the disk and the daemon itself fail."""
+import gzip
 import random
 import re
 import shutil
@@ -13,9 +14,11 @@ import pytest
 
 import window_file
 from faulty_gateway import HANG, LOSE_REPLY, RESET, FaultyGateway, Reply
-from harness import need, wait_until
+from harness import SECOND, need, wait_until
+from otlp_server import OtlpServer
 
 FAST = "--frequency=499"
+HOUR = 3600 * SECOND
 
 
 @pytest.fixture
@@ -147,6 +150,55 @@ def test_a_profile_refused_for_size_arrives_in_pieces(smolder, spawn, server, ga
     assert pushed_totals(server, windows) == stored_totals(windows)
 
 
+@pytest.mark.parametrize("reply", [
+    Reply(200, {"Content-Type": "application/json"}, b'{"login": "required"}'),
+    Reply(400, body=b"blocked by policy"), Reply(413)], ids=["login", "400", "413"])
+def test_a_gateway_that_lets_nothing_through_costs_nothing(smolder, services, server, gateway,
+                                                           reply):
+    gateway.fault = reply
+    daemon = smolder.daemon(FAST, *services("shop", "cart"), "--url", gateway.url)
+    daemon.process.expect(f"keeping profiles to try again: push to {gateway.url}: HTTP")
+    daemon.wait_for_window(2)
+    gateway.recover()
+    server.wait_for(lambda: server.accepted)
+    windows = daemon.stop().windows
+
+    assert daemon.stats["profiles_refused"] == 0
+    assert pushed_totals(server, windows) == stored_totals(windows)
+
+
+def test_the_reason_for_a_refusal_is_shown_however_long_the_labels(smolder, services, gateway):
+    labels = ", ".join(f'k{n}="{"v" * 2000}"' for n in range(20))
+    body = f"profile series '{{{labels}, service_name=\"shop\"}}' has 31 label names; limit 30"
+    gateway.fault = Reply(400, body=body.encode())
+    smolder.daemon(FAST, *services("shop"), "--url", gateway.url).process.expect(
+        "profile series '{service_name=\"shop\"...}' has 31 label names; limit 30")
+
+
+def test_otlp_repeats_no_profile_that_got_a_400_or_a_500(smolder, burner, build, tmp_path, cleanup):
+    server = cleanup.enter_context(OtlpServer())
+    gateway = cleanup.enter_context(closing(FaultyGateway(server.port)))
+    failed = []
+
+    def fail_two_services(request):
+        plain = gzip.decompress(request.body)
+        status = 400 if b"/invalid" in plain else 500 if b"/poisoned" in plain else None
+        failed.extend([plain] if status else [])
+        return status and Reply(status)
+
+    gateway.fault = fail_two_services
+    targets = [burner(shutil.copy(build("chain"), tmp_path / name))
+               for name in ("invalid", "poisoned", "sound")]
+    daemon = smolder.daemon(FAST, "--interval=30m", *(f"--pid={each.pid}" for each in targets),
+                            "--url", gateway.url, "--protocol=otlp")
+    started_at = {each: each.cpu_seconds for each in targets}
+    wait_until(lambda: all(each.cpu_seconds > at + 0.1 for each, at in started_at.items()), "work")
+    daemon.stop()
+
+    assert len(failed) == daemon.stats["profiles_refused"] == 2 and len(server.accepted) == 1
+    assert not unsent(daemon)
+
+
 def test_a_damaged_window_costs_only_itself(smolder, services, server, gateway):
     args = FAST, *services("shop"), "--url", gateway.url
     gateway.refuse_connections()
@@ -199,3 +251,19 @@ def test_a_window_that_the_server_calls_too_old_stays_in_the_store(smolder, serv
     assert daemon.stats["windows_given_up"] == 1 and not unsent(daemon)
     del stored[min(stored)]
     assert pushed_totals(server, windows) == stored
+
+
+def test_the_server_decides_what_is_too_old_and_is_asked_only_once(smolder, services, server):
+    server.max_age = 3 * HOUR
+    args = FAST, *services("shop")
+    daemon = smolder.daemon(*args)
+    daemon.wait_for_window(2)
+    window = daemon.stop().windows[1]
+    shutil.rmtree(smolder.state_dir / "windows")
+    times = [window.time_nanos - hours * HOUR for hours in (6, 5, 4, 2)]
+    for number, time_nanos in enumerate(times, 1):
+        window_file.write_unsent(smolder.state_dir, number, window, time_nanos)
+    daemon = smolder.daemon(*args, "--url", server.url, "--upload-requests=1")
+    server.wait_for(lambda: times[-1] in {push.profile.time_nanos for push in server.accepted})
+
+    assert daemon.stop().stats["windows_given_up"] == 3 and len(server.refused) == 1

@@ -1,4 +1,5 @@
 """What each protocol delivers is what the same run wrote to its files."""
+import os
 import shutil
 import subprocess
 from collections import Counter
@@ -96,3 +97,22 @@ def test_an_upload_that_parca_gave_up_reading_is_sent_again(smolder, burner, cle
 
     assert ({push.profile.time_nanos for push in parca.accepted}
             == {each.time_nanos for each in stored if each.samples})
+
+
+def test_otlp_follows_the_conventions_and_caps_the_attributes(smolder, build, cleanup):
+    server = cleanup.enter_context(OtlpServer())
+    rules = ["add pod=cart-1", "add namespace=shop", "add container=app", "add container_id=f00",
+             "add service_version=1.2", "add cloud.region=north",
+             *(f"add z{n:02}=v" for n in range(20))]
+    smolder.capture("--frequency=999", "--url", server.url, "--protocol=otlp",
+                    "--label=deployment.environment.name=test", "--label=service.name=cart",
+                    *(f"--relabel={rule}" for rule in rules), "--", build("chain"), 100)
+
+    (push,) = server.accepted
+    assert push.labels.items() >= {
+        "service_name": "cart", "service.version": "1.2", "host.name": os.uname().nodename,
+        "k8s.pod.name": "cart-1", "k8s.namespace.name": "shop", "k8s.container.name": "app",
+        "container.id": "f00", "cloud.region": "north", "deployment.environment.name": "test",
+        "z00": "v"}.items()
+    assert not {"pod", "host", "z19"} & push.labels.keys()
+    assert server.frame_types["inner"] == "native"

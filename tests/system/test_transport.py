@@ -1,5 +1,6 @@
 """TLS, credentials, headers and proxies."""
 import base64
+import socket
 import ssl
 import subprocess
 
@@ -152,6 +153,23 @@ def test_proxy_variables_apply_unless_the_host_is_exempt(push, server, cleanup):
     assert proxy.heads[0].startswith(f"POST {server.url}/")
 
 
+def test_a_dead_proxy_is_blamed_and_a_dead_server_is_not_blamed_on_one(smolder, cleanup):
+    closed = cleanup.enter_context(socket.socket())
+    closed.bind(("127.0.0.1", 0))
+    address = "127.0.0.1:%d" % closed.getsockname()[1]
+    env = {"all_proxy": f"http://me:{SECRET}@{address}"}
+    runs = [smolder.start("--oneshot", "--frequency=999", "--url", url, *flags, "--", "sh", "-c",
+                          "head -c 20000000 /dev/urandom > /dev/null", env=env)
+            for url, *flags in ([f"http://{address}"], [f"https://{address}"],
+                                [f"http://{address}", "--no-proxy=127.0.0.1"])]
+    *proxied, direct = [run.wait().stderr for run in runs]
+
+    for stderr in proxied:
+        assert f"the proxy http://***@{address} failed" in stderr and "check --proxy" in stderr
+        assert "--url" not in stderr and SECRET not in stderr
+    assert "check --url" in direct and "proxy" not in direct
+
+
 def test_check_config_shows_no_secrets(unprivileged):
     process = unprivileged("check-config", "--config=", f"--header=X-Key: {SECRET}",
                            f"--proxy=http://me:{SECRET}@127.0.0.1:1")
@@ -172,6 +190,8 @@ def test_check_config_shows_no_secrets(unprivileged):
     (["--tls-key-file=k"], "add --tls-cert-file"),
     (["--tls-ca-file=c", "--url=http://127.0.0.1"], "in the clear"),
     ([f"--proxy=me:{SECRET}@127.0.0.1"], "does not start with http"),
+    (["--relabel=rename pod k8s.pod.name"], "or use --protocol otlp"),
+    (["--protocol=otlp", *(f"--label=k.{n}=v" for n in range(26))], "at most 25"),
     (["--protocol=ingest", *(f"--label=k{n}=v" for n in range(27))], "at most 26"),
 ])
 def test_bad_settings_are_refused(unprivileged, flags, complaint):

@@ -1,4 +1,5 @@
-"""Reads a daemon's state directory, going by docs/store.md alone."""
+"""Reads and writes a daemon's state directory, going by docs/store.md alone."""
+import gzip
 import struct
 import zlib
 from dataclasses import dataclass
@@ -49,3 +50,16 @@ def read_all(state_dir):
     """Oldest first. A daemon that is running may rename or remove a file under this."""
     paths = sorted((Path(state_dir) / "windows").iterdir())
     return [read(path) for path in paths if path.suffix in (".window", ".unsent")]
+
+
+def write_unsent(state_dir, number, window, time_nanos):
+    """Stores the profiles of `window` as if they had begun at `time_nanos`."""
+    body = HEADER.pack(b"SMOLDWIN", 1, time_nanos, window.duration_nanos)
+    for kind, data in window.raw_profiles.items():
+        profile = pprof_file.RawProfile.FromString(gzip.decompress(data))
+        profile.time_nanos = time_nanos
+        record = kind.encode() + b"\0" + gzip.compress(profile.SerializeToString())
+        body += RECORD.pack(PROFILE, len(record)) + record
+    path = Path(state_dir) / f"windows/{number:010}-{time_nanos}-{window.duration_nanos}.unsent"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(body + zlib.crc32(body).to_bytes(4, "little"))

@@ -49,8 +49,9 @@ static void *serve(void *unused)
 		if (status == HANG)
 			continue;
 		dprintf(fd,
-			"HTTP/1.1 %d X\r\nConnection: close\r\n%s\r\nContent-Length: 3\r\n\r\nwhy",
-			status, status == 429 ? "Retry-After: 1" : "Location: /other");
+			"HTTP/1.1 %d X\r\nConnection: close\r\nContent-Type: application/proto\r\n%s\r\n\r\n%s",
+			status, status == 429 ? "Retry-After: 1" : "Location: /other",
+			status == 200 ? "" : "why");
 		close(fd);
 	}
 	return NULL;
@@ -119,23 +120,42 @@ TEST(delivery_stores_without_a_server)
 
 TEST(delivery_retries_what_can_pass_and_nothing_else)
 {
-	const struct delivery_options options = SERVE(503, 500, 200, 400);
+	struct delivery_options options = SERVE(503, 500, 200, 200, 400, 200);
+
+	options.labels = NULL; /* so that a window is two requests */
+
 	struct delivery *delivery = start(&options);
-	uint64_t start_ns = clock_mono_ns();
 	struct delivery_stats stats;
 
-	submit(delivery, 20);
-	WAIT_UNTIL(delivery_get_stats(delivery).windows_sent == 1);
-	CHECK(clock_mono_ns() - start_ns >= 500 * NS_PER_MS);
 	submit(delivery, 7200);
+	WAIT_UNTIL(delivery_get_stats(delivery).windows_sent == 1);
 	submit(delivery, 10);
 	delivery_stop(delivery, 10000, &stats);
-	CHECK_EQ(server.nr_requests, 4);
+	CHECK_EQ(server.nr_requests, 6);
 	CHECK_EQ(stats.retries, 2);
-	CHECK_EQ(stats.profiles_accepted, 1);
+	CHECK_EQ(stats.profiles_accepted, 3);
 	CHECK_EQ(stats.profiles_refused, 1);
-	CHECK_EQ(stats.windows_given_up, 1);
+	CHECK_EQ(stats.windows_given_up, 0);
 	CHECK_EQ(stats.windows_unsent, 0);
+}
+
+TEST(delivery_keeps_what_a_gateway_refuses_in_the_middle_of_a_window)
+{
+	struct delivery_options options = SERVE(200, 400, 400, 400, 400, 400, 400, 400, 400, 200);
+	struct profile *profile = profile_new(PROFILE_CPU);
+	struct delivery_stats stats;
+
+	options.labels = NULL;
+	options.max_requests = 1;
+	for (int i = 0; i < 10; i++)
+		sample_profile_add(profile, (char[]){ (char)('a' + i), 0 }, i, "main", 1);
+
+	struct delivery *delivery = start(&options);
+
+	delivery_submit(delivery, &profile, 1);
+	WAIT_UNTIL(delivery_get_stats(delivery).windows_sent == 1);
+	delivery_stop(delivery, 10000, &stats);
+	CHECK_EQ(stats.profiles_accepted, 10);
 }
 
 TEST(delivery_waits_as_long_as_the_server_asks)

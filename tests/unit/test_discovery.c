@@ -363,7 +363,7 @@ TEST(rules_that_cannot_work_are_refused_with_the_remedy)
 		{ "keep a b", "write add KEY=VALUE" },
 		{ "add", "write add KEY=VALUE" },
 		{ "rename a", "write add KEY=VALUE" },
-		{ "add a.b=c", "cannot name a label" },
+		{ "add a-b=c", "cannot name a label" },
 		{ "rename a __name__", "reserved" },
 		{ "add a={pods}", "'{pods}' is nothing" },
 		{ "add a={pod", "'{pod' is nothing" },

@@ -78,23 +78,19 @@ TEST(outbox_holds_a_fresh_window_for_its_turn_except_at_shutdown)
 TEST(outbox_sends_the_fresh_window_and_then_the_backlog_at_its_rate)
 {
 	start();
-	store_one(7200);
-	for (uint64_t age_sec = 30; age_sec; age_sec -= 10)
-		store_one(age_sec);
+	store_one(7200); /* whether that is too old is for the server to say */
+	store_one(20);
+	store_one(10);
 	outbox_add_fresh(&outbox, uploader, 0);
 	outbox_feed(&outbox, uploader, 3 * SEC);
-	finish(4);
-	outbox_feed(&outbox, uploader, 3 * SEC);
-	finish(2);
-	CHECK_EQ(outbox_feed(&outbox, uploader, 4 * SEC), 8 * SEC);
-	CHECK(!uploader_has_window(uploader, 3));
-	outbox_feed(&outbox, uploader, 8 * SEC);
 	finish(3);
-
-	AUTO(window) struct window too_old = { 0 };
-
-	CHECK_EQ(outbox.nr_given_up, 1);
-	CHECK_EQ(store_load(outbox.store, 1, &too_old, &err), 0);
+	outbox_feed(&outbox, uploader, 3 * SEC);
+	finish(1);
+	CHECK_EQ(outbox_feed(&outbox, uploader, 4 * SEC), 8 * SEC);
+	CHECK(!uploader_has_window(uploader, 2));
+	outbox_feed(&outbox, uploader, 8 * SEC);
+	finish(2);
+	CHECK_EQ(outbox.nr_given_up, 0);
 }
 
 TEST(outbox_keeps_one_window_in_memory_however_long_the_outage)

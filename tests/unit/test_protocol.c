@@ -2,12 +2,14 @@
 #include "base/base64.h"
 #include "base/clock.h"
 #include "http/credentials.h"
+#include "http/proxy.h"
 #include "profile/gzip.h"
 #include "profile/pprof.h"
 #include "tests/unit/check.h"
 #include "tests/unit/sample_profile.h"
 #include "uploader/protocol.h"
 #include "uploader/push.pb-c.h"
+#include "uploader/semconv.h"
 
 #define PUSH protocol_get(PROTOCOL_PYROSCOPE)
 
@@ -174,10 +176,10 @@ TEST(protocol_sends_no_in_use_types_where_there_are_none)
 	profile_drop_snapshots(profile);
 	protocol_encode(protocol_get(PROTOCOL_OTLP), profile, NULL, PUSH->limits, &requests);
 	protocol_encode(protocol_get(PROTOCOL_PARCA), profile, NULL, PUSH->limits, &requests);
-	CHECK_EQ(requests.len, 4);
+	CHECK_EQ(requests.len, 2 * 2 + 2);
 
-	const struct bytes *otlp = &requests.items[0].http.body;
-	struct bytes *parca = &requests.items[2].http.body;
+	const struct bytes *otlp = &requests.items[1].http.body;
+	struct bytes *parca = &requests.items[4].http.body;
 
 	CHECK_EQ(gzip_decompress(otlp->items, otlp->len, 1 << 20, &plain, &err), 0);
 	CHECK(memmem(plain.items, plain.len, "alloc_space", 11));
@@ -191,6 +193,86 @@ TEST(protocol_sends_no_in_use_types_where_there_are_none)
 	"is outside of ingestion window (profile timestamp: 2030-01-01 " time " +0000 UTC, the " \
 	"ingestion window starts at 2030-01-01 07:00:00 +0000 UTC and ends at 2030-01-01 08:10:00"
 
+#define OTLP_TYPE "application/x-protobuf"
+
+static struct http_reply reply_of(long status, const char *type, const char *text)
+{
+	struct http_reply reply = { .status = status, .text_len = strlen(text) };
+
+	snprintf(reply.media_type, sizeof(reply.media_type), "%s", type);
+	memcpy(reply.text, text, reply.text_len);
+	return reply;
+}
+
+TEST(protocol_takes_no_login_page_for_success_whatever_its_type)
+{
+	static const char *const pages[] = { "<!-- sso --><html>", "\xef\xbb\xbf<html>",
+					     "<?xml version=\"1.0\"?>", "{\"login\":true}", "OK" };
+	static const char *const types[] = { "", "text/html", "application/json",
+					     "application/proto", OTLP_TYPE };
+
+	for (enum protocol_id id = 0; id < NR_PROTOCOLS; id++) {
+		for (size_t i = 0; i < ARRAY_SIZE(pages) * ARRAY_SIZE(types); i++) {
+			struct http_reply reply = reply_of(200, types[i % ARRAY_SIZE(types)],
+							   pages[i / ARRAY_SIZE(types)]);
+
+			CHECK_EQ(protocol_judge(protocol_get(id), &reply), PROTOCOL_MISDIRECTED);
+		}
+	}
+}
+
+TEST(protocol_reads_how_much_too_old_a_profile_is)
+{
+	struct http_reply dated = reply_of(400, "", OUTSIDE("06:59:00"));
+	struct http_reply bare = reply_of(400, "", "outside of ingestion window");
+
+	CHECK_EQ(protocol_too_old_by_ns(&dated), 59 * NS_PER_SEC);
+	CHECK_EQ(protocol_too_old_by_ns(&bare), 0);
+}
+
+TEST(protocol_knows_when_a_proxy_is_in_the_way)
+{
+	const struct http_options options = { .proxy = (char *)"http://proxy",
+					      .no_proxy = (char *)".corp.test, 10.0.0.0/9,::1" };
+
+	CHECK(!proxy_for(&options, "http://me:pass@a.CORP.test:4040/x"));
+	CHECK(!proxy_for(&options, "https://10.127.0.1"));
+	CHECK(!proxy_for(&options, "http://[::1]:80"));
+	CHECK_STR(proxy_for(&options, "http://10.128.0.1"), "http://proxy");
+	CHECK_STR(proxy_for(&options, "http://notcorp.test"), "http://proxy");
+}
+
+TEST(protocol_gives_each_frame_its_opentelemetry_type)
+{
+	static const struct {
+		const char *file, *source, *runtime, *type;
+	} cases[] = {
+		{ "[kernel:xfs]", "", "go", "kernel" },
+		{ "/bin/app", "main.go", "go", "go" },
+		{ "/bin/app", "cgo.c", "go", "native" },
+		{ "/bin/app", "main.rs", "native", "rust" },
+		{ "[runtime:python]", "a.py", NULL, "cpython" },
+		{ "[jit]", "", "node", "v8js" },
+		{ "[jit]", "", "native", "none" },
+	};
+	AUTO(profile) struct profile *profile = profile_new(PROFILE_CPU);
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct profile_mapping mapping = { .filename = profile_add_string(profile,
+										  cases[i].file) };
+		struct profile_function function = { .filename = profile_add_string(
+							     profile, cases[i].source) };
+		struct profile_line line = { profile_add_function(profile, &function) };
+		uint32_t id = profile_add_location(
+			profile, profile_add_mapping(profile, &mapping, 0), 0, &line, 1);
+
+		CHECK_STR(
+			semconv_frame_type(profile, profile_location(profile, id), cases[i].runtime) ?:
+				"none",
+			cases[i].type);
+	}
+}
+
 TEST(protocol_tells_replies_apart)
 {
 	static const struct {
@@ -198,8 +280,16 @@ TEST(protocol_tells_replies_apart)
 		int status;
 		const char *text;
 		enum protocol_verdict verdict;
+		const char *type;
 	} cases[] = {
-		{ PROTOCOL_PYROSCOPE, 200, "", PROTOCOL_ACCEPTED },
+		{ PROTOCOL_PYROSCOPE, 200, "", PROTOCOL_ACCEPTED, "application/proto" },
+		{ PROTOCOL_PYROSCOPE, 200, "", PROTOCOL_MISDIRECTED },
+		{ PROTOCOL_PYROSCOPE, 204, "", PROTOCOL_MISDIRECTED, "application/proto" },
+		{ PROTOCOL_PYROSCOPE, 400,
+		  "uncompressed profile payload size exceeds limit of 4.2 MB", PROTOCOL_TOO_LARGE },
+		{ PROTOCOL_PYROSCOPE, 400, "labels '{note=\"i/o timeout\"}' are bad",
+		  PROTOCOL_REFUSED },
+		{ PROTOCOL_PYROSCOPE, 400, "\xef\xbb\xbf<!-- gateway -->", PROTOCOL_MISDIRECTED },
 		{ PROTOCOL_PYROSCOPE, 0, "", PROTOCOL_UNAVAILABLE },
 		{ PROTOCOL_PYROSCOPE, 400, "bad label", PROTOCOL_REFUSED },
 		{ PROTOCOL_PYROSCOPE, 400, "it exceeds the size limit", PROTOCOL_TOO_LARGE },
@@ -217,16 +307,29 @@ TEST(protocol_tells_replies_apart)
 		{ PROTOCOL_PYROSCOPE, 500, "", PROTOCOL_FAILED },
 		{ PROTOCOL_PYROSCOPE, 503, "", PROTOCOL_UNAVAILABLE },
 		{ PROTOCOL_INGEST, 422, "", PROTOCOL_FAILED },
-		{ PROTOCOL_OTLP, 200, "\x0a\x02\x08\x01" /* one rejected */, PROTOCOL_REFUSED },
-		{ PROTOCOL_OTLP, 200, "\x0a\x03\x12\x01!" /* a warning */, PROTOCOL_ACCEPTED },
+		{ PROTOCOL_OTLP, 200, "\x0a\x02\x08\x01" /* one rejected */, PROTOCOL_NOT_AGAIN,
+		  OTLP_TYPE },
+		{ PROTOCOL_OTLP, 200, "\x0a\x03\x12\x01!" /* a warning */, PROTOCOL_ACCEPTED,
+		  OTLP_TYPE },
+		{ PROTOCOL_OTLP, 401, "", PROTOCOL_NEEDS_CREDENTIALS },
+		{ PROTOCOL_OTLP, 404, "", PROTOCOL_MISDIRECTED },
+		{ PROTOCOL_OTLP, 408, "", PROTOCOL_NOT_AGAIN },
+		{ PROTOCOL_OTLP, 429, "", PROTOCOL_THROTTLED },
+		{ PROTOCOL_OTLP, 500, "", PROTOCOL_NOT_AGAIN },
+		{ PROTOCOL_OTLP, 502, "", PROTOCOL_UNAVAILABLE },
+		{ PROTOCOL_OTLP, 504, "", PROTOCOL_UNAVAILABLE },
+		{ PROTOCOL_OTLP, 507, "", PROTOCOL_NOT_AGAIN },
+		{ PROTOCOL_INGEST, 200, "", PROTOCOL_ACCEPTED },
+		{ PROTOCOL_INGEST, 200, "", PROTOCOL_MISDIRECTED, "text/html" },
+		{ PROTOCOL_PARCA, 200, "{ }\n", PROTOCOL_ACCEPTED, "application/json" },
+		{ PROTOCOL_PARCA, 200, "", PROTOCOL_MISDIRECTED, "application/json" },
 		{ PROTOCOL_PARCA, 200, "\n<!DOCTYPE html>", PROTOCOL_MISDIRECTED },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct http_reply reply = { .status = cases[i].status,
-					    .text_len = strlen(cases[i].text) };
+		struct http_reply reply =
+			reply_of(cases[i].status, cases[i].type ?: "", cases[i].text);
 
-		memcpy(reply.text, cases[i].text, reply.text_len);
 		if (protocol_judge(protocol_get(cases[i].id), &reply) != cases[i].verdict)
 			check_fail(__FILE__, __LINE__, "wrong verdict for case %zu", i);
 	}
