@@ -118,7 +118,7 @@ struct capture_options tuning_capture(const struct config *config)
 		.patience_ns = (config->oneshot ? 30 : 2) * NS_PER_SEC,
 		.event_pause_ns = event_pause_ns(config),
 		.lazy_events = !config->oneshot && !may_want_heaps(config),
-		.max_held_bytes = (config->oneshot ? 64 : 8) * MIB,
+		.max_held_bytes = 64 * MIB,
 	};
 }
 

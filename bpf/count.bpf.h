@@ -11,6 +11,8 @@
 
 const volatile __u32 nr_count_slots = 1; /* in each table; a power of two */
 
+const volatile bool samples_cpu;
+
 /* User space adds one to close a window. */
 __u32 epoch;
 
@@ -50,7 +52,19 @@ static __always_inline bool send_notice(enum notice notice, __u32 pid)
 	return !bpf_ringbuf_output(&records, &record, sizeof(record), BPF_RB_FORCE_WAKEUP);
 }
 
-/* Copies leave the ring's last quarter to finished stacks. */
+/*
+ * Copies leave the ring's last quarter to finished stacks. CPU samples come at a bounded rate and
+ * the other kinds in floods, so those stop sooner, and leave room even for the CPU samples' copies.
+ */
+static __always_inline bool ring_has_room(const struct scratch *s, bool for_copy)
+{
+	__u64 eighths = for_copy ? 6 : 8;
+
+	if (samples_cpu && s->head.kind != SAMPLE_CPU)
+		eighths = for_copy ? 3 : 4;
+	return ring_used() < ring_size / 8 * eighths;
+}
+
 static long copy_page(__u32 nth, struct scratch **scratch)
 {
 	struct scratch *s = *scratch;
@@ -59,9 +73,8 @@ static long copy_page(__u32 nth, struct scratch **scratch)
 	if (addr >= s->copy_end)
 		return 1;
 
-	struct page_record *page = ring_used() < ring_size / 4 * 3 ?
-					   bpf_ringbuf_reserve(&records, sizeof(*page), 0) :
-					   NULL;
+	struct page_record *page =
+		ring_has_room(s, true) ? bpf_ringbuf_reserve(&records, sizeof(*page), 0) : NULL;
 
 	if (!page) {
 		s->head.end = STACK_NO_ROOM;
@@ -106,7 +119,7 @@ static __always_inline bool send_trace(struct scratch *s)
 	if (s->head.kind != SAMPLE_OFFCPU)
 		announce_cgroup(s, bpf_get_current_task());
 
-	bool sent_parts = send_runtime_stack(s) && send_labels(s);
+	bool sent_parts = ring_has_room(s, false) && send_runtime_stack(s) && send_labels(s);
 	__u64 *after = next_frame(s);
 	__u64 size = sizeof(s->head) + 8 * ((__u64)s->head.nr_kernel + s->head.nr_user);
 	/* A copy means a process or a file to look at while it is still there. */

@@ -16,6 +16,8 @@
 /* No sample takes this long from its time to the ring. */
 #define SAMPLE_LAG_NS NS_PER_SEC
 #define RECHECK_NS NS_PER_MS
+/* With a cold cache, a busy host has hundreds of files to index at once. Late beats cut short. */
+#define INDEX_PATIENCE_NS (30 * NS_PER_SEC)
 #define PATIENCE_STEP_NS (100 * NS_PER_MS)
 /* Without BPF, a new CPU costs the user frames of all samples since the last look for one. */
 #define CPU_CHECK_NS (NS_PER_SEC / 2)
@@ -375,9 +377,10 @@ uint64_t capture_prepare(struct capture *capture, struct pollfd fds[CAPTURE_NR_F
 	return due_ns;
 }
 
-static uint64_t give_up_ns(const struct capture *capture, uint64_t now_ns)
+static struct give_up give_up_at(const struct capture *capture, uint64_t now_ns)
 {
-	return now_ns - MIN(now_ns, capture->options.patience_ns);
+	return (struct give_up){ now_ns - MIN(now_ns, capture->options.patience_ns),
+				 now_ns - MIN(now_ns, INDEX_PATIENCE_NS) };
 }
 
 void capture_run(struct capture *capture, const struct pollfd fds[CAPTURE_NR_FDS], bool unblocked)
@@ -399,7 +402,7 @@ void capture_run(struct capture *capture, const struct pollfd fds[CAPTURE_NR_FDS
 	if (unblocked && capture->sleepers)
 		sleepers_retry(capture->sleepers);
 	if (unblocked || capture->closed.len)
-		finisher_retry(capture->sink.finisher, give_up_ns(capture, now_ns));
+		finisher_retry(capture->sink.finisher, give_up_at(capture, now_ns));
 	/* A long window on a host that runs many short programs would otherwise keep them all. */
 	if (!capture->closed.len)
 		processes_thin(capture->processes, now_ns - MIN(now_ns, SAMPLE_LAG_NS), now_ns);
@@ -421,8 +424,11 @@ struct window *capture_take_window(struct capture *capture)
 	uint64_t now_ns = clock_mono_ns();
 
 	if (now_ns < MIN(capture->deadline_ns, window->end_ns + capture->options.patience_ns) &&
-	    (window->nr_unfinished || (sleepers && sleepers_are_copying(sleepers, window)) ||
-	     window_awaits_names(window, give_up_ns(capture, now_ns))))
+	    sleepers && sleepers_are_copying(sleepers, window))
+		return NULL;
+	if (now_ns < MIN(capture->deadline_ns, window->end_ns + INDEX_PATIENCE_NS) &&
+	    (window->nr_unfinished ||
+	     window_awaits_names(window, capture->processes, give_up_at(capture, now_ns))))
 		return NULL;
 	if (sleepers)
 		sleepers_flush(sleepers, window);

@@ -21,7 +21,7 @@ struct capture_options {
 	bool fine_thread_clocks; /* without BPF, pay more to see the short children of a process */
 	bool copy_only;		 /* give the kernel no tables */
 	bool program_labels;	 /* read those that programs give their threads */
-	uint64_t patience_ns;	 /* how long a window waits for a file's index */
+	uint64_t patience_ns;	 /* how long a window waits for a process to be read */
 	uint64_t event_pause_ns; /* the least time between two wake-ups for process events */
 	bool lazy_events;	 /* instead, they wait for a sample, a filling buffer or a tick */
 	size_t max_held_bytes;

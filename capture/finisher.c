@@ -1,6 +1,7 @@
 #include "capture/finisher.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/memory.h"
 #include "capture/label_sources.h"
 #include "unwind/unwind.h"
@@ -23,9 +24,10 @@ struct sample {
 	struct pages stack;
 	struct runtime_stack *calls; /* or NULL */
 	struct label_record *labels; /* or NULL */
+	uint64_t arrived_ns;
+	uint16_t nr_walked; /* user frames from the kernel that are yet to be checked */
 	bool copied, pinned, admitted;
 	struct mapping *awaited; /* whose index the walk stopped for, or NULL */
-	uint64_t waiting_since_ns;
 	uint64_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];
 };
 
@@ -35,6 +37,7 @@ struct finisher {
 	struct label_record **labels;	 /* likewise */
 	struct sample *held, **held_end; /* oldest first */
 	size_t held_bytes;
+	struct map held_by_user; /* bytes, by trace_user_of() */
 };
 
 struct finisher *finisher_new(const struct finisher_options *options)
@@ -64,6 +67,18 @@ static size_t sample_size(const struct sample *sample)
 	       (sample->calls ? runtime_stack_size(sample->calls) : 0);
 }
 
+static void count_held(struct finisher *finisher, const struct sample *sample, size_t change)
+{
+	uint64_t user = trace_user_of(&sample->head);
+	uint64_t bytes = map_get_num(&finisher->held_by_user, user) + change;
+
+	finisher->held_bytes += change;
+	if (bytes)
+		map_put_num(&finisher->held_by_user, user, bytes);
+	else
+		map_remove(&finisher->held_by_user, user);
+}
+
 static struct sample *unhold(struct finisher *finisher, struct sample **link)
 {
 	struct sample *sample = *link;
@@ -71,7 +86,7 @@ static struct sample *unhold(struct finisher *finisher, struct sample **link)
 	*link = sample->next;
 	if (!*link)
 		finisher->held_end = link;
-	finisher->held_bytes -= sample_size(sample);
+	count_held(finisher, sample, -sample_size(sample));
 	return sample;
 }
 
@@ -85,6 +100,7 @@ void finisher_free(struct finisher *finisher)
 		vec_fini(&finisher->arriving[i].bytes);
 		free(finisher->labels[i]);
 	}
+	map_fini(&finisher->held_by_user);
 	free(finisher->labels);
 	free(finisher->arriving);
 	free(finisher);
@@ -132,7 +148,6 @@ static enum unwind_code find_rows(void *ctx, uint64_t addr, struct unwind_rows *
 	processes_bind(options->processes, sample->process, mapping);
 	if (mapping_is_pending(mapping)) {
 		sample->awaited = mapping_ref(mapping);
-		sample->waiting_since_ns = mapping->bound_ns;
 		return UNWIND_CODE_LATER;
 	}
 
@@ -179,13 +194,15 @@ static void cut_at_stale_frame(struct sample *sample)
 {
 	struct trace_head *head = &sample->head;
 
-	for (uint16_t i = 0; head->generation && i < head->nr_user; i++) {
+	for (uint16_t i = 0; head->generation && i < sample->nr_walked; i++) {
 		if (space_remapped_at(sample->process->space, sample->frames[head->nr_kernel + i],
 				      head->generation) <= head->time_ns) {
 			head->nr_user = i + 1;
 			head->end = STACK_REMAPPED;
+			break;
 		}
 	}
+	sample->nr_walked = 0;
 }
 
 /* False if it has to wait. */
@@ -204,8 +221,9 @@ static bool advance(struct sample *sample)
 			return admission == ADMISSION_REFUSED;
 		sample->admitted = true;
 	}
-	if (!processes_load(processes, sample->process))
+	if (!processes_load_as_of(processes, sample->process, head->time_ns))
 		return !sample->copied && !head->nr_user;
+	cut_at_stale_frame(sample);
 	if (head->end != STACK_COPIED)
 		return true;
 
@@ -233,6 +251,7 @@ static void complete(struct sample *sample)
 {
 	struct trace_head *head = &sample->head;
 
+	cut_at_stale_frame(sample);
 	if (!sample->admitted) {
 		head->flags |= TRACE_EXCLUDED;
 		head->nr_kernel = head->nr_user = 0;
@@ -261,15 +280,29 @@ static void complete(struct sample *sample)
 	sample_free(sample);
 }
 
+static struct sample **oldest_of_largest_user(struct finisher *finisher)
+{
+	struct map_slot largest = {};
+	struct sample **link = &finisher->held;
+
+	map_for_each(slot, &finisher->held_by_user)
+		if (slot->num > largest.num)
+			largest = *slot;
+	while (trace_user_of(&(*link)->head) != largest.key)
+		link = &(*link)->next;
+	return link;
+}
+
 static void hold(struct finisher *finisher, struct sample *sample)
 {
 	sample->next = NULL;
+	sample->arrived_ns = clock_mono_ns();
 	*finisher->held_end = sample;
 	finisher->held_end = &sample->next;
-	finisher->held_bytes += sample_size(sample);
+	count_held(finisher, sample, sample_size(sample));
 	while (finisher->held &&
 	       finisher->held_bytes > memory_share(finisher->options.max_held_bytes, HELD_PARTS))
-		complete(unhold(finisher, &finisher->held));
+		complete(unhold(finisher, oldest_of_largest_user(finisher)));
 }
 
 static struct process *process_of(struct processes *processes, const struct trace_head *head)
@@ -305,7 +338,6 @@ static struct sample *sample_new(struct finisher *finisher, struct window *windo
 	sample->process = process_ref(process_of(finisher->options.processes, head));
 	sample->head = *head;
 	sample->copied = head->end == STACK_COPIED;
-	sample->waiting_since_ns = head->time_ns;
 	memcpy(sample->frames, frames,
 	       ((size_t)head->nr_kernel + head->nr_user) * sizeof(uint64_t));
 	return sample;
@@ -347,7 +379,7 @@ void finisher_take_trace(struct finisher *finisher, struct window *window,
 	if (head->flags & TRACE_LABELLED)
 		sample->labels =
 			TAKE(finisher->labels[head->scratch % finisher->options.nr_scratch]);
-	cut_at_stale_frame(sample);
+	sample->nr_walked = head->nr_user;
 	finish_or_hold(sample);
 }
 
@@ -370,10 +402,17 @@ void finisher_take_copy(struct finisher *finisher, struct window *window,
 	finish_or_hold(sample);
 }
 
-void finisher_retry(struct finisher *finisher, uint64_t give_up_ns)
+static bool has_waited_enough(const struct sample *sample, struct give_up give_up)
+{
+	return sample->awaited ? sample->awaited->bound_ns <= give_up.index_ns :
+				 MAX(sample->arrived_ns, sample->process->load_started_ns) <=
+					 give_up.process_ns;
+}
+
+void finisher_retry(struct finisher *finisher, struct give_up give_up)
 {
 	for (struct sample **link = &finisher->held; *link;) {
-		if (advance(*link) || (*link)->waiting_since_ns <= give_up_ns)
+		if (advance(*link) || has_waited_enough(*link, give_up))
 			complete(unhold(finisher, link));
 		else
 			link = &(*link)->next;

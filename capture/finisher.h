@@ -18,7 +18,7 @@ struct finisher_options {
 	struct interpreters *interpreters; /* NULL without BPF */
 	struct probes *probes;		   /* NULL to read no program's labels */
 	uint32_t nr_scratch;
-	size_t max_held_bytes; /* past this, the oldest stacks are cut short */
+	size_t max_held_bytes; /* past this, the process that holds most has its oldest cut short */
 };
 
 struct finisher;
@@ -41,7 +41,7 @@ void finisher_take_copy(struct finisher *finisher, struct window *window,
 			struct runtime_stack *calls);
 /* Whether the process of a sample that is yet to be copied may be read. */
 enum admission finisher_admit(struct finisher *finisher, const struct trace_head *head);
-/* Tries the held samples again, and cuts short those that have waited since @give_up_ns. */
-void finisher_retry(struct finisher *finisher, uint64_t give_up_ns);
+/* Tries the held samples again, and cuts short those that have waited too long. */
+void finisher_retry(struct finisher *finisher, struct give_up give_up);
 /* Cuts short the held samples of @window. */
 void finisher_flush(struct finisher *finisher, const struct window *window);

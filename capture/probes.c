@@ -51,6 +51,7 @@ static void configure(struct probes *probes, const struct probes_options *option
 	struct probes_bpf *bpf = probes->bpf;
 
 	bpf->rodata->walk_by_frame_pointers = options->frame_pointers_only;
+	bpf->rodata->samples_cpu = options->cpu;
 	bpf->rodata->heap_sample_bytes = options->heap_sample_bytes;
 	bpf->rodata->track_peaks = options->heap_peaks;
 	bpf->rodata->scope_by_pid = options->by_pid;

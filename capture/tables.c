@@ -1,6 +1,14 @@
 #include "capture/tables.h"
 
+#include "base/clock.h"
 #include "capture/seqlock.h"
+
+/*
+ * The kernel's table lags behind a change of mappings, and a walk by stale rows has to be cut. So
+ * code that has replaced other code, and may well be replaced in turn, is left out for this long.
+ * Its stacks are copied, and walked with the mappings of their own moment.
+ */
+#define SETTLING_NS (60 * NS_PER_SEC)
 
 static const struct table_mapping unused = { .start = UINT64_MAX };
 
@@ -39,10 +47,12 @@ static struct table_mapping entry_for(const struct span *span)
 				       .size = MIN(span->node.end - span->node.start, UINT32_MAX),
 				       .file = FILE_NO_TABLE };
 
-	if (mapping_index(mapping))
-		entry.file = objfile_serial(mapping->file);
-	else if (mapping_is_pending(mapping) || (mapping->kind != MAPPING_ANON && !mapping->file))
+	if (mapping_is_pending(mapping) || mapping->origin == ORIGIN_UNCHECKED ||
+	    (mapping->kind != MAPPING_ANON && !mapping->file) ||
+	    (mapping->replaced_code && clock_mono_ns() < mapping->info.mapped_ns + SETTLING_NS))
 		entry.file = FILE_UNKNOWN;
+	else if (mapping_index(mapping))
+		entry.file = objfile_serial(mapping->file);
 	return entry;
 }
 
@@ -104,6 +114,8 @@ void tables_need(struct tables *tables, const struct process *process, const str
 		if (at < table->nr_mappings && !memcmp(&table->mappings[at], &entry, sizeof(entry)))
 			return;
 	}
+	if (process->space->unsure_until_ns)
+		return;
 	if (is_new)
 		table = choose_victim(tables, process);
 	seqlock_begin(&table->seq);
@@ -118,6 +130,14 @@ void tables_need(struct tables *tables, const struct process *process, const str
 	seqlock_end(&table->seq);
 }
 
+/* Walks by a table in doubt go on, and are checked once /proc has told what really changed. */
+static bool outlasts(const struct process_table *table, const struct process *process,
+		     enum process_change change)
+{
+	return change == PROCESS_MAPPED ||
+	       (change == PROCESS_DOUBTED && table->generation < process->space->unsure_from_ns);
+}
+
 void tables_process_changed(struct tables *tables, const struct process *process,
 			    enum process_change change)
 {
@@ -127,7 +147,7 @@ void tables_process_changed(struct tables *tables, const struct process *process
 		return;
 	seqlock_begin(&table->seq);
 	table->complete = false;
-	if (change != PROCESS_MAPPED)
+	if (!outlasts(table, process, change))
 		table->key = (struct process_key){};
 	seqlock_end(&table->seq);
 }

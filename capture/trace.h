@@ -39,6 +39,12 @@ static inline const uint64_t *trace_user_frames(const struct trace *trace)
 	return trace->frames + trace->head.nr_kernel;
 }
 
+/* Who is charged for a sample where a budget is shared: each kind of each process is one user. */
+static inline uint64_t trace_user_of(const struct trace_head *head)
+{
+	return (uint64_t)head->process.pid << 8 | head->kind;
+}
+
 /* @addr is one of the trace's user frames. */
 struct mapping *trace_mapping(const struct trace *trace, uint64_t addr);
 /* Equal for traces that a profile would not tell apart. */

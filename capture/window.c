@@ -7,6 +7,8 @@
 /* Only the first few thousand stacks on a CPU get a count slot, and so can come again by hash. */
 #define MAX_ALIASES 16384
 #define SURE_PARTS 32 /* of the allowance */
+#define RESERVE_PARTS 32
+#define FEW_STACKS 64
 #define SHARED_PARTS 8
 #define MAX_SHARED_BYTES ((size_t)16 << 20)
 #define SHARED_TOTAL_BYTES 2048 /* with the process that it may keep */
@@ -33,6 +35,7 @@ void window_free(struct window *window)
 	vec_fini(&window->rows);
 	map_fini(&window->tallies);
 	map_fini(&window->aliases);
+	map_fini(&window->stacks_by_user);
 	map_fini(&window->copies);
 	arena_fini(&window->arena);
 	free(window);
@@ -51,6 +54,16 @@ static bool has_room(const struct window *window, enum memory_use use)
 {
 	return window->trace_bytes + window->arena.total < memory_share(UINT64_MAX, SURE_PARTS) ||
 	       memory_has_room(use, window->tallies.len * CLOSING_BYTES);
+}
+
+/* When memory is short, those that have few stacks go on at the cost of those that have many. */
+static bool takes_from_reserve(struct window *window, const struct trace_head *head, size_t bytes)
+{
+	if (map_get_num(&window->stacks_by_user, trace_user_of(head)) >= FEW_STACKS ||
+	    window->reserve_used >= memory_share(UINT64_MAX, RESERVE_PARTS))
+		return false;
+	window->reserve_used += bytes;
+	return true;
 }
 
 struct tally *window_find(const struct window *window, uint64_t hash)
@@ -126,7 +139,8 @@ struct tally *window_add(struct window *window, const struct trace_head *head)
 		repeat(tally, head->count, head->bytes, head->time_ns);
 		return NULL;
 	}
-	if (!may_add(window, TALLY_STACK))
+	if (!may_add(window, TALLY_STACK) &&
+	    !takes_from_reserve(window, head, sizeof(*tally) + CLOSING_BYTES))
 		return add_to_total(window, head);
 	return add_tally(window, head->hash, head);
 }
@@ -136,6 +150,7 @@ struct tally *window_add(struct window *window, const struct trace_head *head)
 static struct trace *admit(struct window *window, struct trace *trace, bool fits)
 {
 	bool is_shared = trace->copied || trace->head.end == STACK_COARSENED;
+	uint64_t user = trace_user_of(&trace->head);
 	uint64_t content = is_shared ? trace_content_hash(trace) : 0;
 	struct trace *same = is_shared ? map_get(&window->copies, content) : NULL;
 
@@ -146,6 +161,7 @@ static struct trace *admit(struct window *window, struct trace *trace, bool fits
 	if (is_shared)
 		map_put(&window->copies, content, trace);
 	window->trace_bytes += trace_size(trace);
+	map_put_num(&window->stacks_by_user, user, map_get_num(&window->stacks_by_user, user) + 1);
 	return trace_ref(trace);
 }
 
@@ -165,9 +181,13 @@ static struct trace *admit_what_fits(struct window *window, struct trace *trace)
 	/* Nothing is saved on one that is held elsewhere, or has no frames. */
 	bool fits = trace->refs > 1 || (!trace->head.nr_kernel && !trace->head.nr_user) ||
 		    has_room(window, MEMORY_FOR_STACKS);
-	struct trace *kept = admit(window, trace, fits) ?: admit_coarsened(window, trace, true);
+	struct trace *kept = admit(window, trace, fits);
 
-	return kept ?: admit_coarsened(window, trace, false);
+	if (!kept && takes_from_reserve(window, &trace->head, trace_size(trace)))
+		kept = admit(window, trace, true);
+	return kept					    ?:
+		       admit_coarsened(window, trace, true) ?:
+							      admit_coarsened(window, trace, false);
 }
 
 void window_set_trace(struct window *window, struct tally *tally, struct trace *trace)
@@ -229,23 +249,30 @@ void window_doubt_since(struct window *window, uint64_t from_ns)
 	}
 }
 
-static bool awaits_name(const struct trace *trace, uint64_t since_ns)
+static bool awaits_name(const struct tally *tally, struct processes *processes,
+			struct give_up give_up)
 {
-	if (trace->process->loading && trace->head.time_ns > since_ns)
+	const struct trace *trace = tally->trace;
+	struct process *process = trace->process;
+
+	/* The kernel went on counting the stack after events were lost. */
+	if (process->is_wanted && !space_is_sure_at(process->space, tally->last_ns))
+		processes_load_as_of(processes, process, tally->last_ns);
+	if (process->loading && process->load_started_ns > give_up.process_ns)
 		return true;
 	for (size_t i = 0; i < trace->nr_mappings; i++)
 		if (mapping_is_pending(trace->mappings[i]) &&
-		    trace->mappings[i]->bound_ns > since_ns)
+		    trace->mappings[i]->bound_ns > give_up.index_ns)
 			return true;
 	return false;
 }
 
-bool window_awaits_names(struct window *window, uint64_t since_ns)
+bool window_awaits_names(struct window *window, struct processes *processes, struct give_up give_up)
 {
 	for (; window->next_to_name < window->tallies.cap; window->next_to_name++) {
 		const struct tally *tally = window->tallies.slots[window->next_to_name].ptr;
 
-		if (tally && awaits_name(tally->trace, since_ns))
+		if (tally && awaits_name(tally, processes, give_up))
 			return true;
 	}
 	return false;
@@ -267,6 +294,18 @@ static struct amount repeats_in_doubt(const struct tally *tally, uint64_t cpu_pe
 	return (struct amount){ MIN(tally->repeats.count, ticks * tally->sources * COUNT_ONE) };
 }
 
+static void check_repeats(const struct tally *tally)
+{
+	struct trace *trace = tally->trace;
+	const struct space *space = trace->process->space;
+
+	trace_check_remaps(trace);
+	if (trace->head.nr_user && !space_is_sure_at(space, tally->last_ns)) {
+		trace->doubt_ns = MIN(trace->doubt_ns, space->unsure_from_ns);
+		trace->frames_beyond_doubt = 0;
+	}
+}
+
 void window_make_rows(struct window *window, uint64_t cpu_period_ns)
 {
 	map_for_each(slot, &window->tallies) {
@@ -280,7 +319,7 @@ void window_make_rows(struct window *window, uint64_t cpu_period_ns)
 		}
 		/* A copy has no repeats, and was walked with the mappings of its own moment. */
 		if (!tally->trace->copied)
-			trace_check_remaps(tally->trace);
+			check_repeats(tally);
 
 		struct amount doubted = repeats_in_doubt(tally, cpu_period_ns);
 		struct amount sure = { tally->first.count + tally->repeats.count - doubted.count,

@@ -9,6 +9,12 @@
 /* Past this many hashes in one window, as when memory is short, samples add to bare totals. */
 #define WINDOW_MAX_TALLIES (1 << 20)
 
+/* What was asked for by these times, and has not come, is no longer waited for. */
+struct give_up {
+	uint64_t process_ns; /* a process's mappings and labels */
+	uint64_t index_ns;
+};
+
 struct amount {
 	uint64_t count; /* in units of COUNT_ONE */
 	uint64_t bytes;
@@ -49,6 +55,8 @@ struct window {
 	struct map aliases; /* the hashes of stacks that went to a total, and that total */
 	/* Copied and coarsened traces by content, so that equal ones are shared. */
 	struct map copies;
+	struct map stacks_by_user; /* how many each has had, by trace_user_of() */
+	size_t reserve_used;	   /* bytes, by users with few stacks when memory was short */
 	size_t trace_bytes, nr_shared_totals;
 	struct arena arena;
 	size_t nr_unfinished;
@@ -72,10 +80,11 @@ void window_drain_counts(struct window *window, struct count_slot *slots, size_t
 /* The user frames of the copies taken so far, from @from_ns on, may be of another program. */
 void window_doubt_since(struct window *window, uint64_t from_ns);
 /*
- * Whether a name that it needs is on its way, and was asked for after @since_ns. The tallies must
+ * Whether a name that it needs is on its way, and still worth waiting for. The tallies must
  * all have their traces. It passes each one once, however often it is called.
  */
-bool window_awaits_names(struct window *window, uint64_t since_ns);
+bool window_awaits_names(struct window *window, struct processes *processes,
+			 struct give_up give_up);
 /* Turns the tallies, which must all have their traces, into rows. */
 void window_make_rows(struct window *window, uint64_t cpu_period_ns);
 void window_add_row(struct window *window, struct window_row row);

@@ -6,8 +6,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-/* A process with more than this is the first to do without. */
-#define USUAL_MAPPINGS 512
+#define HUGE_PAGE_BYTES (UINT64_C(2) << 20) /* or a multiple of this */
 #define DELETED " (deleted)"
 
 static enum mapping_kind kind_of(const struct mapping_info *info, const char *path)
@@ -45,8 +44,21 @@ struct mapping *mapping_new(const struct mapping_info *info, const char *path)
 	mapping->may_be_generated = may_be_generated(kind, path);
 	if (kind != MAPPING_FILE)
 		mapping->info.file_off = 0;
-	memcpy(mapping->path, path, size);
+	if (kind == MAPPING_ANON && (info->start | info->end) % HUGE_PAGE_BYTES == 0)
+		mapping->origin = ORIGIN_UNCHECKED;
+	mapping->path = memcpy(mapping->first_path, path, size);
 	return mapping;
+}
+
+void mapping_adopt_file(struct mapping *mapping, const struct mapping *file, uint64_t file_off)
+{
+	mapping->kind = MAPPING_FILE;
+	mapping->may_be_generated = mapping->replaced_code = false;
+	mapping->path = xstrdup(file->path);
+	mapping->info.file_off = file_off;
+	mapping->info.ino = file->info.ino;
+	mapping->info.dev_major = file->info.dev_major;
+	mapping->info.dev_minor = file->info.dev_minor;
 }
 
 bool mapping_has_room(size_t count, uint64_t bytes)
@@ -67,6 +79,8 @@ void mapping_unref(struct mapping *mapping)
 	if (!mapping || --mapping->refs)
 		return;
 	objfile_unref(mapping->file);
+	if (mapping->path != mapping->first_path)
+		free(mapping->path);
 	free(mapping);
 }
 

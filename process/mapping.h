@@ -5,10 +5,20 @@
 #include "objfile/objfiles.h"
 #include "preload/abi.h"
 
+/* A process with more than this is the first to do without. */
+#define USUAL_MAPPINGS 512
+
 enum mapping_kind {
 	MAPPING_FILE,
 	MAPPING_VDSO,
 	MAPPING_ANON,
+};
+
+/* Anonymous code may be a copy of a file's: see moved_code.c. */
+enum mapping_origin {
+	ORIGIN_KNOWN,
+	ORIGIN_UNCHECKED,
+	ORIGIN_BEING_CHECKED,
 };
 
 /* What perf's mmap records and /proc/PID/maps both say. */
@@ -26,14 +36,18 @@ struct mapping {
 	pid_t bound_through;
 	uint32_t refs;
 	enum mapping_kind kind;
+	enum mapping_origin origin;
+	bool replaced_code; /* other code had some of its addresses before */
 	bool is_heap_library;
 	bool may_be_generated; /* anonymous, or in a memfd */
-	char path[];
+	char *path;	       /* usually the text below */
+	char first_path[];
 };
 
 MUST_CHECK struct mapping *mapping_new(const struct mapping_info *info, const char *path);
-/* Whether a process with @count mappings may have another, at a cost of @bytes more than its own.
- */
+/* Makes anonymous @mapping stand for @file's file, from @file_off on. */
+void mapping_adopt_file(struct mapping *mapping, const struct mapping *file, uint64_t file_off);
+/* Whether there is memory for another beside a process's @count, and for @bytes more. */
 bool mapping_has_room(size_t count, uint64_t bytes);
 struct mapping *mapping_ref(struct mapping *mapping); /* returns @mapping; accepts NULL */
 void mapping_unref(struct mapping *mapping);	      /* accepts NULL */
@@ -58,7 +72,8 @@ static inline uint64_t mapping_file_key(const struct mapping *mapping)
 
 static inline bool mapping_is_pending(const struct mapping *mapping)
 {
-	return mapping->file && objfile_state(mapping->file) == OBJFILE_PENDING;
+	return mapping->origin == ORIGIN_BEING_CHECKED ||
+	       (mapping->file && objfile_state(mapping->file) == OBJFILE_PENDING);
 }
 
 /* NULL unless the file is bound and indexed. */

@@ -1,29 +1,21 @@
 #include "process/processes.h"
 
 #include <signal.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/map.h"
 #include "base/memory.h"
-#include "process/procfs.h"
+#include "process/table.h"
 
-/* Kernel threads fail every time, so this is not short. */
-#define LOAD_RETRY_NS (30 * NS_PER_SEC)
 #define STARTS_PER_THINNING 2048
-
-struct processes {
-	struct processes_options options;
-	struct map latest; /* pid to process; each owns the one before it */
-	uint64_t trusted_from_ns, nr_dropped_mappings;
-	size_t nr_started; /* since ended ones were last dropped */
-};
 
 struct processes *processes_new(const struct processes_options *options)
 {
 	struct processes *processes = xcalloc(1, sizeof(*processes));
 
 	processes->options = *options;
+	processes_share_mappings(processes);
 	return processes;
 }
 
@@ -44,6 +36,7 @@ void processes_free(struct processes *processes)
 	map_for_each(slot, &processes->latest)
 		drop_chain(slot->ptr);
 	map_fini(&processes->latest);
+	vec_fini(&processes->long_lists);
 	free(processes);
 }
 
@@ -94,11 +87,6 @@ bool process_was_gone(const struct process *process, uint64_t time_ns)
 	return process->ended_ns <= time_ns && (process->gone || has_exited(process));
 }
 
-static void notify(struct processes *processes, struct process *process, enum process_change change)
-{
-	processes->options.changed(processes->options.ctx, process, change);
-}
-
 static struct process *process_new(pid_t pid, uint64_t born_ns, struct space *space)
 {
 	struct process *process = xmalloc(sizeof(*process));
@@ -128,7 +116,7 @@ static void end(struct processes *processes, struct process *process, uint64_t t
 	process->gone = gone;
 	process->space->nr_running--;
 	process->space->left_ns = MAX(process->space->left_ns, time_ns);
-	notify(processes, process, PROCESS_ENDED);
+	processes_notify(processes, process, PROCESS_ENDED);
 }
 
 /* Makes @process its pid's latest image. */
@@ -139,8 +127,16 @@ static struct process *start(struct processes *processes, struct process *proces
 	map_put(&processes->latest, process->pid, process);
 	processes->nr_started++;
 	end(processes, process->older, process->born_ns, true);
-	notify(processes, process, how);
+	processes_notify(processes, process, how);
 	return process;
+}
+
+void processes_lose_track(struct processes *processes, struct process *process, uint64_t time_ns,
+			  bool gone)
+{
+	time_ns = MAX(time_ns, process->born_ns);
+	end(processes, process, time_ns, gone);
+	processes_at(processes, process->pid, time_ns);
 }
 
 /* The image that an event is about, or NULL if we do not follow @pid. */
@@ -219,7 +215,7 @@ static bool is_shared_at(const struct space *space, uint64_t time_ns)
 	return space->refs > 1 && (space->nr_running > 1 || time_ns < space->left_ns);
 }
 
-static void unshare_space(struct process *process)
+void process_unshare_space(struct process *process)
 {
 	bool is_running = process->ended_ns == PROCESS_CURRENT;
 
@@ -232,18 +228,18 @@ static void add_mapping(struct processes *processes, struct process *process,
 			struct mapping *mapping)
 {
 	if (is_shared_at(process->space, mapping->info.mapped_ns))
-		unshare_space(process);
+		process_unshare_space(process);
 
 	struct space *space = process->space;
 	size_t nr_before = space->nr_live;
 
 	if (space_map(space, mapping))
-		notify(processes, process, PROCESS_REMAPPED);
+		processes_notify(processes, process, PROCESS_REMAPPED);
 	else if (space->nr_live != nr_before)
-		notify(processes, process, PROCESS_MAPPED);
+		processes_notify(processes, process, PROCESS_MAPPED);
 }
 
-static void note_lack(struct process *process)
+void process_note_lack(struct process *process)
 {
 	process->space->lacks_mappings = true;
 	if (process->space->complete)
@@ -258,26 +254,48 @@ static bool makes_room(struct processes *processes, struct process *process,
 		       const struct mapping_info *info)
 {
 	const struct space *space = process->space;
-	size_t nr_copied =
-		is_shared_at(space, info->mapped_ns) ? space->nr_live + space->nr_retired : 0;
+	size_t count = space_nr_spans(space);
+	size_t nr_copied = is_shared_at(space, info->mapped_ns) ? count : 0;
 
-	if (mapping_has_room(space->nr_live + space->nr_retired, nr_copied * sizeof(struct span)))
+	if (count == USUAL_MAPPINGS)
+		processes_share_mappings(processes);
+	if (count < processes->most_mappings &&
+	    mapping_has_room(count, nr_copied * sizeof(struct span)))
 		return true;
 
 	const struct span *next = space_next(space, info->start);
 	/* What is being read from /proc may have the one that it replaces. */
 	bool replaces = process->loading || (next && next->node.start < info->end);
 
-	if (replaces && memory_has_room(MEMORY_FOR_LEAVES, nr_copied * sizeof(struct span)))
+	if (replaces && count < 2 * processes->most_mappings &&
+	    memory_has_room(MEMORY_FOR_LEAVES, nr_copied * sizeof(struct span)))
 		return true;
 	processes->nr_dropped_mappings++;
-	if (replaces) {
-		end(processes, process, info->mapped_ns, false);
-		processes_at(processes, process->pid, info->mapped_ns);
-	} else {
-		note_lack(process);
-	}
+	if (replaces)
+		processes_lose_track(processes, process, info->mapped_ns, false);
+	else
+		process_note_lack(process);
 	return false;
+}
+
+void process_ignore(struct process *process)
+{
+	struct space *old = process->space;
+
+	if (process->is_wanted || old->is_ignored || process->ended_ns != PROCESS_CURRENT)
+		return;
+	process->space = space_new();
+	*process->space =
+		(struct space){ .exe_path = old->exe_path ? xstrdup(old->exe_path) : NULL,
+				.has_heap_library = old->has_heap_library,
+				.preloads_heap_library = old->preloads_heap_library,
+				.saw_exec = old->saw_exec,
+				.is_ignored = true,
+				.unsure_until_ns = MAX(old->remapped_ns, old->unsure_until_ns),
+				.nr_running = 1,
+				.refs = 1 };
+	old->nr_running--;
+	space_unref(old);
 }
 
 void processes_mmap(struct processes *processes, pid_t pid, const struct mapping_info *info,
@@ -287,6 +305,12 @@ void processes_mmap(struct processes *processes, pid_t pid, const struct mapping
 
 	if (!process || info->start >= info->end)
 		return;
+	if (space_nr_spans(process->space) >= USUAL_MAPPINGS)
+		process_ignore(process);
+	if (process->space->is_ignored) {
+		space_doubt(process->space, 0, info->mapped_ns + 1);
+		return;
+	}
 
 	struct mapping *mapping = mapping_new(info, path);
 	struct space *space = process->space;
@@ -309,20 +333,22 @@ void processes_leader_exit(struct processes *processes, pid_t pid)
 
 void processes_lost_events(struct processes *processes, uint64_t from_ns, uint64_t until_ns)
 {
-	VEC(pid_t) pids = {};
-
 	map_for_each(slot, &processes->latest) {
 		struct process *process = slot->ptr;
-		bool lives = process->ended_ns == PROCESS_CURRENT && !has_exited(process);
 
-		if (lives)
-			vec_push(&pids, process->pid);
-		end(processes, process, MAX(from_ns, process->born_ns), !lives);
+		if (process->ended_ns != PROCESS_CURRENT)
+			continue;
+		space_doubt(process->space, from_ns, until_ns);
+		process->leader_exited = true; /* for all we know */
+		/* Only a key can tell whether a sample in between is of this image. */
+		if (has_exited(process))
+			end(processes, process,
+			    MAX(process->key.start_ns ? until_ns : from_ns, process->born_ns),
+			    true);
+		else
+			processes_notify(processes, process, PROCESS_DOUBTED);
 	}
 	processes->trusted_from_ns = until_ns;
-	vec_for_each(pid, &pids)
-		start(processes, process_new_unknown(*pid, until_ns), PROCESS_STARTED);
-	vec_fini(&pids);
 }
 
 struct process *processes_at(struct processes *processes, pid_t pid, uint64_t time_ns)
@@ -371,98 +397,14 @@ enum admission processes_admit(struct processes *processes, struct process *proc
 
 	process->admission =
 		options->admit ? options->admit(options->ctx, process, sample) : ADMISSION_GRANTED;
+	if (process->admission == ADMISSION_REFUSED)
+		process_ignore(process);
 	if (process->admission >= ADMISSION_GRANTED && process->key.pid && !process->sampled) {
 		process->sampled = true;
 		if (options->sampled)
 			options->sampled(options->ctx, process);
 	}
 	return process->admission;
-}
-
-struct load_job {
-	struct job job;
-	struct processes *processes;
-	struct process *process;
-	struct process *donor; /* a parent with the same mappings, in case the process is gone */
-	pid_t pids[2];
-	int taken_from; /* an index into pids, or -1 */
-	struct procfs_snapshot snapshot;
-};
-
-static void load_run(struct job *job)
-{
-	struct load_job *load = (struct load_job *)job;
-
-	for (int i = 0; i < 2 && load->taken_from < 0; i++)
-		if (load->pids[i] && procfs_snapshot_take(&load->snapshot, load->pids[i]))
-			load->taken_from = i;
-}
-
-static void load_done(struct job *job)
-{
-	struct load_job *load = (struct load_job *)job;
-	struct processes *processes = load->processes;
-	struct process *process = load->process;
-	const struct process *source = load->taken_from == 1 ? load->donor : process;
-
-	/* The snapshot is another program's if an exec came first. */
-	processes->options.catch_up(processes->options.ctx);
-	if (load->taken_from >= 0 && source->ended_ns == PROCESS_CURRENT) {
-		/* Those that share it may each have mapped something else. */
-		if (process->space->lacks_mappings)
-			unshare_space(process);
-		vec_for_each(it, &load->snapshot.mappings)
-			space_fill(process->space, *it);
-		if (!process->space->exe_path)
-			process->space->exe_path = TAKE(load->snapshot.exe_path);
-		if (source == process)
-			memcpy(process->ancestors, load->snapshot.ancestors,
-			       sizeof(process->ancestors));
-		process->space->complete = true;
-		process->space->lacks_mappings = false;
-		if (load->snapshot.nr_dropped)
-			note_lack(process);
-	} else {
-		process->load_failed_ns = clock_mono_ns();
-	}
-	processes->nr_dropped_mappings += load->snapshot.nr_dropped;
-	process->loading = false;
-	notify(processes, process, PROCESS_MAPPED);
-	procfs_snapshot_fini(&load->snapshot);
-	process_unref(load->donor);
-	process_unref(process);
-	free(load);
-}
-
-bool processes_load(struct processes *processes, struct process *process)
-{
-	const struct space *space = process->space;
-
-	if (space->complete && !space->lacks_mappings)
-		return true;
-	if (process->loading)
-		return false;
-	if (process->load_failed_ns && clock_mono_ns() - process->load_failed_ns < LOAD_RETRY_NS)
-		return true;
-	if (space->complete && !mapping_has_room(space->nr_live + space->nr_retired, 0))
-		return true;
-
-	struct process *parent = map_get(&processes->latest, process->ancestors[0]);
-	struct load_job *load = xmalloc(sizeof(*load));
-
-	*load = (struct load_job){ .job = { .run = load_run, .done = load_done },
-				   .processes = processes,
-				   .process = process_ref(process),
-				   .taken_from = -1 };
-	if (process->ended_ns == PROCESS_CURRENT)
-		load->pids[0] = process->pid;
-	if (parent && parent->space == space && !space->lacks_mappings) {
-		load->donor = process_ref(parent);
-		load->pids[1] = parent->pid;
-	}
-	process->loading = true;
-	workers_submit(processes->options.workers, &load->job);
-	return false;
 }
 
 struct file_ref process_file_ref(const struct process *process, const struct mapping *mapping)
@@ -489,6 +431,8 @@ void processes_bind(struct processes *processes, const struct process *process,
 {
 	struct objfile *old = mapping->file;
 
+	if (mapping->origin == ORIGIN_UNCHECKED)
+		processes_check_origin(processes, process, mapping);
 	/* After a fork, another process may still reach a file that the first no longer could. */
 	if (mapping->kind == MAPPING_ANON || (old && (objfile_state(old) != OBJFILE_FAILED ||
 						      mapping->bound_through == process->pid)))
@@ -546,6 +490,7 @@ void processes_reap(struct processes *processes, uint64_t time_ns)
 	map_for_each(slot, &processes->latest)
 		for (struct process *process = slot->ptr; process; process = process->older)
 			space_prune(process->space, time_ns);
+	processes_share_mappings(processes);
 }
 
 uint64_t processes_nr_dropped_mappings(const struct processes *processes)

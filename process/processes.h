@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/map.h"
 #include "base/workers.h"
 #include "bpf/shared.h"
 #include "process/space.h"
@@ -29,11 +30,14 @@ struct process {
 	bool gone; /* it has exited or run exec, as opposed to our having lost track */
 	bool leader_exited;
 	bool loading;
+	bool is_wanted;		  /* someone has asked for its mappings, so it is never ignored */
 	bool sampled;		  /* it has been admitted with a sample */
 	enum admission admission; /* as last decided */
 	/* Blocks from before this may have been freed unseen. IN_USE_UNKNOWN while that goes on. */
 	uint64_t in_use_since_ns;
+	uint64_t load_started_ns;
 	uint64_t load_failed_ns; /* or when a mapping last had no room */
+	uint64_t rests_until_ns; /* its list of mappings is too long to read again before then */
 	uint64_t labels_due_ns;	 /* when to look at its files for labels again */
 	uint32_t refs, watchers;
 	struct process *older; /* what had the pid before */
@@ -44,6 +48,7 @@ enum process_change {
 	PROCESS_STARTED,  /* by exec, or before we knew of it */
 	PROCESS_MAPPED,	  /* it has more code */
 	PROCESS_REMAPPED, /* some of its addresses mean something else now */
+	PROCESS_DOUBTED,  /* events were lost, so it may have been either */
 	PROCESS_ENDED,
 };
 
@@ -85,7 +90,8 @@ void processes_exec(struct processes *processes, pid_t pid, uint64_t time_ns);
 void processes_mmap(struct processes *processes, pid_t pid, const struct mapping_info *info,
 		    const char *path);
 void processes_leader_exit(struct processes *processes, pid_t pid);
-/* Events between the two times are missing, so nothing that we knew before can be trusted. */
+/* Events between the two times are missing, so what we knew is checked against /proc when next
+ * needed. */
 void processes_lost_events(struct processes *processes, uint64_t from_ns, uint64_t until_ns);
 
 /* These two never fail. What they return is borrowed until the next thinning or reaping. */
@@ -101,6 +107,15 @@ enum admission processes_admit(struct processes *processes, struct process *proc
 			       const struct trace_head *sample);
 /* True once the mappings are as well known as they will be. If not, starts reading them. */
 bool processes_load(struct processes *processes, struct process *process);
+/* The same, if only the mappings at @time_ns matter. */
+bool processes_load_as_of(struct processes *processes, struct process *process, uint64_t time_ns);
+/*
+ * Forgets the mappings of a process that nobody has wanted, and follows them no more. If it is
+ * wanted after all, they are read from /proc.
+ */
+void process_ignore(struct process *process);
+/* Does that to every process from before @born_ns whose pid is not a key of @pids. */
+void processes_ignore_others(struct processes *processes, const struct map *pids, uint64_t born_ns);
 /* Starts indexing the file behind @mapping, unless that has been done. */
 void processes_bind(struct processes *processes, const struct process *process,
 		    struct mapping *mapping);

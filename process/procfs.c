@@ -9,7 +9,7 @@
 #define MAX_STATUS_BYTES ((size_t)1 << 20)
 
 /* "start-end perms offset major:minor inode   path" */
-static struct mapping *parse_line(char *at)
+static struct mapping *parse_line(char *at, bool code_only)
 {
 	struct mapping_info info = {};
 
@@ -17,7 +17,7 @@ static struct mapping *parse_line(char *at)
 	if (*at != '-')
 		return NULL;
 	info.end = strtoull(at + 1, &at, 16);
-	if (strnlen(at, 6) < 6 || at[3] != 'x' || info.start >= info.end)
+	if (strnlen(at, 6) < 6 || (code_only && at[3] != 'x') || info.start >= info.end)
 		return NULL;
 	info.file_off = strtoull(at + 5, &at, 16);
 	info.dev_major = (uint32_t)strtoul(at, &at, 16);
@@ -29,14 +29,25 @@ static struct mapping *parse_line(char *at)
 	return (int64_t)info.end < 0 ? NULL : mapping_new(&info, at + strspn(at, " "));
 }
 
+/* One file that is mapped over and over must not crowd out the libraries above it. */
+static bool takes_room(struct procfs_snapshot *snapshot, const struct mapping *mapping)
+{
+	size_t count = snapshot->mappings.len;
+	bool is_repeat = count && mapping_file_key(mapping) ==
+					  mapping_file_key(snapshot->mappings.items[count - 1]);
+	size_t rank = is_repeat ? count : snapshot->nr_runs++;
+
+	/* Each will also take a span, and about as much again in malloc's overhead. */
+	return rank < (snapshot->most_mappings ?: SIZE_MAX) &&
+	       mapping_has_room(rank, rank * sizeof(*mapping));
+}
+
 void procfs_parse_maps(struct procfs_snapshot *snapshot, char *text)
 {
 	for (char *line; (line = strsep(&text, "\n"));) {
-		struct mapping *mapping = parse_line(line);
+		struct mapping *mapping = parse_line(line, true);
 
-		/* Each will also take a span, and about as much again in malloc's overhead. */
-		if (mapping && mapping_has_room(snapshot->mappings.len,
-						snapshot->mappings.len * sizeof(*mapping))) {
+		if (mapping && takes_room(snapshot, mapping)) {
 			vec_push(&snapshot->mappings, mapping);
 		} else if (mapping) {
 			snapshot->nr_dropped++;
@@ -61,12 +72,14 @@ static bool read_thread(struct procfs_snapshot *snapshot, int task_dir, const ch
 	AUTO(fd) int dir = openat(task_dir, tid, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	AUTO(file) FILE *maps = open_stream(dir, "maps");
 	AUTO(free) char *line = NULL;
-	bool has_lines = false;
+	size_t most_lines = snapshot->most_lines ?: SIZE_MAX;
 	char exe[PATH_MAX];
 
-	for (size_t size = 0; maps && getline(&line, &size, maps) > 0; has_lines = true)
+	for (size_t size = 0;
+	     maps && snapshot->nr_lines <= most_lines && getline(&line, &size, maps) > 0;
+	     snapshot->nr_lines++)
 		procfs_parse_maps(snapshot, line);
-	if (!has_lines)
+	if (!snapshot->nr_lines)
 		return false;
 
 	ssize_t len = readlinkat(dir, "exe", exe, sizeof(exe));
@@ -99,6 +112,28 @@ void procfs_snapshot_fini(struct procfs_snapshot *snapshot)
 		mapping_unref(*it);
 	vec_fini(&snapshot->mappings);
 	free(TAKE(snapshot->exe_path));
+}
+
+void procfs_find_neighbours(pid_t pid, uint64_t addr, struct mapping *neighbours[2])
+{
+	AUTO(free) char *path = xasprintf("/proc/%d/maps", pid);
+	AUTO(file) FILE *maps = open_stream(AT_FDCWD, path);
+	AUTO(free) char *line = NULL;
+
+	neighbours[0] = neighbours[1] = NULL;
+	for (size_t size = 0; maps && !neighbours[1] && getline(&line, &size, maps) > 0;) {
+		line[strcspn(line, "\n")] = '\0';
+
+		struct mapping *mapping = parse_line(line, false);
+
+		if (mapping && mapping->kind == MAPPING_FILE) {
+			struct mapping **slot = &neighbours[mapping->info.start > addr];
+
+			mapping_unref(*slot);
+			*slot = TAKE(mapping);
+		}
+		mapping_unref(mapping);
+	}
 }
 
 bool procfs_maps_mention(pid_t pid, const char *text)

@@ -6,7 +6,12 @@
 
 struct procfs_snapshot {
 	VEC(struct mapping *) mappings; /* the executable ones */
-	size_t nr_dropped;		/* for want of memory */
+	/* Set these beforehand, or leave them 0 for no limit. Reading stops just past the second.
+	 */
+	size_t most_mappings, most_lines;
+	size_t nr_lines;
+	size_t nr_runs;	   /* of mappings of one file */
+	size_t nr_dropped; /* for want of memory */
 	char *exe_path;
 	pid_t ancestors[FILE_REF_ANCESTORS];
 };
@@ -17,6 +22,9 @@ void procfs_snapshot_fini(struct procfs_snapshot *snapshot);
 /* Adds the executable mappings in the text of a maps file, which it cuts into lines. */
 void procfs_parse_maps(struct procfs_snapshot *snapshot, char *text);
 
+/* The nearest mappings of files, executable or not, below and above @addr: each a reference or
+ * NULL. */
+void procfs_find_neighbours(pid_t pid, uint64_t addr, struct mapping *neighbours[2]);
 /* Whether @text occurs in the process's list of mappings. */
 bool procfs_maps_mention(pid_t pid, const char *text);
 void procfs_for_each_pid(void (*visit)(void *ctx, pid_t pid), void *ctx);

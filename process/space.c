@@ -97,6 +97,11 @@ void space_unshare(struct space **space)
 	own->complete = shared->complete;
 	own->lacks_mappings = shared->lacks_mappings;
 	own->saw_exec = shared->saw_exec;
+	own->is_ignored = shared->is_ignored;
+	own->unsure_from_ns = shared->unsure_from_ns;
+	own->unsure_until_ns = shared->unsure_until_ns;
+	own->has_heap_library |= shared->has_heap_library;
+	own->preloads_heap_library |= shared->preloads_heap_library;
 	shared->refs--;
 	*space = own;
 }
@@ -123,7 +128,7 @@ bool space_map(struct space *space, struct mapping *mapping)
 			add_span(space, old->mapping, end, old->node.end, SPAN_LIVE);
 			remove_span(space, old);
 			space->remapped_ns = info->mapped_ns;
-			remapped = true;
+			remapped = mapping->replaced_code = true;
 			continue;
 		}
 		add_span(space, mapping, at, start, SPAN_LIVE);
@@ -153,6 +158,90 @@ void space_fill(struct space *space, struct mapping *mapping)
 	}
 }
 
+void space_doubt(struct space *space, uint64_t from_ns, uint64_t until_ns)
+{
+	if (!space->unsure_until_ns)
+		space->unsure_from_ns = from_ns;
+	space->unsure_until_ns = until_ns;
+}
+
+static bool bears_out(const struct mapping *listed, const struct span *span)
+{
+	const struct mapping *mapping = span->mapping;
+	uint64_t start = span->node.start;
+
+	/* Where libraries take turns, the same one may have gone and come back. */
+	if (!listed || !mapping_contains(listed, start) || listed->info.end < span->node.end ||
+	    mapping->replaced_code || listed->kind != mapping->kind)
+		return false;
+	/* Not by the device, which perf and /proc can number differently. */
+	return mapping->kind != MAPPING_FILE ||
+	       (listed->info.ino == mapping->info.ino &&
+		mapping_file_off(listed, start) == mapping_file_off(mapping, start));
+}
+
+bool space_verify(struct space *space, struct mapping *const *mappings, size_t count,
+		  uint64_t read_ns)
+{
+	struct span_list all = overlapping(space, 0, UINT64_MAX);
+	uint64_t from_ns = space->unsure_from_ns, until_ns = MIN(space->unsure_until_ns, read_ns);
+	size_t at = 0;
+	bool remapped = false;
+
+	vec_for_each(it, &all) {
+		struct span *span = *it;
+		uint64_t mapped_ns = span->mapping->info.mapped_ns;
+
+		while (at < count && mappings[at]->info.end <= span->node.start)
+			at++;
+		if (span->until_ns <= from_ns || mapped_ns >= until_ns ||
+		    (span->until_ns == SPAN_LIVE &&
+		     bears_out(at < count ? mappings[at] : NULL, span)))
+			continue;
+		space->nr_live -= span->until_ns == SPAN_LIVE;
+		space->nr_retired += span->until_ns == SPAN_LIVE;
+		span->until_ns = from_ns;
+		space->remapped_ns = MAX(space->remapped_ns, from_ns);
+		remapped = true;
+	}
+	vec_fini(&all);
+	for (size_t i = 0; i < count; i++)
+		mappings[i]->info.mapped_ns = until_ns;
+	space->unsure_from_ns = read_ns;
+	if (space->unsure_until_ns <= read_ns)
+		space->unsure_from_ns = space->unsure_until_ns = 0;
+	return remapped;
+}
+
+/* With @repeats_only, just those whose file is also that of the span before. */
+static void thin_out(struct space *space, size_t most, bool repeats_only)
+{
+	struct span_list all = overlapping(space, 0, UINT64_MAX);
+	uint64_t last_key = 0;
+
+	vec_for_each(it, &all) {
+		uint64_t key = mapping_file_key((*it)->mapping);
+
+		if (space_nr_spans(space) > most && (*it)->until_ns == SPAN_LIVE &&
+		    !(*it)->mapping->bound_ns && (key == last_key || !repeats_only))
+			remove_span(space, *it);
+		last_key = key;
+	}
+	vec_fini(&all);
+}
+
+size_t space_thin(struct space *space, size_t most)
+{
+	size_t before = space_nr_spans(space);
+
+	if (before > most)
+		thin_out(space, most, true);
+	if (space_nr_spans(space) > most)
+		thin_out(space, most, false);
+	space->lacks_mappings |= space_nr_spans(space) < before;
+	return before - space_nr_spans(space);
+}
+
 void space_prune(struct space *space, uint64_t time_ns)
 {
 	/* Each process that shares it asks. */
@@ -178,7 +267,13 @@ static bool held_at(struct itree_node *node, void *time_ns)
 
 struct span *space_find(const struct space *space, uint64_t addr, uint64_t time_ns)
 {
-	return (struct span *)itree_find(&space->spans, addr, addr + 1, held_at, &time_ns);
+	struct span *span =
+		(struct span *)itree_find(&space->spans, addr, addr + 1, held_at, &time_ns);
+
+	if (span && !space_is_sure_at(space, time_ns) &&
+	    span->mapping->info.mapped_ns < space->unsure_until_ns)
+		return NULL;
+	return span;
 }
 
 struct earliest {

@@ -28,6 +28,9 @@ struct space {
 	bool has_heap_library, preloads_heap_library; /* it is never unloaded */
 	bool complete;				      /* we saw the exec, or have read /proc */
 	bool lacks_mappings; /* some had no room, so /proc is worth reading again */
+	bool is_ignored;     /* nobody has wanted its mappings, so they are not followed */
+	/* Events between these times were missed, and /proc has not been read since. Or zeroes. */
+	uint64_t unsure_from_ns, unsure_until_ns;
 	uint64_t pruned_ns;
 	/* Of the processes that share it: those that have not ended, and when the others last did.
 	 */
@@ -46,6 +49,18 @@ void space_unshare(struct space **space);
 bool space_map(struct space *space, struct mapping *mapping);
 /* Adds a mapping from /proc, unless an event has already told of any of its addresses. */
 void space_fill(struct space *space, struct mapping *mapping);
+/* Events between the two times are missing. Until space_verify(), no earlier span can be trusted.
+ */
+void space_doubt(struct space *space, uint64_t from_ns, uint64_t until_ns);
+/*
+ * Ends that doubt up to @read_ns, when /proc listed @mappings, in ascending order. A span that they
+ * bear out is taken to have held all along, and the others to have ended when the doubt began.
+ * Returns whether there were any others.
+ */
+bool space_verify(struct space *space, struct mapping *const *mappings, size_t count,
+		  uint64_t read_ns);
+/* Forgets spans that no sample has needed, until at most @most are left. Returns how many went. */
+size_t space_thin(struct space *space, size_t most);
 /* Forgets the spans that were retired before @time_ns. */
 void space_prune(struct space *space, uint64_t time_ns);
 
@@ -55,6 +70,17 @@ struct span *space_find(const struct space *space, uint64_t addr, uint64_t time_
 uint64_t space_remapped_at(const struct space *space, uint64_t addr, uint64_t after_ns);
 /* The first live span that ends above @addr, or NULL. */
 struct span *space_next(const struct space *space, uint64_t addr);
+
+static inline size_t space_nr_spans(const struct space *space)
+{
+	return space->nr_live + space->nr_retired;
+}
+
+/* Whether all that was mapped at @time_ns is known. */
+static inline bool space_is_sure_at(const struct space *space, uint64_t time_ns)
+{
+	return !space->unsure_until_ns || time_ns < space->unsure_from_ns;
+}
 
 #define space_for_each(it, space) \
 	for (struct span *it = space_next(space, 0); it; it = space_next(space, it->node.end))

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "runtimes/runtime.h"
 
-#define MAX_MAPPINGS 65536
+#define MAX_MAPPINGS 8192 /* other processes' labels wait while these are read */
 #define PROBE_BYTES 4096
 
 /*

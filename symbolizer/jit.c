@@ -14,6 +14,7 @@
 
 #define MAX_FILE_BYTES (16 * MIB) /* of one file's table */
 #define MAX_TOTAL_BYTES (64 * MIB)
+#define LEAST_KEPT_BYTES (4 * KIB)
 #define MEMORY_PARTS 4
 #define MAX_SOURCES 4096
 #define MAX_THREADS 4
@@ -144,14 +145,23 @@ static void set_bytes(struct source *source, size_t bytes)
 	source->bytes = bytes;
 }
 
+static size_t budget_bytes(void)
+{
+	return memory_share(MAX_TOTAL_BYTES, MEMORY_PARTS);
+}
+
+static size_t table_bytes(const struct source *source)
+{
+	return jit_table_bytes(&source->map.table) + jit_table_bytes(&source->dump.table);
+}
+
 static void finish_task(struct job *job)
 {
 	struct source *source = (struct source *)job;
 
 	source->running = TASK_NONE;
 	source->jit->nr_running--;
-	set_bytes(source,
-		  jit_table_bytes(&source->map.table) + jit_table_bytes(&source->dump.table));
+	set_bytes(source, table_bytes(source));
 	if (!source->warned && (source->map.overflowed || source->dump.overflowed)) {
 		log_warn(
 			"pid %d names more generated code than we keep; the oldest loses its names",
@@ -160,11 +170,44 @@ static void finish_task(struct job *job)
 	}
 }
 
+/* The idle source with the most bytes or, if @smallest_waiting, the waiting one with the least. */
+static struct source *pick_source(const struct jit *jit, bool smallest_waiting)
+{
+	struct source *best = NULL;
+
+	map_for_each(slot, &jit->sources) {
+		struct source *source = slot->ptr;
+
+		if (source->running || (smallest_waiting && !source->next))
+			continue;
+		if (!best || (source->bytes < best->bytes) == smallest_waiting)
+			best = source;
+	}
+	return best;
+}
+
+/* Takes from the largest tables, so that @source has room to grow until it is as large. */
+static void make_room(struct jit *jit, const struct source *source)
+{
+	while (jit->bytes > budget_bytes() / 8 * 7) {
+		struct source *largest = pick_source(jit, false);
+
+		if (largest->bytes <= MAX(source->bytes, LEAST_KEPT_BYTES) * 2)
+			return;
+		jit_file_shrink(&largest->map, largest->bytes / 2);
+		jit_file_shrink(&largest->dump, largest->bytes / 4);
+		set_bytes(largest, table_bytes(largest));
+	}
+}
+
 static void start_task(struct source *source)
 {
 	struct jit *jit = source->jit;
-	size_t most = memory_share(MAX_TOTAL_BYTES, MEMORY_PARTS),
-	       room = most - MIN(jit->bytes, most);
+
+	if (source->next != TASK_OPEN)
+		make_room(jit, source);
+
+	size_t room = budget_bytes() - MIN(jit->bytes, budget_bytes());
 
 	source->running = source->next;
 	source->next = TASK_NONE;
@@ -186,14 +229,13 @@ static void start_waiting(struct jit *jit)
 {
 	if (!jit->has_waiting)
 		return;
+	/* Small tables are quick to read, and must not wait behind large ones. */
+	for (struct source *source;
+	     jit->nr_running < MAX_THREADS && (source = pick_source(jit, true));)
+		start_task(source);
 	jit->has_waiting = false;
-	map_for_each(slot, &jit->sources) {
-		struct source *source = slot->ptr;
-
-		if (source->next && !source->running && jit->nr_running < MAX_THREADS)
-			start_task(source);
-		jit->has_waiting |= source->next != TASK_NONE;
-	}
+	map_for_each(slot, &jit->sources)
+		jit->has_waiting |= ((struct source *)slot->ptr)->next != TASK_NONE;
 }
 
 static void ask(struct source *source, enum task task)

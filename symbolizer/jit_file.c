@@ -75,6 +75,12 @@ void jit_file_read(struct jit_file *file, size_t max_bytes, uint64_t deadline_ns
 	jit_table_sort(&file->table);
 }
 
+void jit_file_shrink(struct jit_file *file, size_t max_bytes)
+{
+	file->overflowed |= jit_table_shrink(&file->table, max_bytes);
+	jit_table_sort(&file->table);
+}
+
 const char *jit_file_find(const struct jit_file *file, uint64_t addr, uint64_t time_ns)
 {
 	return file->behind || file->dump.damaged ? NULL :

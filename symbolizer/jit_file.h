@@ -19,6 +19,8 @@ struct jit_file {
 
 /* Reads what is new, until about @deadline_ns, and keeps the table within @max_bytes. */
 void jit_file_read(struct jit_file *file, size_t max_bytes, uint64_t deadline_ns);
+/* Drops the oldest names until the table is within @max_bytes. */
+void jit_file_shrink(struct jit_file *file, size_t max_bytes);
 /* As jit_table_find(). */
 const char *jit_file_find(const struct jit_file *file, uint64_t addr, uint64_t time_ns);
 void jit_file_fini(struct jit_file *file);

@@ -185,7 +185,7 @@ def check_accounts(stats, cpu_profiles):
     lost += stats["cpu_samples_excluded_late"]
     assert stats["cpu_samples"] == delivered
     # The kinds share their counters of losses.
-    if stats["heap_samples_taken"] or stats["offcpu_samples_taken"]:
+    if any(stats[f"{kind}_samples_taken"] for kind in ("heap", "offcpu", "fault")):
         assert 0 <= stats["cpu_samples_taken"] - delivered <= lost, stats
     else:
         assert stats["cpu_samples_taken"] == delivered + lost, stats

@@ -188,18 +188,37 @@ def test_nested_pid_namespaces_get_our_ids(smolder, spawn, named, cgroups):
         assert Path(f"/proc/{pid}/status").read_text().split("NSpid:")[1].split()[2] == "1"
 
 
-@pytest.mark.timed
-def test_libraries_that_take_turns_at_one_address(smolder, build):
-    plugins = [build("plugin", "-shared", "-fPIC", f"-DNAME={name}") for name in ("old", "new")]
-    # The first runs three times as long as the second, so names that crossed would show.
-    capture = smolder.capture(OFTEN, "--", build("plugin_host"), 40,
-                              *([plugins[0]] * 3 + [plugins[1]]) * 4)
+def assert_turns_are_whole_and_true(profiles):
+    found = stacks.tally([sample for profile in profiles for sample in profile.samples
+                          if sample.labels["comm"] == "plugin_host"],
+                         lambda sample: stacks.TRUNCATED in sample.names
+                         or tuple(stacks.from_main(sample)[:3]))
+    old, new = found["main", "run", "old"], found["main", "run", "new"]
 
-    old, new = (capture.profile.total("samples", within=name) for name in ("old", "new"))
-    in_doubt = capture.stats["cpu_samples_truncated_remapped"]
+    assert found[True] <= 0.02 * (old + new)
+    assert new / (old + new) == pytest.approx(0.25, abs=0.04)
+
+
+@pytest.fixture
+def turns(build):
+    """The first library runs three times as long as the second, so names that crossed would show."""
+    plugins = [build("plugin", "-shared", "-fPIC", f"-DNAME={name}") for name in ("old", "new")]
+    return [build("plugin_host"), 15, *[plugins[1], *[plugins[0]] * 3] * 30]
+
+
+def test_libraries_that_take_turns_at_one_address(smolder, turns):
+    capture = smolder.capture(OFTEN, "--", *turns)
+
     assert len(set(capture.stdout.split())) == 1
-    assert old <= 0.79 * (old + new + in_doubt) and new <= 0.29 * (old + new + in_doubt)
-    assert in_doubt < old + new
+    assert_turns_are_whole_and_true([capture.profile])
+
+
+def test_libraries_that_take_turns_under_the_daemon(smolder, spawn, cgroups, turns):
+    cgroup = cgroups.new(2)
+    daemon = smolder.daemon(OFTEN, "--cgroup", cgroup)
+    spawn(*cgroups.command(cgroup, *turns)).wait()
+
+    assert_turns_are_whole_and_true(window.profiles["cpu"] for window in daemon.stop().windows)
 
 
 def test_500_runs_of_a_20_ms_program(smolder, named):

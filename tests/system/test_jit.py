@@ -66,7 +66,6 @@ def test_java(smolder, tmp_path):
                         == ["int Hot.outer(int)", "int Hot.inner(int)"]) > 0.3
 
 
-@pytest.mark.timed
 def test_names_outlive_the_process_and_its_files_are_let_go(smolder, build, spawn, cgroups):
     cgroup = cgroups.new(2)
     daemon = smolder.daemon("--frequency=499", "--cgroup", cgroup)

@@ -76,7 +76,6 @@ def test_two_programs_with_one_build_id_keep_their_own_names(smolder, build):
     assert profile.total("samples", within="other") > 100
 
 
-@pytest.mark.timed
 def test_a_library_loaded_where_another_was_never_gets_its_names(smolder, build):
     plugins = [build("plugin", "-shared", "-fPIC", f"-DNAME={name}") for name in ("old", "new")]
     capture = smolder.capture("--frequency=999", "--", build("plugin_host"), 300, *plugins)

@@ -15,24 +15,25 @@ TEST(window_awaits_each_process_that_is_being_read_and_passes_each_once)
 	for (size_t i = 0; i < NR_PROCESSES; i++) {
 		struct trace_head head = { .hash = check_random(), .time_ns = 10 };
 
-		processes[i] = (struct process){ .refs = 1, .loading = true };
+		processes[i] =
+			(struct process){ .refs = 1, .loading = true, .load_started_ns = 10 };
 		window_set_trace(window, window_add(window, &head),
 				 trace_new(&head, no_frames, &processes[i]));
 	}
 	for (size_t i = 0; i < NR_PROCESSES; i++) {
-		CHECK(window_awaits_names(window, 5));
+		CHECK(window_awaits_names(window, NULL, (struct give_up){ 5, 5 }));
 		processes[i].loading = false;
 	}
-	CHECK(!window_awaits_names(window, 5));
+	CHECK(!window_awaits_names(window, NULL, (struct give_up){ 5, 5 }));
 	processes[0].loading = true;
-	CHECK(!window_awaits_names(window, 5));
+	CHECK(!window_awaits_names(window, NULL, (struct give_up){ 5, 5 }));
 	window_free(window);
 }
 
 static struct process two[2] = { { .refs = 1 }, { .refs = 1 } };
 
 /* 40,000 stacks of the first process and 10,000 of the second, one of which comes 7 times more. */
-static struct window *crowded_window(enum memory_use refused)
+static struct window *window_with_reserve(enum memory_use refused, size_t reserve_used)
 {
 	static struct space space;
 	struct window *window = window_new(0, 0);
@@ -41,6 +42,7 @@ static struct window *crowded_window(enum memory_use refused)
 	memory_set_allowance(1000 * GIB);
 	window->may_share = true;
 	window->trace_bytes = 100 * GIB;
+	window->reserve_used = reserve_used;
 	memory_note_held(10 * GIB * (refused + 1));
 	for (uint32_t i = 0; i < 50000; i++) {
 		struct trace_head head = {
@@ -60,6 +62,22 @@ static struct window *crowded_window(enum memory_use refused)
 	window_drain_counts(window, &(struct count_slot){ .hash = 1, .count = 7 * COUNT_ONE }, 1);
 	window_make_rows(window, 1);
 	return window;
+}
+
+static struct window *crowded_window(enum memory_use refused)
+{
+	return window_with_reserve(refused, 100 * GIB);
+}
+
+TEST(window_without_room_keeps_the_first_stacks_of_a_newcomer_whole)
+{
+	AUTO(window) struct window *window = window_with_reserve(MEMORY_FOR_COUNTS, 0);
+	struct trace_head head = { .hash = UINT64_MAX, .process.pid = 7, .nr_kernel = 2 };
+	struct tally *tally = window_add(window, &head);
+
+	CHECK(window->rows.len < 200);
+	window_set_trace(window, tally, trace_new(&head, (uint64_t[]){ 1, 2 }, two));
+	CHECK(tally->trace->head.end == STACK_WHOLE && tally->trace->head.nr_kernel == 2);
 }
 
 TEST(window_without_room_for_stacks_keeps_the_total_of_each_process)
