@@ -8,6 +8,7 @@
 #include "agent/oneshot.h"
 #include "agent/output.h"
 #include "agent/privileges.h"
+#include "agent/push.h"
 #include "capture/host.h"
 #include "config/query.h"
 
@@ -83,6 +84,8 @@ int main(int argc, char **argv)
 	if (argc > 1 && strcmp(argv[1], "check-config") == 0)
 		return config_check(argv + 1, environ, stdout, &err) < 0 ? fail(&err, EXIT_USAGE) :
 									   finish_stdout();
+	if (argc > 1 && strcmp(argv[1], "push") == 0)
+		return push_run(argv + 1);
 	if (argc > 1 && query_command_row(argv[1]))
 		return offline_run(argv + 1);
 	if (argc > 1 && strcmp(argv[1], "copy-heap-library") == 0)

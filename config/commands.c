@@ -1,5 +1,6 @@
 #include "config/commands.h"
 
+#include "config/push_flags.h"
 #include "config/query.h"
 
 #define SETTINGS settings, &nr_settings
@@ -26,6 +27,13 @@ const struct command_row commands[] = {
 	  &nr_merge_options,
 	  INPUTS "\n"
 		 "  smolder merge --since 1h --type cpu --split-by service_name -o hour.pb.gz\n" },
+	{ "push", "[FILE]... [FLAG]...", "send profiles again", push_options,
+	  &nr_push_options,
+	  "A file is a window, pprof as smolder writes it, or a state directory. With none,\n"
+	  "it sends a range of the daemon's store. It takes the daemon's settings and flags\n"
+	  "too, such as --url, --protocol, --label and --state-dir: see smolder --help.\n\n"
+	  "  smolder push --since 45m --until 10m\n"
+	  "  smolder push cpu.pb.gz --url http://localhost:4040 --label service_name=shop\n" },
 	{ "check-config", "[FILE] [FLAG]...", "show the settings in effect", SETTINGS },
 	{ "doctor", "[--pid PID] [FLAG]...", "find what spoils profiles", SETTINGS },
 	{ "copy-heap-library", "DIR", "copy the heap library there" },
