@@ -63,6 +63,7 @@ static void take_annotations(struct container *container, const json_t *annotati
 		{ &container->name, "io.kubernetes.cri.container-name" },
 		{ &container->name, "io.kubernetes.container.name" },
 		{ &container->name, "nerdctl/name" },
+		{ &container->name, "com.amazonaws.ecs.container-name" },
 		{ &container->image, "io.kubernetes.cri.image-name" },
 		{ &container->image, "io.kubernetes.cri-o.ImageName" },
 		{ &container->namespace, "io.kubernetes.cri.sandbox-namespace" },
@@ -70,6 +71,8 @@ static void take_annotations(struct container *container, const json_t *annotati
 		{ &container->pod, "io.kubernetes.cri.sandbox-name" },
 		{ &container->pod, "io.kubernetes.pod.name" },
 		{ &container->workload, "com.docker.compose.service" },
+		{ &container->workload, "com.docker.swarm.service.name" },
+		{ &container->workload, "com.amazonaws.ecs.task-definition-family" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)

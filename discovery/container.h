@@ -6,7 +6,7 @@
 /* A string that is unknown is NULL. */
 struct container {
 	char *name, *image;
-	char *workload; /* its Compose service */
+	char *workload; /* its Compose or Swarm service, or its ECS task's family */
 	char *namespace, *pod;
 };
 

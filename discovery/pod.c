@@ -1,12 +1,11 @@
 #include "discovery/pod.h"
 
 #include "base/text.h"
+#include "discovery/workload.h"
 
 #define MAX_PAIRS 64
 #define MAX_VALUE_BYTES 256
 #define MAX_CONTAINERS 64
-/* A CronJob names its Jobs by the minute since 1970. */
-#define CRON_SUFFIX_DIGITS 8
 
 /* Those that we act on must not be crowded out: one of them keeps a pod from being profiled. */
 static bool is_ours(const char *key)
@@ -30,46 +29,6 @@ static void keep_pairs(json_t *object, struct labels *out)
 {
 	keep_some_pairs(object, true, out);
 	keep_some_pairs(object, false, out);
-}
-
-static char *without_suffix(const char *name, const char *suffix)
-{
-	size_t len = strlen(name), cut = strlen(suffix ?: "") + 1;
-	bool has = suffix && len > cut && name[len - cut] == '-' && text_ends_with(name, suffix);
-
-	return xstrndup(name, has ? len - cut : len);
-}
-
-/* By the names that controllers give, since we may read pods and nothing else. */
-static char *workload_of_owner(const struct pod *pod, const char *kind, const char *name)
-{
-	const char *last_word = strrchr(name, '-') ?: "-";
-
-	if (strcmp(kind, "ReplicaSet") == 0)
-		return without_suffix(
-			name, labels_get(&pod->labels, "pod-template-hash") ?:
-				      labels_get(&pod->labels, "rollouts-pod-template-hash"));
-	if (strcmp(kind, "Job") == 0 && strlen(last_word + 1) >= CRON_SUFFIX_DIGITS &&
-	    !last_word[1 + strspn(last_word + 1, "0123456789")])
-		return without_suffix(name, last_word + 1);
-	if (strcmp(kind, "Node") == 0)
-		return without_suffix(pod->name, name);
-	return json_keep(name);
-}
-
-static char *workload_of(const struct pod *pod, const json_t *metadata)
-{
-	const json_t *owners = json_object_get(metadata, "ownerReferences");
-	const char *stem = json_text_of(metadata, "generateName");
-
-	for (size_t i = 0; i < json_array_size(owners); i++) {
-		const json_t *owner = json_array_get(owners, i);
-		const char *kind = json_text_of(owner, "kind"), *name = json_text_of(owner, "name");
-
-		if (kind && name && json_is_true(json_object_get(owner, "controller")))
-			return workload_of_owner(pod, kind, name);
-	}
-	return without_suffix(stem ?: pod->name, "");
 }
 
 /* The status has the image as the runtime resolved it, which may be a bare digest. */
@@ -116,7 +75,7 @@ struct pod *pod_parse(const json_t *object)
 		return NULL;
 	keep_pairs(json_object_get(metadata, "labels"), &pod->labels);
 	keep_pairs(json_object_get(metadata, "annotations"), &pod->annotations);
-	pod->workload = workload_of(pod, metadata);
+	pod->workload = workload_of_pod(metadata);
 	add_containers(pod, json_at(object, "spec.containers"),
 		       json_at(object, "status.containerStatuses"));
 	add_containers(pod, json_at(object, "spec.initContainers"),

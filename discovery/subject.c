@@ -123,6 +123,9 @@ static char *get_service(const struct subject *s)
 	for (size_t i = 0; i < ARRAY_SIZE(annotations); i++)
 		name = name ?: copy(annotation(s, annotations[i]));
 	name = name ?: copy(s->program ? s->program->service : NULL);
+	/* In the order of OpenTelemetry's conventions, so that profiles and traces join. */
+	name = name ?: copy(pod_label(s, "app.kubernetes.io/instance"));
+	name = name ?: copy(pod_label(s, "app.kubernetes.io/name"));
 	name = name ?: get_workload(s);
 	name = name ?: get_container(s);
 	name = name ?: shares_our_unit ? NULL : place_service(s->place);

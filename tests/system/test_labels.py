@@ -124,3 +124,17 @@ def test_a_reload_changes_who_is_excluded(node, server, tmp_path):
     seen = [comms for comms in seen if comms]
 
     assert (seen[0], seen[-1]) == ({"first"}, {"second"})
+
+
+def test_tasks_of_swarm_and_ecs_are_named_for_what_they_run(node):
+    tasks = {"swarm": ("shop_web.2.u1l0zq8d", {"com.docker.swarm.service.name": "shop_web"}),
+             "ecs": ("ecs-cart-7-app-f2a8c1", {"com.amazonaws.ecs.task-definition-family": "cart",
+                                               "com.amazonaws.ecs.container-name": "app"})}
+    for number, (comm, (name, labels)) in enumerate(tasks.items(), 1):
+        node.write_json(f"/var/lib/docker/containers/{container_id(number)}/config.v2.json",
+                        {"Name": f"/{name}", "Config": {"Labels": labels}})
+        node.run(f"docker/{container_id(number)}", comm)
+    found = labels_by_comm(node.smolder.capture(*BRIEFLY).profile)
+
+    assert found["swarm"]["service_name"] == "shop_web"
+    assert (found["ecs"]["service_name"], found["ecs"]["container"]) == ("cart", "app")

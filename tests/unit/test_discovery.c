@@ -155,6 +155,23 @@ TEST(pod_is_of_the_workload_that_people_deployed)
 		{ "web-v2-x", OWNER("ReplicaSet", "web-v2"), "web-v2" },
 		{ "backup-29012345-x", OWNER("Job", "backup-29012345"), "backup" },
 		{ "migrate-42-x", OWNER("Job", "migrate-42"), "migrate-42" },
+		{ "migrate-x7k2p-x", OWNER("Job", "migrate-x7k2p"), "migrate" },
+		{ "load-users-x", OWNER("Job", "load-users"), "load-users" },
+		{ "mailx7k2p-x",
+		  OWNER("Job", "mailx7k2p") ",'labels':{'scaledjob.keda.sh/name':'mail'}", "mail" },
+		{ "etl-q9z4w-load-123", OWNER("Workflow", "etl-q9z4w"), "etl" },
+		{ "etl-1798725300-load-123", OWNER("Workflow", "etl-1798725300"), "etl" },
+		{ "api-45-x",
+		  OWNER("ReplicationController", "api-45") ",'labels':{'deploymentconfig':'api'}",
+		  "api" },
+		{ "api-45-deploy", ",'annotations':{'openshift.io/deployment-config.name':'api'}",
+		  "api" },
+		{ "x-exec-1", OWNER("Pod", "x-driver") ",'labels':{'spark-app-name':'pi'}", "pi" },
+		{ "my-pi-0123456789abcdef-exec-1",
+		  OWNER("Pod",
+			"my-pi-fedcba9876543210-driver") ",'labels':{'spark-role':'executor'}",
+		  "my-pi" },
+		{ "db-https-0", OWNER("StatefulSet", "db-https"), "db-https" },
 		{ "db-0", OWNER("StatefulSet", "db"), "db" },
 		{ "etcd-node-1", OWNER("Node", "node-1"), "etcd" },
 		{ "runner-x7k2p", ",'generateName':'runner-'", "runner" },
@@ -214,6 +231,14 @@ TEST(subject_has_the_best_name_that_is_known)
 	check_key(&subject, "service_name", "otel");
 	program.service = NULL;
 	check_key(&subject, "service_name", "db");
+	labels_set(&plain->labels, "app.kubernetes.io/name", "postgres");
+	check_key(&subject, "service_name", "postgres");
+	labels_set(&plain->labels, "app.kubernetes.io/instance", "orders-db");
+	check_key(&subject, "service_name", "orders-db");
+	check_key(&subject, "workload", "db");
+	program.service = "otel";
+	check_key(&subject, "service_name", "otel");
+	program.service = NULL;
 	subject.pod = NULL;
 	check_key(&subject, "service_name", "nginx");
 	subject.own_unit = "nginx.service";
