@@ -13,7 +13,9 @@
 #include "report/diff.h"
 #include "report/filter.h"
 #include "report/flame.h"
+#include "report/gate.h"
 #include "report/late_names.h"
+#include "report/lines.h"
 #include "report/load.h"
 #include "report/views.h"
 
@@ -98,8 +100,8 @@ static int load(const struct query *query, const char *side, uint64_t now_ns, bo
 
 	for (size_t i = 0; i < query->drop_labels.len; i++)
 		drops[i] = query->drop_labels.items[i];
-	/* While the dataset is empty, filtering it only checks the patterns. */
-	if (filter_stacks(dataset, query, err) < 0 || read_renames(query, &renames, err) < 0 ||
+	if (filter_stacks(NULL, 0, query, err) < 0 || filter_set_view(dataset, query, err) < 0 ||
+	    read_renames(query, &renames, err) < 0 ||
 	    selection_init(&selection, query, side ? NR_SIDES : 0, now_ns, err) < 0 ||
 	    (side && selection_narrow(&selection, side, now_ns, err) < 0) ||
 	    choose_default_input(query, &selection, err) < 0)
@@ -115,7 +117,7 @@ static int load(const struct query *query, const char *side, uint64_t now_ns, bo
 		late_names_add(dataset, query->debug_dirs ?: settings_find("debug-dir")->preset);
 	if (query->command != QUERY_MERGE)
 		filter_demangle(dataset);
-	return filter_stacks(dataset, query, err);
+	return 0;
 }
 
 static char *title_of(const struct query *query)
@@ -166,9 +168,10 @@ static void mention_unnamed_code(struct measure measure, struct sheet *sheet)
 		sheet_say(sheet, "%s.", advice);
 }
 
-static bool names_a_view(const struct query *query)
+/* Scripts get every frame unless they ask. */
+static enum frame_mode mode_of_tables(const struct query *query)
 {
-	return query->tree || query->function || query->by || query->growth;
+	return query->json && !query->frames_given ? FRAMES_ALL : query->frames;
 }
 
 static int print_report(const struct query *query, const struct dataset *dataset, struct error *err)
@@ -178,12 +181,11 @@ static int print_report(const struct query *query, const struct dataset *dataset
 
 	if (dataset_find(dataset, query->type, &measure, err) < 0)
 		return error_code(err);
-	sheet_init(&sheet, measure, query->limit);
+	measure.view.mode = mode_of_tables(query);
+	sheet_init(&sheet, measure, query->limit, query->json);
 	if (query->growth) {
 		if (view_growth(&sheet, dataset, measure, err) < 0)
 			return error_code(err);
-		sheet_say(&sheet, "%s, over %zu snapshots", measure_name(measure),
-			  dataset->slots.len);
 	} else {
 		AUTO(free) char *span = sheet_describe_span(sheet.root, dataset, measure);
 
@@ -191,16 +193,20 @@ static int print_report(const struct query *query, const struct dataset *dataset
 	}
 	if (!query->type)
 		mention_other_types(dataset, measure, &sheet);
-	if (!query->json)
-		mention_unnamed_code(measure, &sheet);
-	if (!names_a_view(query))
+	if (!query_names_a_view(query))
 		view_top(&sheet, measure, query->sort == QUERY_BY_TOTAL);
 	if (query->tree)
 		view_tree(&sheet, measure);
-	if ((query->function && view_function(&sheet, measure, query->function, err) < 0) ||
+	if (query->lines && !query->function &&
+	    lines_rank(&sheet, measure, query->sort == QUERY_BY_TOTAL, query->source_dirs, err) < 0)
+		return error_code(err);
+	if ((query->function &&
+	     view_function(&sheet, measure, query->function, query->source_dirs, err) < 0) ||
 	    (query->by && view_label(&sheet, measure, query->by, err) < 0))
 		return error_code(err);
-	sheet_print(&sheet, query->json, stdout);
+	if (!query->json && !query->by)
+		mention_unnamed_code(measure, &sheet);
+	sheet_print(&sheet, stdout);
 	return 0;
 }
 
@@ -216,7 +222,7 @@ static int report(struct query *query, struct error *err)
 {
 	AUTO(dataset) struct dataset dataset = {};
 	AUTO(free) char *title = title_of(query);
-	bool prints = !query->output || query->json || names_a_view(query);
+	bool prints = !query->output || query->json || query_names_a_view(query);
 	bool has_timeline = !prints && query->format == PROFILE_FORMAT_HTML;
 
 	if (query->growth && (!query->type || strcmp(query->type, "memory") == 0)) {
@@ -224,6 +230,7 @@ static int report(struct query *query, struct error *err)
 		query->type = xstrdup("inuse_space");
 	}
 	if (load(query, NULL, clock_unix_ns(), has_timeline || query->growth, &dataset, err) < 0 ||
+	    filter_stacks(&dataset, 1, query, err) < 0 ||
 	    (prints && print_report(query, &dataset, err) < 0))
 		return error_code(err);
 	if (query->format == PROFILE_FORMAT_PPROF)
@@ -231,40 +238,46 @@ static int report(struct query *query, struct error *err)
 	return query->output ? offline_write_dataset(query, &dataset, title, err) : 0;
 }
 
-static int write_diff(const struct query *query, const struct diff *diff, struct error *err)
+static int write_diff(const struct query *query, struct diff *diff, struct error *err)
 {
 	AUTO(free) char *title = title_of(query);
 	AUTO(bytes) struct bytes content = {};
 	const struct flame_caption caption = { title, measure_name(diff->measures[BEFORE]),
 					       measure_unit(diff->measures[BEFORE]), true };
 
-	(query->format == PROFILE_FORMAT_HTML ? flame_page_of_diff : flame_svg)(&diff->stacks,
-										&caption, &content);
+	if (query->format == PROFILE_FORMAT_HTML) {
+		diff_restack_whole(diff);
+		flame_page_of_diff(&diff->stacks, &caption, &content);
+	} else {
+		flame_svg(&diff->stacks, &caption, &content);
+	}
 	return offline_write(query->output, &content, err);
 }
 
 /* Returns the exit status, or an error. */
-static int compare(const struct query *query, struct error *err)
+static int judge(const struct query *query, const struct dataset *sides, struct error *err)
 {
-	AUTO(dataset) struct dataset before = {}, after = {};
-	AUTO(diff) struct diff diff = {};
+	AUTO(diff) struct diff diff = {}, of_json = {};
 	AUTO(sheet) struct sheet sheet = {};
-	uint64_t now_ns = clock_unix_ns();
 
-	if (load(query, query->arguments.items[BEFORE], now_ns, false, &before, err) < 0)
-		return error_wrap(err, "before");
-	if (load(query, query->arguments.items[AFTER], now_ns, false, &after, err) < 0)
-		return error_wrap(err, "after");
-	if (diff_init(&diff, &before, &after, query->type, query->normalize, err) < 0 ||
-	    (query->output && write_diff(query, &diff, err) < 0))
+	if (diff_init(&diff, sides, query, query->frames, err) < 0)
 		return error_code(err);
-	sheet_init(&sheet, diff.measures[BEFORE], query->limit);
-	diff_describe(&diff, &sheet);
 
-	bool grew = query->fail_above && diff_gate(&diff, query->fail_share, &sheet);
+	/* The gate goes by the view that people get, so that --json cannot change its verdict. */
+	bool views_differ =
+		frames_are_charged(&diff.stacks.frames) && mode_of_tables(query) == FRAMES_ALL;
 
+	if (views_differ && diff_init(&of_json, sides, query, FRAMES_ALL, err) < 0)
+		return error_code(err);
+	sheet_init(&sheet, diff.measures[BEFORE], query->limit, query->json);
+	diff_describe(views_differ ? &of_json : &diff, &sheet);
+
+	bool grew = query->fail_above && gate_check(&diff, query->fail_share, &sheet);
+
+	if (query->output && write_diff(query, &diff, err) < 0)
+		return error_code(err);
 	if (!query->output || query->json || (grew && strcmp(query->output, "-") != 0))
-		sheet_print(&sheet, query->json, stdout);
+		sheet_print(&sheet, stdout);
 	if (query->fail_above &&
 	    !profile_total(diff.measures[AFTER].profile, diff.measures[AFTER].index))
 		log_warn(
@@ -272,6 +285,28 @@ static int compare(const struct query *query, struct error *err)
 	if (grew)
 		log_error("a function grew by more than %s of the total before", query->fail_above);
 	return grew ? EXIT_GREW : EXIT_SUCCESS;
+}
+
+struct sides {
+	struct dataset of[NR_SIDES];
+};
+
+static void cleanup_sides(struct sides *sides)
+{
+	dataset_fini(&sides->of[BEFORE]);
+	dataset_fini(&sides->of[AFTER]);
+}
+
+static int compare(const struct query *query, struct error *err)
+{
+	AUTO(sides) struct sides sides = {};
+	uint64_t now_ns = clock_unix_ns();
+
+	if (load(query, query->arguments.items[BEFORE], now_ns, false, &sides.of[BEFORE], err) < 0)
+		return error_wrap(err, "before");
+	if (load(query, query->arguments.items[AFTER], now_ns, false, &sides.of[AFTER], err) < 0)
+		return error_wrap(err, "after");
+	return filter_stacks(sides.of, NR_SIDES, query, err) ?: judge(query, sides.of, err);
 }
 
 static int run(char **argv, struct error *err)

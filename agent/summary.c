@@ -46,10 +46,14 @@ static void print_top(const struct profile *profile, const char *type, const cha
 	AUTO(ranking) struct ranking ranking = {};
 	char name[160];
 
-	ranking_init(&ranking, profile, (size_t)profile_find_type(profile, type));
+	ranking_init(&ranking, profile, (size_t)profile_find_type(profile, type),
+		     (struct frame_view){ FRAMES_AUTO });
 	if (!ranking.total)
 		return;
-	fprintf(stderr, "    self   total  %s\n", title);
+	fprintf(stderr, "    self   total  %s%s\n", title,
+		frames_are_charged(&ranking.frames) ?
+			" (with its libraries; smolder report --frames all shows those)" :
+			"");
 	for (size_t i = 0; i < MIN(ranking.rows.len, TOP_FUNCTIONS); i++) {
 		const struct ranking_row *row = &ranking.rows.items[i];
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 TIMEOUT = 90  # seconds; only a hang gets this far
-SHIFT = 8
+CONTROL, SHIFT = 2, 8
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update", "--no-proxy-server",
          "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-dev-shm-usage",
@@ -77,12 +77,12 @@ class Browser:
     def reported(self, method: str) -> list[Any]:
         return [event["params"] for event in self.events if event["method"] == method]
 
-    def open(self, path: Path, theme: str = "light") -> None:
+    def open(self, path: Path, theme: str = "light", fragment: str = "") -> None:
         """Returns once the page has been painted."""
         self.call("Emulation.setEmulatedMedia",
                   features=[{"name": "prefers-color-scheme", "value": theme}])
         self.events.clear()
-        self.call("Page.navigate", url=path.resolve().as_uri())
+        self.call("Page.navigate", url=path.resolve().as_uri() + fragment)
         while not self.reported("Page.loadEventFired"):
             self._receive()
         self.await_paint()
@@ -101,15 +101,22 @@ class Browser:
         """Each is a character, or a name such as ArrowUp."""
         for key in keys:
             text = key if len(key) == 1 else "\r" if key == "Enter" else ""
-            code = {"Tab": 9, "Enter": 13, "Escape": 27}.get(key, 0)
+            code = {"Tab": 9, "Enter": 13, "Escape": 27, "ArrowUp": 38, "ArrowDown": 40}.get(key, 0)
             for kind in ("keyDown", "keyUp"):
                 self.call("Input.dispatchKeyEvent", type=kind, key=key, text=text,
                           modifiers=modifiers, windowsVirtualKeyCode=code)
 
-    def drag(self, start: tuple[float, float], end: tuple[float, float]) -> None:
-        for kind, (x, y) in (("mouseMoved", start), ("mousePressed", start), ("mouseMoved", end),
-                             ("mouseReleased", end)):
-            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+    def paste(self) -> None:
+        for kind in ("keyDown", "keyUp"):
+            self.call("Input.dispatchKeyEvent", type=kind, key="v", modifiers=CONTROL,
+                      windowsVirtualKeyCode=ord("V"))
+
+    def drag(self, start: tuple[float, float], end: tuple[float, float], clicks: int = 1) -> None:
+        for count in range(1, clicks + 1):
+            for kind, (x, y) in (("mouseMoved", start), ("mousePressed", start),
+                                 ("mouseMoved", end), ("mouseReleased", end)):
+                self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left",
+                          clickCount=count)
 
     def screenshot(self) -> bytes:
         return base64.b64decode(self.call("Page.captureScreenshot")["data"])

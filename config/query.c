@@ -1,5 +1,6 @@
 #include "config/query.h"
 
+#include <limits.h>
 #include <math.h>
 
 #include "base/alloc.h"
@@ -45,6 +46,11 @@ static int read_arguments(struct query *query, char **argv, struct error *err)
 	return 0;
 }
 
+bool query_names_a_view(const struct query *query)
+{
+	return query->tree || query->lines || query->function || query->by || query->growth;
+}
+
 static int settle_output(struct query *query, struct error *err)
 {
 	bool is_given = query->format != NR_PROFILE_FORMATS;
@@ -60,11 +66,15 @@ static int settle_output(struct query *query, struct error *err)
 	if (query->command == QUERY_DIFF && !profile_format_is_graph(query->format))
 		return error_msg(err, -EINVAL,
 				 "a diff is written as .html or .svg; for text, leave out -o");
+	if ((query->frames == FRAMES_APP || query->app) &&
+	    !profile_format_is_graph(query->format) && !query->json && !query_names_a_view(query))
+		return error_msg(err, -EINVAL,
+				 "a converted file keeps all frames; to leave some out, use "
+				 "--hide-kernel or --hide-system");
 	if (query->split_by && strcmp(query->output, "-") == 0)
 		return error_msg(err, -EINVAL,
 				 "--split-by writes several files; name them with -o x.pb.gz");
-	if ((query->json || query->tree || query->function || query->by) &&
-	    strcmp(query->output, "-") == 0)
+	if ((query->json || query_names_a_view(query)) && strcmp(query->output, "-") == 0)
 		return error_msg(err, -EINVAL, "%s and the output cannot share stdout; name a file",
 				 query->json ? "--json" : "a table");
 	return 0;
@@ -88,13 +98,16 @@ static int settle_gate(struct query *query, struct error *err)
 
 int query_parse(struct query *query, char **argv, struct error *err)
 {
-	*query = (struct query){ .limit = UNSET, .format = NR_PROFILE_FORMATS };
+	*query = (struct query){ .limit = UNSET, .frames = UINT_MAX, .format = NR_PROFILE_FORMATS };
 	while (strcmp(names[query->command], *argv) != 0)
 		query->command++;
 	if (read_arguments(query, argv, err) < 0)
 		return error_code(err);
 	if (query->wants_help)
 		return 0;
+	query->frames_given = query->frames != UINT_MAX;
+	if (!query->frames_given)
+		query->frames = FRAMES_AUTO;
 	if (query->limit == UNSET)
 		query->limit = query->json ? 0 : DEFAULT_ROWS;
 	if (query->command == QUERY_DIFF && query->arguments.len < 2)
@@ -102,7 +115,8 @@ int query_parse(struct query *query, char **argv, struct error *err)
 			err, -EINVAL,
 			"give BEFORE and AFTER: two files, two ranges of time such as 2h..1h, "
 			"or two selectors such as service_version=1.2");
-	if (query->growth && (query->tree || query->function || query->by || query->output))
+	if (query->growth &&
+	    (query->tree || query->lines || query->function || query->by || query->output))
 		return error_msg(err, -EINVAL,
 				 "--growth goes with no other view or output; run it alone");
 	return settle_output(query, err) ?: settle_gate(query, err);

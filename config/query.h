@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/commands.h"
+#include "profile/frames.h"
 
 enum query_command {
 	QUERY_REPORT,
@@ -14,6 +15,12 @@ enum query_sort {
 	QUERY_BY_TOTAL,
 };
 
+enum query_counts {
+	QUERY_COUNTS_AUTO,
+	QUERY_COUNTS_EXACT,
+	QUERY_COUNTS_SAMPLED,
+};
+
 /* A string that is unset is NULL. */
 struct query {
 	enum query_command command;
@@ -24,6 +31,9 @@ struct query {
 	struct strings match;
 	char *type, *focus, *ignore, *debug_dirs;
 	bool hide_kernel, hide_system;
+	enum frame_mode frames;
+	bool frames_given;
+	char *app;
 
 	char *output;
 	enum profile_format format; /* as given, else by the name of the output */
@@ -31,10 +41,11 @@ struct query {
 	uint64_t limit; /* of rows; 0 for none */
 
 	enum query_sort sort;
-	bool tree, growth;
-	char *function, *by;
+	bool tree, growth, lines;
+	char *function, *by, *source_dirs;
 
-	bool normalize;
+	bool normalize, no_pairing;
+	enum query_counts counts;
 	char *fail_above;
 	double fail_share; /* negative for no gate */
 
@@ -49,6 +60,8 @@ extern const size_t nr_report_options, nr_diff_options, nr_merge_options;
 const struct command_row *query_command_row(const char *name);
 /* @argv starts with the command's name. Call query_fini() whether or not this succeeds. */
 MUST_CHECK int query_parse(struct query *query, char **argv, struct error *err);
+/* Whether it asks for a table other than the top functions. */
+bool query_names_a_view(const struct query *query);
 void query_fini(struct query *query);
 
 static inline void cleanup_query(struct query *query)

@@ -7,6 +7,11 @@
 
 static const char *const sorts[] = { [QUERY_BY_SELF] = "self", [QUERY_BY_TOTAL] = "total", NULL };
 
+static const char *const counts[] = { [QUERY_COUNTS_AUTO] = "auto",
+				      [QUERY_COUNTS_EXACT] = "exact",
+				      [QUERY_COUNTS_SAMPLED] = "sampled",
+				      NULL };
+
 /* clang-format off */
 #define INPUT_ROWS                                                                                 \
 	{ .heading = "What to read",                                                               \
@@ -21,15 +26,21 @@ static const char *const sorts[] = { [QUERY_BY_SELF] = "self", [QUERY_BY_TOTAL] 
 	{ .name = "type", TEXT(type, "NAME"),                                                      \
 	  .help = "A sample type such as inuse_space, a kind such as memory, or a bpftrace map" }, \
 	{ .name = "focus", TEXT(focus, "REGEX"),                                                   \
-	  .help = "Only the stacks with a function that matches" },                                \
+	  .help = "Only the stacks with a function or a file that matches" },                      \
 	{ .name = "ignore", TEXT(ignore, "REGEX"),                                                 \
-	  .help = "None of the stacks with a function that matches" },                             \
+	  .help = "None of the stacks with a function or a file that matches" },                   \
 	{ .name = "hide-kernel", SWITCH(hide_kernel),                                              \
 	  .help = "Count the kernel's frames towards their callers" },                             \
 	{ .name = "hide-system", SWITCH(hide_system),                                              \
 	  .help = "Count the frames of the system's libraries towards their callers" },      \
 	{ .name = "debug-dir", TEXT(debug_dirs, "DIR[:DIR]"),                                      \
 	  .help = "Where to find debug files for unnamed code, in place of /usr/lib/debug" }
+
+#define FRAME_ROWS                                                                                 \
+	{ .name = "frames", CHOICE(frames, frame_mode_names),                                      \
+	  .help = "Show the application's frames or all; auto hides only in interpreted stacks" }, \
+	{ .name = "app", TEXT(app, "REGEX"),                                                       \
+	  .help = "The application's files, if they are installed among its libraries" }
 
 #define OUTPUT_ROWS(what)                                                                          \
 	{ .heading = "Output",                                                                     \
@@ -45,11 +56,16 @@ static const char *const sorts[] = { [QUERY_BY_SELF] = "self", [QUERY_BY_TOTAL] 
 
 const struct setting report_options[] = {
 	INPUT_ROWS,
+	FRAME_ROWS,
 	{ .heading = "What to show, in place of the top functions",
 	  .name = "tree", SWITCH(tree),
 	  .help = "The call tree" },
 	{ .name = "function", TEXT(function, "NAME"),
-	  .help = "One function's callers and callees" },
+	  .help = "One function's lines, callers and callees" },
+	{ .name = "lines", SWITCH(lines),
+	  .help = "The top lines of source" },
+	{ .name = "source-dir", TEXT(source_dirs, "DIR[:DIR]"),
+	  .help = "Where the source files are, if not at their recorded paths" },
 	{ .name = "by", TEXT(by, "LABEL"),
 	  .help = "The total for each value of a label" },
 	{ .name = "growth", SWITCH(growth),
@@ -62,9 +78,14 @@ const struct setting report_options[] = {
 
 const struct setting diff_options[] = {
 	INPUT_ROWS,
+	FRAME_ROWS,
 	{ .heading = "Comparing",
 	  .name = "normalize", SWITCH(normalize),
-	  .help = "Scale BEFORE to AFTER's duration, or to its total if that is unknown" },
+	  .help = "Scale BEFORE to the time that AFTER ran, or to its total if that is unknown" },
+	{ .name = "counts", CHOICE(counts, counts), .preset = "auto",
+	  .help = "Whether values are exact, or samples that have noise" },
+	{ .name = "no-pairing", SWITCH(no_pairing),
+	  .help = "Take no function for a renamed or inlined one" },
 	{ .name = "fail-above", TEXT(fail_above, "PERCENT"),
 	  .help = "Exit with 1 if a function grew, beyond noise, by over this much of BEFORE" },
 	OUTPUT_ROWS("Write x.html or x.svg, a red and blue flame graph"),

@@ -120,7 +120,7 @@ uint32_t copier_copy_mapping(struct copier *c, uint32_t id)
 			profile_add_mapping(c->to, &mapping, profile_mapping_flags(c->from, id)));
 }
 
-static uint32_t copy_function(struct copier *c, uint32_t id)
+uint32_t copier_copy_function(struct copier *c, uint32_t id)
 {
 	if (recall(&c->functions, id))
 		return recall(&c->functions, id);
@@ -161,7 +161,7 @@ uint32_t copier_copy_location(struct copier *c, uint32_t id)
 	if (!c->lines.len) {
 		vec_append(&c->lines, location->lines, location->nr_lines);
 		vec_for_each(line, &c->lines)
-			line->function = copy_function(c, line->function);
+			line->function = copier_copy_function(c, line->function);
 	}
 	return remember(&c->locations, id,
 			profile_add_location(c->to, copier_copy_mapping(c, location->mapping),

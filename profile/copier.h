@@ -54,6 +54,7 @@ void copier_copy_header(struct copier *c);
 void copier_copy_comments(struct copier *c);
 /* These return the new id. A mapping comes with its first location, unless it came before. */
 uint32_t copier_copy_mapping(struct copier *c, uint32_t id);
+uint32_t copier_copy_function(struct copier *c, uint32_t id);
 uint32_t copier_copy_location(struct copier *c, uint32_t id);
 uint32_t copier_copy_labels(struct copier *c, const struct profile_sample *sample);
 /* @values has one for each type of the new profile. Returns the sample's index there. */

@@ -209,6 +209,13 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
 			sample->values);
 }
 
+void profile_add_empty(struct profile *profile, uint32_t label_set)
+{
+	AUTO(free) int64_t *zeroes = xcalloc(profile->types.len + 1, sizeof(*zeroes));
+
+	profile_add_row(profile, NULL, 0, label_set, zeroes);
+}
+
 void profile_add_comment(struct profile *profile, const char *text)
 {
 	uint32_t id = profile_add_string(profile, text);
@@ -349,6 +356,14 @@ bool profile_type_is_snapshot(const struct profile *profile, size_t type_index)
 {
 	return text_starts_with(profile_string(profile, profile->types.items[type_index].type),
 				"inuse_");
+}
+
+bool profile_has_snapshots(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->types.len; i++)
+		if (profile_type_is_snapshot(profile, i))
+			return true;
+	return false;
 }
 
 int64_t profile_total(const struct profile *profile, size_t type_index)

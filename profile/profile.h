@@ -128,6 +128,8 @@ uint32_t profile_add_label_set(struct profile *profile, const struct profile_lab
 			       size_t count);
 size_t profile_add_row(struct profile *profile, const uint32_t *locations, size_t nr_locations,
 		       uint32_t label_set, const int64_t *values);
+/* A sample with no stack and no value. It says that a snapshot has these labels, and is empty. */
+void profile_add_empty(struct profile *profile, uint32_t label_set);
 /* A location that is a function's name and no more. */
 uint32_t profile_add_frame(struct profile *profile, uint32_t mapping, const char *name);
 /* Only before the first sample. */
@@ -171,6 +173,7 @@ const char *profile_frame_name(const struct profile *profile,
 int profile_find_type(const struct profile *profile, const char *type);
 /* Whether it tells of one moment, as bytes in use do, and so does not add up over time. */
 bool profile_type_is_snapshot(const struct profile *profile, size_t type_index);
+bool profile_has_snapshots(const struct profile *profile);
 int64_t profile_total(const struct profile *profile, size_t type_index);
 /* "samples, cpu", for messages. The caller frees it. */
 MUST_CHECK char *profile_describe_types(const struct profile *profile);

@@ -23,11 +23,13 @@ static int compare_by_total(const void *a, const void *b)
 	return COMPARE(y->total, x->total) ?: compare_by_self(a, b);
 }
 
-void ranking_init(struct ranking *ranking, const struct profile *profile, size_t type_index)
+void ranking_init(struct ranking *ranking, const struct profile *profile, size_t type_index,
+		  struct frame_view view)
 {
 	AUTO(frame_map) struct frame_map map = {};
 
-	*ranking = (struct ranking){ .total = profile_total(profile, type_index) };
+	*ranking = (struct ranking){ .frames.view = view,
+				     .total = profile_total(profile, type_index) };
 	frame_map_init(&map, &ranking->frames, profile);
 
 	AUTO(free) struct tally *tallies = xcalloc(ranking->frames.all.len, sizeof(*tallies));

@@ -16,7 +16,8 @@ struct ranking {
 };
 
 /* Ranks by the sample type at @type_index: see profile_find_type(). */
-void ranking_init(struct ranking *ranking, const struct profile *profile, size_t type_index);
+void ranking_init(struct ranking *ranking, const struct profile *profile, size_t type_index,
+		  struct frame_view view);
 void ranking_sort_by_total(struct ranking *ranking);
 void ranking_fini(struct ranking *ranking);
 

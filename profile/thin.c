@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "profile/copier.h"
+#include "profile/origin.h"
 #include "profile/transform.h"
 
 struct weight {
@@ -37,21 +38,57 @@ static struct weight *weigh(const struct profile *profile)
 	return weights;
 }
 
-static void add_leaf(struct copier *c, const struct profile_sample *sample)
+/* Without its address and line, so that more samples become equal. */
+static uint32_t add_function(struct copier *c, uint32_t id)
 {
-	uint32_t stack[2];
-	size_t len = 0;
+	const struct profile_location *location = profile_location(c->from, id);
 
-	if (sample->nr_locations) {
-		const struct profile_location *leaf =
-			profile_location(c->from, sample->locations[0]);
+	if (!location->nr_lines)
+		return copier_copy_location(c, id);
 
-		stack[len++] =
-			leaf->nr_lines ?
-				profile_add_frame(c->to, copier_copy_mapping(c, leaf->mapping),
-						  profile_frame_name(c->from, leaf, 0)) :
-				copier_copy_location(c, sample->locations[0]);
+	const struct profile_line line = { copier_copy_function(c, location->lines[0].function) };
+
+	return profile_add_location(c->to, copier_copy_mapping(c, location->mapping), 0, &line, 1);
+}
+
+/* By location. */
+static uint8_t *find_origins(const struct profile *profile)
+{
+	uint32_t count = interner_count(&profile->locations);
+	uint8_t *origins = xcalloc(count + 1, 1);
+
+	for (uint32_t id = 1; id <= count; id++) {
+		const struct profile_location *at = profile_location(profile, id);
+
+		if (!at->nr_lines || frame_class_of(profile, at) != FRAME_INTERPRETED)
+			continue;
+
+		const struct frame frame = {
+			.class = FRAME_INTERPRETED,
+			.function = profile_frame_name(profile, at, 0),
+			.source = profile_string(
+				profile,
+				profile_function(profile, at->lines[0].function)->filename),
+			.binary = "",
+		};
+
+		origins[id] = origin_of(&frame, NULL);
 	}
+	return origins;
+}
+
+static void add_leaf(struct copier *c, const struct profile_sample *sample, const uint8_t *origins)
+{
+	uint32_t stack[THIN_MOST_FRAMES];
+	size_t len = 0, own = 0;
+
+	for (size_t i = 1; i < sample->nr_locations; i++)
+		if (origins[sample->locations[i]] > origins[sample->locations[own]])
+			own = i;
+	if (sample->nr_locations)
+		stack[len++] = add_function(c, sample->locations[0]);
+	if (own)
+		stack[len++] = add_function(c, sample->locations[own]);
 	stack[len++] = profile_add_frame(c->to, 0, THIN_MARKER);
 	profile_add_row(c->to, stack, len, copier_copy_labels(c, sample), sample->values);
 }
@@ -65,6 +102,7 @@ struct profile *profile_thin(const struct profile *profile, size_t count,
 		return TAKE(whole);
 
 	AUTO(free) struct weight *weights = weigh(whole);
+	AUTO(free) uint8_t *origins = find_origins(whole);
 	AUTO(copier) struct copier c = {};
 
 	copier_init(&c, whole, profile_new(PROFILE_OTHER), NULL, count);
@@ -76,7 +114,7 @@ struct profile *profile_thin(const struct profile *profile, size_t count,
 		if (i < count)
 			copier_copy_sample(&c, &sample, sample.values);
 		else
-			add_leaf(&c, &sample);
+			add_leaf(&c, &sample, origins);
 	}
 	return c.to;
 }

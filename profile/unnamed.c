@@ -16,6 +16,15 @@ char *unnamed_name(const char *path, const uint32_t *start)
 	return start ? xasprintf("[%s+0x%x]", file, *start) : xasprintf("[%s]", file);
 }
 
+char *unnamed_offset(const char *name)
+{
+	char *plus = *name == '[' ? strrchr(name, '+') : NULL;
+
+	if (!plus || !text_starts_with(plus, "+0x"))
+		return NULL;
+	return strcmp(plus + 3 + strspn(plus + 3, "0123456789abcdef"), "]") == 0 ? plus : NULL;
+}
+
 bool unnamed_location(const struct profile *profile, const struct profile_location *location)
 {
 	const char *name = profile_frame_name(profile, location, 0);

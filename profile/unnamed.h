@@ -8,6 +8,8 @@
 
 /* @start may be NULL. The caller frees the result. */
 MUST_CHECK char *unnamed_name(const char *path, const uint32_t *start);
+/* The "+0x11a0]" at the end of such a name, or NULL. */
+char *unnamed_offset(const char *name);
 /* Whether @location is code that lacks a name. A marker such as [truncated] is no code. */
 bool unnamed_location(const struct profile *profile, const struct profile_location *location);
 

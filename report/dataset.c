@@ -30,7 +30,7 @@ int dataset_find(const struct dataset *dataset, const char *name, struct measure
 
 		if (index >= 0 && (!out->profile ||
 				   (!profile_nr_samples(out->profile) && profile_nr_samples(*it))))
-			*out = (struct measure){ *it, (size_t)index };
+			*out = (struct measure){ *it, (size_t)index, dataset->view };
 		vec_push(&known, profile_describe_types(*it));
 	}
 	if (out->profile)
@@ -62,6 +62,9 @@ int64_t dataset_whole_total(const struct dataset *dataset, struct measure measur
 
 void dataset_fini(struct dataset *dataset)
 {
+	if (dataset->view.app)
+		regfree((regex_t *)dataset->view.app);
+	free((void *)TAKE(dataset->view.app));
 	vec_fini(&dataset->unfiltered);
 	profile_list_fini(&dataset->profiles);
 	vec_fini(&dataset->slots);

@@ -1,6 +1,7 @@
 /* What a command has read: one merged profile for each set of sample types. */
 #pragma once
 
+#include "profile/frames.h"
 #include "profile/input.h"
 
 /* A numeric label: the sample's slot, counted from 1. It is there only if slots were asked for. */
@@ -20,13 +21,15 @@ struct dataset {
 	VEC(struct time_slot) slots;
 	bool of_windows;	 /* for merger_owner_keys() */
 	uint64_t covered_ns;	 /* the inputs' durations together; 0 if any is unknown */
+	struct frame_view view;	 /* it owns the pattern */
 	VEC(int64_t) unfiltered; /* each type's total in each profile, if stacks were filtered */
 };
 
-/* One sample type of one of a dataset's profiles. */
+/* One sample type of one of a dataset's profiles, and the frames to show it by. */
 struct measure {
 	const struct profile *profile;
 	size_t index;
+	struct frame_view view;
 };
 
 static inline const char *measure_name(struct measure m)

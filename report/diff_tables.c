@@ -7,8 +7,6 @@
 
 /* Durations that differ by more than this are worth a word. */
 #define DURATION_TOLERANCE 0.1
-/* Scaling leaves this much of a value behind as rounding. */
-#define ROUNDING 1e-9
 
 struct change {
 	const struct amounts *first, *second; /* to sort by */
@@ -22,12 +20,12 @@ struct changes {
 
 static const struct column function_columns[] = {
 	{ "", "status", COLUMN_STATUS },
-	{ "before", "self_before", COLUMN_VALUE },
-	{ "after", "self_after", COLUMN_VALUE },
-	{ "self", "self_change", COLUMN_CHANGE },
-	{ "", "self_change", COLUMN_CHANGE_SHARE },
+	{ "before", "total_before", COLUMN_VALUE },
+	{ "after", "total_after", COLUMN_VALUE },
 	{ "total", "total_change", COLUMN_CHANGE },
 	{ "", "total_change", COLUMN_CHANGE_SHARE },
+	{ "self", "self_change", COLUMN_CHANGE },
+	{ "", "self_change", COLUMN_CHANGE_SHARE },
 	{ "function", "name", COLUMN_NAME },
 	{},
 };
@@ -35,18 +33,6 @@ static const struct column function_columns[] = {
 static void cleanup_changes(struct changes *changes)
 {
 	vec_fini(changes);
-}
-
-static double change_of(const struct amounts *amounts)
-{
-	double change = amounts_change(amounts);
-
-	return fabs(change) > ROUNDING * fabs(amounts->value[AFTER]) ? change : 0;
-}
-
-static bool is_noise(const struct amounts *amounts)
-{
-	return !change_of(amounts) || amounts_within_noise(amounts);
 }
 
 static const char *status_of(const struct amounts *presence, double change)
@@ -60,10 +46,10 @@ static int greatest_first(const void *a, const void *b)
 {
 	const struct change *x = a, *y = b;
 
-	return COMPARE(is_noise(x->first), is_noise(y->first))			       ?:
-		       COMPARE(is_noise(x->second), is_noise(y->second))	       ?:
-		       COMPARE(fabs(change_of(y->first)), fabs(change_of(x->first)))   ?:
-		       COMPARE(fabs(change_of(y->second)), fabs(change_of(x->second))) ?:
+	return COMPARE(amounts_within_noise(x->first), amounts_within_noise(y->first))		 ?:
+		       COMPARE(amounts_within_noise(x->second), amounts_within_noise(y->second)) ?:
+		       COMPARE(fabs(amounts_change(y->first)), fabs(amounts_change(x->first)))	 ?:
+		       COMPARE(fabs(amounts_change(y->second)), fabs(amounts_change(x->second))) ?:
 		       COMPARE(x->index, y->index);
 }
 
@@ -71,7 +57,7 @@ static void set_amounts(json_t *row, const char *prefix, const struct amounts *a
 {
 	const char *const names[] = { "before", "after", "change" };
 	const double values[] = { amounts->value[BEFORE], amounts->value[AFTER],
-				  change_of(amounts) };
+				  amounts_change(amounts) };
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		AUTO(free) char *key = xasprintf("%s%s", prefix, names[i]);
@@ -80,28 +66,103 @@ static void set_amounts(json_t *row, const char *prefix, const struct amounts *a
 	}
 }
 
-static void add_functions(const struct diff *diff, struct changes *changes, struct sheet *sheet,
-			  struct table *table)
+void diff_list(const struct diff *diff, const struct frame_stack *ids, const char *key,
+	       const char *title, struct sheet *sheet)
 {
-	const struct frame *frames = diff->stacks.frames.all.items;
+	struct table *table = sheet_add_table(sheet, key, title, function_columns);
+	AUTO(changes) struct changes changes = {};
 
-	vec_sort(changes, greatest_first);
-	vec_for_each(change, changes) {
-		const struct function_change *it = &diff->functions.items[change->index];
+	vec_for_each(id, ids)
+		vec_push(&changes, (struct change){ &diff->functions[*id].self,
+						    &diff->functions[*id].total, *id });
+	vec_sort(&changes, greatest_first);
+	vec_for_each(change, &changes) {
+		const struct function_change *it = &diff->functions[change->index];
 		const struct amounts *telling =
-			is_noise(&it->self) && change_of(&it->total) ? &it->total : &it->self;
+			amounts_within_noise(&it->self) && amounts_change(&it->total) ? &it->total :
+											&it->self;
 		json_t *row = sheet_add_row(sheet, table);
 
 		if (!row)
 			continue;
-		sheet_set_frame(row, frames[it->frame]);
-		if (it->was)
-			json_object_set_new(row, "was", json_string(frames[it->was - 1].name));
+		sheet_set_frame(row, diff->stacks.frames.all.items[change->index]);
 		json_object_set_new(row, "status",
-				    json_string(status_of(&it->total, change_of(telling))));
-		json_object_set_new(row, "within_noise", json_boolean(is_noise(telling)));
+				    json_string(status_of(&it->total, amounts_change(telling))));
+		json_object_set_new(row, "within_noise",
+				    json_boolean(amounts_within_noise(telling)));
 		set_amounts(row, "self_", &it->self);
 		set_amounts(row, "total_", &it->total);
+	}
+}
+
+/* People are spared the callers whose change is just that of a function below them. */
+static void add_functions(const struct diff *diff, struct sheet *sheet)
+{
+	size_t count = diff->stacks.frames.all.len;
+	AUTO(free) bool *all = memset(xmalloc(count), true, count);
+	AUTO(free) struct amounts *own = diff_attribute(diff, all);
+	AUTO(frame_stack) struct frame_stack ids = {};
+
+	for (uint32_t id = 0; id < count; id++) {
+		const struct function_change *it = &diff->functions[id];
+		bool is_lone = !it->total.value[BEFORE] || !it->total.value[AFTER];
+		bool tells =
+			amounts_change(&own[id]) || (is_lone && !amounts_within_noise(&it->total));
+
+		if (amounts_change(&it->self) || diff->stacks.frames.all.items[id].was ||
+		    (amounts_change(&it->total) && (tells || !sheet->is_for_people)))
+			vec_push(&ids, id);
+	}
+	diff_list(diff, &ids, "functions", "Functions", sheet);
+}
+
+static bool has_renamed(const struct stacks *stacks, uint32_t index)
+{
+	struct stack_view stack = stacks_get(stacks, index);
+
+	for (size_t i = 0; stacks->renamed && i < stack.len; i++)
+		if (stacks->frames.all.items[stack.frames[i]].was)
+			return stacks->amounts.items[index].value[BEFORE] != 0;
+	return false;
+}
+
+static json_t *old_names(const struct stacks *stacks, uint32_t index)
+{
+	struct stack_view stack = stacks_get(stacks, index);
+	json_t *names = json_array();
+
+	for (size_t i = 0; i < stack.len; i++) {
+		const struct frame *frame = &stacks->frames.all.items[stack.frames[i]];
+
+		json_array_append_new(names, json_string(frame->was ?: frame->name));
+	}
+	return names;
+}
+
+static void append_to(json_t *row, const char *key, json_t *stack)
+{
+	if (!json_object_get(row, key))
+		json_object_set_new(row, key, json_array());
+	json_array_append_new(json_object_get(row, key), stack);
+}
+
+static void add_was(json_t *row, json_t *stack)
+{
+	if (json_object_get(row, "was"))
+		append_to(row, "also_was", stack);
+	else
+		json_object_set_new(row, "was", stack);
+}
+
+/* @rows is by stack, and NULL for those that have none. */
+static void add_pairs(const struct stacks *stacks, const struct pairing *pairing, json_t **rows)
+{
+	vec_for_each(pair, &pairing->pairs) {
+		if (rows[pair->to])
+			add_was(rows[pair->to], old_names(stacks, pair->from));
+		if (rows[pair->from])
+			append_to(rows[pair->from], "partly_now",
+				  sheet_names(&stacks->frames, stacks_get(stacks, pair->to)));
 	}
 }
 
@@ -116,43 +177,55 @@ static void add_stacks(const struct diff *diff, struct sheet *sheet)
 						 {} };
 	const struct stacks *stacks = &diff->stacks;
 	struct table *table = sheet_add_table(sheet, "stacks", "Stacks", columns);
+	AUTO(free) json_t **rows = xcalloc(stacks->amounts.len + 1, sizeof(json_t *));
+	AUTO(free) bool *has_gained = xcalloc(stacks->amounts.len + 1, sizeof(bool));
 	AUTO(changes) struct changes changes = {};
+	AUTO(pairing) struct pairing pairing = {};
 
-	for (uint32_t i = 0; i < stacks->amounts.len; i++)
-		if (change_of(&stacks->amounts.items[i]) || diff->was[i])
-			vec_push(&changes, (struct change){ &stacks->amounts.items[i],
-							    &stacks->amounts.items[i], i });
+	if (diff->pairs)
+		pairing_run(&pairing, stacks, diff->functions);
+	vec_for_each(pair, &pairing.pairs)
+		has_gained[pair->to] = true;
+	for (uint32_t i = 0; i < stacks->amounts.len; i++) {
+		const struct amounts *it = &(pairing.amounts ?: stacks->amounts.items)[i];
+
+		if (amounts_change(it) || has_gained[i] ||
+		    (it->value[AFTER] && has_renamed(stacks, i)))
+			vec_push(&changes, (struct change){ it, it, i });
+	}
 	vec_sort(&changes, greatest_first);
 	vec_for_each(it, &changes) {
-		json_t *row = sheet_add_row(sheet, table);
+		json_t *row = rows[it->index] = sheet_add_row(sheet, table);
 
 		if (!row)
 			continue;
 		json_object_set_new(row, "stack",
 				    sheet_names(&stacks->frames, stacks_get(stacks, it->index)));
-		if (diff->was[it->index])
-			json_object_set_new(
-				row, "was",
-				sheet_names(&stacks->frames,
-					    stacks_get(stacks, diff->was[it->index] - 1)));
+		if (has_renamed(stacks, it->index))
+			add_was(row, old_names(stacks, it->index));
 		json_object_set_new(row, "status",
-				    json_string(status_of(it->first, change_of(it->first))));
-		json_object_set_new(row, "within_noise", json_boolean(is_noise(it->first)));
+				    json_string(status_of(it->first, amounts_change(it->first))));
+		json_object_set_new(row, "within_noise",
+				    json_boolean(amounts_within_noise(it->first)));
 		set_amounts(row, "", it->first);
 	}
+	add_pairs(stacks, &pairing, rows);
 }
 
 static void add_heading(const struct diff *diff, struct sheet *sheet)
 {
 	static const char *const names[] = { [BEFORE] = "before", [AFTER] = "after" };
-	double before_ns = (double)diff->sides[BEFORE]->covered_ns,
-	       after_ns = (double)diff->sides[AFTER]->covered_ns;
+	static const char *const bases[] = { [DIFF_BY_DURATION] = "duration",
+					     [DIFF_BY_PROCESS_TIME] = "process time",
+					     [DIFF_BY_TOTAL] = "total, as a duration is unknown" };
+	double before_ns = (double)diff->sides[BEFORE].covered_ns,
+	       after_ns = (double)diff->sides[AFTER].covered_ns;
 	struct measure measure = diff->measures[BEFORE];
 
 	for (enum side side = BEFORE; side < NR_SIDES; side++) {
 		json_t *object = json_object();
 		AUTO(free)
-		char *span = sheet_describe_span(object, diff->sides[side], diff->measures[side]);
+		char *span = sheet_describe_span(object, &diff->sides[side], diff->measures[side]);
 
 		json_object_set_new(sheet->root, names[side], object);
 		sheet_say(sheet, "%s %s: %s", measure_name(measure), names[side], span);
@@ -161,36 +234,20 @@ static void add_heading(const struct diff *diff, struct sheet *sheet)
 	sheet->total *= diff->scale;
 	if (diff->scale != 1)
 		sheet_say(sheet, "Values before are scaled by %.4g, to the same %s.", diff->scale,
-			  diff->scaled_by_total ? "total, as a duration is unknown" : "duration");
+			  bases[diff->basis]);
 	else if (before_ns && after_ns && fabs(after_ns / before_ns - 1) > DURATION_TOLERANCE &&
 		 !profile_type_is_snapshot(measure.profile, measure.index))
 		sheet_say(sheet, "The durations differ; --normalize compares rates.");
-	sheet_say(sheet, "Shares are of the total before. ~ marks a change within sampling noise.");
+	sheet_say(sheet, "Shares are of the total before. %s",
+		  diff->stacks.is_sampled ?
+			  "~ marks a change within sampling noise." :
+			  "Values are taken as exact; for a timer's ticks, give --counts sampled.");
+	sheet_explain_view(sheet, &diff->stacks.frames);
 }
 
 void diff_describe(const struct diff *diff, struct sheet *sheet)
 {
-	AUTO(changes) struct changes changes = {};
-
 	add_heading(diff, sheet);
-	vec_for_each(it, &diff->functions)
-		if (change_of(&it->self) || change_of(&it->total) || it->was)
-			vec_push(&changes, (struct change){ &it->self, &it->total, it->frame });
-	add_functions(diff, &changes, sheet,
-		      sheet_add_table(sheet, "functions", "Functions", function_columns));
+	add_functions(diff, sheet);
 	add_stacks(diff, sheet);
-}
-
-bool diff_gate(const struct diff *diff, double share, struct sheet *sheet)
-{
-	AUTO(changes) struct changes changes = {};
-	double most = share * fabs(sheet->total);
-
-	vec_for_each(it, &diff->functions)
-		if ((change_of(&it->self) > most && !is_noise(&it->self)) ||
-		    (change_of(&it->total) > most && !is_noise(&it->total)))
-			vec_push(&changes, (struct change){ &it->self, &it->total, it->frame });
-	add_functions(diff, &changes, sheet,
-		      sheet_add_table(sheet, "over_limit", "Over the limit", function_columns));
-	return changes.len;
 }

@@ -15,6 +15,7 @@ int encode_dataset(const struct dataset *dataset, struct measure measure,
 		flame_page(dataset, measure, title, out);
 		return 0;
 	}
+	measure.view = dataset->view;
 	stacks_add(&stacks, measure, BEFORE, 1);
 	flame_svg(&stacks,
 		  &(struct flame_caption){ title, measure_name(measure), measure_unit(measure) },

@@ -3,6 +3,7 @@
 #include <regex.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "profile/copier.h"
 #include "profile/frames.h"
 #include "symbolizer/demangler.h"
@@ -18,12 +19,12 @@ enum mark {
 
 struct pattern {
 	regex_t regex;
-	bool is_set;
+	const char *text; /* NULL if there is no pattern */
 };
 
 static void cleanup_pattern(struct pattern *pattern)
 {
-	if (pattern->is_set)
+	if (pattern->text)
 		regfree(&pattern->regex);
 }
 
@@ -47,8 +48,12 @@ static void rewrite(struct profile **profile, const struct copier_edits *edits,
 
 		for (size_t at = 0; marks && at < sample.nr_locations; at++)
 			seen |= marks[sample.locations[at]];
-		if ((seen & MARK_IGNORE) || (seen & needed) != needed)
+		if ((seen & MARK_IGNORE) || (seen & needed) != needed) {
+			/* A snapshot with nothing left in it still outdates the one before. */
+			if (profile_has_snapshots(from))
+				profile_add_empty(c.to, copier_copy_labels(&c, &sample));
 			continue;
+		}
 		stack.len = 0;
 		for (size_t at = 0; at < sample.nr_locations; at++)
 			if (!marks || !(marks[sample.locations[at]] & MARK_HIDE))
@@ -91,7 +96,7 @@ static int compile(struct pattern *pattern, const char *flag, const char *text, 
 	int code = text ? regcomp(&pattern->regex, text, REG_EXTENDED | REG_NOSUB) : 0;
 	char reason[100];
 
-	pattern->is_set = text && !code;
+	pattern->text = code ? NULL : text;
 	if (!code)
 		return 0;
 	regerror(code, &pattern->regex, reason, sizeof(reason));
@@ -100,31 +105,42 @@ static int compile(struct pattern *pattern, const char *flag, const char *text, 
 			 text, reason);
 }
 
-static bool matches(const struct pattern *pattern, const char *name)
+static bool matches_text(const struct pattern *pattern, const char *text)
 {
-	return pattern->is_set && regexec(&pattern->regex, name, 0, NULL, 0) == 0;
+	return *text && regexec(&pattern->regex, text, 0, NULL, 0) == 0;
 }
 
-static uint8_t *mark_locations(const struct profile *profile, const struct query *query,
-			       const struct pattern *focus, const struct pattern *ignore)
+/* A word such as "test" must not match every function below a folder of that name. */
+static bool matches_file(const struct pattern *pattern, const char *path)
 {
-	AUTO(frames) struct frames frames = {};
-	AUTO(frame_map) struct frame_map map = {};
+	return matches_text(pattern, strchr(pattern->text, '/') ? path : text_basename(path));
+}
+
+/* report/page/search.js does the same. */
+static bool matches(const struct pattern *pattern, const struct frame *frame)
+{
+	if (!pattern->text)
+		return false;
+	if (frame->name != frame->function &&
+	    (strcmp(frame->name, pattern->text) == 0 || matches_text(pattern, frame->name)))
+		return true;
+	return matches_text(pattern, frame->function) || matches_file(pattern, frame->source) ||
+	       (*frame->binary != '[' && matches_file(pattern, frame->binary));
+}
+
+/* @of_frame has the marks of the patterns. */
+static uint8_t *mark_locations(const struct frame_input *input, const struct query *query,
+			       const uint8_t *of_frame)
+{
+	const struct profile *profile = input->profile;
 	uint32_t count = interner_count(&profile->locations);
 	uint8_t *marks = xcalloc(count + 1, 1);
 
-	frame_map_init(&map, &frames, profile);
-
-	AUTO(free) uint8_t *of_frame = xcalloc(frames.all.len, 1);
-
-	for (size_t i = 0; i < frames.all.len; i++)
-		of_frame[i] = (matches(focus, frames.all.items[i].name) ? MARK_FOCUS : 0) |
-			      (matches(ignore, frames.all.items[i].name) ? MARK_IGNORE : 0);
 	for (uint32_t id = 1; id <= count; id++) {
 		enum frame_class class = frame_class_of(profile, profile_location(profile, id));
 
-		for (uint32_t at = map.starts[id]; at < map.starts[id + 1]; at++)
-			marks[id] |= of_frame[map.ids.items[at]];
+		for (uint32_t at = input->starts[id]; at < input->starts[id + 1]; at++)
+			marks[id] |= of_frame[input->ids.items[at]];
 		if ((class == FRAME_KERNEL && query->hide_kernel) ||
 		    (class == FRAME_SYSTEM && query->hide_system))
 			marks[id] |= MARK_HIDE;
@@ -132,20 +148,48 @@ static uint8_t *mark_locations(const struct profile *profile, const struct query
 	return marks;
 }
 
-int filter_stacks(struct dataset *dataset, const struct query *query, struct error *err)
+int filter_stacks(struct dataset *datasets, size_t count, const struct query *query,
+		  struct error *err)
 {
 	AUTO(pattern) struct pattern focus = {}, ignore = {};
+	AUTO(frames) struct frames frames = {};
 
 	if (compile(&focus, "focus", query->focus, err) < 0 ||
 	    compile(&ignore, "ignore", query->ignore, err) < 0)
 		return error_code(err);
 	if (!query->focus && !query->ignore && !query->hide_kernel && !query->hide_system)
 		return 0;
-	dataset_note_totals(dataset);
-	vec_for_each(profile, &dataset->profiles) {
-		AUTO(free) uint8_t *marks = mark_locations(*profile, query, &focus, &ignore);
-
-		rewrite(profile, NULL, marks, query->focus ? MARK_FOCUS : 0);
+	for (unsigned int side = 0; side < count; side++) {
+		dataset_note_totals(&datasets[side]);
+		vec_for_each(profile, &datasets[side].profiles)
+			frames_add(&frames, *profile, side);
 	}
+	frames_settle(&frames);
+
+	AUTO(free) uint8_t *of_frame = xcalloc(frames.all.len + 1, 1);
+	const struct frame_input *input = frames.inputs.items;
+
+	for (size_t i = 0; i < frames.all.len; i++)
+		of_frame[i] = (matches(&focus, &frames.all.items[i]) ? MARK_FOCUS : 0) |
+			      (matches(&ignore, &frames.all.items[i]) ? MARK_IGNORE : 0);
+	for (size_t side = 0; side < count; side++) {
+		vec_for_each(profile, &datasets[side].profiles) {
+			AUTO(free) uint8_t *marks = mark_locations(input++, query, of_frame);
+
+			rewrite(profile, NULL, marks, query->focus ? MARK_FOCUS : 0);
+		}
+	}
+	return 0;
+}
+
+int filter_set_view(struct dataset *dataset, const struct query *query, struct error *err)
+{
+	struct pattern app;
+
+	if (compile(&app, "app", query->app, err) < 0)
+		return error_code(err);
+	dataset->view.mode = query->frames;
+	if (app.text)
+		dataset->view.app = xmemdup(&app.regex, sizeof(app.regex));
 	return 0;
 }

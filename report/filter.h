@@ -6,5 +6,12 @@
 
 /* C++, Rust and Swift names that their producer left mangled. */
 void filter_demangle(struct dataset *dataset);
-/* --focus, --ignore and the hiding of frames. It fails for a pattern that is malformed. */
-MUST_CHECK int filter_stacks(struct dataset *dataset, const struct query *query, struct error *err);
+/*
+ * --focus, --ignore and the hiding of frames, for one dataset or the two of a diff. With a @count
+ * of 0, it only checks the patterns.
+ */
+MUST_CHECK int filter_stacks(struct dataset *datasets, size_t count, const struct query *query,
+			     struct error *err);
+/* --frames and --app, which change no profile. */
+MUST_CHECK int filter_set_view(struct dataset *dataset, const struct query *query,
+			       struct error *err);

@@ -82,7 +82,7 @@ static void put_numbers(struct bytes *out, const char *key, const struct numbers
 static void put_trie(struct bytes *out, const struct trie *trie)
 {
 	put_numbers(out, "ups", &trie->ups);
-	put_numbers(out, "frames", &trie->frames);
+	put_numbers(out, "places", &trie->frames);
 	put_numbers(out, "leaves", &trie->leaves);
 }
 
@@ -100,11 +100,35 @@ static void renumber_frames(struct trie *trie, struct numbers *used)
 	}
 }
 
-static void put_frame(struct bytes *out, struct frame frame)
+/* Files are named by number, since many functions share each. */
+static void put_frame(struct bytes *out, struct frame frame, struct interner *files)
 {
 	vec_push(out, '[');
 	put_string(out, NULL, frame.name);
-	flame_printf(out, "%d],", frame.class);
+	flame_printf(out, "%d,%d,%u,", frame.class, frame.origin,
+		     interner_add_str(files, frame.source));
+	flame_printf(out, "%u,", interner_add_str(files, frame.binary));
+	if (frame.name != frame.function || frame.was)
+		put_string(out, NULL, frame.function);
+	if (frame.was)
+		put_string(out, NULL, frame.was);
+	put_end(out, ']');
+}
+
+static void put_strings(struct bytes *out, const char *key, const struct interner *all)
+{
+	flame_printf(out, "\"%s\":[", key);
+	for (uint32_t id = 0; id < interner_count(all); id++)
+		put_string(out, NULL, interner_get(all, id));
+	put_end(out, ']');
+}
+
+static void put_view(struct bytes *out, const struct frames *frames, struct frame_view view)
+{
+	put_string(out, "frameMode", frame_mode_names[view.mode]);
+	flame_printf(out, "\"hasOrigins\":%s,",
+		     frames->has_interpreted || view.app ? "true" : "false");
+	flame_printf(out, "\"appIsNamed\":%s,", view.app ? "true" : "false");
 }
 
 /* Ends the data. */
@@ -180,10 +204,7 @@ static void put_labels(struct bytes *out, const struct profile *profile)
 	}
 	put_end(out, ']');
 	put_numbers(out, "sets", &sets);
-	flame_printf(out, "\"words\":[");
-	for (uint32_t id = 0; id < interner_count(&words); id++)
-		put_string(out, NULL, interner_get(&words, id));
-	put_end(out, ']');
+	put_strings(out, "words", &words);
 }
 
 static void put_losses(struct bytes *out, size_t whole_stacks, const struct strings *dropped_labels)
@@ -200,11 +221,12 @@ static void put_profile(struct bytes *out, const struct flame_fit *fit, struct f
 	AUTO(trie) struct trie trie = {};
 
 	frame_map_init(&map, frames, fit->profile);
+	frame_map_track_lines(&map);
 	for (size_t i = 0; i < profile_nr_samples(fit->profile); i++) {
 		struct profile_sample sample = profile_sample(fit->profile, i);
-		const struct frame_stack *stack = frame_map_stack(&map, &sample);
 
-		trie_add(&trie, stack->items, stack->len);
+		frame_map_stack(&map, &sample);
+		trie_add(&trie, map.lines.items, map.lines.len);
 	}
 	vec_push(out, '{');
 	put_trie(out, &trie);
@@ -229,29 +251,50 @@ static void put_slots(struct bytes *out, const struct dataset *dataset)
 	put_end(out, ']');
 }
 
+static void put_functions(struct bytes *out, const struct frames *frames)
+{
+	AUTO(interner) struct interner files = {};
+
+	flame_printf(out, "\"functions\":[");
+	vec_for_each(frame, &frames->all)
+		put_frame(out, *frame, &files);
+	put_end(out, ']');
+	flame_printf(out, "\"places\":[");
+	vec_for_each(line, &frames->lines)
+		flame_printf(out, "%u,%u,%u,", line->frame, interner_add_str(&files, line->source),
+			     line->number);
+	put_end(out, ']');
+	put_strings(out, "files", &files);
+}
+
 void flame_data(const struct dataset *dataset, struct measure first, const char *title,
 		struct bytes *out)
 {
-	AUTO(frames) struct frames frames = {};
+	AUTO(frames) struct frames frames = { .view = { FRAMES_ALL, dataset->view.app } };
+	AUTO(free) struct flame_fit *fits = xcalloc(dataset->profiles.len + 1, sizeof(*fits));
 	size_t first_type = first.index, nr_types = 0;
 
+	for (size_t i = 0; i < dataset->profiles.len; i++) {
+		flame_fit(dataset->profiles.items[i], merger_owner_keys(dataset->of_windows),
+			  &fits[i]);
+		frames_add(&frames, fits[i].profile, 0);
+	}
+	frames_settle(&frames);
 	flame_printf(out, "{\"profiles\":[");
-	vec_for_each(it, &dataset->profiles) {
-		AUTO(flame_fit) struct flame_fit fit = {};
-
-		flame_fit(*it, merger_owner_keys(dataset->of_windows), &fit);
-		put_profile(out, &fit, &frames);
-		if (*it == first.profile)
+	for (size_t i = 0; i < dataset->profiles.len; i++) {
+		put_profile(out, &fits[i], &frames);
+		if (dataset->profiles.items[i] == first.profile)
 			first_type += nr_types;
-		nr_types += (*it)->types.len;
+		nr_types += dataset->profiles.items[i]->types.len;
 	}
 	put_end(out, ']');
-	flame_printf(out, "\"firstType\":%zu,\"functions\":[", first_type);
-	vec_for_each(frame, &frames.all)
-		put_frame(out, *frame);
-	put_end(out, ']');
+	flame_printf(out, "\"firstType\":%zu,", first_type);
+	put_functions(out, &frames);
+	put_view(out, &frames, dataset->view);
 	put_slots(out, dataset);
 	put_page_end(out, title);
+	for (size_t i = 0; i < dataset->profiles.len; i++)
+		cleanup_flame_fit(&fits[i]);
 }
 
 /* A comparison's stacks, as the page gets them. */
@@ -275,6 +318,20 @@ static int heaviest_first(const void *a, const void *b, void *ctx)
 	return COMPARE(tree_weight(&amounts[y]), tree_weight(&amounts[x])) ?: COMPARE(x, y);
 }
 
+/* The frame that the application's view charges @stack to. */
+static uint32_t own_frame(const struct stacks *stacks, struct stack_view stack)
+{
+	const struct frame *frames = stacks->frames.all.items;
+	uint32_t own = stack.frames[stack.len - 1];
+
+	for (size_t at = stack.len; stacks->frames.has_interpreted && at-- > 0;)
+		if (frames[stack.frames[at]].class == FRAME_INTERPRETED &&
+		    (frames[own].class != FRAME_INTERPRETED ||
+		     frames[stack.frames[at]].origin > frames[own].origin))
+			own = stack.frames[at];
+	return own;
+}
+
 /* What profile_thin() does for a profile. The frame after the last stands for THIN_MARKER. */
 static void collect_rows(struct diff_rows *rows, const struct stacks *stacks)
 {
@@ -288,7 +345,9 @@ static void collect_rows(struct diff_rows *rows, const struct stacks *stacks)
 	for (size_t i = 0; i < count; i++) {
 		struct stack_view stack = stacks_get(stacks, order[i]);
 		const struct amounts *amounts = &stacks->amounts.items[order[i]];
-		uint32_t thin[] = { (uint32_t)stacks->frames.all.len, stack.frames[stack.len - 1] };
+		uint32_t leaf = stack.frames[stack.len - 1], own = own_frame(stacks, stack);
+		uint32_t thin[] = { (uint32_t)stacks->frames.all.len, own, leaf };
+		uint64_t key = (uint64_t)own << 32 | leaf;
 
 		nr_frames += stack.len;
 		if (i < FLAME_MAX_SAMPLES && nr_frames <= FLAME_MAX_FRAMES) {
@@ -297,12 +356,12 @@ static void collect_rows(struct diff_rows *rows, const struct stacks *stacks)
 			continue;
 		}
 		rows->whole_stacks = rows->whole_stacks ?: i;
-		if (!map_get_num(&by_leaf, thin[1])) {
-			trie_add(&rows->trie, thin, ARRAY_SIZE(thin));
+		if (!map_get_num(&by_leaf, key)) {
+			trie_add(&rows->trie, thin, ARRAY_SIZE(thin) - (own == leaf));
 			vec_push(&rows->amounts, (struct amounts){});
-			map_put_num(&by_leaf, thin[1], rows->amounts.len);
+			map_put_num(&by_leaf, key, rows->amounts.len);
 		}
-		amounts_add(&rows->amounts.items[map_get_num(&by_leaf, thin[1]) - 1], amounts);
+		amounts_add(&rows->amounts.items[map_get_num(&by_leaf, key) - 1], amounts);
 	}
 }
 
@@ -324,6 +383,11 @@ void flame_data_of_diff(const struct stacks *stacks, const struct flame_caption 
 {
 	AUTO(diff_rows) struct diff_rows rows = {};
 	AUTO(numbers) struct numbers used = {};
+	AUTO(interner) struct interner files = {};
+	static const char marker_name[] = THIN_MARKER;
+	const struct frame marker = {
+		marker_name, FRAME_MARKER, ORIGIN_REMARK, marker_name, "", ""
+	};
 
 	collect_rows(&rows, stacks);
 	renumber_frames(&rows.trie, &used);
@@ -340,10 +404,12 @@ void flame_data_of_diff(const struct stacks *stacks, const struct flame_caption 
 	flame_printf(out, "\"labelSets\":[[]],\"sets\":[],\"words\":[]}],");
 	flame_printf(out, "\"firstType\":0,\"functions\":[");
 	vec_for_each(id, &used)
-		put_frame(out, *id < stacks->frames.all.len ?
-				       stacks->frames.all.items[*id] :
-				       (struct frame){ THIN_MARKER, FRAME_MARKER });
+		put_frame(out,
+			  *id < stacks->frames.all.len ? stacks->frames.all.items[*id] : marker,
+			  &files);
 	put_end(out, ']');
+	put_strings(out, "files", &files);
+	put_view(out, &stacks->frames, stacks->frames.view);
 	put_slots(out, &(struct dataset){});
 	put_page_end(out, caption->title);
 }

@@ -80,8 +80,9 @@ void flame_fit(const struct profile *profile, const char *const *needed, struct 
 		return;
 	for (count = MIN(count / 2, FLAME_MAX_SAMPLES);; count /= 2) {
 		AUTO(profile) struct profile *thin = profile_thin(out->profile, count, NULL);
-		/* The samples that lost their callers have two frames, which no thinning takes. */
-		size_t least = 2 * profile_nr_samples(thin);
+		/* The samples that lost their callers have a few frames, which no thinning takes.
+		 */
+		size_t least = THIN_MOST_FRAMES * profile_nr_samples(thin);
 
 		if (count <= 1 || count_frames(thin) <= FLAME_MAX_FRAMES + least) {
 			out->whole_stacks = MAX(count, 1);

@@ -15,7 +15,8 @@ EMBED(page_style, PAGE_FILE("page.css"));
 EMBED(page_script,
       PAGE_FILE("dom.js") PAGE_FILE("units.js") PAGE_FILE("profile.js") PAGE_FILE("selection.js")
       PAGE_FILE("tree.js") PAGE_FILE("colors.js") PAGE_FILE("graph.js") PAGE_FILE("table.js")
-      PAGE_FILE("timeline.js") PAGE_FILE("details.js") PAGE_FILE("app.js") PAGE_FILE("main.js"));
+      PAGE_FILE("timeline.js") PAGE_FILE("details.js") PAGE_FILE("focused.js") PAGE_FILE("search.js")
+      PAGE_FILE("address.js") PAGE_FILE("app.js") PAGE_FILE("main.js"));
 /* clang-format on */
 
 /* Copies page.html from @at up to and including @tag, and returns where that ends. */

@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "base/alloc.h"
 #include "report/flame.h"
 #include "report/flame_text.h"
 #include "report/tree.h"
@@ -14,6 +15,7 @@
 #define GLYPH_WIDTH 6.7
 #define LEAST_WIDTH 0.5
 
+#define NOISE_OPACITY 0.15
 #define MAX_BOXES 5000
 #define MAX_ROWS 256
 #define MAX_TOOLTIP_CHARS 200
@@ -34,14 +36,14 @@ static const struct swatch class_swatches[NR_FRAME_CLASSES] = {
 enum {
 	GREW,
 	SHRANK,
-	NOISE,
+	SAME,
 	NR_CHANGES
 };
 
 static const struct swatch change_swatches[NR_CHANGES] = {
 	[GREW] = { "grew", "#ff6e6e" },
 	[SHRANK] = { "shrank", "#6ea5ff" },
-	[NOISE] = { "same, or within noise", "#d5d7dc" },
+	[SAME] = { "same; faint colours are noise", "#d5d7dc" },
 };
 
 struct picture {
@@ -89,12 +91,14 @@ static void put_fill(const struct picture *p, const struct amounts *total, enum 
 
 	if (!p->caption->is_diff)
 		flame_printf(p->out, "fill=\"%s\"", class_swatches[class].color);
-	else if (amounts_within_noise(total))
-		flame_printf(p->out, "fill=\"%s\"", change_swatches[NOISE].color);
+	else if (!change)
+		flame_printf(p->out, "fill=\"%s\"", change_swatches[SAME].color);
 	else
 		flame_printf(p->out, "fill=\"%s\" fill-opacity=\"%.2f\"",
 			     change_swatches[change > 0 ? GREW : SHRANK].color,
-			     0.3 + 0.7 * fabs(change) / tree_weight(total));
+			     amounts_within_noise(total) ?
+				     NOISE_OPACITY :
+				     0.35 + 0.65 * fabs(change) / tree_weight(total));
 }
 
 static void put_box(const struct picture *p, const struct tree_node *node, double x, double width)
@@ -103,9 +107,12 @@ static void put_box(const struct picture *p, const struct tree_node *node, doubl
 							p->stacks->frames.all.items[node->frame];
 	uint32_t y = GRAPH_TOP + node->depth * ROW_HEIGHT;
 	double chars = (width - 6) / GLYPH_WIDTH;
+	AUTO(free)
+	char *name =
+		frame.was ? xasprintf("%s was: %s", frame.name, frame.was) : xstrdup(frame.name);
 
 	flame_printf(p->out, "<g><title>");
-	flame_put_xml(p->out, frame.name, MAX_TOOLTIP_CHARS);
+	flame_put_xml(p->out, name, MAX_TOOLTIP_CHARS);
 	flame_printf(p->out, "\n");
 	put_amounts(p, &node->total);
 	flame_printf(p->out, "</title><rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" ", x,
@@ -114,7 +121,7 @@ static void put_box(const struct picture *p, const struct tree_node *node, doubl
 	flame_printf(p->out, "/>");
 	if (chars >= 3) {
 		flame_printf(p->out, "<text x=\"%.2f\" y=\"%u\">", x + 3, y + 12);
-		flame_put_xml(p->out, frame.name, (size_t)chars);
+		flame_put_xml(p->out, name, (size_t)chars);
 		flame_printf(p->out, "</text>");
 	}
 	flame_printf(p->out, "</g>\n");

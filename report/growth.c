@@ -148,7 +148,7 @@ static void add_rows(struct sheet *sheet, const struct growth *g)
 int view_growth(struct sheet *sheet, const struct dataset *dataset, struct measure measure,
 		struct error *err)
 {
-	AUTO(growth) struct growth g = { dataset, measure };
+	AUTO(growth) struct growth g = { dataset, measure, .frames.view = measure.view };
 	size_t count = profile_nr_samples(measure.profile);
 
 	if (!profile_type_is_snapshot(measure.profile, measure.index))
@@ -160,6 +160,8 @@ int view_growth(struct sheet *sheet, const struct dataset *dataset, struct measu
 			err, -EINVAL,
 			"--growth needs heap profiles from two times or more; give a longer range, or more files");
 	frame_map_init(&g.map, &g.frames, measure.profile);
+	sheet_say(sheet, "%s, over %zu snapshots", measure_name(measure), dataset->slots.len);
+	sheet_explain_view(sheet, &g.frames);
 	/* First each owner's times, which a site's first and last values go by. */
 	for (size_t i = 0; i < count; i++) {
 		struct profile_sample sample = profile_sample(measure.profile, i);

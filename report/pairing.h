@@ -1,10 +1,28 @@
-/* Finds the stacks that are another's under a new name, or with a function inlined or no longer. */
+/*
+ * Finds the stacks of a diff that are another stack with a function inlined, or no longer inlined.
+ * This is for the table of stacks alone: functions and graphs keep the values that were measured.
+ */
 #pragma once
 
 #include "report/stacks.h"
 
-/*
- * Moves the value that each such stack had before to its match. Returns, for each stack, one more
- * than the index of the stack that it took most from, or 0. The caller frees that.
- */
-MUST_CHECK uint32_t *pairing_run(struct stacks *stacks);
+struct pair {
+	uint32_t from, to; /* stacks */
+};
+
+/* All zeroes is an empty one. */
+struct pairing {
+	struct amounts
+		*amounts; /* by stack, with what each pair had before moved to its new stack */
+	VEC(struct pair) pairs;
+};
+
+/* @functions is by frame. */
+void pairing_run(struct pairing *pairing, const struct stacks *stacks,
+		 const struct function_change *functions);
+
+static inline void cleanup_pairing(struct pairing *pairing)
+{
+	free(pairing->amounts);
+	vec_fini(&pairing->pairs);
+}

@@ -13,10 +13,11 @@
 #define STACK_FRAMES 6
 #define SHOWN_BYTES 400
 
-void sheet_init(struct sheet *sheet, struct measure measure, size_t limit)
+void sheet_init(struct sheet *sheet, struct measure measure, size_t limit, bool as_json)
 {
 	*sheet = (struct sheet){ json_object(), measure_unit(measure),
-				 (double)profile_total(measure.profile, measure.index), limit };
+				 (double)profile_total(measure.profile, measure.index), limit,
+				 !as_json };
 	json_object_set_new(sheet->root, "type", json_string(measure_name(measure)));
 	json_object_set_new(sheet->root, "unit", json_string(sheet->unit));
 }
@@ -92,10 +93,29 @@ json_t *sheet_add_row(struct sheet *sheet, struct table *table)
 	return row;
 }
 
+void sheet_explain_view(struct sheet *sheet, const struct frames *frames)
+{
+	if (!frames_are_charged(frames) || sheet->has_explained_view)
+		return;
+	sheet->has_explained_view = true;
+	sheet_say(sheet,
+		  "Libraries, the runtime and the kernel count towards their nearest caller in "
+		  "the application, if any.");
+	sheet_say(sheet, "Their own rows have only the rest. --frames all shows everything.");
+}
+
 void sheet_set_frame(json_t *row, struct frame frame)
 {
 	json_object_set_new(row, "name", json_string(frame.name));
 	json_object_set_new(row, "class", json_string(frame_class_names[frame.class]));
+	if (frame.name != frame.function)
+		json_object_set_new(row, "function", json_string(frame.function));
+	if (*frame.source)
+		json_object_set_new(row, "file", json_string(frame.source));
+	if (*frame.binary)
+		json_object_set_new(row, "binary", json_string(frame.binary));
+	if (frame.was)
+		json_object_set_new(row, "was", json_string(frame.was));
 }
 
 void sheet_set_number(json_t *row, const char *key, double value)
@@ -130,9 +150,14 @@ static struct readable format_cell(const struct sheet *sheet, const json_t *row,
 	if (column->type == COLUMN_PER_MINUTE)
 		snprintf(out.text, sizeof(out.text), "%.50s/min",
 			 units_change(value * 60, sheet->unit).text);
+	else if (column->type == COLUMN_LINE)
+		snprintf(out.text, sizeof(out.text), value ? "%.0f" : "?", value);
 	else if (column->type == COLUMN_STATUS)
 		snprintf(out.text, sizeof(out.text), "%s%s",
-			 json_is_true(json_object_get(row, "within_noise")) ? "~" : "",
+			 json_is_true(json_object_get(row, "within_noise")) &&
+					 strcmp(json_string_value(cell), "same") != 0 ?
+				 "~" :
+				 "",
 			 json_string_value(cell));
 	else
 		snprintf(out.text, sizeof(out.text),
@@ -161,23 +186,55 @@ static void print_names(const json_t *names, FILE *out)
 	}
 }
 
+static void print_pairing(const char *word, const json_t *stack, int column, FILE *out)
+{
+	fprintf(out, "\n%*s", column, word);
+	print_names(stack, out);
+}
+
 static void print_name(const json_t *row, const char *key, int column, FILE *out)
 {
 	json_int_t depth = json_integer_value(json_object_get(row, "depth"));
-	const json_t *was = json_object_get(row, "was");
+	const json_t *was = json_object_get(row, "was"), *other;
+	size_t i;
 
 	fprintf(out, "%*s", (int)MIN(depth, MAX_INDENT), "");
 	print_names(json_object_get(row, key), out);
 	if (strcmp(json_string_value(json_object_get(row, "class")) ?: "",
 		   frame_class_names[FRAME_KERNEL]) == 0)
 		fputs(" [kernel]", out);
-	if (json_is_array(was))
-		fprintf(out, "\n%*s", column - (int)strlen(" was: "), "");
-	if (was) {
+	if (json_is_array(was)) {
+		print_pairing("was: ", was, column, out);
+	} else if (was) {
 		fputs(" was: ", out);
-		print_names(was, out);
+		print_text(was, out);
 	}
-	fputc('\n', out);
+	json_array_foreach(json_object_get(row, "also_was"), i, other)
+		print_pairing("and: ", other, column, out);
+	json_array_foreach(json_object_get(row, "partly_now"), i, other)
+		print_pairing("partly now: ", other, column, out);
+}
+
+/* "orders.py:12 handle  return total" */
+static void print_source(const json_t *row, FILE *out)
+{
+	const json_t *file = json_object_get(row, "file"), *source = json_object_get(row, "source");
+	json_int_t line = json_integer_value(json_object_get(row, "line"));
+	char shown[SHOWN_BYTES];
+
+	if (line)
+		fprintf(out, "%s:%" JSON_INTEGER_FORMAT " in ",
+			text_escape(shown, sizeof(shown),
+				    text_basename(json_string_value(file) ?: "")),
+			line);
+	print_text(json_object_get(row, "name"), out);
+	if (source) {
+		fputs(":  ", out);
+		fputs(text_escape(shown, sizeof(shown),
+				  json_string_value(source) +
+					  strspn(json_string_value(source), " ")),
+		      out);
+	}
 }
 
 static void print_table(const struct sheet *sheet, const struct table *table, FILE *out)
@@ -209,15 +266,21 @@ static void print_table(const struct sheet *sheet, const struct table *table, FI
 		for (size_t at = 0; at < last; at++)
 			fprintf(out, "%*s  ", widths[at],
 				format_cell(sheet, row, &columns[at]).text);
-		print_name(row, columns[last].key, indent, out);
+		if (columns[last].type == COLUMN_SOURCE)
+			print_source(row, out);
+		else if (columns[last].type == COLUMN_TEXT)
+			print_text(json_object_get(row, columns[last].key), out);
+		else
+			print_name(row, columns[last].key, indent, out);
+		fputc('\n', out);
 	}
 	if (table->nr_left_out)
 		fprintf(out, "and %zu more; --limit 0 shows them\n", table->nr_left_out);
 }
 
-void sheet_print(const struct sheet *sheet, bool as_json, FILE *out)
+void sheet_print(const struct sheet *sheet, FILE *out)
 {
-	if (as_json) {
+	if (!sheet->is_for_people) {
 		json_dumpf(sheet->root, out,
 			   JSON_INDENT(1) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
 		fputc('\n', out);

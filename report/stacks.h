@@ -1,7 +1,7 @@
 /* Distinct stacks of functions, each with a value for one side of a comparison, or for both. */
 #pragma once
 
-#include "profile/frames.h"
+#include "config/query.h"
 #include "report/dataset.h"
 
 enum side {
@@ -15,11 +15,18 @@ struct amounts {
 	double variance; /* from sampling, of the difference between the two */
 };
 
+struct function_change {
+	struct amounts self, total;
+};
+
 /* All zeroes is an empty one. */
 struct stacks {
 	struct frames frames;
 	struct interner ids; /* the frames of each, from the root */
 	VEC(struct amounts) amounts;
+	enum query_counts counts;
+	bool is_sampled;   /* some of the values have noise */
+	uint32_t *renamed; /* optional, by frame: the frame that stacks_add() puts in its place */
 };
 
 struct stack_view {
@@ -36,12 +43,23 @@ static inline struct stack_view stacks_get(const struct stacks *stacks, size_t i
 
 /* Adds each value of @measure, times @scale. */
 void stacks_add(struct stacks *stacks, struct measure measure, enum side side, double scale);
+/* Forgets the stacks, and keeps the table of frames. */
+void stacks_clear(struct stacks *stacks);
 void stacks_fini(struct stacks *stacks);
 
 void amounts_add(struct amounts *sum, const struct amounts *more);
-static inline double amounts_change(const struct amounts *amounts)
+double amounts_change(const struct amounts *amounts);
+
+/* Whether only @side has any of it. */
+static inline bool amounts_only_on(const struct amounts *amounts, enum side side)
 {
-	return amounts->value[AFTER] - amounts->value[BEFORE];
+	return amounts->value[side] && !amounts->value[!side];
+}
+
+/* Whether two positive values are near enough to be the cost of the same work. */
+static inline bool values_are_comparable(double a, double b)
+{
+	return a > 0 && b > 0 && a <= 2 * b && b <= 2 * a;
 }
 
 #define NOISE_DEVIATIONS 3

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/strings.h"
 #include "profile/ranking.h"
+#include "report/lines.h"
 #include "report/tree.h"
 
 #define TREE_LEAST_SHARE 0.005
@@ -19,7 +20,8 @@ void view_top(struct sheet *sheet, struct measure measure, bool by_total)
 	AUTO(ranking) struct ranking ranking = {};
 	struct table *table = sheet_add_table(sheet, "functions", NULL, function_columns);
 
-	ranking_init(&ranking, measure.profile, measure.index);
+	ranking_init(&ranking, measure.profile, measure.index, measure.view);
+	sheet_explain_view(sheet, &ranking.frames);
 	if (by_total)
 		ranking_sort_by_total(&ranking);
 	vec_for_each(it, &ranking.rows) {
@@ -41,6 +43,7 @@ void view_tree(struct sheet *sheet, struct measure measure)
 	size_t limit = sheet->limit;
 
 	stacks_add(&stacks, measure, BEFORE, 1);
+	sheet_explain_view(sheet, &stacks.frames);
 	tree_build(&tree, &stacks, limit ? TREE_LEAST_SHARE : 0);
 	if (limit)
 		sheet_say(sheet, "Branches under %g%% are left out; --limit 0 shows them.",
@@ -95,20 +98,31 @@ static void add_tallies(struct sheet *sheet, struct table *table, struct tally *
 	}
 }
 
+/* Higher is better, and 0 is no match. Of a Python main and the interpreter's, the first is meant.
+ */
+static int fit_of(const struct frame *frame, const char *name)
+{
+	if (strcmp(frame->name, name) == 0)
+		return 4;
+	if (strcmp(frame->function, name) == 0)
+		return frame->origin == ORIGIN_APP ? 3 : 2;
+	return strcasestr(frame->name, name) != NULL;
+}
+
 static int find_function(const struct frames *frames, const char *name, uint32_t *id,
 			 struct error *err)
 {
 	AUTO(strings) struct strings near = {};
+	int best = 1;
 
-	for (uint32_t i = 0; i < frames->all.len; i++) {
-		const struct frame *frame = &frames->all.items[i];
+	for (uint32_t i = 0; i < frames->all.len && best < 4; i++) {
+		int fit = fit_of(&frames->all.items[i], name);
 
-		if (strcmp(frame->name, name) == 0) {
-			*id = i;
-			return 0;
-		}
-		if (strcasestr(frame->name, name) && near.len < MAX_SUGGESTED) {
-			strings_add(&near, frame->name);
+		if (fit > best)
+			strings_fini(&near);
+		best = MAX(best, fit);
+		if (fit == best && near.len < MAX_SUGGESTED) {
+			strings_add(&near, frames->all.items[i].name);
 			*id = i;
 		}
 	}
@@ -118,11 +132,11 @@ static int find_function(const struct frames *frames, const char *name, uint32_t
 	if (!near.len)
 		return error_msg(err, -ENOENT,
 				 "no function is called '%.80s'; --limit 0 lists them all", name);
-	return near.len == 1 ?
-		       0 :
-		       error_msg(err, -EINVAL,
-				 "'%.80s' is part of several names; choose one, such as %.600s",
-				 name, all);
+	if (near.len > 1)
+		return error_msg(
+			err, -EINVAL, "'%.80s' is %s; choose one, such as %.600s", name,
+			best > 1 ? "the name of several functions" : "part of several names", all);
+	return 0;
 }
 
 static struct tally *new_tallies(const struct frames *frames)
@@ -134,13 +148,14 @@ static struct tally *new_tallies(const struct frames *frames)
 	return tallies;
 }
 
-int view_function(struct sheet *sheet, struct measure measure, const char *name, struct error *err)
+int view_function(struct sheet *sheet, struct measure measure, const char *name,
+		  const char *source_dirs, struct error *err)
 {
 	static const struct column columns[] = { { "total", "total", COLUMN_VALUE },
 						 { "", "total", COLUMN_SHARE },
 						 { "function", "name", COLUMN_NAME },
 						 {} };
-	AUTO(frames) struct frames frames = {};
+	AUTO(frames) struct frames frames = { .view = measure.view };
 	AUTO(frame_map) struct frame_map map = {};
 	struct tally self = {}, total = {};
 	uint32_t id = 0;
@@ -148,6 +163,9 @@ int view_function(struct sheet *sheet, struct measure measure, const char *name,
 	frame_map_init(&map, &frames, measure.profile);
 	if (find_function(&frames, name, &id, err) < 0)
 		return error_code(err);
+	if (!frames_always_show(&frames, id))
+		frames.view.mode = FRAMES_ALL;
+	sheet_explain_view(sheet, &frames);
 
 	AUTO(free) struct tally *callers = new_tallies(&frames), *callees = new_tallies(&frames);
 
@@ -173,6 +191,7 @@ int view_function(struct sheet *sheet, struct measure measure, const char *name,
 	sheet_set_frame(row, frames.all.items[id]);
 	json_object_set_new(row, "self", json_integer(self.value));
 	json_object_set_new(row, "total", json_integer(total.value));
+	lines_of_function(sheet, measure, &map, id, source_dirs);
 	add_tallies(sheet, sheet_add_table(sheet, "callers", "Callers", columns), callers,
 		    frames.all.len, true);
 	add_tallies(sheet, sheet_add_table(sheet, "callees", "Callees", columns), callees,

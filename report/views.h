@@ -5,9 +5,9 @@
 
 void view_top(struct sheet *sheet, struct measure measure, bool by_total);
 void view_tree(struct sheet *sheet, struct measure measure);
-/* @name is a function's, or a part of just one's. */
+/* @name is a function's, or a part of just one's. @source_dirs is as for struct sources. */
 MUST_CHECK int view_function(struct sheet *sheet, struct measure measure, const char *name,
-			     struct error *err);
+			     const char *source_dirs, struct error *err);
 MUST_CHECK int view_label(struct sheet *sheet, struct measure measure, const char *key,
 			  struct error *err);
 /* @dataset has slots, and @measure is a snapshot. */

@@ -5,7 +5,7 @@ const CLASS_LEGEND = [
 	["native", "native"], ["system", "system library"], ["kernel", "kernel"],
 	["interpreted", "interpreted or JIT"], ["marker", "marker"],
 ];
-const CHANGE_LEGEND = [["grew", "grew"], ["shrank", "shrank"], ["marker", "same, or within noise"]];
+const CHANGE_LEGEND = [["grew", "grew"], ["shrank", "shrank"], ["marker", "same; faint colours are noise"]];
 
 /** @param {boolean} isDiff */
 function legendOf(isDiff) {
@@ -47,11 +47,11 @@ class Palette {
 			const shade = shadeOf(dataset.nameOf(frame));
 			return this.mix(dataset.classOf(frame), 7 * shade, this.light + 3 * shade);
 		}
-		if (samples.withinNoise(total))
+		if (!total.change)
 			return this.mix("marker", 0, (this.light + this.faint) / 2);
 		const strength = Math.abs(total.change) / (Math.abs(total.value) + Math.abs(total.after));
 		return this.mix(total.change > 0 ? "grew" : "shrank", 0,
-			this.faint + (this.light - this.faint) * (0.3 + strength));
+			this.faint + (this.light - this.faint) * (samples.withinNoise(total) ? 0.05 : 0.4 + strength));
 	}
 
 	/**

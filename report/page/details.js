@@ -1,6 +1,8 @@
 // Amounts and frames in words.
 /* exported briefly, describeAmounts, showDetails */
 
+const SHOWN_LINES = 3;
+
 /**
  * What is written in a frame that has room for it.
  * @param {TreeNode} node
@@ -28,6 +30,19 @@ function describeAmounts(samples, amounts) {
 		`${formatChange(amounts.change, unit)} (${remarks.join(", ") || "same"})`;
 }
 
+/**
+ * "/app/orders.py:12 (80%), 15 (20%)", or just the file.
+ * @param {TreeNode} node
+ */
+function describePlace(node) {
+	const lines = node.lines(), whole = node.breadth();
+	if (!lines.length)
+		return node.tree.samples.dataset.fileOf(node.frame);
+	return lines.slice(0, SHOWN_LINES).map(({ file, line, weight }, i) =>
+		(i && file === lines[i - 1].file ? "" : `${file}:`) + line +
+		(lines.length > 1 ? ` (${formatShare(weight, whole)})` : "")).join(", ");
+}
+
 /** @param {TreeNode} node */
 function describeNode(node) {
 	const { samples } = node.tree, { dataset } = samples, self = node.self();
@@ -36,7 +51,9 @@ function describeNode(node) {
 		figures.push(`self ${describeAmounts(samples, self)}`);
 	if (dataset.classOf(node.frame) !== "marker")
 		figures.push(dataset.classOf(node.frame));
-	return [make("b", "name", dataset.nameOf(node.frame)), ...figures.map(text => make("span", "", text))];
+	const place = describePlace(node);
+	return [make("b", "name", dataset.titleOf(node.frame)), ...figures.map(text => make("span", "", text)),
+		...place ? [make("span", "place", place)] : []];
 }
 
 /**

@@ -21,20 +21,27 @@ class Graph {
 		this.zoomed = null;
 		/** @type {TreeNode | null} where the keyboard is */
 		this.cursor = null;
+		/** @type {TreeNode | null} where the mouse is, until a key moves the cursor */
+		this.pointed = null;
 		/** @type {Uint8Array | null} by frame */
 		this.matches = null;
 		this.pending = 0;
 		this.canvas.onclick = event => {
 			const node = this.nodeAt(event);
-			if (node)
+			// By the second click of a double click, another frame has come under the pointer.
+			if (node && event.detail < 2)
 				onZoom(node);
 		};
 		this.canvas.onmousemove = event => {
 			const node = this.nodeAt(event);
+			this.pointed = node;
 			this.canvas.style.cursor = node ? "pointer" : "";
 			onPoint(node, event);
 		};
-		this.canvas.onmouseleave = () => onPoint(null);
+		this.canvas.onmouseleave = () => {
+			this.pointed = null;
+			onPoint(null);
+		};
 		this.element.onscroll = () => this.draw();
 		new ResizeObserver(() => {
 			if (this.levels.length && this.levels[0][0].width !== this.element.clientWidth)
@@ -43,8 +50,17 @@ class Graph {
 		}).observe(this.element);
 	}
 
+	/** The frame that the footer describes, and that keys act on. */
+	get current() {
+		return this.pointed || this.cursor;
+	}
+
 	/** @param {TreeNode} zoomed */
 	show(zoomed) {
+		if (zoomed === this.zoomed) {
+			this.draw();
+			return;
+		}
 		this.zoomed = zoomed;
 		this.layOut();
 		// What is below the zoomed frame matters more than the full rows above it.
@@ -58,32 +74,29 @@ class Graph {
 		const { zoomed } = this, width = this.element.clientWidth;
 		if (!zoomed)
 			return;
-		const scale = width / zoomed.total.weight;
 		this.levels = [];
 		for (let node = /** @type {TreeNode | null} */ (zoomed); node; node = node.parent)
 			this.levels[node.depth] = [{ node, x: 0, width }];
 		// Depth first, so that a branch's samples stay in the processor's cache.
-		const todo = this.childBoxes(this.levels[zoomed.depth][0], scale).reverse();
+		const todo = this.childBoxes(this.levels[zoomed.depth][0]).reverse();
 		for (let box = todo.pop(); box; box = todo.pop()) {
 			if (box.node.depth === this.levels.length)
 				this.levels.push([]);
 			this.levels[box.node.depth].push(box);
-			todo.push(...this.childBoxes(box, scale).reverse());
+			todo.push(...this.childBoxes(box).reverse());
 		}
 		byId("extent", HTMLElement).style.height = `${this.levels.length * ROW_HEIGHT}px`;
 	}
 
-	/**
-	 * @param {Box} parent
-	 * @param {number} scale
-	 */
-	childBoxes({ node: parent, x }, scale) {
+	/** @param {Box} parent */
+	childBoxes({ node: parent, x, width: room }) {
 		/** @type {Box[]} */
 		const boxes = [];
-		for (const node of parent.children()) {
-			const width = node.total.weight * scale;
+		const children = parent.children(), scale = room / parent.breadth();
+		for (const node of children) {
+			const width = node.breadth() * scale;
 			if (!(width >= LEAST_WIDTH))
-				break;
+				continue;
 			boxes.push({ node, x, width });
 			x += width;
 		}
@@ -134,7 +147,7 @@ class Graph {
 		const room = Math.floor((width - 7) / glyphWidth);
 		if (room < 3)
 			return;
-		const name = samples.dataset.nameOf(node.frame), figure = briefly(node);
+		const name = samples.dataset.titleOf(node.frame), figure = briefly(node);
 		context.fillStyle = palette.ink;
 		context.fillText(name.length > room ? name.slice(0, room - 1) + "\u2026" : name, x + 4, y + 13, width - 6);
 		if (name.length + figure.length + 2 <= room) {
@@ -161,6 +174,7 @@ class Graph {
 			return;
 		const { element } = this, y = node.depth * ROW_HEIGHT;
 		this.cursor = node;
+		this.pointed = null;
 		element.scrollTop = Math.min(y, Math.max(element.scrollTop, y + ROW_HEIGHT - element.clientHeight));
 		this.draw();
 		this.onPoint(null);

@@ -7,20 +7,51 @@ function toggleTheme(app) {
 	app.graph.draw();
 }
 
-function toggleTable() {
-	const table = byId("functions", HTMLElement);
-	table.hidden = !table.hidden;
-	byId("show-table", HTMLElement).ariaPressed = String(!table.hidden);
+/** @param {App} app */
+function copyStack({ graph: { current }, dataset }) {
+	const frames = current ? current.path() : [];
+	/** @type {(outcome: string) => void} */
+	const say = outcome => {
+		byId("outcome", HTMLElement).textContent = outcome;
+	};
+	if (!frames.length) {
+		say("Nothing to copy: point at a frame first.");
+		return;
+	}
+	const text = frames.map(frame => dataset.nameOf(frame)).join("\n");
+	// There is no clipboard over plain HTTP.
+	Promise.resolve().then(() => navigator.clipboard.writeText(text)).then(
+		() => say(`Copied the stack of ${dataset.nameOf(frames[frames.length - 1])}.`),
+		() => say("The browser does not allow copying."));
 }
 
-/** @param {App} app */
-function copyStack({ graph: { cursor }, dataset }) {
-	const text = cursor ? cursor.path().map(frame => dataset.nameOf(frame)).join("\n") : "";
-	/** @type {(outcome: string) => void} */
-	const say = outcome => byId("details", HTMLElement).append(make("span", "", outcome));
-	// There is no clipboard over plain HTTP.
-	Promise.resolve().then(() => navigator.clipboard.writeText(text))
-		.then(() => say("copied"), () => say("the browser does not allow copying"));
+/**
+ * A key in a closed list changes its value at once, so only Enter, or a choice from the open list,
+ * adds the filter.
+ * @param {App} app
+ */
+function bindFilter(app) {
+	const select = byId("filter", HTMLSelectElement);
+	let isKeyDown = false;
+	const add = () => {
+		app.choose({ filters: new Map([...app.choices.filters, JSON.parse(select.value)]) });
+		app.graph.element.focus();
+	};
+	select.onkeydown = event => {
+		// These open the list, which takes the keys from then on.
+		isKeyDown = !event.altKey && !["Enter", "F4"].includes(event.key) && (event.key !== " " || select.value !== "");
+		if (event.key === "Enter" && select.value) {
+			event.preventDefault();
+			add();
+		}
+	};
+	select.onkeyup = select.onpointerdown = () => {
+		isKeyDown = false;
+	};
+	select.onchange = () => !isKeyDown && select.value && add();
+	select.onblur = () => {
+		select.value = "";
+	};
 }
 
 /** @param {App} app */
@@ -30,15 +61,15 @@ function bindControls(app) {
 		type: value => ({ type: Number(value) }),
 		group: group => ({ group }),
 		width: width => ({ width }),
-		filter: value => ({ filters: new Map([...app.choices.filters, JSON.parse(value)]) }),
 	};
 	/** @type {Record<string, () => void>} */
 	const buttons = {
 		"invert": () => app.choose({ inverted: !app.choices.inverted }),
 		"fold": () => app.choose({ folded: !app.choices.folded }),
-		"reset": () => app.choose(App.unnarrowed()),
+		"reset": () => app.choose(app.plain()),
 		"theme": () => toggleTheme(app),
-		"show-table": toggleTable,
+		"all-frames": () => app.toggleFrames(),
+		"show-table": () => app.choose({ table: !app.choices.table }),
 		"show-help": () => byId("help", HTMLDialogElement).showModal(),
 	};
 	for (const [id, changesOf] of Object.entries(selects)) {
@@ -63,13 +94,13 @@ function pageKeys(app) {
 	const cycle = id => () => cycleOptions(byId(id, HTMLSelectElement));
 	return {
 		"i": click("invert"), "x": click("fold"), "0": click("reset"), "d": click("theme"), "b": click("show-table"),
-		"?": click("show-help"), "t": cycle("type"), "g": cycle("group"), "w": cycle("width"),
+		"?": click("show-help"), "t": cycle("type"), "g": cycle("group"), "w": cycle("width"), "a": click("all-frames"),
 		"/": () => byId("search", HTMLInputElement).focus(),
 		"l": () => byId("filter", HTMLElement).focus(),
 		"r": () => app.timeline.element.focus(),
-		"n": () => graph.moveToMatch(1),
-		"N": () => graph.moveToMatch(-1),
-		"f": () => graph.cursor && app.focusOn(graph.cursor.frame),
+		"n": () => app.moveToMatch(1),
+		"N": () => app.moveToMatch(-1),
+		"f": () => graph.current && app.focusOn(graph.current.frame),
 		"c": () => copyStack(app),
 	};
 }
@@ -98,7 +129,7 @@ function actionOf(app, { key, target }) {
 	if (target instanceof HTMLInputElement && key === "Enter")
 		return () => {
 			graph.element.focus();
-			graph.moveToMatch(1);
+			app.moveToMatch(1);
 		};
 	if (key === "Escape" && target instanceof HTMLSelectElement)
 		return () => graph.element.focus();
@@ -122,6 +153,7 @@ function bindKeys(app) {
 		const action = actionOf(app, event);
 		if (action) {
 			event.preventDefault();
+			byId("outcome", HTMLElement).textContent = "";
 			action();
 		}
 	});
@@ -142,6 +174,7 @@ function start() {
 
 	const app = new App(dataset);
 	bindControls(app);
+	bindFilter(app);
 	bindKeys(app);
 	app.graph.element.focus();
 }

@@ -12,7 +12,8 @@ class Amounts {
 	}
 
 	get change() {
-		return this.after - this.value;
+		// Scaling leaves a little rounding behind.
+		return Math.abs(this.after - this.value) > 1e-12 * Math.abs(this.after) ? this.after - this.value : 0;
 	}
 }
 
@@ -96,12 +97,16 @@ class Samples {
 		return Math.abs(amounts.change) <= this.dataset.data.noiseDeviations * Math.sqrt(amounts.variance);
 	}
 
-	/** Each step's value, whatever the range: a level for snapshots, and else a rate a second. */
-	timeline() {
-		const { slots } = this.dataset, { sets, labelSets } = this.profile;
+	/**
+	 * Each step's value, whatever the range: a level for snapshots, and else a rate a second.
+	 * @param {number} focus only the stacks with this frame count, unless it is -1
+	 */
+	timeline(focus) {
+		const { slots } = this.dataset, { sets, labelSets, starts, frames } = this.profile;
 		const sums = slots.map(() => 0);
 		sets.forEach((set, row) => {
-			if (this.passes[set] && labelSets[set].step >= 0)
+			if (this.passes[set] && labelSets[set].step >= 0 &&
+				(focus < 0 || frames.subarray(starts[row], starts[row + 1]).includes(focus)))
 				sums[labelSets[set].step] += this.type.values[row];
 		});
 		return sums.map((sum, i) => {
@@ -147,6 +152,30 @@ class Samples {
 			this.add(entries[frames[starts[row + 1] - 1]].self, row);
 		}
 		return entries.filter(Boolean);
+	}
+
+	/**
+	 * Sums the stacks by what `keyAt` gives for each entry of the frame in them, and counts a stack
+	 * once for each key. Heaviest first.
+	 * @param {number} frame
+	 * @param {(at: number, row: number) => number} keyAt -1 for none
+	 */
+	around(frame, keyAt) {
+		const { starts, frames } = this.profile;
+		/** @type {Map<number, {sum: Amounts, row: number}>} */
+		const sums = new Map();
+		for (const row of this.rows) {
+			for (let at = starts[row]; at < starts[row + 1]; at++) {
+				const key = frames[at] === frame ? keyAt(at, row) : -1;
+				if (key < 0)
+					continue;
+				const entry = sums.get(key) || { sum: new Amounts(), row: -1 };
+				if (entry.row !== row)
+					this.add(entry.sum, row);
+				sums.set(key, Object.assign(entry, { row }));
+			}
+		}
+		return [...sums].map(([key, { sum }]) => ({ key, sum })).sort((a, b) => b.sum.weight - a.sum.weight);
 	}
 
 	/**

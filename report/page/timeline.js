@@ -16,11 +16,19 @@ class Timeline {
 		this.bars = slots.map((slot, step) => this.makeBar(slot, step));
 		this.element.replaceChildren(...this.bars);
 		this.element.onkeydown = event => this.onKey(event);
-		addEventListener("pointerup", () => {
+		this.element.onpointerdown = event => {
+			this.dragging = event.button === 0;
+			if (!this.dragging)
+				return;
+			this.element.setPointerCapture(event.pointerId);
+			this.reach(this.stepAt(event), event.shiftKey);
+		};
+		this.element.onpointermove = event => this.dragging && this.reach(this.stepAt(event), true);
+		this.element.onpointerup = this.element.onpointercancel = () => {
 			if (this.dragging)
 				onSelect(this.range());
 			this.dragging = false;
-		});
+		};
 		byId("timeline", HTMLElement).hidden = slots.length < 2;
 		if (slots.length) {
 			byId("from", HTMLElement).textContent = formatTime(slots[0].startMs);
@@ -34,14 +42,16 @@ class Timeline {
 	 */
 	makeBar(slot, step) {
 		const afterGap = step > 0 && slot.startMs - this.slots[step - 1].endMs > (slot.endMs - slot.startMs) / 2;
-		const bar = make("div", afterGap ? "bar after-gap" : "bar", make("i", ""));
-		bar.onpointerdown = event => {
-			this.dragging = event.button === 0;
-			if (this.dragging)
-				this.reach(step, event.shiftKey);
-		};
-		bar.onpointerenter = () => this.dragging && this.reach(step, true);
-		return bar;
+		return make("div", afterGap ? "bar after-gap" : "bar", make("i", ""));
+	}
+
+	/**
+	 * The nearest to the pointer, wherever that is.
+	 * @param {PointerEvent} event
+	 */
+	stepAt({ clientX }) {
+		const step = this.bars.findIndex(bar => clientX < bar.getBoundingClientRect().right);
+		return step < 0 ? this.bars.length - 1 : step;
 	}
 
 	/** @returns {Steps | null} */
@@ -79,20 +89,22 @@ class Timeline {
 
 	/**
 	 * @param {Samples} samples
-	 * @param {Steps | null} range
+	 * @param {Choices} choices
 	 */
-	show(samples, range) {
-		const { type } = samples, values = samples.timeline();
+	show(samples, { range, focus }) {
+		const { type } = samples, values = samples.timeline(focus);
 		const peak = Math.max(0, ...values.map(Math.abs));
 		/** @type {(value: number) => string} */
 		const format = value => type.snapshot ? formatValue(value, type.unit) : formatRate(value, type);
-		this.ends = range && this.ends;
+		if (String(range) !== String(this.range()))
+			this.ends = range;
 		this.markRange();
 		this.bars.forEach((bar, step) => {
 			bar.style.setProperty("--height", `${peak ? 100 * Math.abs(values[step]) / peak : 0}%`);
 			bar.title = `${this.describe([step, step])}: ${format(values[step])}`;
 		});
-		byId("range", HTMLElement).textContent = `Peak ${format(peak)}. ${this.explain(samples)}`;
+		const subject = focus < 0 ? "" : ` in ${samples.dataset.nameOf(focus)}`;
+		byId("range", HTMLElement).textContent = `Peak ${format(peak)}${subject}. ${this.explain(samples)}`;
 	}
 
 	/** @param {Samples} samples */

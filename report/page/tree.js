@@ -1,4 +1,8 @@
 // Samples as a call tree. A node finds its children when asked, so only what is shown costs time.
+//
+// The tree is made of paths. Each sample has one, from its root, or from its leaf when inverted. With
+// a function in focus, a sample has one path for each distinct callee, or caller, that the function
+// has in it. So those get the same figures as in `smolder report --function`, also under recursion.
 /* exported Tree */
 
 class TreeNode {
@@ -6,17 +10,20 @@ class TreeNode {
 	 * @param {Tree} tree
 	 * @param {TreeNode | null} parent
 	 * @param {number} frame -1 for the root
-	 * @param {number[]} rows the samples that pass through it
+	 * @param {number[]} paths those that pass through it
 	 */
-	constructor(tree, parent, frame, rows) {
+	constructor(tree, parent, frame, paths) {
+		const isAsParent = parent && parent.paths === paths;
 		this.tree = tree;
 		this.parent = parent;
 		this.frame = frame;
 		/** @type {number} */
 		this.depth = parent ? parent.depth + 1 : 0;
-		this.rows = rows;
+		this.paths = paths;
+		/** @type {number[]} their samples */
+		this.rows = isAsParent ? parent.rows : tree.rowsOf(paths);
 		/** @type {Amounts} */
-		this.total = parent && parent.rows === rows ? parent.total : tree.samples.sum(rows);
+		this.total = isAsParent ? parent.total : tree.samples.sum(this.rows);
 		/** @type {TreeNode[] | null} */
 		this.known = null;
 	}
@@ -29,15 +36,36 @@ class TreeNode {
 		if (this.known)
 			return this.known;
 		const { names } = this.tree.samples.dataset;
-		this.known = this.tree.divide(this.rows, this.depth)
-			.map(({ frame, rows }) => new TreeNode(this.tree, this, frame, rows));
+		this.known = this.tree.divide(this.paths, this.depth)
+			.map(({ frame, paths }) => new TreeNode(this.tree, this, frame, paths));
 		return this.known.sort((a, b) => b.total.weight - a.total.weight || (names[a.frame] < names[b.frame] ? -1 : 1));
+	}
+
+	/** How wide its children and its own part are together. Recursion can make that over its total. */
+	breadth() {
+		const { tree, paths, rows, total } = this;
+		return paths.length === rows.length ? total.weight :
+			tree.samples.sum(paths.map(path => tree.rowOf[path])).weight;
 	}
 
 	/** @returns {Amounts} that of the samples in which this frame is the leaf */
 	self() {
-		const { tree, depth } = this;
-		return tree.samples.sum(this.rows.filter(row => tree.isLeaf(row, depth - 1)));
+		const { tree, depth } = this, { starts } = tree.profile;
+		return tree.samples.sum(tree.rowsOf(this.paths.filter(
+			path => tree.entryOf(path, depth - 1) === starts[tree.rowOf[path] + 1] - 1)));
+	}
+
+	/** The lines of source that it was at, with their weights, heaviest first. */
+	lines() {
+		const { tree, depth } = this, { dataset, weights } = tree.samples;
+		/** @type {Map<number, number>} */
+		const sums = new Map();
+		for (const path of dataset.data.places && dataset.data.functions[this.frame] ? this.paths : []) {
+			const place = tree.profile.places[tree.entryOf(path, depth - 1)];
+			sums.set(place, (sums.get(place) || 0) + weights[tree.rowOf[path]]);
+		}
+		return [...sums].map(([place, weight]) => ({ ...dataset.lineOf(place), weight }))
+			.filter(({ line }) => line).sort((a, b) => b.weight - a.weight);
 	}
 
 	/** From the root's child to this one. */
@@ -61,81 +89,98 @@ class Tree {
 		this.profile = profile;
 		this.direction = inverted ? -1 : 1;
 		/** By label set: the frame that comes before the stack. */
-		this.groups = group ? profile.labelSets.map(set => dataset.groupFrame(group, set.labels.get(group))) : null;
+		this.groups = group ? profile.labelSets.map(({ labels }) =>
+			dataset.groupFrame(labels.has(group) ? `${group}=${labels.get(group)}` : `no ${group}`)) : null;
 		/** By frame, for divide(): its part plus one. */
-		this.places = new Int32Array(dataset.names.length);
-		/** By row: where in the profile's frames its path starts, or -1. */
-		this.firsts = new Int32Array(profile.count);
+		this.parts = new Int32Array(dataset.names.length);
+		/** @type {number[]} by path: its sample */
+		this.rowOf = [];
+		/** @type {number[]} by path: where in the profile's frames it starts */
+		this.firsts = [];
 		for (const row of samples.rows)
-			this.firsts[row] = this.findFirst(row, focus);
+			this.addPaths(row, focus);
 		/** @type {TreeNode} */
-		this.root = new TreeNode(this, null, -1, samples.rows.filter(row => this.firsts[row] >= 0));
+		this.root = new TreeNode(this, null, -1, this.rowOf.map((_, path) => path));
 	}
 
 	/**
 	 * @param {number} row
 	 * @param {number} focus
 	 */
-	findFirst(row, focus) {
-		const start = this.profile.starts[row], end = this.profile.starts[row + 1];
-		for (let at = this.direction > 0 ? start : end - 1; at >= start && at < end; at += this.direction)
-			if (focus < 0 || this.profile.frames[at] === focus)
-				return at;
-		return -1;
+	addPaths(row, focus) {
+		const { direction } = this, { starts, frames } = this.profile, start = starts[row], end = starts[row + 1];
+		let at = direction > 0 ? start : end - 1;
+		if (focus < 0) {
+			this.rowOf.push(row);
+			this.firsts.push(at);
+			return;
+		}
+		for (const seen = new Set(); at >= start && at < end; at += direction) {
+			const next = at + direction >= start && at + direction < end ? frames[at + direction] : -1;
+			if (frames[at] === focus && !seen.has(next)) {
+				seen.add(next);
+				this.rowOf.push(row);
+				this.firsts.push(at);
+			}
+		}
+	}
+
+	/** @param {number[]} paths in order, so that those of one sample are together */
+	rowsOf(paths) {
+		const { rowOf } = this;
+		/** @type {number[]} */
+		const rows = [];
+		for (let i = 0; i < paths.length; i++)
+			if (!i || rowOf[paths[i]] !== rowOf[paths[i - 1]])
+				rows.push(rowOf[paths[i]]);
+		return rows;
 	}
 
 	/**
-	 * How far a path is from its start, in the profile's frames, after so many steps.
+	 * Where a path is in the profile's frames after so many steps; -1 if it has not reached them.
+	 * @param {number} path
 	 * @param {number} steps
 	 */
-	offsetAt(steps) {
-		return this.direction * (this.groups ? steps - 1 : steps);
+	entryOf(path, steps) {
+		const inStack = this.groups ? steps - 1 : steps;
+		return inStack < 0 ? -1 : this.firsts[path] + this.direction * inStack;
 	}
 
 	/**
-	 * Parts the rows by their frame after so many steps. Opening a large page is mostly this loop.
-	 * @param {number[]} rows
+	 * Parts the paths by their frame after so many steps. Opening a large page is mostly this loop.
+	 * @param {number[]} paths
 	 * @param {number} steps
 	 */
-	divide(rows, steps) {
-		const { firsts, places } = this, { starts, frames, sets } = this.profile;
-		const groups = steps ? null : this.groups, offset = this.offsetAt(steps);
-		/** @type {{frame: number, rows: number[]}[]} */
+	divide(paths, steps) {
+		const { firsts, rowOf, parts: numbers } = this, { starts, frames, sets } = this.profile;
+		const groups = steps ? null : this.groups, offset = this.direction * (this.groups ? steps - 1 : steps);
+		/** @type {{frame: number, paths: number[]}[]} */
 		const parts = [];
-		for (let i = 0; i < rows.length; i++) {
-			const row = rows[i], at = firsts[row] + offset;
+		for (let i = 0; i < paths.length; i++) {
+			const path = paths[i], row = rowOf[path], at = firsts[path] + offset;
 			if (!groups && (at < starts[row] || at >= starts[row + 1]))
 				continue;
 			const frame = groups ? groups[sets[row]] : frames[at];
-			if (places[frame])
-				parts[places[frame] - 1].rows.push(row);
+			if (numbers[frame])
+				parts[numbers[frame] - 1].paths.push(path);
 			else
-				places[frame] = parts.push({ frame, rows: [row] });
+				numbers[frame] = parts.push({ frame, paths: [path] });
 		}
 		for (const part of parts) {
-			places[part.frame] = 0;
-			if (part.rows.length === rows.length)
-				part.rows = rows;
+			numbers[part.frame] = 0;
+			if (part.paths.length === paths.length)
+				part.paths = paths;
 		}
 		return parts;
 	}
 
 	/**
-	 * @param {number} row
-	 * @param {number} steps
+	 * The node at the end of the frames, or as far along them as there is one.
+	 * @param {number[]} frames
 	 */
-	isLeaf(row, steps) {
-		return steps >= (this.groups ? 1 : 0) &&
-			this.firsts[row] + this.offsetAt(steps) === this.profile.starts[row + 1] - 1;
-	}
-
-	/**
-	 * The node at the end of the path, or as far along it as there is one.
-	 * @param {number[]} path
-	 */
-	follow(path) {
+	follow(frames) {
 		let node = this.root;
-		for (const frame of path) {
+		for (const frame of frames) {
 			const child = node.children().find(each => each.frame === frame && each.total.weight);
 			if (!child)
 				break;

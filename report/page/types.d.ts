@@ -2,9 +2,17 @@
 
 interface PageData {
 	title: string;
-	/** Each function's name, and its index in `classes`. A frame is an index here. */
-	functions: [string, number][];
+	/** A frame is an index here. */
+	functions: FunctionData[];
 	classes: string[];
+	files: string[];
+	/** Lines of source, three numbers each: the frame, the index in `files`, and the line or 0. */
+	places?: number[];
+	/** As --frames was given. */
+	frameMode: string;
+	/** Whether functions have origins, and whether those are from --app. See profile/frames.h. */
+	hasOrigins: boolean;
+	appIsNamed: boolean;
 	profiles: ProfileData[];
 	/** Counted over the types of all profiles. */
 	firstType: number;
@@ -15,6 +23,12 @@ interface PageData {
 	noiseDeviations: number;
 }
 
+/**
+ * Its name, its index in `classes`, its origin, and its source and binary as indexes in `files`.
+ * Then, if either applies, its name without a path, and the name that it had before.
+ */
+type FunctionData = [string, number, number, number, number, string?, string?];
+
 interface Slot {
 	startMs: number;
 	endMs: number;
@@ -22,9 +36,10 @@ interface Slot {
 }
 
 interface ProfileData {
-	/** Nodes count from 1. Node n has frames[n - 1], and its parent is n - ups[n - 1], or 0. */
+	/** Nodes count from 1. Node n has places[n - 1], and its parent is n - ups[n - 1], or 0. */
 	ups: number[];
-	frames: number[];
+	/** Indexes of the page's `places`. A comparison has none of those, and these are frames. */
+	places: number[];
 	/** Each sample's node. */
 	leaves: number[];
 	/** Each sample's index in `labelSets`. Empty if there is only one. */
@@ -68,11 +83,17 @@ interface Choices {
 	width: string;
 	inverted: boolean;
 	folded: boolean;
+	/** Whether runtime, library and kernel frames are shown. */
+	all: boolean;
 	/** A frame, or -1. */
 	focus: number;
 	/** The frames from the root to the one that fills the width. */
 	zoom: number[];
 	search: string;
+	/** The title of the table's column to sort by, or "" for its usual order. */
+	sort: string;
+	reversed: boolean;
+	table: boolean;
 }
 
 /** A rectangle in the graph. */

@@ -44,7 +44,8 @@ def folded(*args, **options):
 
 def pprof(types, rows, start=START, seconds=10, period=1):
     """`rows` has ("root;leaf@FILE", values) or (stack, values, labels). A stack may be a list of
-    frames, and "name@" has no file."""
+    frames. "name@" has no file, and "name@FILE@SOURCE:LINE" has a line. "FILE#ID" has a build-id.
+    """
     profile = RawProfile(time_nanos=start * SECOND, duration_nanos=seconds * SECOND, period=period)
     strings, locations, mappings = {"": 0}, {}, {"": 0}
 
@@ -54,13 +55,16 @@ def pprof(types, rows, start=START, seconds=10, period=1):
     def location(frame):
         if frame not in locations:
             number = locations[frame] = len(locations) + 1
-            name, file = frame.split("@") if "@" in frame else (frame, "/bin/app")
+            name, file, *place = frame.split("@") if "@" in frame else (frame, "/bin/app")
+            source, _, line = "".join(place).rpartition(":")
             if file not in mappings:
                 mappings[file] = len(mappings)
-                profile.mapping.add(id=mappings[file], filename=string(file), has_functions=True)
-            profile.function.add(id=number, name=string(name))
+                path, _, build_id = file.partition("#")
+                profile.mapping.add(id=mappings[file], filename=string(path), has_functions=True,
+                                    build_id=string(build_id))
+            profile.function.add(id=number, name=string(name), filename=string(source))
             profile.location.add(id=number, mapping_id=mappings[file]).line.add(
-                function_id=number)
+                function_id=number, line=int(line or 0))
         return locations[frame]
 
     for name, unit in types:
@@ -73,6 +77,26 @@ def pprof(types, rows, start=START, seconds=10, period=1):
                              else {"str": string(value)})
     profile.string_table.extend(text.encode() for text in strings)
     return gzip.compress(profile.SerializeToString(), 1)
+
+
+def python_service(root="/srv/shop", orders=90, users=8):
+    """Two views called handle, below a framework and above libraries. Values are in seconds."""
+    def python(name, place):
+        return f"{name}@[runtime:python]@{place};PyObject_Call@/usr/bin/python3.11"
+
+    server = ";".join(["main@/usr/bin/python3.11", python("<module>", f"{root}/app.py:9"),
+                       python("wsgi_app", "/venv/lib/python3.11/site-packages/flask/app.py:7")])
+    dumps = ";".join([python("dumps", "/usr/lib/python3.11/json/__init__.py:231").split(";")[0],
+                      "encode@/usr/lib/python3.11/lib-dynload/_json.so",
+                      "malloc@/usr/lib/libc.so.6", "page_fault@[kernel]"])
+    rows = [(f"{server};{python('handle', f'{root}/orders.py:3')};{dumps}", orders * 2 // 3),
+            (f"{server};{python('handle', f'{root}/orders.py:2')}", orders - orders * 2 // 3),
+            (f"{server};{python('handle', f'{root}/users.py:5')}", users), (server, 1),
+            ("start_thread@/usr/lib/libc.so.6;flush@/usr/lib/libc.so.6", 1)]
+    return pprof(CPU, [(stack, [100 * cost, cost * SECOND]) for stack, cost in rows])
+
+
+PYTHON_SERVICE = python_service()
 
 
 def add_window(state_dir, number, labels=None, first_start=START, **rows_by_kind):

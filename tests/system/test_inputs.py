@@ -93,7 +93,12 @@ def test_values_equal_go_tool_pprof_on_our_own_profiles(smolder, build):
     heap = smolder.capture("--heap-sample-bytes=1", "--", build("heap_mix"), 1,
                            kinds=["memory"]).paths["memory"]
 
-    assert top(cpu) == go_top(cpu, "cpu", "ns") != {}
+    # pprof adds up functions of one name, such as libc's clock_gettime and the vDSO's.
+    ours = {}
+    for row in answer("report", cpu)["functions"]:
+        self, total = ours.get(name := row.get("function", row["name"]), (0, 0))
+        ours[name] = self + row["self"], max(total, row["total"])
+    assert ours == go_top(cpu, "cpu", "ns") != {}
     assert top(heap) == go_top(heap, "alloc_space", "B") != {}
 
 

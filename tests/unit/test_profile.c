@@ -126,7 +126,7 @@ TEST(ranking_counts_recursion_once)
 
 	sample_profile_add(profile, "app", 1, "main read read+inlined", 5);
 	sample_profile_add(profile, "app", 1, "main read k:read", 2);
-	ranking_init(&ranking, profile, 0);
+	ranking_init(&ranking, profile, 0, (struct frame_view){});
 	CHECK_EQ(ranking.total, 7);
 	CHECK_EQ(ranking.rows.len, 4);
 	CHECK_STR(ranking.rows.items[0].frame.name, "inlined");
