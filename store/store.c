@@ -23,6 +23,8 @@ struct store {
 	struct store_limits limits;
 	VEC(struct slot) slots;
 	uint64_t last_id;
+	/* The file of last_id until it is first loaded, so that it outlives a deleted directory. */
+	struct bytes fresh;
 	uint64_t peak_bytes; /* the most that it has held on this disk */
 	bool displaced;	     /* the directory went away, and is not yet made again */
 	struct store_stats stats;
@@ -166,6 +168,7 @@ void store_free(struct store *store)
 	vec_for_each(slot, &store->slots)
 		free(slot->memory);
 	vec_fini(&store->slots);
+	vec_fini(&store->fresh);
 	store_dir_fini(&store->dir);
 	free(store);
 }
@@ -303,6 +306,9 @@ int store_append(struct store *store, const struct window *window, bool unsent, 
 		slot.memory = xmemdup(data.items, data.len);
 	if (code == 0 || unsent)
 		add_slot(store, slot);
+	vec_fini(&store->fresh);
+	if (code == 0 && unsent)
+		vec_append(&store->fresh, data.items, data.len);
 	if (code == 0)
 		move_memory_to_disk(store);
 	evict(store, window->time_ns + window->duration_ns, true);
@@ -335,6 +341,12 @@ int store_load(struct store *store, uint64_t id, struct window *window, struct e
 		return error_set(err, -ENOENT, "window %" PRIu64, id);
 	if (slot->memory)
 		return window_decode(slot->memory, slot->entry.size, window, err);
+	if (id == store->last_id && store->fresh.len) {
+		AUTO(bytes) struct bytes fresh = store->fresh;
+
+		store->fresh = (struct bytes){};
+		return window_decode(fresh.items, fresh.len, window, err);
+	}
 	if (window_read(store->dir.fd, file_of(slot).text, window, err) < 0)
 		return error_wrap(err, "%s", store->dir.path);
 	return 0;

@@ -167,6 +167,22 @@ def test_a_gateway_that_lets_nothing_through_costs_nothing(smolder, services, se
     assert pushed_totals(server, windows) == stored_totals(windows)
 
 
+def test_a_profile_that_is_alone_in_its_window_is_dropped_once_others_pass(smolder, services,
+                                                                           server, gateway):
+    refused = []
+
+    def refuse_only_the_first(request):
+        refused.extend([] if refused else [request.body])
+        return request.body in refused and Reply(400, body=b"bad label")
+
+    gateway.fault = refuse_only_the_first
+    daemon = smolder.daemon(FAST, *services("shop"), "--url", gateway.url)
+    daemon.process.expect("a profile was refused, and stays in the store")
+
+    assert server.accepted
+    assert daemon.stop().stats["profiles_refused"] == 1 and not unsent(daemon)
+
+
 def test_the_reason_for_a_refusal_is_shown_however_long_the_labels(smolder, services, gateway):
     labels = ", ".join(f'k{n}="{"v" * 2000}"' for n in range(20))
     body = f"profile series '{{{labels}, service_name=\"shop\"}}' has 31 label names; limit 30"
