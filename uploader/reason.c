@@ -91,5 +91,13 @@ int64_t reason_time_after(const struct reason *reason, const char *words)
 	const char *at = strstr(reason->text, words);
 	struct tm time = {};
 
-	return at && strptime(at + strlen(words), "%Y-%m-%d %H:%M:%S", &time) ? timegm(&time) : 0;
+	at = at ? strptime(at + strlen(words), "%Y-%m-%d %H:%M:%S", &time) : NULL;
+	if (!at)
+		return 0;
+	/* Without a zone, it is UTC. */
+	strptime(at + strspn(at, ".0123456789"), " %z", &time);
+
+	int64_t offset_s = time.tm_gmtoff;
+
+	return timegm(&time) - offset_s;
 }

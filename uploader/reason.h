@@ -13,5 +13,5 @@ void reason_read(struct reason *reason, const struct http_reply *reply);
 void reason_shorten(struct reason *reason, size_t most);
 /* @phrases ends with a NULL. */
 bool reason_says(const struct reason *reason, const char *const *phrases);
-/* The Unix time in seconds that follows @words as "2030-01-31 07:00:00", or 0. */
+/* The Unix time in seconds that follows @words as "2030-01-31 07:00:00.5 +0100", or 0. */
 int64_t reason_time_after(const struct reason *reason, const char *words);

@@ -2,6 +2,7 @@
 import json
 import os
 import signal
+from collections import Counter
 
 import pytest
 
@@ -61,8 +62,10 @@ def test_a_reload_to_another_protocol_and_token_sends_what_was_kept(smolder, bur
     stored = [window.profiles["cpu"] for window in daemon.stop().windows]
 
     assert not server.accepted and not second.refused
-    assert ({push.profile.time_nanos: push.profile.total("samples") for push in second.accepted}
-            == {each.time_nanos: each.total("samples") for each in stored if each.samples})
+    pushed = Counter()
+    for push in second.accepted:
+        pushed[push.profile.time_nanos] += push.profile.total("samples")
+    assert pushed == {each.time_nanos: each.total("samples") for each in stored if each.samples}
 
 
 def test_a_bad_file_keeps_the_old_settings_and_a_good_one_then_applies(smolder, burner, settings):

@@ -224,10 +224,14 @@ TEST(protocol_takes_no_login_page_for_success_whatever_its_type)
 TEST(protocol_reads_how_much_too_old_a_profile_is)
 {
 	struct http_reply dated = reply_of(400, "", OUTSIDE("06:59:00"));
+	struct http_reply in_spring = reply_of(
+		400, "",
+		"profile timestamp: 2030-03-31 01:59:00.25 +0100 CET, the ingestion window starts at 2030-03-31 03:00:00 +0200 CEST");
 	struct http_reply bare = reply_of(400, "", "outside of ingestion window");
 
 	CHECK_EQ(protocol_too_old_by_ns(&dated), 59 * NS_PER_SEC);
 	CHECK_EQ(protocol_too_old_by_ns(&bare), 0);
+	CHECK_EQ(protocol_too_old_by_ns(&in_spring), 59 * NS_PER_SEC);
 }
 
 TEST(protocol_knows_when_a_proxy_is_in_the_way)
