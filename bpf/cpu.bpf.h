@@ -31,7 +31,11 @@ static __always_inline void add_user_stack(struct scratch *s, struct task_struct
 	const struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
 
 	regs_to_cursor(regs, &s->cursor);
-	if (regs_are_32_bit(regs)) {
+	if (regs_are_32_bit(regs) && ARCH_ELF_MACHINE_32) {
+		s->cursor.trampoline = 0;
+		s->head.flags |= TRACE_32_BIT;
+		s->head.end = STACK_COPIED;
+	} else if (regs_are_32_bit(regs)) {
 		push_frame(s, s->cursor.pc);
 		s->head.end = STACK_STUCK;
 	} else if (regs_are_newborn(regs, task)) {

@@ -87,6 +87,7 @@ enum record_type {
 
 #define TRACE_KERNEL_THREAD 1
 #define TRACE_NO_PAGES 2 /* a copy of a stack that could not be read */
+#define TRACE_32_BIT 4	 /* its stack has words of 4 bytes, and only user space can walk it */
 #define TRACE_WAIT_SHIFT 4
 #define TRACE_WAIT_MASK 0x70	/* an enum wait_reason */
 #define TRACE_LABELLED 0x80	/* a label_record came ahead of it */

@@ -19,9 +19,11 @@ static __always_inline void describe_user_stack(struct scratch *s, struct task_s
 		return;
 	s->head.end = STACK_UNREAD;
 	/* Leaving a uprobe's trampoline would take a read of the thread's memory. */
-	if (regs_are_32_bit(regs) ||
+	if ((regs_are_32_bit(regs) && !ARCH_ELF_MACHINE_32) ||
 	    (task->utask && regs->ip - task->mm->uprobes_state.xol_area->vaddr < XOL_SLOT_SIZE))
 		return;
+	if (regs_are_32_bit(regs))
+		s->head.flags |= TRACE_32_BIT;
 	regs_to_cursor(regs, &s->cursor);
 	undo_uprobes(task, &s->cursor);
 	plan_copy(s, task);

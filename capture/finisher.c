@@ -159,11 +159,11 @@ static enum unwind_code find_rows(void *ctx, uint64_t addr, struct unwind_rows *
 
 	if (index)
 		rows->table = index_rows(index, granule, &rows->size);
-	if (options->tables && index)
+	if (!options->tables || (sample->head.flags & TRACE_32_BIT))
+		return UNWIND_CODE_FOUND;
+	if (index)
 		pool_need(options->pool, objfile_serial(mapping->file), index, granule);
-	if (options->tables)
-		tables_need(options->tables, sample->process, span,
-			    sideband_drained_ns(options->sideband));
+	tables_need(options->tables, sample->process, span, sideband_drained_ns(options->sideband));
 	return UNWIND_CODE_FOUND;
 }
 
@@ -235,6 +235,7 @@ static bool advance(struct sample *sample)
 		.frames = sample->frames + head->nr_kernel,
 		.nr_frames = head->nr_user,
 		.calls = sample->calls,
+		.is_32_bit = head->flags & TRACE_32_BIT,
 	};
 	enum stack_end end = unwind_run(&walk);
 

@@ -101,7 +101,7 @@ static void start_walking(struct interpreters *interpreters, const struct proces
 			  const struct mapping *mapping, const struct runtime_module *module)
 {
 	const struct index_runtime *file = index_runtime(mapping_index(mapping));
-	uint64_t code_addr = mapping->info.start - mapping->info.file_off + file->code_off;
+	uint64_t code_addr = mapping_address(mapping, file->code_off);
 	struct runtime_table wanted = { .walker = module->walker, .key = process->key };
 	struct runtime_table *ways = ways_of(interpreters->probes, &process->key);
 	struct error err;

@@ -44,7 +44,7 @@ static void add_places(const struct mapping *mapping, struct label_places *place
 	if (!file)
 		return;
 
-	uint64_t code_addr = mapping->info.start - mapping->info.file_off + file->code_off;
+	uint64_t code_addr = mapping_address(mapping, file->code_off);
 
 	if (file->go_labels && index_go_runtime(index) && !places->go_labels) {
 		places->go_curg = file->go_curg;

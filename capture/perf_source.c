@@ -133,7 +133,10 @@ static void take_sample(void *ctx, struct perf_ring *ring, const struct perf_sam
 		else if (sample->cursor.pc) /* io_uring's workers have none */
 			head.end = STACK_COPIED;
 	}
-	if (head.end == STACK_COPIED && sample->abi == PERF_SAMPLE_REGS_ABI_64)
+	if (sample->abi == PERF_SAMPLE_REGS_ABI_32)
+		head.flags |= TRACE_32_BIT;
+	if (head.end == STACK_COPIED &&
+	    (sample->abi == PERF_SAMPLE_REGS_ABI_64 || ARCH_ELF_MACHINE_32))
 		perf_ring_copy_stack(ring, sample, &stack);
 	finisher_take_copy(sink->finisher, window, &head, sample->kernel_frames, &sample->cursor,
 			   &stack, NULL);

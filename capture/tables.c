@@ -48,6 +48,7 @@ static struct table_mapping entry_for(const struct span *span)
 				       .file = FILE_NO_TABLE };
 
 	if (mapping_is_pending(mapping) || mapping->origin == ORIGIN_UNCHECKED ||
+	    mapping_may_be_in_archive(mapping) ||
 	    (mapping->kind != MAPPING_ANON && !mapping->file) ||
 	    (mapping->replaced_code && clock_mono_ns() < mapping->info.mapped_ns + SETTLING_NS))
 		entry.file = FILE_UNKNOWN;

@@ -41,7 +41,8 @@ struct entry {
 };
 
 /* A DW_EH_PE_ pointer, from a reader whose first byte is at @vaddr. */
-static uint64_t read_pointer(struct reader *r, uint8_t encoding, uint64_t vaddr)
+static uint64_t read_pointer(const struct elf_file *elf, struct reader *r, uint8_t encoding,
+			     uint64_t vaddr)
 {
 	uint8_t relative_to = encoding & ~FORMAT_MASK;
 	uint64_t base = relative_to == DW_EH_PE_pcrel ? vaddr + r->pos : 0;
@@ -49,6 +50,7 @@ static uint64_t read_pointer(struct reader *r, uint8_t encoding, uint64_t vaddr)
 	r->failed |= relative_to != DW_EH_PE_pcrel && relative_to != DW_EH_PE_absptr;
 	switch (encoding & FORMAT_MASK) {
 	case DW_EH_PE_absptr:
+		return base + reader_uint(r, ELF_SIZE(&elf->header, Addr));
 	case DW_EH_PE_udata8:
 	case DW_EH_PE_sdata8:
 		return base + reader_u64(r);
@@ -96,7 +98,8 @@ static struct entry read_entry(const struct frames *frames, struct reader *r)
 	return entry;
 }
 
-static bool read_augmentation(struct cie *cie, const char *letters, struct reader *r)
+static bool read_augmentation(const struct elf_file *elf, struct cie *cie, const char *letters,
+			      struct reader *r)
 {
 	if (letters[0] != 'z')
 		return letters[0] == '\0';
@@ -108,7 +111,7 @@ static bool read_augmentation(struct cie *cie, const char *letters, struct reade
 		if (*letters == 'R')
 			cie->address_encoding = reader_u8(&data);
 		else if (*letters == 'P')
-			read_pointer(&data, reader_u8(&data) & FORMAT_MASK, 0);
+			read_pointer(elf, &data, reader_u8(&data) & FORMAT_MASK, 0);
 		else if (*letters == 'L')
 			reader_u8(&data);
 		else if (*letters == 'S')
@@ -119,7 +122,7 @@ static bool read_augmentation(struct cie *cie, const char *letters, struct reade
 	return !data.failed;
 }
 
-static bool read_cie(struct reader r, struct cie *cie)
+static bool read_cie(const struct elf_file *elf, struct reader r, struct cie *cie)
 {
 	uint8_t version = reader_u8(&r);
 	const char *augmentation = reader_str(&r);
@@ -129,13 +132,14 @@ static bool read_cie(struct reader r, struct cie *cie)
 	if (version == 4) {
 		uint8_t address_size = reader_u8(&r), segment_selector_size = reader_u8(&r);
 
-		if (address_size != sizeof(uint64_t) || segment_selector_size != 0)
+		if (address_size != ELF_SIZE(&elf->header, Addr) || segment_selector_size != 0)
 			return false;
 	}
+	cie->common.is_i386 = elf_is_32_bit(&elf->header);
 	cie->common.code_align = reader_uleb(&r);
 	cie->common.data_align = reader_sleb(&r);
 	cie->common.ra_register = version == 1 ? reader_u8(&r) : reader_uleb(&r);
-	if (!read_augmentation(cie, augmentation, &r))
+	if (!read_augmentation(elf, cie, augmentation, &r))
 		return false;
 
 	struct cfi_state state;
@@ -160,7 +164,7 @@ static const struct cie *find_cie(struct frames *frames, uint64_t pos)
 		struct entry entry = read_entry(frames, &r);
 
 		known = UINT64_MAX;
-		if (entry.is_cie && read_cie(entry.body, &cie)) {
+		if (entry.is_cie && read_cie(frames->elf, entry.body, &cie)) {
 			vec_push(&frames->cies, cie);
 			known = frames->cies.len;
 		}
@@ -177,8 +181,8 @@ static void add_fde(struct frames *frames, struct entry entry)
 	if (!cie)
 		return;
 
-	uint64_t vaddr = read_pointer(r, cie->address_encoding, frames->vaddr);
-	uint64_t size = read_pointer(r, cie->address_encoding & FORMAT_MASK, 0);
+	uint64_t vaddr = read_pointer(frames->elf, r, cie->address_encoding, frames->vaddr);
+	uint64_t size = read_pointer(frames->elf, r, cie->address_encoding & FORMAT_MASK, 0);
 	struct elf_code code = elf_file_code(frames->elf, vaddr, size);
 
 	if (cie->has_augmentation_data)
@@ -278,13 +282,13 @@ static void locate_by_header(struct frames *frames)
 	uint8_t count_encoding = reader_u8(&r);
 
 	reader_u8(&r); /* the encoding of the search table */
-	frames->vaddr = read_pointer(&r, start_encoding, segment->p_vaddr);
+	frames->vaddr = read_pointer(frames->elf, &r, start_encoding, segment->p_vaddr);
 	if (r.failed || version != 1)
 		return;
 	frames->section = elf_file_at(frames->elf, frames->vaddr);
 	frames->open_ended = true;
 
-	uint64_t count = read_pointer(&r, count_encoding, segment->p_vaddr);
+	uint64_t count = read_pointer(frames->elf, &r, count_encoding, segment->p_vaddr);
 
 	if (!r.failed && count)
 		frames->max_fdes = count;

@@ -16,11 +16,26 @@ void cfi_state_init(struct cfi_state *state, const struct cfi_common *common)
 	state->nr_remembered = 0;
 }
 
+static int word_size(const struct cfi_state *state)
+{
+	return state->common->is_i386 ? 4 : 8;
+}
+
+/* The number by which rules know the register that the file numbers @reg. */
+static uint64_t own_number(const struct cfi_state *state, uint64_t reg)
+{
+	static const uint8_t of_i386[] = { 0, 2, 1, 3, 7, 6, 4, 5, 16 }; /* eax to edi, and eip */
+
+	if (!state->common->is_i386)
+		return reg;
+	return reg < ARRAY_SIZE(of_i386) ? of_i386[reg] : UINT64_MAX;
+}
+
 static enum cfi_column column_of(const struct cfi_state *state, uint64_t reg)
 {
 	if (reg == state->common->ra_register)
 		return CFI_RA;
-	switch (reg) {
+	switch (own_number(state, reg)) {
 	case ARCH_REG_FP:
 		return CFI_FP;
 	case ARCH_REG_AUX:
@@ -53,9 +68,10 @@ static bool take_op(struct reader *expr, uint8_t op)
 	return true;
 }
 
-static bool take_breg(struct reader *expr, uint64_t *reg, int64_t *offset)
+static bool take_breg(const struct cfi_state *state, struct reader *expr, uint64_t *reg,
+		      int64_t *offset)
 {
-	*reg = (uint64_t)reader_u8(expr) - DW_OP_breg0;
+	*reg = own_number(state, (uint64_t)reader_u8(expr) - DW_OP_breg0);
 	*offset = reader_sleb(expr);
 	return !expr->failed && *reg <= ARCH_REG_RA;
 }
@@ -66,39 +82,45 @@ static bool at_end(const struct reader *expr)
 }
 
 /* What follows the stack pointer in the linker's "sp + n + (((pc & 15) >= limit) << 3)". */
-static bool take_plt_term(struct reader *expr, int64_t *limit)
+static bool take_plt_term(const struct cfi_state *state, struct reader *expr, int64_t *limit)
 {
-	if (!take_op(expr, DW_OP_breg0 + ARCH_REG_RA) || !take_op(expr, 0) ||
+	uint64_t reg;
+	int64_t offset;
+
+	if (!take_breg(state, expr, &reg, &offset) || reg != ARCH_REG_RA || offset ||
 	    !take_op(expr, DW_OP_lit15) || !take_op(expr, DW_OP_and))
 		return false;
 	*limit = reader_u8(expr) - DW_OP_lit0;
 	return *limit >= 0 && *limit < PLT_ENTRY_SIZE && take_op(expr, DW_OP_ge) &&
-	       take_op(expr, DW_OP_lit3) && take_op(expr, DW_OP_shl) && take_op(expr, DW_OP_plus);
+	       take_op(expr, state->common->is_i386 ? DW_OP_lit2 : DW_OP_lit3) &&
+	       take_op(expr, DW_OP_shl) && take_op(expr, DW_OP_plus);
 }
 
-static enum cfa_form read_cfa_expression(struct cfi_row *row, struct reader expr)
+static enum cfa_form read_cfa_expression(struct cfi_state *state, struct reader expr)
 {
+	struct cfi_row *row = &state->row;
+
 	row->expr.add = 0;
-	if (!take_breg(&expr, &row->expr.reg, &row->expr.offset))
+	if (!take_breg(state, &expr, &row->expr.reg, &row->expr.offset))
 		return CFA_UNKNOWN;
 	if (at_end(&expr)) {
 		row->cfa = row->expr;
 		return CFA_REGISTER;
 	}
 	if (!take_op(&expr, DW_OP_deref))
-		return take_plt_term(&expr, &row->expr.add) && at_end(&expr) ? CFA_PLT :
-									       CFA_UNKNOWN;
+		return take_plt_term(state, &expr, &row->expr.add) && at_end(&expr) ? CFA_PLT :
+										      CFA_UNKNOWN;
 	if (take_op(&expr, DW_OP_plus_uconst))
 		row->expr.add = (int64_t)reader_uleb(&expr);
 	return at_end(&expr) ? CFA_DEREF : CFA_UNKNOWN;
 }
 
-static struct cfi_saved read_saved_expression(struct reader expr)
+static struct cfi_saved read_saved_expression(const struct cfi_state *state, struct reader expr)
 {
 	uint64_t reg;
 	int64_t offset;
 
-	if (!take_breg(&expr, &reg, &offset) || !at_end(&expr))
+	if (!take_breg(state, &expr, &reg, &offset) || !at_end(&expr))
 		return lost;
 	if (reg == ARCH_REG_FP)
 		return saved_at(SAVED_AT_FP, offset);
@@ -130,10 +152,10 @@ static struct cfi_saved read_saved(const struct cfi_state *state, uint8_t op,
 	case DW_CFA_same_value:
 		return (struct cfi_saved){ .how = SAVED_SAME };
 	case DW_CFA_register:
-		operand = reader_uleb(program);
+		operand = own_number(state, reader_uleb(program));
 		return operand < ARCH_NR_REGS ? saved_at(SAVED_IN_REG, (int64_t)operand) : lost;
 	case DW_CFA_expression:
-		return read_saved_expression(take_block(program));
+		return read_saved_expression(state, take_block(program));
 	case DW_CFA_val_expression:
 		take_block(program);
 		return lost;
@@ -161,7 +183,7 @@ static void run_extended(struct cfi_state *state, uint8_t op, struct reader *pro
 
 	if (op == DW_CFA_def_cfa || op == DW_CFA_def_cfa_sf || op == DW_CFA_def_cfa_register) {
 		row->cfa_form = CFA_REGISTER;
-		row->cfa.reg = reader_uleb(program);
+		row->cfa.reg = own_number(state, reader_uleb(program));
 	}
 	switch (op) {
 	case DW_CFA_nop:
@@ -176,7 +198,7 @@ static void run_extended(struct cfi_state *state, uint8_t op, struct reader *pro
 		row->cfa.offset = factored(state, (uint64_t)reader_sleb(program));
 		break;
 	case DW_CFA_def_cfa_expression:
-		row->cfa_form = read_cfa_expression(row, take_block(program));
+		row->cfa_form = read_cfa_expression(state, take_block(program));
 		break;
 	case DW_CFA_remember_state:
 		program->failed |= state->nr_remembered == CFI_MAX_REMEMBERED;
@@ -222,9 +244,10 @@ uint64_t cfi_state_run(struct cfi_state *state, struct reader *program)
 	return UINT64_MAX;
 }
 
-static bool set_cfa(struct unwind_rule *rule, const struct cfi_row *row, uint64_t vaddr,
+static bool set_cfa(struct unwind_rule *rule, const struct cfi_state *state, uint64_t vaddr,
 		    uint64_t *size)
 {
+	const struct cfi_row *row = &state->row;
 	typeof(row->cfa) cfa = row->cfa_form == CFA_REGISTER ? row->cfa : row->expr;
 
 	if (row->cfa_form == CFA_UNKNOWN || cfa.reg >= ARCH_NR_REGS || cfa.offset < INT32_MIN ||
@@ -239,7 +262,7 @@ static bool set_cfa(struct unwind_rule *rule, const struct cfi_row *row, uint64_
 		uint64_t within = vaddr % PLT_ENTRY_SIZE;
 		bool pushed = within >= (uint64_t)cfa.add;
 
-		rule->cfa_off += pushed ? 8 : 0;
+		rule->cfa_off += pushed ? word_size(state) : 0;
 		*size = MIN(*size, (pushed ? PLT_ENTRY_SIZE : (uint64_t)cfa.add) - within);
 	}
 	return true;
@@ -249,10 +272,11 @@ static bool set_cfa(struct unwind_rule *rule, const struct cfi_row *row, uint64_
  * GCC leaves the rules of a realigned frame in force at its `ret`. By then the registers are
  * restored, and the frame pointer that the rules count from is the caller's.
  */
-static struct cfi_saved unless_restored(struct cfi_saved saved, const struct unwind_rule *rule)
+static struct cfi_saved unless_restored(const struct cfi_state *state, struct cfi_saved saved,
+					const struct unwind_rule *rule)
 {
-	bool at_return =
-		rule->kind == UNWIND_CFA && rule->cfa_reg == ARCH_REG_SP && rule->cfa_off == 8;
+	bool at_return = rule->kind == UNWIND_CFA && rule->cfa_reg == ARCH_REG_SP &&
+			 rule->cfa_off == word_size(state);
 
 	return at_return && saved.how == SAVED_AT_FP ? (struct cfi_saved){ 0 } : saved;
 }
@@ -266,10 +290,11 @@ struct unwind_rule cfi_state_rule(const struct cfi_state *state, uint64_t vaddr,
 
 	if (ra.undefined)
 		return (struct unwind_rule){ .kind = UNWIND_ROOT };
-	if (!set_cfa(&rule, row, vaddr, size))
+	if (!set_cfa(&rule, state, vaddr, size))
 		return unsupported;
 	if (state->common->signal_frame) {
-		bool at_ucontext = rule.kind == UNWIND_CFA_DEREF && rule.cfa_reg == ARCH_REG_SP &&
+		bool at_ucontext = !state->common->is_i386 && rule.kind == UNWIND_CFA_DEREF &&
+				   rule.cfa_reg == ARCH_REG_SP &&
 				   rule.cfa_off == (int32_t)arch_ucontext_offset(ARCH_REG_SP) &&
 				   !rule.cfa_add;
 
@@ -281,8 +306,8 @@ struct unwind_rule cfi_state_rule(const struct cfi_state *state, uint64_t vaddr,
 	if (ra.how == SAVED_SAME || ra.how == SAVED_LOST || row->saved[CFI_SP].how != SAVED_SAME)
 		return unsupported;
 
-	struct cfi_saved fp = unless_restored(row->saved[CFI_FP], &rule);
-	struct cfi_saved aux = unless_restored(row->saved[CFI_AUX], &rule);
+	struct cfi_saved fp = unless_restored(state, row->saved[CFI_FP], &rule);
+	struct cfi_saved aux = unless_restored(state, row->saved[CFI_AUX], &rule);
 
 	rule.ra_saved = ra.how;
 	rule.ra_off = ra.offset;

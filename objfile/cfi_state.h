@@ -22,7 +22,7 @@ enum cfa_form {
 	CFA_UNKNOWN,
 	CFA_REGISTER, /* reg + offset */
 	CFA_DEREF,    /* *(expr.reg + expr.offset) + expr.add */
-	CFA_PLT,      /* expr.reg + expr.offset, and 8 more if pc % 16 >= expr.add */
+	CFA_PLT,      /* expr.reg + expr.offset, and a word more if pc % 16 >= expr.add */
 };
 
 struct cfi_saved {
@@ -46,6 +46,7 @@ struct cfi_common {
 	uint64_t code_align, ra_register;
 	int64_t data_align;
 	bool signal_frame;
+	bool is_i386; /* its words have 4 bytes, and rules name its registers by x86-64's numbers */
 	struct cfi_row initial;
 };
 

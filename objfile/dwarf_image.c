@@ -58,7 +58,7 @@ static int examine(const struct elf_file *file, enum dwarf_section which, struct
 	Elf64_Chdr header = { .ch_type = ELFCOMPRESS_ZLIB, .ch_size = r.len };
 
 	if (section && (section->sh_flags & SHF_COMPRESSED)) {
-		elf_record(&r, &header, sizeof(header));
+		elf_read_compression(&file->header, &r, &header);
 	} else if (section && !find(file, ".debug_", which)) {
 		reader_take(&r, strlen(ZDEBUG_MAGIC));
 		header.ch_size = be64toh(reader_u64(&r));
@@ -97,6 +97,7 @@ static void write_header(struct front *front, const Elf64_Ehdr *original)
 				      .e_shnum = 2 + NR_DWARF_SECTIONS,
 				      .e_shstrndx = 1 };
 	memcpy(front->header.e_ident, original->e_ident, EI_NIDENT);
+	front->header.e_ident[EI_CLASS] = ELFCLASS64; /* each unit has its own size of address */
 	front->name_section = (Elf64_Shdr){ .sh_type = SHT_STRTAB,
 					    .sh_offset = offsetof(struct front, names),
 					    .sh_size = sizeof(front->names) };

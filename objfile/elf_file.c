@@ -16,14 +16,24 @@
 static bool is_for_this_machine(const Elf64_Ehdr *header)
 {
 	return memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
-	       header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_ident[EI_DATA] == ELFDATA2LSB &&
-	       header->e_machine == ARCH_ELF_MACHINE;
+	       header->e_ident[EI_DATA] == ELFDATA2LSB && header->e_machine != EM_NONE &&
+	       header->e_machine ==
+		       (elf_is_32_bit(header) ? ARCH_ELF_MACHINE_32 : ARCH_ELF_MACHINE) &&
+	       (elf_is_32_bit(header) || header->e_ident[EI_CLASS] == ELFCLASS64);
 }
 
-bool elf_file_is_native(const Elf64_Ehdr *header)
+static bool read_native_header(struct reader r, Elf64_Ehdr *header)
 {
-	return is_for_this_machine(header) &&
+	return elf_read_header(&r, header) && is_for_this_machine(header) &&
 	       (header->e_type == ET_EXEC || header->e_type == ET_DYN);
+}
+
+int elf_file_starts_at(int fd, uint64_t offset, Elf64_Ehdr *header)
+{
+	uint8_t bytes[sizeof(*header)];
+	ssize_t got = pread(fd, bytes, sizeof(bytes), (off_t)offset);
+
+	return got < 0 ? -errno : read_native_header(reader_of(bytes, (size_t)got), header);
 }
 
 static void add_code(struct elf_file *elf, const Elf64_Phdr *segment)
@@ -63,11 +73,11 @@ static void read_sections(struct elf_file *elf)
 {
 	const Elf64_Ehdr *header = &elf->header;
 	struct reader r =
-		elf_file_bytes(elf, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr));
+		elf_file_bytes(elf, header->e_shoff, header->e_shnum * ELF_SIZE(header, Shdr));
 
-	if (header->e_shentsize != sizeof(Elf64_Shdr))
+	if (header->e_shentsize != ELF_SIZE(header, Shdr))
 		return;
-	for (Elf64_Shdr section; elf_record(&r, &section, sizeof(section));)
+	for (Elf64_Shdr section; elf_read_section(header, &r, &section);)
 		vec_push(&elf->sections, section);
 }
 
@@ -80,13 +90,14 @@ int elf_file_init(struct elf_file *elf, int fd, struct error *err)
 	struct reader r = reader_of(elf->data, elf->size);
 	const Elf64_Ehdr *header = &elf->header;
 
-	if (!elf_record(&r, &elf->header, sizeof(elf->header)) || !elf_file_is_native(header))
+	if (!read_native_header(r, &elf->header))
 		return error_msg(err, -ENOEXEC, "not an ELF program or library for this machine");
 
-	r = elf_file_bytes(elf, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr));
-	if (!r.len || header->e_phentsize != sizeof(Elf64_Phdr) || header->e_phnum > MAX_SEGMENTS)
+	r = elf_file_bytes(elf, header->e_phoff, header->e_phnum * ELF_SIZE(header, Phdr));
+	if (!r.len || header->e_phentsize != ELF_SIZE(header, Phdr) ||
+	    header->e_phnum > MAX_SEGMENTS)
 		return error_msg(err, -EBADMSG, "the ELF program headers are damaged");
-	for (Elf64_Phdr segment; elf_record(&r, &segment, sizeof(segment));) {
+	for (Elf64_Phdr segment; elf_read_segment(header, &r, &segment);) {
 		vec_push(&elf->segments, segment);
 		add_code(elf, &segment);
 	}
@@ -98,8 +109,7 @@ static int read_debug_headers(struct elf_file *elf, struct error *err)
 {
 	struct reader r = reader_of(elf->data, elf->size);
 
-	if (!elf_record(&r, &elf->header, sizeof(elf->header)) ||
-	    !is_for_this_machine(&elf->header))
+	if (!elf_read_header(&r, &elf->header) || !is_for_this_machine(&elf->header))
 		return error_msg(err, -ENOEXEC, "not an ELF file for this machine");
 	read_sections(elf);
 	return 0;
@@ -173,8 +183,8 @@ struct reader elf_file_inflate(const struct elf_file *elf, const Elf64_Shdr *sec
 
 	if (!section || !(section->sh_flags & SHF_COMPRESSED))
 		return r;
-	if (!elf_record(&r, &header, sizeof(header)) || header.ch_type != ELFCOMPRESS_ZLIB ||
-	    header.ch_size > MAX_INFLATED)
+	if (!elf_read_compression(&elf->header, &r, &header) ||
+	    header.ch_type != ELFCOMPRESS_ZLIB || header.ch_size > MAX_INFLATED)
 		return reader_of(NULL, 0);
 
 	uLongf size = header.ch_size;
@@ -220,7 +230,8 @@ uint64_t elf_file_dynamic(const struct elf_file *elf, int64_t tag)
 
 	struct reader r = elf_file_bytes(elf, segment->p_offset, segment->p_filesz);
 
-	for (Elf64_Dyn entry; elf_record(&r, &entry, sizeof(entry)) && entry.d_tag != DT_NULL;) {
+	for (Elf64_Dyn entry;
+	     elf_read_dynamic(&elf->header, &r, &entry) && entry.d_tag != DT_NULL;) {
 		if (entry.d_tag == tag)
 			return entry.d_un.d_val;
 	}

@@ -4,11 +4,9 @@
  */
 #pragma once
 
-#include <elf.h>
-
 #include "base/error.h"
-#include "base/reader.h"
 #include "base/vec.h"
+#include "objfile/elf_records.h"
 
 /* Executable bytes. They are all in the file, and in its first 4 GiB. */
 struct elf_code {
@@ -26,8 +24,8 @@ struct elf_file {
 	VEC(struct elf_code) code;
 };
 
-/* Whether a file that starts like this is a program or library for this machine. */
-bool elf_file_is_native(const Elf64_Ehdr *header);
+/* Whether @fd has, at @offset, the header of a program or library for this machine. Or -errno. */
+int elf_file_starts_at(int fd, uint64_t offset, Elf64_Ehdr *header);
 /* Maps @fd, which is borrowed for the call. Needs elf_file_fini() after a failure too. */
 MUST_CHECK int elf_file_init(struct elf_file *elf, int fd, struct error *err);
 /* The same for a file of debug information, of which only the sections are read. */
@@ -62,16 +60,6 @@ void elf_file_build_id(const struct elf_file *elf, char *out, size_t size);
 
 /* The string at @offset of a string table, or "". */
 const char *elf_string(struct reader table, uint64_t offset);
-
-/* Copies the next record, which may be misaligned in the file. */
-static inline bool elf_record(struct reader *r, void *out, size_t size)
-{
-	const uint8_t *bytes = reader_take(r, size);
-
-	if (bytes)
-		memcpy(out, bytes, size);
-	return bytes;
-}
 
 static inline void cleanup_elf_file(struct elf_file *elf)
 {

@@ -6,6 +6,7 @@
 #define VERSYM_HIDDEN 0x8000
 
 struct symbol_table {
+	const Elf64_Ehdr *header;
 	struct reader symbols, names, versions;
 };
 
@@ -51,14 +52,15 @@ static void add_symbol(struct elf_symbols *symbols, const struct elf_file *elf,
 			 .size = raw->st_size ? code.size : 0,
 			 .local = local,
 			 .old_version = old_version || (name[len] == '@' && name[len + 1] != '@'),
-			 .findable = type == STT_FUNC,
+			 /* Probes know only the 64-bit calling convention. */
+			 .findable = type == STT_FUNC && !elf_is_32_bit(&elf->header),
 		 });
 }
 
 static void add_table(struct elf_symbols *symbols, const struct elf_file *elf,
 		      struct symbol_table table)
 {
-	for (Elf64_Sym raw; elf_record(&table.symbols, &raw, sizeof(raw));)
+	for (Elf64_Sym raw; elf_read_symbol(table.header, &table.symbols, &raw);)
 		add_symbol(symbols, elf, &raw, table.names,
 			   reader_u16(&table.versions) & VERSYM_HIDDEN);
 }
@@ -68,7 +70,7 @@ static struct symbol_table table_in_section(const struct elf_file *elf, const ch
 	const Elf64_Shdr *section = elf_file_section(elf, name);
 	const Elf64_Shdr *names = section ? elf_file_section_at(elf, section->sh_link) : NULL;
 
-	return (struct symbol_table){ elf_file_contents(elf, section),
+	return (struct symbol_table){ &elf->header, elf_file_contents(elf, section),
 				      elf_file_contents(elf, names), reader_of(NULL, 0) };
 }
 
@@ -93,7 +95,7 @@ static uint64_t count_dynamic_symbols(const struct elf_file *elf)
 	uint32_t first_hashed = reader_u32(&r);
 	uint64_t bloom_words = reader_u32(&r), last = 0;
 
-	reader_take(&r, sizeof(uint32_t) + bloom_words * sizeof(uint64_t));
+	reader_take(&r, sizeof(uint32_t) + bloom_words * ELF_SIZE(&elf->header, Addr));
 	for (uint32_t i = 0; i < nr_buckets && !r.failed; i++) {
 		uint32_t chain_start = reader_u32(&r);
 
@@ -114,7 +116,8 @@ static struct symbol_table dynamic_table(const struct elf_file *elf)
 	if (!table.symbols.len) {
 		struct reader rest = dynamic_data(elf, DT_SYMTAB);
 
-		table.symbols = reader_sub(&rest, count_dynamic_symbols(elf) * sizeof(Elf64_Sym));
+		table.symbols =
+			reader_sub(&rest, count_dynamic_symbols(elf) * ELF_SIZE(&elf->header, Sym));
 		table.names = dynamic_data(elf, DT_STRTAB);
 	}
 	table.versions = dynamic_data(elf, DT_VERSYM);
@@ -123,7 +126,7 @@ static struct symbol_table dynamic_table(const struct elf_file *elf)
 
 static uint64_t address_in(struct symbol_table table, const char *name)
 {
-	for (Elf64_Sym raw; elf_record(&table.symbols, &raw, sizeof(raw));)
+	for (Elf64_Sym raw; elf_read_symbol(table.header, &table.symbols, &raw);)
 		if (raw.st_shndx != SHN_UNDEF &&
 		    strcmp(elf_string(table.names, raw.st_name), name) == 0)
 			return raw.st_value;
@@ -141,7 +144,7 @@ uint64_t elf_symbols_find_dynamic(const struct elf_file *elf, const char *name, 
 {
 	struct symbol_table table = dynamic_table(elf);
 
-	for (uint64_t number = 0; elf_record(&table.symbols, out, sizeof(*out)); number++)
+	for (uint64_t number = 0; elf_read_symbol(table.header, &table.symbols, out); number++)
 		if (ELF64_ST_TYPE(out->st_info) == type &&
 		    strcmp(elf_string(table.names, out->st_name), name) == 0)
 			return number;

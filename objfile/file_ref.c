@@ -201,6 +201,8 @@ int file_ref_open(const struct file_ref *ref, struct error *err)
 	struct search search = { .ref = ref, .fd = -1, .code = -ENOENT };
 	pid_t tid = live_thread(ref->pid);
 
+	if (ref->in_archive)
+		return error_msg(err, -ENOEXEC, "it is inside an archive");
 	if (tid)
 		try_process(&search, tid);
 	if (tid && !is_over(&search))

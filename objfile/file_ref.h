@@ -18,6 +18,7 @@ struct file_ref {
 	pid_t ancestors[FILE_REF_ANCESTORS]; /* nearest first; unused ones are 0 */
 	uint64_t start, end, file_off;	     /* the mapping */
 	uint64_t mapped_unix_ns;	     /* when it was made, or 0 if unknown */
+	bool in_archive; /* what is wanted is an ELF file inside this one, that holds file_off */
 };
 
 static inline bool file_ref_same_device(const struct file_ref *a, const struct file_ref *b)
@@ -28,6 +29,7 @@ static inline bool file_ref_same_device(const struct file_ref *a, const struct f
 /*
  * Returns a read-only descriptor, which the caller closes, or a negative errno: -ENOENT if the
  * file is gone, -ESTALE if it has changed since it was mapped. Callable from any thread, but it
- * can block for ever on a dead file system.
+ * can block for ever on a dead file system. It refuses a ref that is in_archive, since an offset
+ * from that one's index would mean other bytes in the archive.
  */
 MUST_CHECK int file_ref_open(const struct file_ref *ref, struct error *err);

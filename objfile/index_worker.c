@@ -1,57 +1,25 @@
 #include "objfile/index_worker.h"
 
-#include <sys/auxv.h>
-#include <sys/inotify.h>
-#include <sys/mman.h>
-
 #include "base/clock.h"
-#include "base/file.h"
-#include "objfile/fd_path.h"
+#include "objfile/elf_file.h"
+#include "objfile/fetch.h"
 #include "objfile/indexer.h"
 #include "objfile/lines_worker.h"
 #include "objfile/root_dir.h"
-#include "objfile/vma.h"
 
 #define LARGE_FILE (16 << 20)
 #define PARSER_MEMORY (UINT64_C(512) << 20)
 
-static int copy_vdso(struct error *err)
-{
-	uintptr_t start = getauxval(AT_SYSINFO_EHDR);
-	struct vma vma;
-
-	if (!start || !vma_find_own(start, &vma))
-		return error_msg(err, -ENOENT, "this kernel maps no vDSO");
-
-	AUTO(fd) int fd = memfd_create("vdso", MFD_CLOEXEC);
-	int code = fd < 0 ? -errno : file_write_all(fd, (const void *)start, vma.end - start);
-
-	return code < 0 ? error_set(err, code, "copy the vDSO") : take_fd(&fd);
-}
-
-static int watch(const struct worker *worker)
-{
-	/* IN_UNMOUNT always comes. A watch pins the inode, but not the mount. */
-	int wd = inotify_add_watch(worker->setup->inotify_fd, fd_path(worker->elf_fd).text,
-				   IN_MODIFY | IN_DELETE_SELF | IN_ONESHOT);
-
-	return MAX(wd, 0);
-}
-
 static int identify(struct worker *worker, struct error *err)
 {
 	Elf64_Ehdr header;
-
-	if (fstat(worker->elf_fd, &worker->st) < 0)
-		return error_set(err, -errno, "stat file");
-
 	uint64_t modified_ns = timespec_to_ns(worker->st.st_mtim);
-	ssize_t got = pread(worker->elf_fd, &header, sizeof(header), 0);
+	int is_elf = elf_file_starts_at(worker->elf_fd, 0, &header);
 
-	if (got < 0)
-		return error_set(err, -errno, "read file");
+	if (is_elf < 0)
+		return error_set(err, is_elf, "read file");
 	worker->reply.modified_unix_ns = modified_ns <= clock_unix_ns() ? modified_ns : 0;
-	if (got != sizeof(header) || !elf_file_is_native(&header))
+	if (!is_elf)
 		return error_msg(err, -ENOEXEC, "not an ELF program or library for this machine");
 	return file_identity_read(worker->elf_fd, &worker->st, &worker->reply.program, err);
 }
@@ -158,14 +126,9 @@ bool index_worker_serve(const struct index_worker_setup *setup, const struct ind
 	AUTO(index_fds) struct index_fds fds = INDEX_FDS_NONE;
 
 	reply->id = request->id;
-	worker.elf_fd =
-		request->vdso ? copy_vdso(&reply->err) : file_ref_open(&request->ref, &reply->err);
-	if (worker.elf_fd >= 0) {
-		reply->opened = true;
-		reply->watch = request->vdso || request->for_lines ? 0 : watch(&worker);
+	if (fetch_file(&worker, &reply->err) == 0)
 		fds = index_opened_file(&worker, &reply->err);
-		close(worker.elf_fd);
-	}
+	cleanup_fd(&worker.elf_fd);
 	if (fds.index >= 0)
 		reply->err.code = 0;
 	*deadline_ns = UINT64_MAX; /* only a busy agent can delay us now */

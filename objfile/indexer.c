@@ -50,15 +50,19 @@ static void write_rows(const struct elf_file *elf, const struct go_pclntab *go,
 		       struct elf_symbols *symbols, struct index_writer *writer)
 {
 	AUTO(row_table) struct row_table table = { 0 };
+	bool decodes_code = !elf_is_32_bit(&elf->header);
 
-	plt_add(elf, symbols, &table);
-	landmarks_add(elf, symbols, &table);
+	if (decodes_code) {
+		plt_add(elf, symbols, &table);
+		landmarks_add(elf, symbols, &table);
+	}
 	elf_file_release(elf);
 	cfi_add_rows(elf, landmarks_entry(elf), &table);
 	elf_file_release(elf);
 	if (go)
 		go_rows_add(elf, go, &table);
-	inference_add_rows(elf, symbols, INFERENCE_MAX_SPAN, &table);
+	if (decodes_code)
+		inference_add_rows(elf, symbols, INFERENCE_MAX_SPAN, &table);
 	elf_file_release(elf);
 	row_table_write(&table, elf, writer);
 	write_bounds(&table, symbols, writer);
@@ -95,7 +99,10 @@ int indexer_write(int elf_fd, int debug_fd, index_describer *describe, int index
 	elf_symbols_read(&symbols, &elf);
 
 	struct go_pclntab go_table;
-	const struct go_pclntab *go = go_pclntab_find(&elf, &go_table) ? &go_table : NULL;
+	/* Of a 32-bit file, only the symbols and the unwind tables are read. */
+	bool is_native = !elf_is_32_bit(&elf.header);
+	const struct go_pclntab *go =
+		is_native && go_pclntab_find(&elf, &go_table) ? &go_table : NULL;
 
 	write_rows(&elf, go, &symbols, writer);
 	if (go)
@@ -105,10 +112,12 @@ int indexer_write(int elf_fd, int debug_fd, index_describer *describe, int index
 	elf_symbols_write(&symbols, writer);
 	if (go)
 		go_names_write_source(&elf, go, writer);
-	go_runtime_write(&elf, go, writer);
-	if (describe)
-		describe(&elf, &symbols, writer);
-	label_places_write(&elf, go, writer);
+	if (is_native) {
+		go_runtime_write(&elf, go, writer);
+		if (describe)
+			describe(&elf, &symbols, writer);
+		label_places_write(&elf, go, writer);
+	}
 	return index_writer_finish(writer, err);
 }
 

@@ -26,6 +26,7 @@ struct index_reply {
 	bool opened;	  /* a failure lies with the file, not with the way to it */
 	int watch;	  /* on the shared inotify descriptor, or 0 */
 	uint64_t modified_unix_ns;
+	uint64_t member_off;	       /* where in its archive the file starts */
 	struct file_identity program;  /* of the file alone */
 	struct file_identity identity; /* of the file and its debug files */
 	bool foreign;		       /* a debug file came from the request's root */

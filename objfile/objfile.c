@@ -29,3 +29,18 @@ uint32_t objfile_serial(const struct objfile *file)
 {
 	return file->serial;
 }
+
+bool objfile_lacks_code_at(const struct objfile *file, uint64_t file_off)
+{
+	uint32_t first, end;
+
+	if (!file->contents)
+		return file->is_not_elf;
+	index_granules(file->contents->index, &first, &end);
+	return file_off >> GRANULE_SHIFT >= end;
+}
+
+uint64_t objfile_member_off(const struct objfile *file)
+{
+	return file->member_off;
+}

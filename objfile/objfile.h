@@ -17,7 +17,8 @@ struct objfile {
 	int watch;
 	unsigned int nr_workers_lost;
 	bool unreachable; /* it failed, but might not through another process */
-	bool logged, is_vdso;
+	bool logged, is_vdso, is_not_elf;
+	uint64_t member_off;
 	uint64_t modified_unix_ns, expires_ns;
 	uint64_t idle_since_ns; /* 0 until a trim finds it unreferenced */
 };

@@ -177,9 +177,16 @@ static struct objfile *new_file(struct objfiles *files, const struct file_ref *r
 	return file;
 }
 
+/* An archive can hold many libraries. */
+static uint64_t part_of(const struct file_ref *ref)
+{
+	return ref->in_archive ? ref->file_off : 0;
+}
+
 static uint64_t key_of(const struct file_ref *ref)
 {
-	uint64_t inode[] = { ref->dev_major, ref->dev_minor, ref->ino, ref->ino_generation };
+	uint64_t inode[] = { ref->dev_major, ref->dev_minor, ref->ino, ref->ino_generation,
+			     part_of(ref) };
 
 	return hash_bytes(ref->path, strlen(ref->path), hash_bytes(inode, sizeof(inode), 0));
 }
@@ -187,7 +194,8 @@ static uint64_t key_of(const struct file_ref *ref)
 static bool same_key(const struct file_ref *a, const struct file_ref *b)
 {
 	return file_ref_same_device(a, b) && a->ino == b->ino &&
-	       a->ino_generation == b->ino_generation && strcmp(a->path, b->path) == 0;
+	       a->ino_generation == b->ino_generation && part_of(a) == part_of(b) &&
+	       strcmp(a->path, b->path) == 0;
 }
 
 static bool still_answers(const struct objfiles *files, const struct objfile *file,
@@ -252,13 +260,21 @@ struct objfile *objfiles_get(struct objfiles *files, const struct file_ref *ref)
 	return objfile_ref(file);
 }
 
-struct objfile *objfiles_get_vdso(struct objfiles *files)
+static struct objfile *new_vdso(struct objfiles *files, const struct file_ref *ref)
 {
-	if (!files->vdso) {
-		files->vdso = objfile_ref(new_file(files, &(struct file_ref){ .path = "[vdso]" }));
-		files->vdso->is_vdso = true;
-		submit(files, files->vdso);
-	}
+	struct objfile *file = objfile_ref(new_file(files, ref));
+
+	file->is_vdso = true;
+	submit(files, file);
+	return file;
+}
+
+struct objfile *objfiles_get_vdso(struct objfiles *files, const struct file_ref *ref)
+{
+	if (ref)
+		return new_vdso(files, ref);
+	if (!files->vdso)
+		files->vdso = new_vdso(files, &(struct file_ref){ .path = "[vdso]" });
 	return objfile_ref(files->vdso);
 }
 
@@ -298,6 +314,8 @@ static void settle(struct objfiles *files, struct objfile *file, struct index_re
 	else
 		log_failure(file, &reply->err);
 	file->state = file->contents ? OBJFILE_READY : OBJFILE_FAILED;
+	file->is_not_elf = reply->err.code == -ENOEXEC;
+	file->member_off = file->contents ? reply->member_off : 0;
 	file->unreachable = !reply->opened && reply->err.code != -ETIME;
 	file->modified_unix_ns = reply->modified_unix_ns;
 	file->expires_ns = clock_mono_ns() + trusted_age_ns(reply);

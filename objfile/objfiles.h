@@ -39,8 +39,11 @@ void objfiles_stop(struct objfiles *files);
 
 /* A counted reference, never NULL. The first call for a file starts indexing it. */
 MUST_CHECK struct objfile *objfiles_get(struct objfiles *files, const struct file_ref *ref);
-/* The same for the vDSO of 64-bit processes; offsets count from the start of its mapping. */
-MUST_CHECK struct objfile *objfiles_get_vdso(struct objfiles *files);
+/*
+ * The same for a vDSO; offsets count from the start of its mapping. With NULL it is our own, which
+ * every 64-bit process has. Any other is read from the process's memory, for that process alone.
+ */
+MUST_CHECK struct objfile *objfiles_get_vdso(struct objfiles *files, const struct file_ref *ref);
 
 /* Readable when objfiles_collect() has work. */
 int objfiles_fd(const struct objfiles *files);
@@ -72,6 +75,10 @@ void objfile_unref(struct objfile *file);	   /* accepts NULL */
 enum objfile_state objfile_state(const struct objfile *file);
 /* NULL unless ready. Lives as long as the reference. */
 const struct index *objfile_index(const struct objfile *file);
+/* Whether the file is known to hold something other than its own code at @file_off. */
+bool objfile_lacks_code_at(const struct objfile *file, uint64_t file_off);
+/* For a ref that is in_archive, where its ELF file starts. The index counts from there. Else 0. */
+uint64_t objfile_member_off(const struct objfile *file);
 /*
  * Never 0, and never given to other contents in this run. It can change once, when the file
  * becomes ready: from then on, all files with the same contents share it.

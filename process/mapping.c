@@ -11,8 +11,7 @@
 
 static enum mapping_kind kind_of(const struct mapping_info *info, const char *path)
 {
-	/* A 32-bit process has another vDSO than ours, at an address that it can reach. */
-	if (strcmp(path, "[vdso]") == 0 && info->start > UINT32_MAX)
+	if (strcmp(path, "[vdso]") == 0)
 		return MAPPING_VDSO;
 	/* Shared anonymous memory is backed by files that are not worth opening. */
 	if (!info->ino || path[0] != '/' || text_starts_with(path, "/dev/zero") ||

@@ -37,6 +37,7 @@ struct mapping {
 	uint32_t refs;
 	enum mapping_kind kind;
 	enum mapping_origin origin;
+	bool in_archive;    /* its code is of an ELF file inside the mapped one */
 	bool replaced_code; /* other code had some of its addresses before */
 	bool is_heap_library;
 	bool may_be_generated; /* anonymous, or in a memfd */
@@ -57,9 +58,31 @@ static inline bool mapping_contains(const struct mapping *mapping, uint64_t addr
 	return addr >= mapping->info.start && addr < mapping->info.end;
 }
 
-static inline uint64_t mapping_file_off(const struct mapping *mapping, uint64_t addr)
+/* Where @addr is in the mapped file. */
+static inline uint64_t mapping_raw_off(const struct mapping *mapping, uint64_t addr)
 {
 	return addr - mapping->info.start + mapping->info.file_off;
+}
+
+/* Where it is in the ELF file, as indexes count. That differs only inside an archive. */
+static inline uint64_t mapping_file_off(const struct mapping *mapping, uint64_t addr)
+{
+	return mapping_raw_off(mapping, addr) -
+	       (mapping->in_archive ? objfile_member_off(mapping->file) : 0);
+}
+
+/* The reverse. */
+static inline uint64_t mapping_address(const struct mapping *mapping, uint64_t file_off)
+{
+	return file_off - mapping_file_off(mapping, 0);
+}
+
+/* Whether its file has turned out to have no code here, and is yet to be tried as an archive. */
+static inline bool mapping_may_be_in_archive(const struct mapping *mapping)
+{
+	return mapping->file && mapping->info.file_off && !mapping->in_archive &&
+	       !mapping->may_be_generated &&
+	       objfile_lacks_code_at(mapping->file, mapping->info.file_off);
 }
 
 /* The same for every mapping of one inode. */

@@ -199,11 +199,12 @@ static bool changes_nothing(struct processes *processes, struct process *process
 
 	if (!span || span->node.end < info->end || !span->mapping->file ||
 	    span->mapping->info.ino != info->ino ||
-	    mapping_file_off(span->mapping, info->start) != info->file_off)
+	    mapping_raw_off(span->mapping, info->start) != info->file_off)
 		return false;
 	/* One read from /proc has no generation, and would otherwise count as another file. */
 	if (!span->mapping->info.ino_generation)
 		mapping->info.ino_generation = 0;
+	mapping->in_archive = span->mapping->in_archive;
 	processes_bind(processes, process, mapping);
 	return mapping->file &&
 	       objfile_serial(mapping->file) == objfile_serial(span->mapping->file);
@@ -418,12 +419,20 @@ struct file_ref process_file_ref(const struct process *process, const struct map
 				.pid = process->pid,
 				.start = info->start,
 				.end = info->end,
-				.file_off = info->file_off };
+				.file_off = info->file_off,
+				.in_archive = mapping->in_archive };
 
 	memcpy(ref.ancestors, process->ancestors, sizeof(ref.ancestors));
 	if (info->mapped_ns)
 		ref.mapped_unix_ns = clock_unix_ns() - (clock_mono_ns() - info->mapped_ns);
 	return ref;
+}
+
+/* After a fork, another process may still reach a file that the first no longer could. */
+static bool is_bound_for(const struct mapping *mapping, const struct process *process)
+{
+	return mapping->file && (objfile_state(mapping->file) != OBJFILE_FAILED ||
+				 mapping->bound_through == process->pid);
 }
 
 void processes_bind(struct processes *processes, const struct process *process,
@@ -433,16 +442,19 @@ void processes_bind(struct processes *processes, const struct process *process,
 
 	if (mapping->origin == ORIGIN_UNCHECKED)
 		processes_check_origin(processes, process, mapping);
-	/* After a fork, another process may still reach a file that the first no longer could. */
-	if (mapping->kind == MAPPING_ANON || (old && (objfile_state(old) != OBJFILE_FAILED ||
-						      mapping->bound_through == process->pid)))
+	if (mapping_may_be_in_archive(mapping))
+		mapping->in_archive = true;
+	else if (mapping->kind == MAPPING_ANON || is_bound_for(mapping, process))
 		return;
 
+	struct objfiles *files = processes->options.files;
 	struct file_ref ref = process_file_ref(process, mapping);
 
-	mapping->file = mapping->kind == MAPPING_VDSO ?
-				objfiles_get_vdso(processes->options.files) :
-				objfiles_get(processes->options.files, &ref);
+	/* A 32-bit process has another vDSO than ours, at an address that it can reach. */
+	if (mapping->kind == MAPPING_VDSO)
+		mapping->file = objfiles_get_vdso(files, ref.start > UINT32_MAX ? NULL : &ref);
+	else
+		mapping->file = objfiles_get(files, &ref);
 	mapping->bound_through = process->pid;
 	mapping->bound_ns = clock_mono_ns();
 	objfile_unref(old);

@@ -177,7 +177,7 @@ static bool bears_out(const struct mapping *listed, const struct span *span)
 	/* Not by the device, which perf and /proc can number differently. */
 	return mapping->kind != MAPPING_FILE ||
 	       (listed->info.ino == mapping->info.ino &&
-		mapping_file_off(listed, start) == mapping_file_off(mapping, start));
+		mapping_raw_off(listed, start) == mapping_raw_off(mapping, start));
 }
 
 bool space_verify(struct space *space, struct mapping *const *mappings, size_t count,

@@ -107,7 +107,7 @@ uint32_t symbolizer_mapping(struct symbolizer *symbolizer, const struct mapping 
 	struct profile_mapping entry = {
 		.start = address_in(symbolizer, mapping, mapping->info.start),
 		.limit = address_in(symbolizer, mapping, mapping->info.end),
-		.file_off = mapping->info.file_off,
+		.file_off = mapping_file_off(mapping, mapping->info.start),
 		.filename = profile_add_string(profile, path),
 		.build_id = profile_add_string(profile, index ? index_build_id(index) : ""),
 	};

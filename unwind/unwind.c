@@ -8,6 +8,7 @@
 struct step_source {
 	const struct unwind_rows *rows;
 	const struct stack_copy *stack;
+	size_t word_size;
 };
 
 STEP_INLINE const void *step_rows_at(const struct step_source *source, __u32 pos)
@@ -18,10 +19,12 @@ STEP_INLINE const void *step_rows_at(const struct step_source *source, __u32 pos
 STEP_INLINE bool step_read(struct step_source *source, __u64 addr, __u64 *value)
 {
 	const struct stack_copy *stack = source->stack;
+	size_t size = source->word_size;
 
-	if (addr % 8 || stack->len < 8 || addr - stack->addr > stack->len - 8)
+	if (addr & (size - 1) || stack->len < size || addr - stack->addr > stack->len - size)
 		return false;
-	memcpy(value, stack->data + (addr - stack->addr), 8);
+	*value = 0;
+	memcpy(value, stack->data + (addr - stack->addr), size);
 	return true;
 }
 
@@ -55,10 +58,25 @@ static void forget_popped(const struct unwind_walk *walk, struct unwind_rule *ru
 	rule->regs_saved = RULE_REGS_SAVED(fp, aux);
 }
 
+/* The rule for a frame pointer, with words of half the size. */
+static struct unwind_rule frame_pointer_rule_32(void)
+{
+	struct unwind_rule rule = step_frame_pointer_rule();
+
+	rule.kind = UNWIND_CFA;
+	rule.cfa_off /= 2;
+	rule.ra_off /= 2;
+	rule.fp_off /= 2;
+	return rule;
+}
+
 enum stack_end unwind_run(struct unwind_walk *walk)
 {
-	struct step_source source = { .stack = &walk->stack };
+	struct step_source source = { .stack = &walk->stack, .word_size = walk->is_32_bit ? 4 : 8 };
 
+	/* The kernel saves whole registers, whose upper halves mean nothing to 32-bit code. */
+	for (size_t i = 0; walk->is_32_bit && i < ARCH_NR_REGS; i++)
+		walk->cursor.regs[i] &= UINT32_MAX;
 	if (ARCH_SIGNS_RETURNS)
 		walk->cursor.code_mask = code_mask_below(getauxval(AT_RANDOM));
 	while (walk->nr_frames < MAX_USER_FRAMES) {
@@ -70,6 +88,8 @@ enum stack_end unwind_run(struct unwind_walk *walk)
 
 		struct unwind_rule rule = unwind_find_rule(&rows);
 
+		if (walk->is_32_bit && rule.kind == UNWIND_NO_TABLE)
+			rule = frame_pointer_rule_32();
 		if (!walk->nr_frames)
 			forget_popped(walk, &rule);
 		walk->frames[walk->nr_frames++] = walk->cursor.pc;

@@ -31,6 +31,7 @@ struct unwind_walk {
 	void *ctx;
 	uint64_t *frames; /* room for MAX_USER_FRAMES */
 	size_t nr_frames;
+	bool is_32_bit;
 	struct runtime_stack *calls; /* an interpreter's, whose anchors it places; or NULL */
 };
 

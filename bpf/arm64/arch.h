@@ -21,7 +21,8 @@
 #define ARCH_MAX_PAGE_SIZE 65536
 #define ARCH_MAX_PTHREAD_BELOW 4096
 
-#define ARCH_ELF_MACHINE 183 /* EM_AARCH64 */
+#define ARCH_ELF_MACHINE 183  /* EM_AARCH64 */
+#define ARCH_ELF_MACHINE_32 0 /* 32-bit Arm's files are not read */
 #define ARCH_RELOC(name) R_AARCH64_##name
 #define ARCH_RELOC_ADDRESS R_AARCH64_ABS64
 

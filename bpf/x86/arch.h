@@ -25,7 +25,8 @@
 /* How far below the thread pointer a pthread_t can point. */
 #define ARCH_MAX_PTHREAD_BELOW 0
 
-#define ARCH_ELF_MACHINE 62 /* EM_X86_64 */
+#define ARCH_ELF_MACHINE 62   /* EM_X86_64 */
+#define ARCH_ELF_MACHINE_32 3 /* EM_386, whose programs run here too */
 #define ARCH_RELOC(name) R_X86_64_##name
 #define ARCH_RELOC_ADDRESS R_X86_64_64
 

@@ -1,5 +1,6 @@
 /*
- * dying_fs FILE DIR: a FUSE mount on DIR in which every name is FILE. After SIGUSR1 it takes
+ * dying_fs FILE DIR [ID]: a FUSE mount on DIR in which every name is FILE, for root or for the user
+ * and group ID alone. After SIGUSR1 it takes
  * requests and answers none, so whoever asks waits beyond the reach of SIGKILL.
  */
 #include <errno.h>
@@ -61,9 +62,11 @@ int main(int argc, char **argv)
 {
 	static struct fuse_in_header request[BUFFER / sizeof(struct fuse_in_header)];
 	int fuse = open("/dev/fuse", O_RDWR), file = open(argv[1], O_RDONLY);
-	char options[64];
+	const char *id = argc > 3 ? argv[3] : "0";
+	char options[96];
 
-	snprintf(options, sizeof(options), "fd=%d,rootmode=40000,user_id=0,group_id=0", fuse);
+	snprintf(options, sizeof(options), "fd=%d,rootmode=40000,user_id=%s,group_id=%s", fuse, id,
+		 id);
 	signal(SIGUSR1, die);
 	if (mount("dying", argv[2], "fuse", 0, options) < 0)
 		return 1;

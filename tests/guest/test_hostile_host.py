@@ -54,10 +54,8 @@ def test_a_dead_mount_costs_only_its_own_names(profiles):
     stranded = [sample for profile in profiles for sample in profile.samples
                 if sample.labels["comm"] == "stranded"]
     assert stranded and all("[stranded]" in sample.names for sample in stranded)
-    # While an emulated agent starts, copies can find no room.
-    for profile in profiles[-3:-1]:
-        assert {tuple(stacks.from_main(sample)) for sample in profile.samples
-                if sample.labels["comm"] == "work"} == {("main", "outer", "inner")}
+    assert {tuple(stacks.from_main(sample)) for profile in profiles for sample in profile.samples
+            if sample.labels["comm"] == "work"} == {("main", "outer", "inner")}
 
 
 def test_a_dead_mount_does_not_delay_sigterm(out):

@@ -168,11 +168,10 @@ def assert_whole_and_named(profiles):
 
 
 def test_it_delivers_whole_named_stacks_from_another_container(out):
-    """Emulated, a pod's first windows may close before it has the indexes."""
     profiles = [push.profile for push in debian.pushes(out)
                 if push.labels.get("container_id") == APP_ID]
 
-    assert_whole_and_named(sorted(profiles, key=lambda profile: profile.time_nanos)[-2:])
+    assert_whole_and_named(profiles)
 
 
 def test_oneshot_works_by_exec_with_no_shell(out):

@@ -11,8 +11,6 @@ import window_file
 
 SECOND_NS = 10**9
 SPIN_STACK = ["inner", "outer", "main"]
-# On a busy machine, an emulated agent can fall so far behind that copies find no room.
-WITHOUT_A_COPY = ["inner", "[truncated]"]
 
 
 @pytest.fixture(scope="module", params=["6.1", "6.12", *(
@@ -42,10 +40,9 @@ def out(kernel, work, tmp_path_factory):
 
         taskset -c 2 work spin &
         spinner=$!
-        smolder --oneshot --duration 500ms -o warm-cache.pb.gz
         smolder --oneshot --duration 2s -o host.pb.gz --stats host.json
 
-        smolder --interval 1s --frequency 99 --state-dir state &
+        smolder --interval 1s --frequency 99 --state-dir state --cache-dir /tmp/cold &
         until [ "$(ls state/windows | grep -c window)" -ge 4 ]; do kill -0 $!; sleep 0.5; done
         kill $!
         wait $!
@@ -99,11 +96,8 @@ def spinner_samples(profile):
 
 def test_whole_host_has_whole_named_stacks(out):
     samples = spinner_samples(pprof_file.read(out / "host.pb.gz"))
-    cut = [sample for sample in samples if user_names(sample) == WITHOUT_A_COPY]
-    stats = json.loads((out / "host.json").read_text())
-    assert stacks.count(cut) <= stats["cpu_samples_truncated_no_room"]
-    assert len(cut) < len(samples)
-    for names in (user_names(sample) for sample in samples if sample not in cut):
+    assert samples
+    for names in map(user_names, samples):
         assert names[:3] == SPIN_STACK
         assert names[-2:] == ["__libc_start_main", "_start"]
 
@@ -178,10 +172,14 @@ def test_daemon_windows_meet_on_the_interval(out):
         due = (before.time_nanos // SECOND_NS + 1) * SECOND_NS
         assert after.time_nanos == due or after.time_nanos > due + SECOND_NS // 2
     assert any(window.time_nanos % SECOND_NS == 0 for window in windows)
-    for window in windows[1:-1]:
-        samples = spinner_samples(window.profiles["cpu"])
-        assert ({tuple(user_names(sample)[:3]) for sample in samples} - {tuple(WITHOUT_A_COPY)}
-                == {tuple(SPIN_STACK)})
+
+
+def test_the_daemons_stacks_are_whole_from_its_first_window_with_a_cold_cache(out):
+    samples = [sample for window in window_file.read_all(out / "state")
+               for sample in spinner_samples(window.profiles["cpu"])]
+
+    assert {(*user_names(sample)[:3], sample.names[-1]) for sample in samples} == {
+        (*SPIN_STACK, "_start")}
 
 
 def test_cpus_that_come_online_later_are_sampled(out):

@@ -5,6 +5,7 @@ import pytest
 
 import guest
 import pprof_file
+from test_kernels import assert_exact_heap
 from test_verifier import assert_far_below_the_limit
 
 
@@ -22,6 +23,18 @@ def out(tmp_path_factory):
 
         work spin &
         spinner=$!
+        smolder --oneshot --unwinder perf --duration 12s --frequency 49 -o phases.pb.gz &
+        phases=$!
+
+        mount -t securityfs none /sys/kernel/security
+        echo integrity >/sys/kernel/security/lockdown
+        sysctl -w net.core.bpf_jit_harden=2
+        try hardened
+        smolder --oneshot --profile cpu,offcpu,faults,memory --heap-sample-bytes 1 \
+            -o hardened.pb.gz -- work allocate true
+        sysctl -w net.core.bpf_jit_harden=0
+        wait $phases
+
         mount -t tmpfs none /sys/kernel/btf
         sysctl -w kernel.kptr_restrict=2
         try btf
@@ -31,13 +44,13 @@ def out(tmp_path_factory):
         mount -t tmpfs -o size=1m none /var/lib
         sysctl -w kernel.perf_event_max_sample_rate=10 net.core.bpf_jit_enable=0
         sysctl -w kernel.yama.ptrace_scope=3
-        mount -t securityfs none /sys/kernel/security
         echo confidentiality >/sys/kernel/security/lockdown
         try lockdown
         kill $spinner
     """
     work = guest.compile_program("work", tmp_path_factory.mktemp("programs"))
-    return guest.run(guest.Kernel("6.1"), script, tmp_path_factory.mktemp("guest"), programs=[work])
+    return guest.run(guest.Kernel("6.1"), script, tmp_path_factory.mktemp("guest"), programs=[work],
+                     timeout_s=400)
 
 
 @pytest.mark.parametrize("case, verdict, topic, cause, remedy", [
@@ -66,6 +79,23 @@ def test_a_capture_works_and_one_line_names_what_it_lacks(out, case, cause):
 
     assert "perf copies the stacks" in line
     assert {(*stack[:3], stack[-1]) for stack in names} == {("inner", "outer", "main", "_start")}
+
+
+def test_a_hardened_compiler_and_integrity_lockdown_cost_nothing(out):
+    profile = pprof_file.read(out / "hardened.pb.gz")
+
+    assert not re.search("^(warn|FAIL) +(programs|lockdown|uprobes|sysctls)",
+                         (out / "hardened.doctor").read_text(), re.M)
+    assert "perf copies" not in (out / "hardened.log").read_text()
+    assert {sample.names[-1] for sample in profile.samples} == {"_start"}
+    assert_exact_heap(pprof_file.read(out / "hardened.memory.pb.gz"))
+
+
+def test_without_bpf_a_whole_host_is_sampled_once_across_a_change_of_phase(out):
+    profile = pprof_file.read(out / "phases.pb.gz")
+
+    # Emulated timers miss ticks when the machine outside is busy.
+    assert 0.25 < profile.total("cpu", within="inner") / profile.duration_nanos < 1.05
 
 
 def test_hidden_kernel_addresses_are_told_of(out):

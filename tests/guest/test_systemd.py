@@ -105,10 +105,8 @@ def test_the_installed_package_starts_by_itself(out):
 
 
 def test_another_units_samples_are_labelled_whole_and_named(out):
-    """Emulated, the first windows may close before anything has been indexed."""
     pushes = [push for push in debian.pushes(out) if push.labels["service_name"] == "shop"]
-    pushes.sort(key=lambda push: push.profile.time_nanos)
-    samples = [sample for push in pushes[-3:] for sample in push.profile.samples]
+    samples = [sample for push in pushes for sample in push.profile.samples]
 
     assert stacks.count(samples) >= 10
     assert {tuple(stacks.from_main(sample)) for sample in samples} == {("main", "outer", "inner")}

@@ -12,7 +12,8 @@ pytestmark = pytest.mark.all_guests
 
 UNIT = (packaging_files.CHECKOUT / "systemd/smolder.service").read_text()
 GRANTED = " ".join(re.findall(r"(?m)^CapabilityBoundingSet=(.*)", UNIT)).replace("CAP_", "").split()
-SPECIAL = ("SYS_ADMIN", "SYSLOG")
+# The last three are for other users' FUSE mounts, which tests/system/test_moved_code.py covers.
+SPECIAL = ("SYS_ADMIN", "SYSLOG", "SETUID", "SETGID", "KILL")
 SYS_ADMIN = 1 << 21
 
 # One program is private to its user. Another is deleted, and was started by the loader, so that

@@ -157,7 +157,7 @@ TEST(objfiles_tries_again_through_another_process)
 TEST(objfiles_indexes_the_vdso)
 {
 	struct objfiles *files = start(NULL);
-	const struct index *index = objfile_index(await(files, objfiles_get_vdso(files)));
+	const struct index *index = objfile_index(await(files, objfiles_get_vdso(files, NULL)));
 
 	CHECK(index);
 
@@ -291,7 +291,8 @@ TEST(objfiles_helper_keeps_no_descriptor_of_ours_and_is_replaced_if_it_dies)
 
 	if (children >= 0 && read(children, child, sizeof(child) - 1) > 0) {
 		CHECK_EQ(kill((pid_t)strtol(child, NULL, 10), SIGKILL), 0);
-		CHECK_EQ(objfile_state(await(files, objfiles_get_vdso(files))), OBJFILE_READY);
+		CHECK_EQ(objfile_state(await(files, objfiles_get_vdso(files, NULL))),
+			 OBJFILE_READY);
 		CHECK_EQ(objfiles_nr_restarts(files), 1);
 	} else {
 		fputs("skipped a case: the kernel does not list children\n", stderr);
