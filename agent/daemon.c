@@ -135,17 +135,10 @@ static void hold_hangups(void)
 	signal(SIGHUP, SIG_IGN);
 }
 
-static int start_delivery(void *ctx, struct error *err)
-{
-	struct daemon *daemon = ctx;
-	struct delivery_options options = delivery_options_of(daemon->config);
-
-	return delivery_start(&options, &daemon->delivery, err);
-}
-
 static int start(struct daemon *daemon, const struct targets *targets, struct error *err)
 {
 	const struct config *config = daemon->config;
+	struct delivery_options options = delivery_options_of(config);
 
 	hold_hangups();
 	daemon->status.start_unix_ns = clock_unix_ns();
@@ -157,7 +150,7 @@ static int start(struct daemon *daemon, const struct targets *targets, struct er
 		return error_code(err);
 	schedule_init(&daemon->schedule, config->interval_ns, now());
 	if (recorder_finish_loading(daemon->recorder, err) < 0 ||
-	    recorder_run_aside(daemon->recorder, start_delivery, daemon, err) < 0 ||
+	    delivery_start(&options, &daemon->delivery, err) < 0 ||
 	    (config->listen &&
 	     routes_start(config, daemon->delivery, &daemon->status, &daemon->routes, err) < 0))
 		return error_code(err);

@@ -49,7 +49,6 @@ struct recorder {
 	uint64_t held_until_ns, hurry_ns;
 	uint64_t sweep_due_ns;
 	uint64_t lines_deadline_ns; /* until when closed windows wait for DWARF */
-	bool is_starting;	    /* samples are taken in, but signals and heaps wait */
 	bool stopped;
 	struct series_budget series_budget;
 	struct stats stats;
@@ -317,53 +316,12 @@ int recorder_start(struct recorder *recorder, struct error *err)
 	return limits_start(&recorder->limits, recorder->capture, err);
 }
 
-struct errand {
-	struct job job;
-	int (*run)(void *ctx, struct error *err);
-	void *ctx;
-	struct error *err;
-	int code;
-	bool is_done;
-};
-
-static void errand_run(struct job *job)
-{
-	struct errand *errand = (struct errand *)job;
-
-	errand->code = errand->run(errand->ctx, errand->err);
-}
-
-static void errand_done(struct job *job)
-{
-	((struct errand *)job)->is_done = true;
-}
-
-int recorder_run_aside(struct recorder *recorder, int (*run)(void *ctx, struct error *err),
-		       void *ctx, struct error *err)
-{
-	struct errand errand = { { errand_run, errand_done }, run, ctx, err };
-	struct workers *own; /* so that its thread has the capabilities that we have now */
-
-	if (workers_new(1, &own, err) < 0)
-		return error_code(err);
-	workers_submit(own, &errand.job);
-	for (recorder->is_starting = true; !errand.is_done; workers_collect(own))
-		recorder_wait(recorder, UINT64_MAX, workers_fd(own));
-	recorder->is_starting = false;
-	workers_free(own);
-	return errand.code;
-}
-
-static int load_heap_program(void *probes, struct error *err)
-{
-	return probes_load_heap(probes, err);
-}
-
 int recorder_finish_loading(struct recorder *recorder, struct error *err)
 {
 	struct probes *probes = capture_probes(recorder->capture);
 
-	if ((probes && recorder_run_aside(recorder, load_heap_program, probes, err) < 0) ||
+	capture_expect_delay(recorder->capture);
+	if ((probes && probes_load_heap(probes, err) < 0) ||
 	    privileges_finish_loading(probes, err) < 0)
 		return error_code(err);
 	workers_keep_one(recorder->workers);
@@ -384,7 +342,7 @@ struct signal_seen recorder_wait(struct recorder *recorder, uint64_t until_ns, i
 		NR_FDS = CAPTURE + CAPTURE_NR_FDS
 	};
 	struct pollfd fds[NR_FDS] = {
-		[SIGNALS] = { recorder->is_starting ? -1 : recorder->signal_fd, POLLIN },
+		[SIGNALS] = { recorder->signal_fd, POLLIN },
 		[FILES] = { objfiles_fd(recorder->files), POLLIN },
 		[WORKERS] = { workers_fd(recorder->workers), POLLIN },
 		[JIT] = { jit_fd(recorder->jit), POLLIN },
@@ -420,7 +378,7 @@ struct signal_seen recorder_wait(struct recorder *recorder, uint64_t until_ns, i
 	/* The last in-use snapshot comes first: once the probes start to go, frees are missed. */
 	if (recorder->heap && recorder->stopped && !capture_is_draining(recorder->capture))
 		heap_stop(recorder->heap);
-	if (recorder->heap && !recorder->is_starting)
+	if (recorder->heap)
 		recorder->heap_due_ns = heap_run(recorder->heap, clock_mono_ns());
 	return fds[SIGNALS].revents ? signals_read(recorder->signal_fd) : (struct signal_seen){};
 }
@@ -538,6 +496,7 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 
 	if (!window)
 		return false;
+	capture_expect_delay(recorder->capture);
 	if (recorder->heap)
 		heap_finish_window(recorder->heap, window);
 	add_missing_profiles(config, window, set);

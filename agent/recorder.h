@@ -31,13 +31,6 @@ bool recorder_uses_bpf(const struct recorder *recorder);
 /* Whether a target refused the library. The user has been told why. */
 bool recorder_injection_failed(const struct recorder *recorder);
 MUST_CHECK int recorder_start(struct recorder *recorder, struct error *err);
-/*
- * For a slow step of start-up: calls @run on another thread and returns what it does. Meanwhile,
- * samples are taken in, so that the ring does not fill. Call it before recorder_settle().
- */
-MUST_CHECK int recorder_run_aside(struct recorder *recorder,
-				  int (*run)(void *ctx, struct error *err), void *ctx,
-				  struct error *err);
 /* For the daemon, once it has started and before it settles. Drops what only loading needs. */
 MUST_CHECK int recorder_finish_loading(struct recorder *recorder, struct error *err);
 /* Sleeps until there is work, @wake_fd (or -1) is readable or @until_ns comes, and does the work.

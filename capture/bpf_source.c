@@ -139,12 +139,19 @@ static uint64_t prepare(struct source *source, struct pollfd *fd, uint64_t now_n
 	const struct bpf_source *bpf = of(source);
 
 	*fd = (struct pollfd){ bpf->ring_stalled ? -1 : bpf->ring.fd, POLLIN };
+	if (bpf->ring.is_spilling)
+		return now_ns;
 	return bpf->ring_stalled ? now_ns + STALL_RECHECK_NS : UINT64_MAX;
 }
 
 static void read_all(struct source *source)
 {
 	read_ring(of(source), ring_end(&of(source)->ring));
+}
+
+static void expect_delay(struct source *source)
+{
+	ring_start_spilling(&of(source)->ring);
 }
 
 static void flip(struct source *source)
@@ -207,6 +214,7 @@ static const struct source_ops ops = {
 	.drain = drain,
 	.counter = read_counter,
 	.kernel_name = kernel_name,
+	.expect_delay = expect_delay,
 };
 
 int bpf_source_new(const struct capture_options *options, const struct sink *sink,

@@ -408,6 +408,12 @@ void capture_run(struct capture *capture, const struct pollfd fds[CAPTURE_NR_FDS
 		processes_thin(capture->processes, now_ns - MIN(now_ns, SAMPLE_LAG_NS), now_ns);
 }
 
+void capture_expect_delay(struct capture *capture)
+{
+	if (capture->sampling && capture->source->ops->expect_delay)
+		capture->source->ops->expect_delay(capture->source);
+}
+
 void capture_hurry(struct capture *capture, uint64_t deadline_ns)
 {
 	capture->deadline_ns = MIN(capture->deadline_ns, deadline_ns);

@@ -81,6 +81,9 @@ uint64_t capture_prepare(struct capture *capture, struct pollfd fds[CAPTURE_NR_F
 /* @unblocked: an index or a worker's result has arrived. */
 void capture_run(struct capture *capture, const struct pollfd fds[CAPTURE_NR_FDS], bool unblocked);
 
+/* The caller has slow work to do before its next capture_run(), which must not cost samples. */
+void capture_expect_delay(struct capture *capture);
+
 /* Ends the open window now and opens the next. */
 void capture_close_window(struct capture *capture);
 /* Closed windows are handed over by @deadline_ns, named or not. */

@@ -2,8 +2,17 @@
 
 #include <errno.h>
 #include <linux/bpf.h>
+#include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <unistd.h>
+
+#include "base/cleanup.h"
+#include "base/memory.h"
+#include "base/thread.h"
+
+#define SPILL_EVERY_MS 20
+#define MAX_SPILLED_BYTES ((size_t)32 << 20)
+#define MEMORY_PARTS 16
 
 /* Documentation/bpf/ringbuf.rst: a page for each position, then the data twice over. */
 int ring_init(struct ring *ring, int map_fd, size_t size, struct error *err)
@@ -28,12 +37,24 @@ int ring_init(struct ring *ring, int map_fd, size_t size, struct error *err)
 	return 0;
 }
 
+static void stop_spilling(struct ring *ring)
+{
+	if (!ring->is_spilling)
+		return;
+	eventfd_write(ring->stop_fd, 1);
+	pthread_join(ring->spiller, NULL);
+	cleanup_fd(&ring->stop_fd);
+	ring->is_spilling = false;
+}
+
 void ring_fini(struct ring *ring)
 {
 	size_t page = (size_t)getpagesize();
 
 	if (!ring->consumed)
 		return;
+	stop_spilling(ring);
+	vec_fini(&ring->spilled);
 	munmap(ring->consumed, page);
 	munmap((void *)ring->produced, page + 2 * ring->size);
 	*ring = (struct ring){};
@@ -44,8 +65,8 @@ uint64_t ring_end(const struct ring *ring)
 	return __atomic_load_n(ring->produced, __ATOMIC_ACQUIRE);
 }
 
-bool ring_read(struct ring *ring, uint64_t end,
-	       void (*take)(void *ctx, const void *data, size_t len), void *ctx)
+static bool read_in_place(struct ring *ring, uint64_t end,
+			  void (*take)(void *ctx, const void *data, size_t len), void *ctx)
 {
 	for (uint64_t pos = *ring->consumed; pos < end;) {
 		const uint8_t *record = ring->data + (pos & (ring->size - 1));
@@ -60,4 +81,53 @@ bool ring_read(struct ring *ring, uint64_t end,
 		__atomic_store_n(ring->consumed, pos, __ATOMIC_RELEASE);
 	}
 	return true;
+}
+
+static void spill_record(void *ctx, const void *data, size_t len)
+{
+	struct bytes *spilled = ctx;
+	uint64_t word = len;
+
+	vec_append(spilled, &word, sizeof(word));
+	vec_append(spilled, data, align_up(len, sizeof(word)));
+}
+
+static void *spill(void *ctx)
+{
+	struct ring *ring = ctx;
+
+	while (poll(&(struct pollfd){ ring->stop_fd, POLLIN }, 1, SPILL_EVERY_MS) <= 0) {
+		uint64_t end = ring_end(ring), waiting = end - *ring->consumed;
+
+		if (waiting > ring->size / 8 &&
+		    ring->spilled.len + waiting < memory_share(MAX_SPILLED_BYTES, MEMORY_PARTS))
+			read_in_place(ring, end, spill_record, &ring->spilled);
+	}
+	return NULL;
+}
+
+/* If that fails, the ring may fill, and the losses are counted. */
+void ring_start_spilling(struct ring *ring)
+{
+	if (ring->is_spilling)
+		return;
+	ring->stop_fd = eventfd(0, EFD_CLOEXEC);
+	ring->is_spilling = ring->stop_fd >= 0 &&
+			    thread_start(&ring->spiller, "smolder-spill", spill, ring) == 0;
+	if (!ring->is_spilling)
+		cleanup_fd(&ring->stop_fd);
+}
+
+bool ring_read(struct ring *ring, uint64_t end,
+	       void (*take)(void *ctx, const void *data, size_t len), void *ctx)
+{
+	stop_spilling(ring);
+	for (size_t at = 0; at < ring->spilled.len;) {
+		const uint64_t *len = (const uint64_t *)(ring->spilled.items + at);
+
+		take(ctx, len + 1, *len);
+		at += sizeof(*len) + align_up(*len, sizeof(*len));
+	}
+	vec_fini(&ring->spilled);
+	return read_in_place(ring, end, take, ctx);
 }

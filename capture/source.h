@@ -47,6 +47,7 @@ struct source_ops {
 	uint64_t (*counter)(const struct source *source, enum bpf_counter counter);
 	const char *(*kernel_name)(struct source *source, uint64_t addr);
 	/* Optional. */
+	void (*expect_delay)(struct source *source);
 	void (*thread_changed)(struct source *source, const struct thread_event *event);
 };
 
