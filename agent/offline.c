@@ -91,27 +91,30 @@ static int read_renames(const struct query *query, struct labels *renames, struc
 }
 
 /* @side is one of a diff's, or NULL. */
-static int load(const struct query *query, const char *side, uint64_t now_ns, bool with_slots,
-		struct dataset *dataset, struct error *err)
+static int choose(const struct query *query, const char *side, uint64_t now_ns,
+		  struct selection *selection, struct error *err)
 {
-	AUTO(selection) struct selection selection = {};
+	if (filter_stacks(NULL, 0, query, err) < 0 ||
+	    selection_init(selection, query, side ? NR_SIDES : 0, now_ns, err) < 0 ||
+	    (side && selection_narrow(selection, side, now_ns, err) < 0))
+		return error_code(err);
+	return choose_default_input(query, selection, err);
+}
+
+static int load(const struct query *query, const struct selection *selection,
+		struct load_options options, struct dataset *dataset, struct error *err)
+{
 	AUTO(labels) struct labels renames = {};
 	AUTO(free) const char **drops = xcalloc(query->drop_labels.len + 1, sizeof(*drops));
 
 	for (size_t i = 0; i < query->drop_labels.len; i++)
 		drops[i] = query->drop_labels.items[i];
-	if (filter_stacks(NULL, 0, query, err) < 0 || filter_set_view(dataset, query, err) < 0 ||
-	    read_renames(query, &renames, err) < 0 ||
-	    selection_init(&selection, query, side ? NR_SIDES : 0, now_ns, err) < 0 ||
-	    (side && selection_narrow(&selection, side, now_ns, err) < 0) ||
-	    choose_default_input(query, &selection, err) < 0)
+	if (filter_set_view(dataset, query, err) < 0 || read_renames(query, &renames, err) < 0)
 		return error_code(err);
-
-	const struct load_options options = {
-		query->type, with_slots, { *drops ? drops : NULL, renames.len ? &renames : NULL }
-	};
-
-	if (load_dataset(&selection, &options, dataset, err) < 0)
+	options.type = query->type;
+	options.edits =
+		(struct copier_edits){ *drops ? drops : NULL, renames.len ? &renames : NULL };
+	if (load_dataset(selection, &options, dataset, err) < 0)
 		return error_code(err);
 	if (query->command != QUERY_MERGE || query->debug_dirs)
 		late_names_add(dataset, query->debug_dirs ?: settings_find("debug-dir")->preset);
@@ -220,6 +223,7 @@ static void leave_out_gaps(struct dataset *dataset)
 
 static int report(struct query *query, struct error *err)
 {
+	AUTO(selection) struct selection selection = {};
 	AUTO(dataset) struct dataset dataset = {};
 	AUTO(free) char *title = title_of(query);
 	bool prints = !query->output || query->json || query_names_a_view(query);
@@ -229,7 +233,10 @@ static int report(struct query *query, struct error *err)
 		free(query->type);
 		query->type = xstrdup("inuse_space");
 	}
-	if (load(query, NULL, clock_unix_ns(), has_timeline || query->growth, &dataset, err) < 0 ||
+	if (choose(query, NULL, clock_unix_ns(), &selection, err) < 0 ||
+	    load(query, &selection,
+		 (struct load_options){ .with_slots = has_timeline || query->growth }, &dataset,
+		 err) < 0 ||
 	    filter_stacks(&dataset, 1, query, err) < 0 ||
 	    (prints && print_report(query, &dataset, err) < 0))
 		return error_code(err);
@@ -288,25 +295,49 @@ static int judge(const struct query *query, const struct dataset *sides, struct 
 }
 
 struct sides {
+	struct selection selections[NR_SIDES];
 	struct dataset of[NR_SIDES];
 };
 
 static void cleanup_sides(struct sides *sides)
 {
-	dataset_fini(&sides->of[BEFORE]);
-	dataset_fini(&sides->of[AFTER]);
+	for (enum side side = BEFORE; side < NR_SIDES; side++) {
+		selection_fini(&sides->selections[side]);
+		dataset_fini(&sides->of[side]);
+	}
+}
+
+static int check_sides_differ(const struct sides *sides, struct error *err)
+{
+	const struct profile *before = *sides->of[BEFORE].profiles.items;
+	const struct profile *after = *sides->of[AFTER].profiles.items;
+
+	if (selection_differs_only_in_time(&sides->selections[BEFORE], &sides->selections[AFTER]) &&
+	    before->time_ns == after->time_ns && before->duration_ns == after->duration_ns)
+		return load_refuse_shared(before->time_ns, before->duration_ns, err);
+	return 0;
 }
 
 static int compare(const struct query *query, struct error *err)
 {
+	static const char *const names[] = { [BEFORE] = "before", [AFTER] = "after" };
 	AUTO(sides) struct sides sides = {};
 	uint64_t now_ns = clock_unix_ns();
 
-	if (load(query, query->arguments.items[BEFORE], now_ns, false, &sides.of[BEFORE], err) < 0)
-		return error_wrap(err, "before");
-	if (load(query, query->arguments.items[AFTER], now_ns, false, &sides.of[AFTER], err) < 0)
-		return error_wrap(err, "after");
-	return filter_stacks(sides.of, NR_SIDES, query, err) ?: judge(query, sides.of, err);
+	for (enum side side = BEFORE; side < NR_SIDES; side++)
+		if (choose(query, query->arguments.items[side], now_ns, &sides.selections[side],
+			   err) < 0)
+			return error_wrap(err, "%s", names[side]);
+	for (enum side side = BEFORE; side < NR_SIDES; side++) {
+		const struct load_options options = { .other_side = &sides.selections[!side] };
+
+		if (load(query, &sides.selections[side], options, &sides.of[side], err) < 0)
+			return error_wrap(err, "%s", names[side]);
+	}
+	if (check_sides_differ(&sides, err) < 0 ||
+	    filter_stacks(sides.of, NR_SIDES, query, err) < 0)
+		return error_code(err);
+	return judge(query, sides.of, err);
 }
 
 static int run(char **argv, struct error *err)

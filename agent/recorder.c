@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include "agent/census.h"
 #include "agent/convert.h"
 #include "agent/limits.h"
 #include "agent/privileges.h"
@@ -51,6 +52,7 @@ struct recorder {
 	uint64_t lines_deadline_ns; /* until when closed windows wait for DWARF */
 	bool stopped;
 	struct series_budget series_budget;
+	struct census census;
 	struct stats stats;
 };
 
@@ -264,6 +266,7 @@ void recorder_free(struct recorder *recorder)
 	workers_free(recorder->workers);
 	discovery_free(recorder->discovery);
 	window_free(recorder->held);
+	census_fini(&recorder->census);
 	capture_free(recorder->capture);
 	jit_free(recorder->jit);
 	objfiles_stop(recorder->files);
@@ -465,15 +468,18 @@ static struct window *take_named_window(struct recorder *recorder)
 	return TAKE(recorder->held);
 }
 
-static void add_missing_profiles(const struct config *config, const struct window *window,
+static void add_missing_profiles(const struct recorder *recorder, const struct window *window,
 				 struct profile_set *set)
 {
+	const struct config *config = recorder->config;
 	const uint64_t periods[NR_PROFILE_KINDS] = { [PROFILE_CPU] = window->period_ns,
 						     [PROFILE_MEMORY] = config->heap_sample_bytes,
 						     [PROFILE_FAULTS] = config->fault_period,
 						     [PROFILE_OFFCPU] = 1 };
 	unsigned int kinds = config->kinds;
 
+	if (census_has_heaps(&recorder->census))
+		kinds |= PROFILE_KIND_BIT(PROFILE_MEMORY);
 	vec_for_each(row, &window->rows)
 		kinds |= PROFILE_KIND_BIT(convert_profile_kinds[row->trace->head.kind]);
 	for (enum profile_kind kind = 0; kind < NR_PROFILE_KINDS; kind++) {
@@ -499,7 +505,7 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 	capture_expect_delay(recorder->capture);
 	if (recorder->heap)
 		heap_finish_window(recorder->heap, window);
-	add_missing_profiles(config, window, set);
+	add_missing_profiles(recorder, window, set);
 
 	bool is_last = recorder->stopped && !recorder_has_closed_windows(recorder);
 	struct convert_options options = {
@@ -518,6 +524,8 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 
 	recorder->stats.memory_evictions += !memory_has_room(MEMORY_FOR_CACHES, 0);
 	convert_window(window, &options, set->of, &recorder->stats);
+	if (!config->oneshot)
+		census_take(&recorder->census, window, recorder->discovery, set->of);
 	if (set->of[PROFILE_MEMORY] && !options.more_to_come)
 		convert_finish_memory(set->of[PROFILE_MEMORY]);
 	if (is_last && config->oneshot && lines_pending)

@@ -265,7 +265,7 @@ static void deliver(struct processes *processes, const struct perf_event_header 
 	else if (header->type == PERF_RECORD_FORK && (pid_t)reader_u32(&r) == pid)
 		processes_fork(processes, pid, second, time_ns);
 	else if (header->type == PERF_RECORD_EXIT && (pid_t)reader_u32(&r) == pid)
-		processes_leader_exit(processes, pid);
+		processes_leader_exit(processes, pid, time_ns);
 }
 
 static void deliver_to_threads(const struct sideband_options *options,

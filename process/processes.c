@@ -324,12 +324,14 @@ void processes_mmap(struct processes *processes, pid_t pid, const struct mapping
 	mapping_unref(mapping);
 }
 
-void processes_leader_exit(struct processes *processes, pid_t pid)
+void processes_leader_exit(struct processes *processes, pid_t pid, uint64_t time_ns)
 {
 	struct process *process = map_get(&processes->latest, pid);
 
-	if (process)
+	if (process) {
 		process->leader_exited = true;
+		process->leader_exit_ns = time_ns;
+	}
 }
 
 void processes_lost_events(struct processes *processes, uint64_t from_ns, uint64_t until_ns)

@@ -26,6 +26,7 @@ struct process {
 	pid_t ancestors[FILE_REF_ANCESTORS];
 	struct process_key key;	    /* as the kernel knows it; all zeroes until a sample tells us */
 	uint64_t born_ns, ended_ns; /* ended_ns is PROCESS_CURRENT for the pid's latest image */
+	uint64_t leader_exit_ns;    /* when its main thread exited; 0 if no event has said so */
 	struct space *space;
 	bool gone; /* it has exited or run exec, as opposed to our having lost track */
 	bool leader_exited;
@@ -89,7 +90,7 @@ void processes_fork(struct processes *processes, pid_t pid, pid_t parent, uint64
 void processes_exec(struct processes *processes, pid_t pid, uint64_t time_ns);
 void processes_mmap(struct processes *processes, pid_t pid, const struct mapping_info *info,
 		    const char *path);
-void processes_leader_exit(struct processes *processes, pid_t pid);
+void processes_leader_exit(struct processes *processes, pid_t pid, uint64_t time_ns);
 /* Events between the two times are missing, so what we knew is checked against /proc when next
  * needed. */
 void processes_lost_events(struct processes *processes, uint64_t from_ns, uint64_t until_ns);

@@ -88,32 +88,33 @@ static void begin(struct merger *merger, const struct profile *first)
 }
 
 static struct owner *owner_of(struct merger *merger, const struct merger_input *input,
-			      const struct profile_sample *sample)
+			      const struct profile *holder, const struct profile_sample *sample)
 {
 	char number[PROFILE_NUMBER_SIZE];
 
-	if (!profile_sample_text(input->profile, sample, *merger_owner_keys(input->is_window),
-				 number))
+	if (!profile_sample_text(holder, sample, *merger_owner_keys(input->is_window), number))
 		return NULL;
 
-	uint64_t hash = merger_owner_hash(input->profile, sample, input->is_window,
-					  (uint64_t)input->edits.number);
+	uint64_t hash =
+		merger_owner_hash(holder, sample, input->is_window, (uint64_t)input->edits.number);
 
 	if (!map_get(&merger->owners, hash))
 		map_put(&merger->owners, hash, xcalloc(1, sizeof(struct owner)));
 	return map_get(&merger->owners, hash);
 }
 
+/* @sample is of @holder, which is the input's profile or its lives. */
 static struct verdict judge(struct merger *merger, const struct merger_input *input,
-			    const struct profile_sample *sample)
+			    const struct profile *holder, const struct profile_sample *sample)
 {
 	const struct profile *from = input->profile;
 	uint64_t end_ns = from->time_ns + from->duration_ns;
-	struct verdict verdict = { true, !input->wants || input->wants(input->ctx, from, sample) };
+	struct verdict verdict = { true,
+				   !input->wants || input->wants(input->ctx, holder, sample) };
 
 	if (verdict.wanted && merger->snapshot_types.len && from->time_ns &&
 	    from->types.len == merger->profile->types.len)
-		verdict.owner = owner_of(merger, input, sample);
+		verdict.owner = owner_of(merger, input, holder, sample);
 	if (verdict.owner && verdict.owner->end_ns < end_ns) {
 		verdict.owner->end_ns = end_ns;
 		verdict.owner->rows.len = 0;
@@ -136,6 +137,21 @@ static void add_sample(struct merger *merger, struct copier *c, const struct pro
 	vec_push(&verdict.owner->rows, (int64_t)index);
 	vec_for_each(type, &merger->snapshot_types)
 		vec_push(&verdict.owner->rows, sample->values[*type]);
+}
+
+/* A process that is listed and has no samples has an empty snapshot, which outdates its last. */
+static void add_empty_snapshots(struct merger *merger, const struct merger_input *input)
+{
+	const struct profile *lives = input->profile->lives;
+	AUTO(copier) struct copier c = {};
+
+	copier_init(&c, lives, merger->profile, &input->edits, profile_nr_samples(lives));
+	for (size_t i = 0; i < profile_nr_samples(lives); i++) {
+		struct profile_sample life = profile_sample(lives, i);
+
+		if (judge(merger, input, lives, &life).owner)
+			profile_add_empty(merger->profile, copier_copy_labels(&c, &life));
+	}
 }
 
 int merger_add(struct merger *merger, const struct merger_input *input, struct error *err)
@@ -164,10 +180,12 @@ int merger_add(struct merger *merger, const struct merger_input *input, struct e
 		struct verdict *verdict = &verdicts[sample.label_set];
 
 		if (!verdict->known)
-			*verdict = judge(merger, input, &sample);
+			*verdict = judge(merger, input, from, &sample);
 		if (verdict->wanted)
 			add_sample(merger, &c, &sample, *verdict, values);
 	}
+	if (from->lives && merger->snapshot_types.len)
+		add_empty_snapshots(merger, input);
 	profile_extend_span(merger->profile, from);
 	merger->most_types = MAX(merger->most_types, from->types.len);
 	return 0;

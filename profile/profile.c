@@ -67,6 +67,7 @@ void profile_free(struct profile *profile)
 {
 	if (!profile)
 		return;
+	profile_free(profile->lives);
 	vec_fini(&profile->types);
 	vec_fini(&profile->comments);
 	interner_fini(&profile->strings);

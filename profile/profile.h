@@ -98,6 +98,7 @@ struct profile {
 	VEC(struct profile_type) types;
 	uint32_t default_type;	/* a type's name, or 0 for the last type */
 	VEC(uint32_t) comments; /* string ids */
+	struct profile *lives;	/* owned, or NULL; see profile/lives.h. Copies do not get it. */
 
 	/* Read these through the functions below. */
 	struct interner strings, mappings, functions, locations, stacks, label_sets, samples;

@@ -19,9 +19,11 @@ struct dataset {
 	struct profile_list profiles;
 	/* In no particular order. Within each, snapshots are their owners' last. */
 	VEC(struct time_slot) slots;
-	bool of_windows;	 /* for merger_owner_keys() */
-	uint64_t covered_ns;	 /* the inputs' durations together; 0 if any is unknown */
-	struct frame_view view;	 /* it owns the pattern */
+	bool of_windows;	/* for merger_owner_keys() */
+	uint64_t covered_ns;	/* the inputs' durations together; 0 if any is unknown */
+	struct frame_view view; /* it owns the pattern */
+	/* By kind: see process_time_ns(). It is 0 unless a side of a diff has labels. */
+	uint64_t process_ns[NR_PROFILE_KINDS + 1];
 	VEC(int64_t) unfiltered; /* each type's total in each profile, if stacks were filtered */
 };
 
@@ -40,6 +42,11 @@ static inline const char *measure_name(struct measure m)
 static inline const char *measure_unit(struct measure m)
 {
 	return profile_string(m.profile, m.profile->types.items[m.index].unit);
+}
+
+static inline uint64_t dataset_process_ns(const struct dataset *dataset, struct measure m)
+{
+	return dataset->process_ns[m.profile->kind];
 }
 
 /* @name is a sample type, one of our kinds or a bpftrace map; or NULL for the usual one. */

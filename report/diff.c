@@ -45,13 +45,29 @@ static double total_of(const struct diff *diff, enum side side)
 	return (double)dataset_whole_total(&diff->sides[side], diff->measures[side]);
 }
 
+static bool has_process_times(const struct diff *diff)
+{
+	return dataset_process_ns(&diff->sides[BEFORE], diff->measures[BEFORE]) &&
+	       dataset_process_ns(&diff->sides[AFTER], diff->measures[AFTER]);
+}
+
+double diff_time_ns(const struct diff *diff, enum side side)
+{
+	const struct dataset *dataset = &diff->sides[side];
+
+	return (double)(has_process_times(diff) ?
+				dataset_process_ns(dataset, diff->measures[side]) :
+				dataset->covered_ns);
+}
+
 static void choose_scale(struct diff *diff)
 {
-	double before = (double)diff->sides[BEFORE].covered_ns;
-	double after = (double)diff->sides[AFTER].covered_ns;
+	double before = diff_time_ns(diff, BEFORE), after = diff_time_ns(diff, AFTER);
 
 	if (profile_type_is_snapshot(diff->measures[BEFORE].profile, diff->measures[BEFORE].index))
 		return;
+	if (has_process_times(diff))
+		diff->basis = DIFF_BY_PROCESS_TIME;
 	if (!before || !after) {
 		diff->basis = DIFF_BY_TOTAL;
 		before = total_of(diff, BEFORE);

@@ -26,6 +26,8 @@ MUST_CHECK int diff_init(struct diff *diff, const struct dataset *sides, const s
 /* Gives the stacks all their frames, for a page that has its own switch. Call it last. */
 void diff_restack_whole(struct diff *diff);
 void diff_fini(struct diff *diff);
+/* How long @side ran: its process time if both have that, else its duration; 0 if unknown. */
+double diff_time_ns(const struct diff *diff, enum side side);
 
 /* Adds the functions and the stacks that changed. */
 void diff_describe(const struct diff *diff, struct sheet *sheet);

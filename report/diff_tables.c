@@ -218,8 +218,7 @@ static void add_heading(const struct diff *diff, struct sheet *sheet)
 	static const char *const bases[] = { [DIFF_BY_DURATION] = "duration",
 					     [DIFF_BY_PROCESS_TIME] = "process time",
 					     [DIFF_BY_TOTAL] = "total, as a duration is unknown" };
-	double before_ns = (double)diff->sides[BEFORE].covered_ns,
-	       after_ns = (double)diff->sides[AFTER].covered_ns;
+	double before_ns = diff_time_ns(diff, BEFORE), after_ns = diff_time_ns(diff, AFTER);
 	struct measure measure = diff->measures[BEFORE];
 
 	for (enum side side = BEFORE; side < NR_SIDES; side++) {

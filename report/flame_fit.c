@@ -1,6 +1,7 @@
 #include "report/flame_fit.h"
 
 #include "base/alloc.h"
+#include "profile/copier.h"
 #include "profile/thin.h"
 #include "profile/transform.h"
 #include "report/dataset.h"
@@ -69,11 +70,8 @@ static void drop_labels(struct flame_fit *fit, const char *const *needed)
 	}
 }
 
-void flame_fit(const struct profile *profile, const char *const *needed, struct flame_fit *out)
+static void drop_callers(struct flame_fit *out)
 {
-	*out = (struct flame_fit){ profile };
-	drop_labels(out, needed);
-
 	size_t count = profile_nr_samples(out->profile);
 
 	if (count <= FLAME_MAX_SAMPLES && count_frames(out->profile) <= FLAME_MAX_FRAMES)
@@ -90,4 +88,30 @@ void flame_fit(const struct profile *profile, const char *const *needed, struct 
 			return;
 		}
 	}
+}
+
+/* The smaller copies have no samples of zero, and the page would show an older snapshot. */
+static void restore_empty_snapshots(const struct profile *whole, struct flame_fit *fit)
+{
+	AUTO(free) const char **keys = xcalloc(fit->dropped_labels.len + 1, sizeof(*keys));
+	AUTO(copier) struct copier c = {};
+
+	for (size_t i = 0; i < fit->dropped_labels.len; i++)
+		keys[i] = fit->dropped_labels.items[i];
+	copier_init(&c, whole, fit->copy, &(struct copier_edits){ keys, .drops_local = true }, 0);
+	for (size_t i = 0; i < profile_nr_samples(whole); i++) {
+		struct profile_sample sample = profile_sample(whole, i);
+
+		if (!sample.nr_locations)
+			profile_add_empty(fit->copy, copier_copy_labels(&c, &sample));
+	}
+}
+
+void flame_fit(const struct profile *profile, const char *const *needed, struct flame_fit *out)
+{
+	*out = (struct flame_fit){ profile };
+	drop_labels(out, needed);
+	drop_callers(out);
+	if (out->copy && profile_has_snapshots(profile))
+		restore_empty_snapshots(profile, out);
 }

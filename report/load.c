@@ -6,8 +6,10 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "profile/lives.h"
 #include "profile/merger.h"
 #include "profile/transform.h"
+#include "report/process_time.h"
 #include "report/units.h"
 #include "store/history.h"
 
@@ -30,6 +32,8 @@ struct loader {
 	VEC(struct group) groups;
 	struct dataset passed_over;   /* the first profile of each sort that lacks the type */
 	VEC(struct input_span) spans; /* of the inputs that count */
+	struct process_time process_times[NR_PROFILE_KINDS + 1];
+	struct input_span shared; /* the longest input that the other side has too */
 
 	uint64_t slot_start_ns, slot_step_ns; /* with no step, each time has a slot */
 	struct map slots;
@@ -48,6 +52,8 @@ static void cleanup_loader(struct loader *l)
 	}
 	vec_fini(&l->groups);
 	dataset_fini(&l->passed_over);
+	for (size_t kind = 0; kind < ARRAY_SIZE(l->process_times); kind++)
+		process_time_fini(&l->process_times[kind]);
 	map_fini(&l->slots);
 	vec_fini(&l->spans);
 	labels_fini(&l->common);
@@ -131,6 +137,12 @@ static int add_profile(struct loader *l, struct profile **profile, size_t slot, 
 	const struct copier_edits *edits = &l->options->edits;
 	struct group *group = find_group(l, *profile);
 
+	if (l->selection->is_of_processes) {
+		if (l->is_window)
+			lives_guess(*profile);
+		process_time_add(&l->process_times[(*profile)->kind], l->selection, &l->common,
+				 *profile);
+	}
 	if (!group) {
 		vec_push(&l->groups, (struct group){ merger_new(), .path = l->path });
 		group = &l->groups.items[l->groups.len - 1];
@@ -168,6 +180,22 @@ static int check_fits(struct loader *l, struct profile *const *profiles, size_t 
 	return error_remedy(err, "give files of one type");
 }
 
+/*
+ * A window that spans the boundary between two ranges mixes what was before with what came after.
+ * Ranges that overlap are meant to share windows.
+ */
+static bool is_on_neither_side(struct loader *l, uint64_t time_ns, uint64_t duration_ns)
+{
+	const struct selection *own = l->selection, *other = l->options->other_side;
+
+	if (!other || !selection_differs_only_in_time(own, other) ||
+	    !selection_overlaps(other, time_ns, duration_ns))
+		return false;
+	if (duration_ns >= l->shared.duration_ns)
+		l->shared = (struct input_span){ time_ns, duration_ns };
+	return own->until_ns <= other->since_ns || other->until_ns <= own->since_ns;
+}
+
 static int add_input(struct loader *l, struct profile **profiles, size_t count, struct error *err)
 {
 	uint64_t time_ns = profiles[0]->time_ns, duration_ns = profiles[0]->duration_ns;
@@ -175,7 +203,8 @@ static int add_input(struct loader *l, struct profile **profiles, size_t count, 
 	if (!time_ns && selection_has_range(l->selection))
 		return error_msg(err, -EINVAL,
 				 "it does not say when it was taken; leave out the times");
-	if (!selection_overlaps(l->selection, time_ns, duration_ns))
+	if (!selection_overlaps(l->selection, time_ns, duration_ns) ||
+	    is_on_neither_side(l, time_ns, duration_ns))
 		return 0;
 	for (size_t i = 0; i < count; i++)
 		if (!has_type(l, &profiles[i]))
@@ -347,6 +376,15 @@ static uint64_t time_covered(const struct loader *l)
 	return sum_ns;
 }
 
+int load_refuse_shared(uint64_t time_ns, uint64_t duration_ns, struct error *err)
+{
+	return error_msg(
+		err, -EINVAL,
+		"this would compare the data from %s to %s with itself, as a window cannot "
+		"be split and older ones are merged; choose ranges that are further apart",
+		units_time(time_ns).text, units_time(time_ns + duration_ns).text);
+}
+
 int load_dataset(const struct selection *selection, const struct load_options *options,
 		 struct dataset *out, struct error *err)
 {
@@ -366,6 +404,10 @@ int load_dataset(const struct selection *selection, const struct load_options *o
 	if (selection->is_lifetime)
 		keep_lifetime(&l);
 	out->covered_ns = time_covered(&l);
+	for (size_t kind = 0; kind < ARRAY_SIZE(l.process_times); kind++)
+		out->process_ns[kind] = process_time_ns(&l.process_times[kind]);
+	if (l.shared.time_ns && !l.spans.len && !l.passed_over.profiles.len)
+		return load_refuse_shared(l.shared.time_ns, l.shared.duration_ns, err);
 	if (!out->profiles.len && l.passed_over.profiles.len)
 		return dataset_find(&l.passed_over, options->type, &unused, err);
 	if (!out->profiles.len)

@@ -9,8 +9,13 @@ struct load_options {
 	const char *type; /* as for dataset_find(): profiles without it are left out. Or NULL. */
 	bool with_slots;
 	struct copier_edits edits; /* of labels */
+	/* Optional: the other side of a diff. An input that both have is on neither, or is refused.
+	 */
+	const struct selection *other_side;
 };
 
 /* Fills the empty @out. Damaged windows of a store are logged and left out. */
 MUST_CHECK int load_dataset(const struct selection *selection, const struct load_options *options,
 			    struct dataset *out, struct error *err);
+/* The error for two sides of a diff that come to the same windows. */
+MUST_CHECK int load_refuse_shared(uint64_t time_ns, uint64_t duration_ns, struct error *err);

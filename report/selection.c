@@ -84,6 +84,7 @@ int selection_narrow(struct selection *selection, const char *side, uint64_t now
 			*dots = '\0';
 			selection->is_lifetime = false;
 		}
+		selection->is_of_processes |= !dots;
 		if ((dots ? set_range(selection, part, dots + 2, now_unix_ns, err) :
 			    add_test(selection, part, err)) < 0)
 			return error_code(err);
@@ -134,4 +135,37 @@ bool selection_matches(const struct selection *selection, const struct labels *c
 					  profile_sample_text(profile, sample, test->key, number)))
 			return false;
 	return true;
+}
+
+bool selection_can_judge(const struct selection *selection, const struct labels *common,
+			 const struct profile *profile, const struct profile_sample *sample)
+{
+	char number[PROFILE_NUMBER_SIZE];
+
+	vec_for_each(test, &selection->tests)
+		if (!labels_get(common, test->key) &&
+		    !profile_sample_text(profile, sample, test->key, number))
+			return false;
+	return true;
+}
+
+static bool has_test(const struct selection *selection, const struct label_test *wanted)
+{
+	vec_for_each(test, &selection->tests)
+		if (test->negated == wanted->negated && strcmp(test->key, wanted->key) == 0 &&
+		    strcmp(test->globs, wanted->globs) == 0)
+			return true;
+	return false;
+}
+
+bool selection_differs_only_in_time(const struct selection *a, const struct selection *b)
+{
+	bool same = a->paths.len == b->paths.len && a->tests.len == b->tests.len &&
+		    (selection_has_range(a) || selection_has_range(b));
+
+	for (size_t i = 0; same && i < a->paths.len; i++)
+		same = strcmp(a->paths.items[i], b->paths.items[i]) == 0;
+	for (size_t i = 0; same && i < a->tests.len; i++)
+		same = has_test(b, &a->tests.items[i]);
+	return same;
 }

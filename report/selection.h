@@ -13,7 +13,8 @@ struct selection {
 	struct strings paths; /* files, state directories, or "-" */
 	uint64_t since_ns, until_ns;
 	VEC(struct label_test) tests;
-	bool is_lifetime; /* it lasts only from the first sample that passes to the last */
+	bool is_of_processes; /* it is a side of a diff that has labels of its own */
+	bool is_lifetime;     /* it lasts only from the first sample that passes to the last */
 };
 
 /*
@@ -33,6 +34,11 @@ bool selection_overlaps(const struct selection *selection, uint64_t time_ns, uin
 /* @common holds for every sample, and overrides its own labels. */
 bool selection_matches(const struct selection *selection, const struct labels *common,
 		       const struct profile *profile, const struct profile_sample *sample);
+/* Whether @sample has every label that is tested. */
+bool selection_can_judge(const struct selection *selection, const struct labels *common,
+			 const struct profile *profile, const struct profile_sample *sample);
+/* Whether they differ in nothing but their ranges of time. */
+bool selection_differs_only_in_time(const struct selection *a, const struct selection *b);
 
 static inline void cleanup_selection(struct selection *selection)
 {

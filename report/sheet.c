@@ -48,6 +48,7 @@ char *sheet_describe_span(json_t *object, const struct dataset *dataset, struct 
 	int64_t total = profile_total(profile, measure.index);
 	uint64_t end_ns = profile->time_ns + profile->duration_ns;
 	bool is_snapshot = profile_type_is_snapshot(profile, measure.index);
+	double process_ns = is_snapshot ? 0 : (double)dataset_process_ns(dataset, measure);
 	AUTO(free)
 	char *during =
 		dataset->covered_ns && !is_snapshot ?
@@ -67,8 +68,11 @@ char *sheet_describe_span(json_t *object, const struct dataset *dataset, struct 
 		sheet_set_number(object, "start", (double)profile->time_ns / NS_PER_SEC);
 		sheet_set_number(object, "end", (double)end_ns / NS_PER_SEC);
 	}
-	return xasprintf("%s%s%s", units_value((double)total, measure_unit(measure)).text,
-			 during ?: "", when ?: "");
+	if (process_ns)
+		sheet_set_number(object, "process_seconds", process_ns / NS_PER_SEC);
+	return xasprintf("%s%s%s%s%s", units_value((double)total, measure_unit(measure)).text,
+			 during ?: "", when ?: "", process_ns ? "; its processes lived " : "",
+			 process_ns ? units_value(process_ns, "nanoseconds").text : "");
 }
 
 struct table *sheet_add_table(struct sheet *sheet, const char *key, const char *title,

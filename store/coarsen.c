@@ -1,8 +1,10 @@
 #include "store/coarsen.h"
 
 #include "base/log.h"
+#include "profile/lives.h"
 #include "profile/merger.h"
 #include "profile/thin.h"
+#include "profile/transform.h"
 
 #define MAX_MERGES 2 /* for each new window */
 #define MAX_RUN 6
@@ -11,6 +13,8 @@
 /* A window may be this fraction of the time that is kept, and still leave in good time. */
 #define AGE_LIMIT_PARTS 8
 #define GAP_PARTS 20
+/* Past this many, the lives of processes that differ only in their pid are added up. */
+#define MAX_LIVES 2000
 
 struct run {
 	size_t first, count;
@@ -63,13 +67,39 @@ static struct run choose_run(const struct store *store)
 }
 
 struct mergers {
-	struct merger *of[NR_PROFILE_KINDS];
+	struct merger *of[NR_PROFILE_KINDS], *lives[NR_PROFILE_KINDS];
+	bool lacks_lives[NR_PROFILE_KINDS];
 };
 
 static void cleanup_mergers(struct mergers *mergers)
 {
-	for (size_t kind = 0; kind < NR_PROFILE_KINDS; kind++)
+	for (size_t kind = 0; kind < NR_PROFILE_KINDS; kind++) {
 		merger_free(mergers->of[kind]);
+		merger_free(mergers->lives[kind]);
+	}
+}
+
+static int add_lives(struct mergers *mergers, struct profile *profile, const struct labels *labels,
+		     struct error *err)
+{
+	struct merger **merger = &mergers->lives[profile->kind];
+
+	lives_guess(profile);
+	mergers->lacks_lives[profile->kind] |= !profile->lives;
+	if (!profile->lives)
+		return 0;
+	*merger = *merger ?: merger_new();
+	return merger_add(*merger, &(struct merger_input){ profile->lives, { .added = labels } },
+			  err);
+}
+
+static struct profile *finish_lives(struct merger *merger)
+{
+	AUTO(profile) struct profile *all = merger_finish(merger);
+
+	if (profile_nr_samples(all) <= MAX_LIVES)
+		return TAKE(all);
+	return profile_drop_labels(all, (const char *const[]){ PROFILE_LABEL_PID, NULL });
 }
 
 static int add_window(struct store *store, uint64_t id, struct mergers *mergers, struct error *err)
@@ -89,7 +119,8 @@ static int add_window(struct store *store, uint64_t id, struct mergers *mergers,
 			return error_msg(err, -ENOTSUP,
 					 "it has a kind of profile that we do not know");
 		mergers->of[kind] = mergers->of[kind] ?: merger_new();
-		if (merger_add(mergers->of[kind], &input, err) < 0)
+		if (merger_add(mergers->of[kind], &input, err) < 0 ||
+		    add_lives(mergers, *profile, &window.labels, err) < 0)
 			return error_code(err);
 	}
 	return 0;
@@ -125,6 +156,8 @@ static int merge_run(struct store *store, struct run run, struct error *err)
 
 		struct profile *profile = finish(mergers.of[kind]);
 
+		if (!mergers.lacks_lives[kind])
+			profile->lives = finish_lives(mergers.lives[kind]);
 		profile->time_ns = merged.time_ns;
 		profile->duration_ns = merged.duration_ns;
 		vec_push(&merged.profiles, profile);

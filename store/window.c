@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/reader.h"
+#include "profile/lives.h"
 #include "profile/pprof.h"
 
 #define MAGIC "SMOLDWIN"
@@ -18,6 +19,7 @@
 enum record_type {
 	RECORD_LABEL = 1,
 	RECORD_PROFILE = 2,
+	RECORD_LIVES = 3,
 };
 
 void window_add_profiles(struct window *window, struct profile *const *profiles, size_t count)
@@ -46,6 +48,16 @@ static void put_record(struct bytes *out, enum record_type type, const char *nam
 	vec_append(out, data, len);
 }
 
+static void put_profile(struct bytes *out, enum record_type type, enum profile_kind kind,
+			const struct profile *profile)
+{
+	AUTO(bytes) struct bytes pprof = { 0 };
+
+	pprof_encode(profile, &pprof);
+	put_record(out, type, kind == PROFILE_OTHER ? "" : profile_kinds[kind].name, pprof.items,
+		   pprof.len);
+}
+
 void window_encode(const struct window *window, struct bytes *out)
 {
 	size_t start = out->len;
@@ -57,15 +69,23 @@ void window_encode(const struct window *window, struct bytes *out)
 	vec_for_each(label, &window->labels)
 		put_record(out, RECORD_LABEL, label->key, label->value, strlen(label->value));
 	vec_for_each(profile, &window->profiles) {
-		enum profile_kind kind = (*profile)->kind;
-		AUTO(bytes) struct bytes pprof = { 0 };
-
-		pprof_encode(*profile, &pprof);
-		put_record(out, RECORD_PROFILE,
-			   kind == PROFILE_OTHER ? "" : profile_kinds[kind].name, pprof.items,
-			   pprof.len);
+		put_profile(out, RECORD_PROFILE, (*profile)->kind, *profile);
+		if ((*profile)->lives)
+			put_profile(out, RECORD_LIVES, (*profile)->kind, (*profile)->lives);
 	}
 	put_uint(out, crc32_z(0, out->items + start, out->len - start), CHECKSUM_LEN);
+}
+
+/* Takes @lives, which belong to the profile before them. */
+static void attach_lives(struct window *window, struct profile *lives)
+{
+	struct profile *last =
+		window->profiles.len ? window->profiles.items[window->profiles.len - 1] : NULL;
+
+	if (last && !last->lives && lives->types.len == NR_LIFE_TYPES)
+		last->lives = lives;
+	else
+		profile_free(lives);
 }
 
 static int read_record(struct reader *file, struct window *window, struct error *err)
@@ -73,7 +93,7 @@ static int read_record(struct reader *file, struct window *window, struct error 
 	uint32_t type = reader_u32(file);
 	struct reader record = reader_sub(file, reader_u32(file));
 
-	if (!file->failed && type != RECORD_LABEL && type != RECORD_PROFILE)
+	if (!file->failed && (type < RECORD_LABEL || type > RECORD_LIVES))
 		return 0;
 
 	const char *name = reader_str(&record);
@@ -93,7 +113,10 @@ static int read_record(struct reader *file, struct window *window, struct error 
 
 	if (pprof_decode(data, len, &profile, err) < 0)
 		return error_code(err);
-	vec_push(&window->profiles, profile);
+	if (type == RECORD_LIVES)
+		attach_lives(window, profile);
+	else
+		vec_push(&window->profiles, profile);
 	return 0;
 }
 

@@ -11,6 +11,7 @@ from pprof_file import RawProfile
 CPU = [("samples", "count"), ("cpu", "nanoseconds")]
 MEMORY = [("alloc_objects", "count"), ("alloc_space", "bytes"), ("inuse_objects", "count"),
           ("inuse_space", "bytes")]
+LIVES = [("alive", "nanoseconds"), ("samples", "count")]
 START = 1_900_000_800  # 2030-03-17 18:00:00 UTC
 
 
@@ -105,11 +106,14 @@ def add_window(state_dir, number, labels=None, first_start=START, **rows_by_kind
     return write_window(state_dir, number, start, 10, labels, **rows_by_kind)
 
 
-def write_window(state_dir, number, start, seconds, labels=None, **rows_by_kind):
+def write_window(state_dir, number, start, seconds, labels=None, lives=None, **rows_by_kind):
+    """`lives` has rows by kind too."""
     records = [(window_file.LABEL, key, value.encode()) for key, value in (labels or {}).items()]
-    records += [(window_file.PROFILE, kind,
-                 pprof(CPU if kind == "cpu" else MEMORY, rows, start, seconds))
-                for kind, rows in rows_by_kind.items()]
+    for kind, rows in rows_by_kind.items():
+        records.append((window_file.PROFILE, kind,
+                        pprof(CPU if kind == "cpu" else MEMORY, rows, start, seconds)))
+        if lives and kind in lives:
+            records.append((window_file.LIVES, kind, pprof(LIVES, lives[kind], 0, 0)))
     body = window_file.HEADER.pack(b"SMOLDWIN", 1, start * SECOND, seconds * SECOND)
     for kind, name, data in records:
         body += window_file.RECORD.pack(kind, len(name) + 1 + len(data))

@@ -223,6 +223,19 @@ def test_timeline_sums_flows_and_takes_the_last_snapshots(show, tmp_path):
     assert page.text("#summary") == "inuse_space: 129.0 MiB"
 
 
+@pytest.mark.parametrize("flags, last", [([], []), (["--focus=web_cache"], ["main;other"])])
+def test_an_empty_snapshot_outdates_the_one_before(show, tmp_path, flags, last):
+    labels = {"comm": "web", "pid": 1}
+    for number, stacks in enumerate((["main;web_cache"], last), 1):
+        write_window(tmp_path / "state", number, START + 10 * number, 10,
+                     memory=[(stack, [1, 1, 1, MIB], labels) for stack in stacks],
+                     lives={"memory": [] if last else [([], [SECOND, 0], labels)]})
+    page = show("report", tmp_path / "state", flags=["--type=inuse_space", *flags])
+    assert page.text("#summary") == "inuse_space: no samples"
+    page.press("r", "Home")
+    assert page.text("#summary") == "inuse_space: 1.0 MiB"
+
+
 def test_diff_is_red_and_blue_and_faint_within_noise(show):
     page = show("diff", BEFORE, AFTER)
     assert page.table["grows"] == ["+2,500", "1,000", "3,500", "+2,500"]

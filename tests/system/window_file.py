@@ -9,7 +9,7 @@ import pprof_file
 
 HEADER = struct.Struct("<8sIQQ")
 RECORD = struct.Struct("<II")
-LABEL, PROFILE = 1, 2
+LABEL, PROFILE, LIVES = 1, 2, 3
 
 
 @dataclass

@@ -155,6 +155,25 @@ TEST(coarsen_drops_the_labels_that_differ_for_each_request)
 	CHECK_EQ(of_tenant, 2 * COARSEN_MAX_SAMPLES);
 }
 
+TEST(thin_keeps_the_interpreted_function_that_a_leaf_is_charged_to)
+{
+	AUTO(profile) struct profile *profile = profile_new(PROFILE_CPU);
+	const struct profile_mapping jit = { .filename = profile_add_string(profile,
+									    PROFILE_JIT_MAPPING) };
+	uint32_t mapping = profile_add_mapping(profile, &jit, 0);
+	const uint32_t stack[] = { profile_add_frame(profile, 0, "memcpy"),
+				   profile_add_frame(profile, mapping, "java.util.Arrays.copyOf()"),
+				   profile_add_frame(profile, mapping, "shop.Cart.add()"),
+				   profile_add_frame(profile, mapping, "shop.Main.main()") };
+
+	profile_add_sample(profile, &(struct profile_sample){ stack, ARRAY_SIZE(stack),
+							      .values = (int64_t[]){ 1, 1 } });
+
+	AUTO(profile) struct profile *thin = profile_thin(profile, 0, NULL);
+
+	CHECK_STR(sample_profile_folded(thin), "[coarsened];shop.Cart.add();memcpy 1\n");
+}
+
 TEST(thin_keeps_the_heaviest_stacks_and_every_self_value)
 {
 	AUTO(profile) struct profile *profile = profile_new(PROFILE_CPU);

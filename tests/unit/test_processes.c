@@ -155,7 +155,7 @@ TEST(processes_that_ended_do_not_pile_up_within_a_window)
 
 		processes_fork(processes, CHILD + i, SHELL, now_ns);
 		run(processes, CHILD + i, "/bin/ls", now_ns + 1);
-		processes_leader_exit(processes, CHILD + i);
+		processes_leader_exit(processes, CHILD + i, 0);
 		if (!sampled)
 			sampled = process_ref(processes_at(processes, CHILD + i, now_ns + 2));
 		processes_thin(processes, now_ns - 5, now_ns + 3);
