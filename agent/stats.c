@@ -86,6 +86,8 @@ const struct stat_row stat_rows[] = {
 	{ "bpf_copied_ns", AT(bpf[BPF_COPIED_NS]), STAT_PLAIN,
 	  "time in BPF for the CPU samples that it copied" },
 	{ "processes", AT(capture.processes), STAT_PLAIN, "processes being followed", GAUGE },
+	{ "processes_labelled_unread", AT(discovery.unread), STAT_PLAIN,
+	  "processes in a window that were gone or busy, so their environment gave no labels" },
 	{ "pods", AT(discovery.pods), STAT_PLAIN, "pods known on this node", GAUGE },
 	{ "pod_lists", AT(discovery.watch.lists), STAT_PLAIN, "times that the pods were listed" },
 	{ "pod_watch_failures", AT(discovery.watch.failures), STAT_PLAIN,

@@ -63,14 +63,18 @@ static uint64_t go_poll_ns(const struct config *config)
 	return config->oneshot ? 10 * NS_PER_MS : NS_PER_SEC;
 }
 
-/* Room for the copied stacks that can arrive while the loop is busy for an eighth of a second. */
+/*
+ * Room for the copied stacks that can arrive while the agent is kept off the CPU: for an eighth of
+ * a second, or for a whole one where that takes little.
+ */
 static uint64_t ring_bytes(const struct config *config, bool dense_heap)
 {
-	uint64_t samples = config->frequency_hz * (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) / 8;
+	uint64_t each_second =
+		config->frequency_hz * (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) * 16 * KIB;
 	bool is_lean = !config->oneshot && config->kinds == PROFILE_KIND_BIT(PROFILE_CPU);
 	uint64_t least = (dense_heap ? 32 : is_lean ? 1 : 4) * MIB;
 
-	return MIN(MAX(samples * 16 * KIB, least), MAX(least, 16 * MIB));
+	return MAX(least, MAX(MIN(each_second, 4 * MIB), MIN(each_second / 8, 16 * MIB)));
 }
 
 static uint64_t event_pause_ns(const struct config *config)

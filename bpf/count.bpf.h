@@ -73,8 +73,10 @@ static long copy_page(__u32 nth, struct scratch **scratch)
 	if (addr >= s->copy_end)
 		return 1;
 
-	struct page_record *page =
-		ring_has_room(s, true) ? bpf_ringbuf_reserve(&records, sizeof(*page), 0) : NULL;
+	/* One deep stack can take the room of twenty others. */
+	bool fits =
+		ring_has_room(s, true) && (nth < BLIND_COPY_PAGES || ring_used() < ring_size / 2);
+	struct page_record *page = fits ? bpf_ringbuf_reserve(&records, sizeof(*page), 0) : NULL;
 
 	if (!page) {
 		s->head.end = STACK_NO_ROOM;

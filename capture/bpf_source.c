@@ -139,7 +139,7 @@ static uint64_t prepare(struct source *source, struct pollfd *fd, uint64_t now_n
 	const struct bpf_source *bpf = of(source);
 
 	*fd = (struct pollfd){ bpf->ring_stalled ? -1 : bpf->ring.fd, POLLIN };
-	if (bpf->ring.is_spilling)
+	if (bpf->ring.is_spilling || bpf->ring.spilled.len)
 		return now_ns;
 	return bpf->ring_stalled ? now_ns + STALL_RECHECK_NS : UINT64_MAX;
 }

@@ -6,7 +6,8 @@
 #include "capture/label_sources.h"
 #include "unwind/unwind.h"
 
-#define HELD_PARTS 8 /* of the allowance */
+#define LEAST_CODE_ADDRESS 0x10000 /* the usual vm.mmap_min_addr */
+#define HELD_PARTS 8		   /* of the allowance */
 
 struct pages {
 	uint64_t addr;
@@ -28,7 +29,8 @@ struct sample {
 	uint16_t nr_walked; /* user frames from the kernel that are yet to be checked */
 	bool copied, pinned, admitted;
 	struct mapping *awaited; /* whose index the walk stopped for, or NULL */
-	uint64_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];
+	size_t held_bytes;
+	uint64_t *frames; /* the finisher's working space; while it is held, a copy of its own */
 };
 
 struct finisher {
@@ -37,6 +39,7 @@ struct finisher {
 	struct label_record **labels;	 /* likewise */
 	struct sample *held, **held_end; /* oldest first */
 	size_t held_bytes;
+	uint64_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];
 	struct map held_by_user; /* bytes, by trace_user_of() */
 };
 
@@ -56,15 +59,49 @@ static void sample_free(struct sample *sample)
 	process_unref(sample->process);
 	mapping_unref(sample->awaited);
 	vec_fini(&sample->stack.bytes);
+	if (sample->frames != sample->finisher->frames)
+		free(sample->frames);
 	free(sample->calls);
 	free(sample->labels);
 	free(sample);
 }
 
-static size_t sample_size(const struct sample *sample)
+static size_t frames_size_of(const struct trace_head *head)
 {
-	return sizeof(*sample) + sample->stack.bytes.cap +
-	       (sample->calls ? runtime_stack_size(sample->calls) : 0);
+	return ((size_t)head->nr_kernel + head->nr_user) * sizeof(uint64_t);
+}
+
+/* Gives the frames room to grow. */
+static void spread_out(struct sample *sample)
+{
+	AUTO(free)
+	uint64_t *own = sample->frames == sample->finisher->frames ? NULL : sample->frames;
+
+	if (own)
+		sample->frames =
+			memcpy(sample->finisher->frames, own, frames_size_of(&sample->head));
+}
+
+/* Thousands can wait at a cold start, so each keeps only its frames and the stack yet to be walked.
+ */
+static void pack(struct sample *sample)
+{
+	struct pages *stack = &sample->stack;
+	uint64_t walked =
+		(sample->cursor.regs[ARCH_REG_SP] - ARCH_RED_ZONE - stack->addr) & ~UINT64_C(7);
+	size_t frames_size = frames_size_of(&sample->head);
+
+	if (walked >= stack->bytes.len)
+		walked = 0;
+	if (stack->bytes.cap > stack->bytes.len - walked) {
+		size_t len = stack->bytes.len - walked;
+		AUTO(bytes) struct bytes whole = stack->bytes;
+
+		*stack = (struct pages){ stack->addr + walked,
+					 { xmemdup(whole.items + walked, len), len, len } };
+	}
+	if (sample->frames == sample->finisher->frames)
+		sample->frames = xmemdup(sample->frames, MAX(frames_size, 1));
 }
 
 static void count_held(struct finisher *finisher, const struct sample *sample, size_t change)
@@ -86,7 +123,7 @@ static struct sample *unhold(struct finisher *finisher, struct sample **link)
 	*link = sample->next;
 	if (!*link)
 		finisher->held_end = link;
-	count_held(finisher, sample, -sample_size(sample));
+	count_held(finisher, sample, -sample->held_bytes);
 	return sample;
 }
 
@@ -178,9 +215,14 @@ static void pin_files(struct sample *sample)
 
 	sample->pinned = true;
 	for (uint64_t at = sp_off & ~UINT64_C(7); at < stack->len; at += 8) {
+		uint64_t word = *(uint64_t *)(stack->items + at);
+
+		/* Most words are small numbers, or point into the stack itself. */
+		if (word < LEAST_CODE_ADDRESS || word - sample->stack.addr < stack->len)
+			continue;
+
 		const struct span *span =
-			space_find(sample->process->space, *(uint64_t *)(stack->items + at),
-				   sample->head.time_ns);
+			space_find(sample->process->space, word, sample->head.time_ns);
 
 		if (span)
 			processes_bind(sample->finisher->options.processes, sample->process,
@@ -226,6 +268,7 @@ static bool advance(struct sample *sample)
 	cut_at_stale_frame(sample);
 	if (head->end != STACK_COPIED)
 		return true;
+	spread_out(sample);
 
 	struct unwind_walk walk = {
 		.cursor = sample->cursor,
@@ -252,6 +295,7 @@ static void complete(struct sample *sample)
 {
 	struct trace_head *head = &sample->head;
 
+	spread_out(sample);
 	cut_at_stale_frame(sample);
 	if (!sample->admitted) {
 		head->flags |= TRACE_EXCLUDED;
@@ -300,7 +344,11 @@ static void hold(struct finisher *finisher, struct sample *sample)
 	sample->arrived_ns = clock_mono_ns();
 	*finisher->held_end = sample;
 	finisher->held_end = &sample->next;
-	count_held(finisher, sample, sample_size(sample));
+	pack(sample);
+	sample->held_bytes = sizeof(*sample) + sample->stack.bytes.cap +
+			     frames_size_of(&sample->head) +
+			     (sample->calls ? runtime_stack_size(sample->calls) : 0);
+	count_held(finisher, sample, sample->held_bytes);
 	while (finisher->held &&
 	       finisher->held_bytes > memory_share(finisher->options.max_held_bytes, HELD_PARTS))
 		complete(unhold(finisher, oldest_of_largest_user(finisher)));
@@ -330,17 +378,15 @@ static struct sample *sample_new(struct finisher *finisher, struct window *windo
 	if (!tally)
 		return NULL;
 
-	struct sample *sample = xmalloc(sizeof(*sample));
+	struct sample *sample = xcalloc(1, sizeof(*sample));
 
-	memset(sample, 0, offsetof(struct sample, frames));
 	sample->finisher = finisher;
 	sample->window = window;
 	sample->tally = tally;
 	sample->process = process_ref(process_of(finisher->options.processes, head));
 	sample->head = *head;
 	sample->copied = head->end == STACK_COPIED;
-	memcpy(sample->frames, frames,
-	       ((size_t)head->nr_kernel + head->nr_user) * sizeof(uint64_t));
+	sample->frames = memcpy(finisher->frames, frames, frames_size_of(head));
 	return sample;
 }
 
@@ -356,7 +402,7 @@ void finisher_take_trace(struct finisher *finisher, struct window *window,
 			 const struct trace_head *head, size_t size)
 {
 	bool copied = head->end == STACK_COPIED;
-	size_t frames_size = ((size_t)head->nr_kernel + head->nr_user) * sizeof(uint64_t);
+	size_t frames_size = frames_size_of(head);
 
 	if (head->nr_kernel > MAX_KERNEL_FRAMES || head->nr_user > MAX_USER_FRAMES ||
 	    size != sizeof(*head) + frames_size + (copied ? sizeof(struct cursor) : 0)) {
@@ -413,10 +459,12 @@ static bool has_waited_enough(const struct sample *sample, struct give_up give_u
 void finisher_retry(struct finisher *finisher, struct give_up give_up)
 {
 	for (struct sample **link = &finisher->held; *link;) {
-		if (advance(*link) || has_waited_enough(*link, give_up))
+		if (advance(*link) || has_waited_enough(*link, give_up)) {
 			complete(unhold(finisher, link));
-		else
+		} else {
+			pack(*link);
 			link = &(*link)->next;
+		}
 	}
 }
 

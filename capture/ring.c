@@ -92,17 +92,23 @@ static void spill_record(void *ctx, const void *data, size_t len)
 	vec_append(spilled, data, align_up(len, sizeof(word)));
 }
 
+static bool is_filling(const struct ring *ring)
+{
+	return ring_end(ring) - *ring->consumed > ring->size / 8;
+}
+
+static void spill_if_filling(struct ring *ring)
+{
+	if (is_filling(ring) && ring->spilled.len < memory_share(MAX_SPILLED_BYTES, MEMORY_PARTS))
+		read_in_place(ring, ring_end(ring), spill_record, &ring->spilled);
+}
+
 static void *spill(void *ctx)
 {
 	struct ring *ring = ctx;
 
-	while (poll(&(struct pollfd){ ring->stop_fd, POLLIN }, 1, SPILL_EVERY_MS) <= 0) {
-		uint64_t end = ring_end(ring), waiting = end - *ring->consumed;
-
-		if (waiting > ring->size / 8 &&
-		    ring->spilled.len + waiting < memory_share(MAX_SPILLED_BYTES, MEMORY_PARTS))
-			read_in_place(ring, end, spill_record, &ring->spilled);
-	}
+	while (poll(&(struct pollfd){ ring->stop_fd, POLLIN }, 1, SPILL_EVERY_MS) <= 0)
+		spill_if_filling(ring);
 	return NULL;
 }
 
@@ -121,13 +127,27 @@ void ring_start_spilling(struct ring *ring)
 bool ring_read(struct ring *ring, uint64_t end,
 	       void (*take)(void *ctx, const void *data, size_t len), void *ctx)
 {
-	stop_spilling(ring);
-	for (size_t at = 0; at < ring->spilled.len;) {
-		const uint64_t *len = (const uint64_t *)(ring->spilled.items + at);
+	struct bytes *spilled = &ring->spilled;
 
-		take(ctx, len + 1, *len);
+	stop_spilling(ring);
+	if (!spilled->len && !is_filling(ring))
+		return read_in_place(ring, end, take, ctx);
+
+	/* Working through a backlog is slow work too. What comes meanwhile waits for the next call.
+	 */
+	bool reached_end = read_in_place(ring, end, spill_record, spilled);
+	size_t backlog = spilled->len;
+
+	for (size_t at = 0; at < backlog; spill_if_filling(ring)) {
+		const uint64_t *len = (const uint64_t *)(spilled->items + at);
+
 		at += sizeof(*len) + align_up(*len, sizeof(*len));
+		take(ctx, len + 1, *len);
 	}
-	vec_fini(&ring->spilled);
-	return read_in_place(ring, end, take, ctx);
+	spilled->len -= backlog;
+	if (spilled->len)
+		memmove(spilled->items, spilled->items + backlog, spilled->len);
+	else
+		vec_fini(spilled);
+	return reached_end;
 }

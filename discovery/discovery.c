@@ -16,6 +16,7 @@ struct discovery {
 	struct pod_watch *watch;
 	struct pods pods;
 	bool has_heap_pods;
+	uint64_t nr_unread;
 	char *host, *node;
 	struct place own_place;
 	struct map labels; /* of the window being labelled, by exclusion_of_process() */
@@ -229,6 +230,7 @@ const struct labels *discovery_labels(struct discovery *discovery, struct proces
 	if (labels)
 		return labels == &refused ? NULL : labels;
 	fill_in_process(discovery, process, sample, &subject);
+	discovery->nr_unread += !subject.program->exe_path && !subject.is_kernel_thread;
 	if (rules_judge(discovery->rules, &subject) == ADMISSION_REFUSED) {
 		map_put(&discovery->labels, key, &refused);
 		return NULL;
@@ -253,7 +255,8 @@ void discovery_sweep(struct discovery *discovery)
 
 struct discovery_stats discovery_get_stats(struct discovery *discovery)
 {
-	struct discovery_stats stats = { .pods = discovery->pods.by_uid.len };
+	struct discovery_stats stats = { .pods = discovery->pods.by_uid.len,
+					 .unread = discovery->nr_unread };
 
 	if (discovery->watch)
 		stats.watch = pod_watch_get_stats(discovery->watch);

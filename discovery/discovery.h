@@ -20,6 +20,7 @@ struct discovery_options {
 
 struct discovery_stats {
 	uint64_t pods;
+	uint64_t unread; /* times that a process was labelled without what /proc says of it */
 	struct pod_watch_stats watch;
 };
 

@@ -90,7 +90,7 @@ class Machine:
         shutil.rmtree(self.root)
         try:
             # The cloud kernels have NVMe and ext4 built in, so they need no initramfs.
-            guest.boot(["qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "1536",
+            guest.boot([*guest.X86.qemu, "-smp", "2", "-m", "1536",
                         "-nodefaults", "-display", "none", "-no-reboot",
                         "-serial", f"file:{console}", "-kernel", kernel.image,
                         "-drive", f"file={disk},format=raw,if=none,id=disk,cache=unsafe",

@@ -33,7 +33,9 @@ BOOT_TRIES = 3
 class X86:
     """This machine's own programs and libraries."""
     binary, cc, console = BINARY, ["cc"], "ttyS0"
-    qemu = ["qemu-system-x86_64"]
+    # With a thread for each CPU, QEMU 7 can go on running a breakpoint that the kernel has put in
+    # its own code and taken out again, and the kernel dies of it ("Oops: int3").
+    qemu = ["qemu-system-x86_64", "-accel", "tcg,thread=single"]
 
     def find(self, program):
         return shutil.which(program)
@@ -53,7 +55,8 @@ class Arm64:
     binary = BINARY.parent / "arm64/smolder"
     cc, console = ["aarch64-linux-gnu-gcc", f"--sysroot={root}"], "ttyAMA0"
     # The architecture's own signing algorithm is very slow to emulate.
-    qemu = ["qemu-system-aarch64", "-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off"]
+    qemu = ["qemu-system-aarch64", "-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off",
+            "-accel", "tcg"]
 
     def _first(self, name, *directories):
         return next(path for directory in directories
@@ -171,7 +174,7 @@ def run(kernel, script, work_dir, programs=(), modules=(), spare_modules=(), cpu
                                      for name in ("initrd", "console", "out.tar.gz", "out"))
     _initramfs(kernel, script, programs, modules, spare_modules).write(initrd)
     try:
-        boot([*kernel.machine.qemu, "-accel", "tcg", "-smp", str(cpus), "-m", MEMORY,
+        boot([*kernel.machine.qemu, "-smp", str(cpus), "-m", MEMORY,
               "-nodefaults", "-display", "none", "-no-reboot",
               *kernel.machine.serial_ports(console, archive),
               "-kernel", kernel.image, "-initrd", initrd,
