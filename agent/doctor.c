@@ -118,7 +118,7 @@ static void check_server(struct findings *findings, const struct config *config)
 }
 
 /* When it samples itself, it polls, so that there is something to sample. */
-static void record(struct recorder *recorder, bool is_own, struct profile_set *set)
+void doctor_record(struct recorder *recorder, bool is_own, struct profile_set *set)
 {
 	clockid_t clock = is_own ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
 	uint64_t end_ns = clock_read_ns(clock) + (is_own ? OWN_TRIAL_NS : TARGET_TRIAL_NS);
@@ -166,7 +166,10 @@ static int check_sampling(struct findings *findings, const struct config *config
 	    recorder_new(&trial, &targets, 0, &recorder, err) < 0 ||
 	    recorder_start(recorder, err) < 0)
 		return error_code(err);
-	record(recorder, is_own, &set);
+
+	uint64_t anon_bytes = doctor_anon_bytes(&trial);
+
+	doctor_record(recorder, is_own, &set);
 
 	uint64_t samples = recorder_stats(recorder)->kinds[SAMPLE_CPU].samples;
 
@@ -179,7 +182,8 @@ static int check_sampling(struct findings *findings, const struct config *config
 	for (size_t i = 0; !is_own && i < trial.pids.len; i++)
 		doctor_check_process(findings, &trial, trial.pids.items[i], set.of[PROFILE_CPU],
 				     recorder);
-	return 0;
+	recorder_free(TAKE(recorder));
+	return is_own || !has_bpf ? 0 : doctor_check_growth(findings, &trial, anon_bytes, err);
 }
 
 bool doctor_run(const struct config *config)

@@ -115,8 +115,10 @@ static uint64_t extra_needs(const struct config *config)
 		needs |= CAPABILITY(IPC_LOCK);
 	if (listens_on_low_port(config))
 		needs |= CAPABILITY(NET_BIND_SERVICE);
+	/* The last is for reading a target's seccomp filters. */
 	if (config->heap_mode == CONFIG_HEAP_INJECT)
-		needs |= CAPABILITY(SYS_RESOURCE) | CAPABILITY(DAC_OVERRIDE);
+		needs |=
+			CAPABILITY(SYS_RESOURCE) | CAPABILITY(DAC_OVERRIDE) | CAPABILITY(SYS_ADMIN);
 	/* Where CAP_DAC_OVERRIDE was granted in its place, as Docker does. */
 	if (!(capabilities_held() & CAPABILITY(DAC_READ_SEARCH)))
 		needs |= CAPABILITY(DAC_OVERRIDE);

@@ -21,7 +21,7 @@ int signals_open(const struct config *config, struct error *err)
 	sigprocmask(SIG_BLOCK, &set, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	/* Suspended, we could not take the probes off a process that goes over its budget. */
+	/* Suspended, we could not free a target's new children of its breakpoints. */
 	if (config_wants(config, PROFILE_MEMORY) && !config->command)
 		signal(SIGTSTP, SIG_IGN);
 

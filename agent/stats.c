@@ -73,7 +73,7 @@ const struct stat_row stat_rows[] = {
 	{ "lost_heap_live", AT(bpf[BPF_LOST_LIVE_FULL]), STAT_LOSS,
 	  "sampled blocks left out of the in-use figures; raise --heap-live-samples" },
 	{ "heap_children_probed_late", AT(heap.probed_late), STAT_LOSS,
-	  "child processes ran for a moment before their allocators were probed" },
+	  "processes ran for a moment before an allocator of theirs was probed" },
 	{ "heap_targets_unprobed", AT(heap.unprobed), STAT_LOSS,
 	  "processes could not be probed, or not to their end" },
 	{ "lost_process_events", AT(capture.event_overflows), STAT_LOSS,

@@ -54,7 +54,7 @@ bench-stacks: $(BUILD)/stack-check
 		-imultiarch $$($(CXX) -print-multiarch) -include regex /dev/null
 
 .PHONY: bench-heap
-bench-heap: all $(BUILD)/malloc-loop $(BUILD)/stopwatch.so
+bench-heap: all $(BUILD)/malloc-loop $(BUILD)/stopwatch.so $(BUILD)/heap-peers/ok
 	$(Q)$(AS_ROOT) $(PYTHON) bench/heap.py --build $(BUILD) $(BENCH_FLAGS)
 
 $(BUILD)/malloc-loop: bench/malloc_loop.c

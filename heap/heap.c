@@ -442,6 +442,7 @@ void heap_explain_unseen(struct heap *heap)
 	const struct error *err =
 		heap->command_library ? attachment_failure(heap->command_library) : NULL;
 
+	heap->context.settled_ns = clock_mono_ns();
 	if (err)
 		log_warn("cannot probe %s: %s", options->command_library, err->text);
 	map_for_each(slot, &heap->targets)

@@ -298,6 +298,7 @@ static bool use_uprobes(struct target *target, struct mapping *mapping, uint64_t
 	}
 	if (target->probing)
 		probing_add_file(target->probing, target->process, mapping, &allocator);
+	target->is_late |= context->settled_ns && mapping->info.mapped_ns > context->settled_ns;
 	target->program.has_source |= target->probing != NULL;
 	return true;
 }
@@ -484,11 +485,15 @@ static void note_start(struct target *target)
 	const struct target_program *program = &target->program;
 	bool is_probed = target->probing && probing_has_begun(target->probing);
 
+	if (!target->was_counted_late && (target->ran_unwatched || target->is_late) &&
+	    (is_probed || (target->ran_unwatched && target->own_library))) {
+		target->was_counted_late = true;
+		context->stats.probed_late++;
+	}
 	if (target->was_followed || !(is_probed || program->has_library || program->runs_go))
 		return;
 	target->was_followed = true;
 	context->stats.sampled += !program->runs_go;
-	context->stats.probed_late += target->ran_unwatched && (is_probed || target->own_library);
 	if (is_probed && !probing_sees_frees(&context->probing))
 		advice_on_old_kernel(target);
 }

@@ -24,6 +24,7 @@ struct target_context {
 	struct map libraries;		/* by file */
 	uint64_t command_library_ino;	/* its probes are the command's, and are not in libraries */
 	VEC(struct injection *) leaving; /* these are being undone */
+	uint64_t settled_ns;		 /* when the first targets had their probes; 0 until then */
 	bool injection_failed, cannot_probe;
 	struct heap_stats stats;
 	struct map explained; /* what the user has been told of each program */
@@ -44,7 +45,9 @@ struct target {
 	bool seen_in_cgroup;
 	bool dirty;	    /* it may map an allocator that we have not seen */
 	bool ran_unwatched; /* it was born or ran exec while we were there, and was not held */
-	bool was_followed;  /* it has had a source, or needed none */
+	bool is_late,
+		was_counted_late; /* it ran for a while with an allocator that had no probes */
+	bool was_followed;	  /* it has had a source, or needed none */
 	bool warned, offered_file;
 	struct target_program program;
 

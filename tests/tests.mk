@@ -58,7 +58,7 @@ arm64:
 	$(Q)tests/guest/fetch-sysroot $(BUILD)/guest busybox-static libc6-dev libbpf-dev libelf-dev \
 		libdw-dev libprotobuf-c-dev zlib1g-dev libxxhash-dev libinih-dev libseccomp-dev \
 		liblzma-dev libzstd-dev libjansson-dev libdeflate-dev libiberty-dev libcurl4-openssl-dev libstdc++6 sqlite3
-	$(Q)$(MAKE) --no-print-directory BUILD=$(BUILD)/arm64 \
+	$(Q)$(MAKE) --no-print-directory BUILD=$(BUILD)/arm64 all $(BUILD)/arm64/inject-rounds \
 		CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)' \
 		PKG_CONFIG='PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
 			PKG_CONFIG_LIBDIR=$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu/pkgconfig pkg-config'
@@ -70,7 +70,8 @@ arm64-bpf:
 
 $(BUILD)/python/ok: tests/requirements.txt
 $(BUILD)/python-peers/ok: bench/requirements.txt
-$(BUILD)/python/ok $(BUILD)/python-peers/ok:
+$(BUILD)/heap-peers/ok: bench/heap-requirements.txt
+$(BUILD)/python/ok $(BUILD)/python-peers/ok $(BUILD)/heap-peers/ok:
 	$(call say,PIP,$<)
 	$(Q)$(PYTHON) -m pip install --quiet --disable-pip-version-check \
 		--no-deps --upgrade --target $(@D) -r $<
@@ -129,6 +130,8 @@ TIDY_FLAGS = $(ALL_CPPFLAGS) -std=gnu11
 $(BUILD)/tidy/bpf/%.ok: TIDY_FLAGS = $(BPF_CFLAGS)
 $(BUILD)/tidy/tests/system/programs/python_layout.ok: TIDY_FLAGS += -isystem \
 	$(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+$(BUILD)/tidy/heap/arm64/inject_arch.ok: TIDY_FLAGS = -I. -D_GNU_SOURCE -std=gnu11 --target=aarch64-linux-gnu \
+	-isystem /usr/aarch64-linux-gnu/include
 $(BUILD)/tidy/objfile/arm64/%.ok: TIDY_FLAGS += -D__TARGET_ARCH_arm64
 
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)

@@ -84,9 +84,6 @@ def out(request, programs, tmp_path_factory):
             smolder --oneshot --profile memory --heap-mode uprobe --heap-sample-bytes 1 \
                 --heap-overhead $overhead -o own-$overhead.pb.gz -- own_malloc allocate true
         done
-        sleep 100 &
-        smolder --oneshot --profile memory --heap-mode inject --pid $! --duration 3s \
-            -o injected.pb.gz 2>inject.log || true
     """
     return guest.run(guest.Kernel(request.param), script, tmp_path_factory.mktemp("guest"),
                      programs=programs, timeout_s=600)
@@ -208,7 +205,3 @@ def test_an_unknown_allocator_is_probed_at_its_returns(out):
 
 def test_the_governor_measures_traps_and_lets_probes_run(out):
     assert pprof_file.read(out / "own-50%.pb.gz").total("alloc_objects", within="keep") > 0
-
-
-def test_injection_is_refused(out):
-    assert "cannot be injected on arm64" in (out / "inject.log").read_text()

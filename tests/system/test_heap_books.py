@@ -1,4 +1,6 @@
 """Each heap profile is checked against the growth of its process, and kept apart from others."""
+import re
+
 import pytest
 
 from harness import HERE, need, wait_until
@@ -76,3 +78,17 @@ def test_the_daemon_names_the_process_in_a_metric(smolder, spawn, build):
     assert daemon.process.stderr.count(f"holder (pid {target.pid}) grew by") == 1
     assert sum(window.profiles["faults"].total("faults", leaf="map") for window in windows
                if "faults" in window.profiles) * 4096 == pytest.approx(100 * MIB, rel=0.2)
+
+
+@pytest.mark.parametrize("line, verdict", [("map", "warn"), ("leak", "ok")])
+def test_doctor_balances_the_books_of_a_process_that_grows(smolder, spawn, build, line, verdict):
+    target = spawn(build("holder")).expect("ready")
+    doctor = spawn(smolder.binary, "doctor", "--config=", "--cache-dir", smolder.cache_dir,
+                   "--state-dir", smolder.state_dir, "--pid", target.pid)
+    while doctor.status is None:
+        tell(target, f"{line} 1 100000")
+    report = doctor.wait().stdout.decode()
+
+    assert re.search(f"^{verdict}\\w* +growth ", report, re.M | re.I), report
+    assert (f"holder (pid {target.pid}) grew by" in report) == (line == "map")
+    assert ("first touched in map\n" in report) == (line == "map"), report

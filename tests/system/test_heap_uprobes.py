@@ -195,10 +195,11 @@ def test_a_deeply_bound_plugins_own_malloc_is_probed(smolder, build):
     wait_until(lambda: any(str(own) in path.read_text(errors="replace")
                            for path in Path(f"/proc/{agent}/fdinfo").iterdir()), "the probes")
     running.process.stdin.close()
-    profile = running.finish().profile
+    result = running.finish()
 
+    assert result.stats["heap_children_probed_late"] == 1
     for site in "own_plugin_leak", "plugin_leak":
-        assert figures(profile, site) == (200, 101_600, 100, 100_000)
+        assert figures(result.profile, site) == (200, 101_600, 100, 100_000)
 
 
 def test_breakpoints_are_in_the_target_alone_and_go_with_the_agent(smolder, spawn, build):

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -169,13 +170,54 @@ def assert_refused(smolder, target, reason, *args):
 
 
 @pytest.mark.parametrize("scene, reason", [
-    ("seccomp", "seccomp filter"), ("handler", "in a signal handler"), ("exit", "was exiting"),
+    ("handler", "in a signal handler"), ("exit", "was exiting"),
     ("fork", "in fork"), ("loader", "in the loader"), ("coroutine", "a coroutine's")])
 def test_an_unsafe_state_is_refused(smolder, spawn, build, scene, reason):
     target = spawn(build("injectee"), scene).expect("ready")
 
     assert_refused(smolder, target, reason)
     assert_ends_well(target)
+
+
+def test_a_filter_that_allows_our_calls_is_no_obstacle(smolder, spawn, build):
+    target = spawn(build("injectee"), "indirect", build("injectee", "-shared", "-fPIC"),
+                   env={"DEADLY_CALL": "101"})  # ptrace
+
+    assert figures(profile_of_work(smolder, target, EXACT), "by_pointer") == (1, 100, 0, 0)
+    assert "Seccomp:\t2" in Path(f"/proc/{target.pid}/status").read_text()
+    assert_ends_well(target)
+
+
+@pytest.mark.parametrize("name, number", [("memfd_create", 319), ("mprotect", 10)])
+def test_a_filter_that_forbids_one_is_refused(smolder, spawn, build, name, number):
+    target = spawn(build("injectee"), "idle", env={"DEADLY_CALL": str(number)}).expect("ready")
+
+    assert_refused(smolder, target, f"its seccomp filter forbids {name}")
+    assert_ends_well(target)
+
+
+def test_the_stop_that_reads_a_filter_does_not_trip_it(spawn, build, rounds):
+    assert rounds(spawn(build("leaky"), 0, 100).expect("ready"), 1).wait().status == 0  # indexes
+    target = spawn(build("injectee"), "nanosleep", env={"DEADLY_CALL": "219"}).expect("ready")
+
+    assert "forbids restart_syscall" in rounds(target, 1).wait().stderr
+    assert target.wait().status == 0
+
+
+def test_the_workers_of_a_named_process_are_injected_and_left(smolder, spawn, build):
+    server = spawn(build("prefork", "-Wl,-z,now"), 20, 100).expect("ready")
+    running = smolder.start_capture(INJECT, "--pid", server.pid, kinds=["memory"],
+                                    terminal=True).wait_until_recording()
+    server.stdin.close()
+    wait_until(lambda: server.stdout.count(b".") == 20, "the workers to leak")
+    running.process.signal(signal.SIGINT)
+    profile = running.finish().profile
+    workers = {sample.labels["pid"] for sample in profile.samples if "leak" in sample.names}
+
+    assert len(workers) == 20
+    assert profile.total("inuse_space", leaf="leak") == pytest.approx(2000 << 20, rel=0.1)
+    for pid in workers:
+        wait_until(lambda: not pointers_to_library(SimpleNamespace(pid=pid)), "the undoing", 10)
 
 
 @pytest.mark.parametrize("args, cc, reason", [

@@ -1,4 +1,8 @@
-/* injectee SCENE: gets into a state that matters to injection, and says that it is ready. */
+/*
+ * injectee SCENE: gets into a state that matters to injection, and says that it is ready. A seccomp
+ * filter kills it for the system call whose number is in DEADLY_CALL. WAIT_MS is how long a wait
+ * is.
+ */
 #include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -11,8 +15,6 @@
 #include <ucontext.h>
 
 #include "workload.h"
-
-#define WAIT_MS 1500
 
 #ifdef OWN_MALLOC
 void *__libc_malloc(size_t size);
@@ -67,7 +69,8 @@ FRAME void release_block(void *block)
 
 static int wait_once(const char *call)
 {
-	struct timespec span = { WAIT_MS / 1000, WAIT_MS % 1000 * 1000000 }, start, end;
+	int wait_ms = (int)strtol(getenv("WAIT_MS") ?: "1500", NULL, 10);
+	struct timespec span = { wait_ms / 1000, wait_ms % 1000 * 1000000 }, start, end;
 	pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 	pthread_cond_t never = PTHREAD_COND_INITIALIZER;
 	int failed;
@@ -77,9 +80,9 @@ static int wait_once(const char *call)
 	if (strcmp(call, "nanosleep") == 0) {
 		failed = nanosleep(&span, NULL);
 	} else if (strcmp(call, "epoll_wait") == 0) {
-		failed = epoll_wait(epoll_create1(0), &(struct epoll_event){}, 1, WAIT_MS);
+		failed = epoll_wait(epoll_create1(0), &(struct epoll_event){}, 1, wait_ms);
 	} else {
-		end = (struct timespec){ start.tv_sec + 2, start.tv_nsec };
+		end = (struct timespec){ start.tv_sec + span.tv_sec + 1, start.tv_nsec };
 		pthread_mutex_lock(&mutex);
 		failed = !pthread_cond_timedwait(&never, &mutex, &end);
 	}
@@ -89,15 +92,26 @@ static int wait_once(const char *call)
 	return failed;
 }
 
+static void forbid(unsigned int call)
+{
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 4, filter });
+}
+
 int main(int argc, char **argv)
 {
 	const char *scene = argv[1];
 
-	if (strcmp(scene, "seccomp") == 0) {
-		struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
-
-		prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-		prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 1, &allow });
+	if (getenv("DEADLY_CALL"))
+		forbid(strtoul(getenv("DEADLY_CALL"), NULL, 10));
+	if (strcmp(scene, "idle") == 0) {
 		idle();
 	} else if (strcmp(scene, "handler") == 0) {
 		sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = idle_in_handler }, NULL);

@@ -1,7 +1,7 @@
 /* Choosing the thread to borrow. */
 #pragma once
 
-#include "heap/x86/inject_thread.h"
+#include "heap/inject_thread.h"
 
 /* Tries until @deadline_ns. On success, @thread is stopped at a safe place. */
 MUST_CHECK int inject_choice_stop_thread(struct inject_process *process, uint64_t deadline_ns,

@@ -1,26 +1,16 @@
-#include "heap/x86/inject_choice.h"
-
-#include <sys/socket.h>
-#include <sys/syscall.h>
+#include "heap/inject_choice.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "heap/x86/inject_stack.h"
+#include "heap/inject_filters.h"
+#include "heap/inject_stack.h"
 
 #define FIRST_PAUSE_US 200
 #define LAST_PAUSE_US 10000
 
-/* What it costs a thread to be stopped, least first. */
-enum cost {
-	COST_NONE,    /* the kernel resumes its wait */
-	COST_DELAY,   /* it is running */
-	COST_TIMEOUT, /* its timeout starts again */
-	COST_HARM,    /* its call could return with part of the work done */
-};
-
 struct candidate {
 	pid_t tid;
-	enum cost cost;
+	enum inject_cost cost;
 };
 
 struct candidates {
@@ -31,53 +21,6 @@ struct candidates {
 static void cleanup_candidates(struct candidates *candidates)
 {
 	vec_fini(candidates);
-}
-
-static enum cost cost_of_stopping(const struct inject_process *process, pid_t tid)
-{
-	AUTO(free) char *text = inject_process_thread_file(process, tid, "syscall");
-	char *at = text;
-	uint64_t args[4];
-
-	/* "running", "-1 ..." outside any call, or the call's number and arguments. */
-	if (!text || *text == 'r' || *text == '-')
-		return COST_DELAY;
-
-	long number = strtol(at, &at, 10);
-
-	for (size_t i = 0; i < ARRAY_SIZE(args); i++)
-		args[i] = strtoull(at, &at, 16);
-	switch (number) {
-	case SYS_nanosleep:
-	case SYS_clock_nanosleep:
-	case SYS_restart_syscall:
-	case SYS_futex:
-	case SYS_poll:
-	case SYS_ppoll:
-	case SYS_select:
-	case SYS_pselect6:
-	case SYS_pause:
-	case SYS_rt_sigsuspend:
-	case SYS_wait4:
-	case SYS_waitid:
-	case SYS_read:
-	case SYS_readv:
-	case SYS_accept:
-	case SYS_accept4:
-		return COST_NONE;
-	case SYS_epoll_wait:
-	case SYS_epoll_pwait:
-		return (int)args[3] < 0 ? COST_NONE : COST_TIMEOUT;
-	case SYS_epoll_pwait2:
-	case SYS_rt_sigtimedwait:
-		return COST_TIMEOUT;
-	case SYS_recvfrom:
-		return args[3] & MSG_WAITALL ? COST_HARM : COST_TIMEOUT;
-	case SYS_recvmsg:
-		return args[2] & MSG_WAITALL ? COST_HARM : COST_TIMEOUT;
-	default:
-		return COST_HARM;
-	}
 }
 
 static int by_cost(const void *left, const void *right)
@@ -98,20 +41,37 @@ static int list_threads(const struct inject_process *process, struct candidates 
 		pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
 		int code = tid ? inject_process_check_thread(process, tid, err) : -ESRCH;
 
-		if (code == 0)
-			vec_push(out, (struct candidate){ tid, cost_of_stopping(process, tid) });
-		else if (code != -ESRCH)
+		if (code == -ESRCH)
+			continue;
+		if (code < 0)
 			return code;
+
+		struct inject_syscall call = inject_syscall_of(process, tid);
+
+		vec_push(out, (struct candidate){ tid, inject_syscall_cost(&call) });
 	}
 	vec_sort(out, by_cost);
 	return out->len ? 0 : error_msg(err, -ESRCH, "it has exited");
 }
 
-/* -EAGAIN comes with words that follow "the thread". */
-static int try_thread(struct inject_process *process, pid_t tid, struct inject_thread *thread,
-		      struct error *err)
+/* Only the borrowed thread makes system calls for us, and only a stopped one shows its filters. */
+static int check_filters(struct inject_thread *thread, struct error *err)
 {
-	int code = inject_thread_stop(thread, process, tid, err);
+	bool may_restart = true;
+	int code = procfs_status_field(thread->tid, "Seccomp") > 0 ?
+			   inject_filters_check(thread->tid, &may_restart, err) :
+			   0;
+
+	if (!may_restart)
+		inject_thread_avoid_restart(thread);
+	return code;
+}
+
+/* -EAGAIN comes with words that follow "the thread". */
+static int try_thread(struct inject_process *process, pid_t tid, const struct inject_syscall *call,
+		      struct inject_thread *thread, struct error *err)
+{
+	int code = inject_thread_stop(thread, process, tid, call, err);
 	uint8_t byte;
 
 	if (code == -EPERM && inject_process_check_thread(process, tid, &(struct error){}) == 0)
@@ -119,6 +79,8 @@ static int try_thread(struct inject_process *process, pid_t tid, struct inject_t
 			err, "this needs CAP_SYS_PTRACE, and kernel.yama.ptrace_scope below 3");
 	if (code == -ESRCH || code == -EPERM)
 		return error_msg(err, -EAGAIN, "was exiting");
+	if (thread->stopped && check_filters(thread, err) < 0)
+		return error_code(err);
 	if (code < 0)
 		return code;
 	/* The descriptor is of the memory that we examined, which an exec would have emptied. */
@@ -144,10 +106,12 @@ int inject_choice_stop_thread(struct inject_process *process, uint64_t deadline_
 			     "was in a system call that a stop could cut short");
 		vec_for_each(it, &threads) {
 			/* The list is stale by now. */
-			if (cost_of_stopping(process, it->tid) == COST_HARM)
+			struct inject_syscall call = inject_syscall_of(process, it->tid);
+
+			if (inject_syscall_cost(&call) == INJECT_COST_HARM)
 				continue;
 
-			int code = try_thread(process, it->tid, thread, err);
+			int code = try_thread(process, it->tid, &call, thread, err);
 
 			if (code != -EAGAIN)
 				return code;

@@ -1,16 +1,16 @@
-#include "heap/x86/inject_stack.h"
+#include "heap/inject_stack.h"
 
 #include <linux/futex.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
+#include "heap/inject_arch.h"
 #include "unwind/unwind.h"
 
 #define ROOM_BYTES ((uint64_t)64 << 10)
 #define MAX_COPY_BYTES ((uint64_t)8 << 20)
 #define ASSUMED_LIMIT_BYTES ((uint64_t)1 << 20)
-#define USER_CS_64 0x33
 #define LOCK_CONTENDED 2
 
 /* Functions of libc that hold its locks while they wait or call back, less any prefix. */
@@ -88,7 +88,7 @@ static enum unwind_code inspect_frame(void *ctx, uint64_t addr, struct unwind_ro
 static uint64_t find_stack_end(const struct inject_thread *thread)
 {
 	AUTO(free) char *maps = inject_process_thread_file(thread->process, thread->tid, "maps");
-	uint64_t sp = thread->regs.rsp, self = thread->regs.fs_base;
+	uint64_t sp = thread->sp, self = thread->pointer;
 	struct rlimit limit;
 
 	for (char *rest = maps, *line; (line = strsep(&rest, "\n")) && *line;) {
@@ -109,31 +109,30 @@ static uint64_t find_stack_end(const struct inject_thread *thread)
 /* Much of libc has no symbols, so a thread that is in it must be waiting, and not for a lock. */
 static const char *objection_to_leaf(const struct inject_thread *thread)
 {
-	const struct user_regs_struct *regs = &thread->regs;
-	const struct mapping *mapping = inject_process_mapping(thread->process, regs->rip);
+	const struct inject_syscall *call = &thread->call;
+	const struct mapping *mapping = inject_process_mapping(thread->process, thread->pc);
 
 	if (!mapping ||
 	    (mapping->kind != MAPPING_VDSO && inject_code_of(mapping) != INJECT_CODE_LIBC))
 		return NULL;
-	if (!inject_thread_was_waiting(thread))
+	if (!thread->was_waiting)
 		return "was busy in the C library";
-	if (regs->orig_rax == SYS_futex && ((int)regs->rsi & FUTEX_CMD_MASK) == FUTEX_WAIT &&
-	    (uint32_t)regs->rdx == LOCK_CONTENDED)
+	if (call->number == SYS_futex && ((int)call->args[1] & FUTEX_CMD_MASK) == FUTEX_WAIT &&
+	    (uint32_t)call->args[2] == LOCK_CONTENDED)
 		return "was waiting for a lock";
 	return NULL;
 }
 
 const char *inject_stack_objection(const struct inject_thread *thread)
 {
-	const struct user_regs_struct *r = &thread->regs;
-	const char *objection = objection_to_leaf(thread);
+	const char *objection = objection_to_leaf(thread) ?: inject_arch_objection(thread);
 
 	if (objection)
 		return objection;
-	if (r->cs != USER_CS_64 || inject_thread_is_in_rseq(thread))
+	if (inject_thread_is_in_rseq(thread))
 		return "was in code that cannot be interrupted";
 
-	uint64_t end = find_stack_end(thread), start = r->rsp - ARCH_RED_ZONE;
+	uint64_t end = find_stack_end(thread), start = thread->sp - ARCH_RED_ZONE;
 
 	if (!end)
 		return "was short of stack, or on a goroutine's, a coroutine's or a handler's";
@@ -143,11 +142,7 @@ const char *inject_stack_objection(const struct inject_thread *thread)
 	uint64_t frames[MAX_USER_FRAMES];
 	struct inspection inspection = { thread->process };
 	struct unwind_walk walk = {
-		.cursor = { .pc = r->rip,
-			    .regs = { r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp,
-				      r->rsp, r->r8, r->r9, r->r10, r->r11, r->r12, r->r13, r->r14,
-				      r->r15 },
-			    .known = ARCH_ALL_REGS },
+		.cursor = inject_arch_cursor(thread),
 		.stack = { start, copy, len },
 		.find = inspect_frame,
 		.ctx = &inspection,

@@ -1,9 +1,10 @@
-#include "heap/x86/inject_process.h"
+#include "heap/inject_process.h"
 
 #include <fcntl.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "heap/inject_arch.h"
 #include "preload/abi.h"
 
 #define MAX_FILE_BYTES ((size_t)64 << 20)
@@ -135,35 +136,8 @@ enum inject_code inject_code_of(const struct mapping *mapping)
 	return INJECT_CODE_OTHER;
 }
 
-/* __errno_location() loads the offset from its GOT, and adds the thread pointer to it. */
-static uint64_t find_errno_offset(const struct inject_process *process, uint64_t function)
-{
-	static const uint8_t load[] = { 0x48, 0x8b, 0x05 }; /* mov disp32(%rip), %rax */
-	uint8_t code[24];
-	int32_t displacement;
-	int64_t offset;
-
-	if (!function || !inject_process_read(process, function, code, sizeof(code)))
-		return 0;
-
-	const uint8_t *at = memmem(code, sizeof(code) - sizeof(displacement), load, sizeof(load));
-
-	if (!at)
-		return 0;
-	at += sizeof(load);
-	memcpy(&displacement, at, sizeof(displacement));
-
-	uint64_t slot = function + (uint64_t)(at - code + 4 + displacement);
-
-	if (!inject_process_read(process, slot, &offset, sizeof(offset)))
-		return 0;
-	return offset < 0 && offset > INT32_MIN ? (uint64_t)offset : 0;
-}
-
 static bool find_libc(struct inject_process *process, const struct mapping *mapping)
 {
-	/* mov $SYS_rt_sigreturn, %rax; syscall */
-	static const uint8_t sigreturn[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
 	struct inject_libc *libc = &process->libc;
 
 	libc->dlopen = function_in(mapping, "dlopen");
@@ -173,9 +147,8 @@ static bool find_libc(struct inject_process *process, const struct mapping *mapp
 		libc->dlopen = function_in(mapping, "__libc_dlopen_mode");
 	libc->syscall = function_in(mapping, "syscall");
 	libc->swab = function_in(mapping, "swab");
-	libc->sigreturn = inject_process_search(process, mapping, sigreturn, sizeof(sigreturn));
-	libc->errno_offset = find_errno_offset(process, function_in(mapping, "__errno_location"));
-	return libc->dlopen && libc->syscall && libc->swab && libc->sigreturn && libc->errno_offset;
+	return libc->dlopen && libc->syscall && libc->swab &&
+	       inject_arch_find_libc(process, mapping, function_in(mapping, "__errno_location"));
 }
 
 int inject_process_examine(struct inject_process *process, struct error *err)
@@ -243,10 +216,10 @@ int inject_process_check_thread(const struct inject_process *process, pid_t tid,
 				 tracer);
 	if (*field(status, "\nState:\t") == 'T')
 		return error_msg(err, -EBUSY, "it is stopped; let it go on with SIGCONT");
-	if (*field(status, "\nSeccomp:\t") != '0')
+	if (*field(status, "\nSeccomp:\t") == '1')
 		return error_msg(err, -EPERM,
-				 "it has a seccomp filter, which could kill it for the loader's "
-				 "system calls; " INJECT_OTHER_WAYS);
+				 "it is in seccomp's strict mode, which would kill it for the "
+				 "loader's system calls; " INJECT_OTHER_WAYS);
 	if (strncmp(field(status, "\nx86_Thread_features:\t"), "shstk", 5) == 0)
 		return error_msg(err, -EPERM,
 				 "it uses shadow stacks, which forbid a borrowed call's "

@@ -6,7 +6,7 @@
 
 #include <sys/user.h>
 
-#include "heap/x86/inject_process.h"
+#include "heap/inject_syscall.h"
 
 struct inject_call {
 	uint64_t function, args[3];
@@ -20,8 +20,11 @@ struct inject_thread {
 
 	/* As it was found. */
 	struct user_regs_struct regs;
-	struct bytes xstate;
-	uint64_t blocked, xstate_addr;
+	uint64_t pc, sp, pointer;
+	struct inject_syscall call; /* that it is in, or will make again */
+	bool was_waiting;	    /* in that call, which it will go back to */
+	struct bytes vectors;
+	uint64_t blocked, vectors_addr;
 	int saved_errno;
 
 	uint64_t frame;		/* what a call returns into; the stack below it is free */
@@ -34,12 +37,18 @@ struct inject_thread {
  */
 MUST_CHECK int inject_thread_stop(struct inject_thread *thread,
 				  const struct inject_process *process, pid_t tid,
-				  struct error *err);
+				  const struct inject_syscall *before, struct error *err);
+/* Has it make its call anew, where the kernel would use restart_syscall. Then only let it go. */
+void inject_thread_avoid_restart(struct inject_thread *thread);
 /* Puts it back as it was, and lets it go. Accepts one that is all zeroes, or that failed. */
 void cleanup_inject_thread(struct inject_thread *thread);
 
-/* Whether it was waiting in a system call, which it will go back to. */
-bool inject_thread_was_waiting(const struct inject_thread *thread);
+/* A set of registers, by its ELF note type. The first returns its size, or 0 on failure. */
+size_t inject_thread_get(const struct inject_thread *thread, int set, void *out, size_t size);
+bool inject_thread_set(const struct inject_thread *thread, int set, const void *data, size_t size);
+/* Writes below *@sp, and moves that down. */
+bool inject_thread_push(const struct inject_thread *thread, uint64_t *sp, const void *data,
+			size_t size);
 /* Whether it is in a restartable sequence, which the kernel could not abort after a call. */
 bool inject_thread_is_in_rseq(const struct inject_thread *thread);
 

@@ -8,8 +8,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "heap/inject_choice.h"
 #include "heap/library.h"
-#include "heap/x86/inject_choice.h"
 #include "preload/redirect_abi.h"
 
 #define MAX_LIBRARY_BYTES ((size_t)4 << 20)
