@@ -32,7 +32,7 @@ static __always_inline void begin_sample(struct scratch *s, struct task_struct *
 	head->generation = 0;
 	head->nr_kernel = head->nr_user = 0;
 	head->flags = 0;
-	head->phase = 0;
+	head->phase = head->family = 0;
 	head->end = STACK_WHOLE;
 	__builtin_memcpy(head->comm, task->group_leader->comm, NAME_SIZE);
 	__builtin_memcpy(head->thread_name, task->comm, NAME_SIZE);

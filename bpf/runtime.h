@@ -18,6 +18,15 @@ struct runtime_table {
 	__u64 config[RUNTIME_CONFIG_WORDS]; /* the walker's own */
 };
 
+/*
+ * The key of a second table, which serves the forks of a process from their first sample. No
+ * process's key has a start time of 0.
+ */
+static inline struct process_key family_key(const struct trace_head *head)
+{
+	return (struct process_key){ .pid = head->family, .exec_id = head->process.exec_id };
+}
+
 /* With every native frame, a stack stays within the 1,000 that Pyroscope takes. */
 #define MAX_RUNTIME_ENTRIES 352
 #define NO_ANCHOR MAX_RUNTIME_ENTRIES

@@ -10,6 +10,17 @@ bool has_runtimes;
 
 ARRAY_MAP(runtime_tables, struct runtime_table, BPF_F_MMAPABLE);
 
+/*
+ * A fork keeps all of these, and an exec chooses new ones. Where addresses are not randomized,
+ * strangers can be taken for relatives, so a walker must check what it finds.
+ */
+static __always_inline __u32 family_of(struct task_struct *task)
+{
+	struct mm_struct *mm = task->mm;
+
+	return mix(mix(mm->start_stack, mm->start_code), (__u64)mm->exe_file->f_inode) >> 32 | 1;
+}
+
 /* Copies the process's config, and returns its walker. */
 __noinline int find_walker(struct scratch *s)
 {
@@ -20,6 +31,11 @@ __noinline int find_walker(struct scratch *s)
 	const struct runtime_table *table =
 		find_slot(&runtime_tables, nr_runtime_sets, &s->head.process, &read);
 
+	if (!table && (bpf_get_current_task_btf()->group_leader->flags & PF_FORKNOEXEC)) {
+		struct process_key key = family_key(&s->head);
+
+		table = find_slot(&runtime_tables, nr_runtime_sets, &key, &read);
+	}
 	if (!table)
 		return WALKER_NONE;
 
@@ -36,6 +52,7 @@ static __always_inline void walk_runtime(struct scratch **s)
 	struct runtime_stack *stack = &(*s)->runtime.stack;
 
 	runtime_discard(*s);
+	(*s)->head.family = family_of(bpf_get_current_task_btf());
 	if (!has_runtimes)
 		return;
 	stack->walker = find_walker(*s);

@@ -111,8 +111,8 @@ struct trace_head {
 	__u8 kind; /* enum sample_kind */
 	__u8 end;  /* enum stack_end */
 	__u16 flags;
-	__u32 phase; /* of an allocation that a uprobe saw; else 0. See bpf/heap_abi.h. */
-	__u32 reserved;
+	__u32 phase;  /* of an allocation that a uprobe saw; else 0. See bpf/heap_abi.h. */
+	__u32 family; /* shared by the processes that descend from one exec by forks alone; or 0 */
 	/* Then the kernel's frames and the user's, each leaf first. For STACK_COPIED, a cursor. */
 };
 

@@ -97,26 +97,55 @@ static void explain(struct interpreters *interpreters, const struct mapping *map
 	log_warn("stacks in %s have native frames alone: %s", mapping->path, err->text);
 }
 
-static void start_walking(struct interpreters *interpreters, const struct process *process,
+static bool is_familys(const struct runtime_table *table)
+{
+	return !table->key.start_ns;
+}
+
+/* Nothing tells when a family has died out, so its table gives way to any other. */
+static struct runtime_table *choose_way(struct interpreters *interpreters,
+					const struct runtime_table *wanted)
+{
+	struct runtime_table *ways = ways_of(interpreters->probes, &wanted->key);
+	struct runtime_table *known =
+		find(ways, &wanted->key) ?: find(ways, &(struct process_key){});
+	uint32_t victim = interpreters->next_victim++;
+
+	for (uint32_t i = 0; !known && i < TABLE_WAYS; i++)
+		if (is_familys(&ways[(victim + i) % TABLE_WAYS]))
+			return &ways[(victim + i) % TABLE_WAYS];
+	return known ?: is_familys(wanted) ? NULL : &ways[victim % TABLE_WAYS];
+}
+
+static void put_table(struct interpreters *interpreters, const struct runtime_table *wanted)
+{
+	struct runtime_table *table = choose_way(interpreters, wanted);
+
+	if (table && !same_process(&table->key, &wanted->key))
+		write_table(table, wanted);
+	*interpreters->probes->has_runtimes = true;
+}
+
+static void start_walking(struct interpreters *interpreters, const struct trace *trace,
 			  const struct mapping *mapping, const struct runtime_module *module)
 {
 	const struct index_runtime *file = index_runtime(mapping_index(mapping));
 	uint64_t code_addr = mapping_address(mapping, file->code_off);
-	struct runtime_table wanted = { .walker = module->walker, .key = process->key };
-	struct runtime_table *ways = ways_of(interpreters->probes, &process->key);
+	struct runtime_table wanted = { .walker = module->walker, .key = trace->process->key };
 	struct error err;
 
 	if (module->configure(file, code_addr, wanted.config, &err) < 0) {
 		explain(interpreters, mapping, &err);
 		return;
 	}
-	if (process->ended_ns != PROCESS_CURRENT || !mapping_contains(mapping, code_addr) ||
-	    find(ways, &process->key))
+	if (!mapping_contains(mapping, code_addr))
 		return;
-	write_table(find(ways, &(struct process_key){}) ?:
-			    &ways[interpreters->next_victim++ % TABLE_WAYS],
-		    &wanted);
-	*interpreters->probes->has_runtimes = true;
+	if (trace->process->ended_ns == PROCESS_CURRENT)
+		put_table(interpreters, &wanted);
+	/* A short-lived worker may be gone by now, but more of its kind will come. */
+	wanted.key = family_key(&trace->head);
+	if (trace->head.family)
+		put_table(interpreters, &wanted);
 }
 
 static bool is_in_loop(const struct trace *trace, uint64_t addr)
@@ -149,14 +178,15 @@ void interpreters_finish(struct interpreters *interpreters, struct trace *trace,
 		if (stack->flags & RUNTIME_BY_CODE)
 			place_by_code(trace, stack);
 		trace->interpreted = interpreted_new(stack, &interpreters->symbols);
-		return;
 	}
+	/* A fork that was walked by its family's table needs its own too, for while it waits. */
+	if (stack && interpreters_plan_walk(interpreters, &trace->process->key, NULL))
+		return;
 	for (size_t i = 0; i < trace->nr_mappings; i++) {
 		const struct runtime *runtime = runtime_of_index(mapping_index(trace->mappings[i]));
 
 		if (runtime)
-			start_walking(interpreters, trace->process, trace->mappings[i],
-				      runtime->module);
+			start_walking(interpreters, trace, trace->mappings[i], runtime->module);
 	}
 }
 

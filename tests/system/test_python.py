@@ -102,6 +102,31 @@ def test_stacks_are_the_interpreters_own(play, python):
         assert calls_of(sample)[-1] == (name, f"file{name[1:]}", 1)
 
 
+WORKERS = """
+import os, time
+def work():
+    while time.process_time() < 0.03:
+        pass
+for _ in range(60):
+    if not os.fork():
+        work()
+        os._exit(0)
+    os.wait()
+"""
+
+
+def test_short_forked_workers_have_their_calls_from_their_first_sample(smolder, python):
+    smolder.capture("--frequency=999", "--lines-wait=1ms", "--", python, "-c", "import ctypes")
+    profile = smolder.capture("--frequency=19", "--lines-wait=1ms", "--", python, "-c",
+                              WORKERS).profile
+    without = [sample for sample in profile.samples if not calls_of(sample)
+               and "_PyEval_EvalFrameDefault" in sample.names]
+
+    assert profile.total("samples", within="work") >= 20
+    # The sample by which the interpreter is recognised, and one from before its index was open.
+    assert stacks.count(without) <= 2
+
+
 def test_a_copied_stack_in_a_container(play, python):
     capture, truth = play(python, ["callback", "forked"], "--unwinder=copy",
                           prefix=[need("unshare"), "--pid", "--fork", "--mount-proc"])
