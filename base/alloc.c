@@ -4,15 +4,32 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 
+static int failure_status; /* 0 to abort */
+
+void alloc_exit_on_failure(int status)
+{
+	failure_status = status;
+}
+
+void alloc_fail(void)
+{
+	if (failure_status) {
+		fputs("smolder: error: out of memory; read fewer files or a shorter range\n",
+		      stderr);
+		_exit(failure_status);
+	}
+	fputs("smolder: out of memory\n", stderr);
+	abort();
+}
+
 static void *checked(void *memory)
 {
-	if (!memory) {
-		fputs("smolder: out of memory\n", stderr);
-		abort();
-	}
+	if (!memory)
+		alloc_fail();
 	memory_note_allocation(memory);
 	return memory;
 }

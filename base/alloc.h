@@ -8,6 +8,12 @@
 
 #define ALLOCATES __attribute__((returns_nonnull, warn_unused_result))
 
+/* For commands that read profiles, whose callers go by the status: exit with it, and do not abort.
+ */
+void alloc_exit_on_failure(int status);
+/* For when a library could not allocate. */
+_Noreturn void alloc_fail(void);
+
 ALLOCATES void *xmalloc(size_t size);
 ALLOCATES void *xcalloc(size_t count, size_t size);
 ALLOCATES void *xreallocarray(void *old, size_t count, size_t size);

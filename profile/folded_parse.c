@@ -44,8 +44,8 @@ static void add_frame(struct text_input *input, char *name)
 			file = suffixes[i][1];
 		}
 	}
-	if (*name && input->frames.len <= PROFILE_MAX_DEPTH)
-		vec_push(&input->frames, (struct text_frame){ name, file });
+	if (*name)
+		text_input_push(input, (struct text_frame){ name, file });
 }
 
 static void read_stack(struct text_input *input, char *stack)
@@ -84,29 +84,47 @@ static const char *fault_of(const struct text_input *input, const char *line, co
 		return "looks like a frame from perf script; its -F needs comm, tid and time";
 	if (interner_count(&input->names))
 		return "does not end with a count; the file may be cut off";
-	return "is not pprof, folded stacks such as 'main;work 12', or the output of bpftrace or "
-	       "perf script";
+	return "is not pprof, folded stacks such as 'main;work 12', or the output of bpftrace, "
+	       "perf script, dtrace or heaptrack_print";
+}
+
+static char *last_word(char *line)
+{
+	char *word = line + strlen(line);
+
+	while (word > line && !isblank((unsigned char)word[-1]))
+		word--;
+	return word;
 }
 
 int folded_parse(struct text_input *input, struct error *err)
 {
 	static const struct profile_type_name type = { "samples", "count" };
+	/* A name may end in a number, but not the last name of every stack. */
+	bool has_two_counts = true, has_calls = false;
 
 	for (char *line; (line = text_input_line(input));) {
-		char *count = line + strlen(line);
-		int64_t value;
+		char *count = last_word(line);
+		int64_t value, other;
 
 		if (!*line || text_starts_with(line, "# ") || strcmp(line, "#") == 0)
 			continue;
-		while (count > line && !isblank((unsigned char)count[-1]))
-			count--;
 		if (!read_count(count, &value))
 			return error_msg(err, -EBADMSG, "'%.60s' %s", line,
 					 fault_of(input, line, count));
 		*count = '\0';
+		line = text_trim(line);
+		has_two_counts = has_two_counts && read_count(last_word(line), &other);
 		read_stack(input, line);
+		has_calls |= input->frames.len > 1;
 		if (text_input_add(input, text_input_profile(input, "", &type, 1), &value, err) < 0)
 			return error_code(err);
 	}
+	if (has_two_counts && has_calls)
+		return error_msg(
+			err, -EBADMSG,
+			"every stack has two counts, as difffolded writes them; give its two "
+			"inputs to smolder diff, or if the first number is part of a name, "
+			"put ';' after it");
 	return 0;
 }

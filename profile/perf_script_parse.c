@@ -1,7 +1,7 @@
 /*
- * The output of perf script. A sample is "COMM PID[/TID] [CPU] TIME: PERIOD EVENT:", and then
- * either its frames, one to a line, or its only frame on the same line: "ADDRESS SYMBOL+OFFSET
- * (FILE)".
+ * The output of perf script. A sample is "COMM PID[/TID] [CPU] MISC TIME: PERIOD EVENT:", of which
+ * -F may leave parts out, and then either its frames, one to a line, or its only frame on the same
+ * line: "ADDRESS SYMBOL+OFFSET (FILE)".
  */
 #include "profile/text_input.h"
 
@@ -12,19 +12,24 @@
 #include "base/text.h"
 
 #define DIGITS "0123456789"
+#define HEX DIGITS "abcdef"
+#define ADDRESS_WIDTH 16
 #define MAX_WORDS 24
 
 struct header {
-	char *comm, *event, *rest;
+	const char *comm;
+	char *event, *rest;
 	int64_t pid, tid; /* the pid is 0 if only the thread is given */
 	int64_t period;	  /* 0 if it is not given */
 	double time_s;
+	bool has_time;
 };
 
 struct parser {
 	struct text_input *input;
 	struct header header;
-	struct arena names; /* that were made up for frames with no symbol */
+	size_t nr_inlined; /* the last frames, if they wait for their file */
+	uint64_t last_address;
 	double first_s, last_s;
 };
 
@@ -41,31 +46,39 @@ static bool is_event(const char *word)
 	return !isdigit((unsigned char)*word) && word[strcspn(word, " \t") - 1] == ':';
 }
 
-/* From the word that would be the pid. A comm can hold blanks and digits, so each is tried. */
+static bool is_date(const char *word)
+{
+	return strspn(word, DIGITS) == 4 && word[4] == '-';
+}
+
+/* From the word that would follow the comm. A comm can hold blanks and digits, so each is tried. */
 static bool read_from(char *const *word, char *const *end, struct header *header)
 {
+	bool has_tid = is_made_of(*word, DIGITS "/-", "") && !is_date(*word);
 	char *slash;
 
-	if (!is_made_of(*word, DIGITS "/-", ""))
-		return false;
-	*header = (struct header){ .tid = strtoll(*word, &slash, 10) };
-	if (*slash == '/') {
-		header->pid = header->tid;
-		header->tid = strtoll(slash + 1, NULL, 10);
+	*header = (struct header){};
+	if (has_tid) {
+		header->tid = strtoll(*word++, &slash, 10);
+		if (*slash == '/') {
+			header->pid = header->tid;
+			header->tid = strtoll(slash + 1, NULL, 10);
+		}
 	}
-	word++;
 	word += word < end && **word == '[' && is_made_of(*word + 1, DIGITS "-", "]");
-
-	bool has_time = word < end && is_made_of(*word, DIGITS ".", ":");
-
-	if (has_time)
+	word += word < end && is_made_of(*word, "KUHGg", ""); /* misc */
+	if (word + 1 < end && is_date(*word) && is_made_of(word[1], DIGITS ":.", ""))
+		word += 2;
+	header->has_time = word < end && is_made_of(*word, DIGITS ".", ":") &&
+			   (*word)[strspn(*word, DIGITS)] == '.';
+	if (header->has_time)
 		header->time_s = strtod(*word++, NULL);
 	if (word + 1 < end && is_made_of(*word, DIGITS, "") && is_event(word[1]))
 		header->period = strtoll(*word++, NULL, 10);
 	if (word < end && is_event(*word))
 		header->event = *word++;
 	header->rest = word < end ? *word : NULL;
-	return has_time || header->event;
+	return header->has_time || (has_tid && header->event);
 }
 
 /* It changes @line only if that is a header. */
@@ -80,11 +93,14 @@ static bool read_header(char *line, struct header *header)
 		words[count++] = at;
 		at += strcspn(at, " \t");
 	}
-	for (size_t i = 1; i < count; i++) {
-		if (!read_from(words + i, words + count, header))
+	for (size_t i = 0; i < count; i++) {
+		/* Without a time, a frame or a comment could pass for a header. */
+		if (!read_from(words + i, words + count, header) ||
+		    (!header->has_time && (!i || text_starts_with(line, "# "))))
 			continue;
-		words[i][-1] = '\0';
-		header->comm = text_trim(line);
+		if (i)
+			words[i][-1] = '\0';
+		header->comm = i ? text_trim(line) : "";
 		if (header->event)
 			header->event[strcspn(header->event, " \t") - 1] = '\0';
 		return true;
@@ -114,33 +130,106 @@ static char *cut_file(char *text)
 	return at + 1;
 }
 
-static bool read_frame(struct parser *p, char *line)
+static bool is_frame(const char *line)
 {
-	size_t digits = strspn(line, DIGITS "abcdef");
+	size_t digits = strspn(line, HEX);
 
-	if (!digits || (line[digits] && line[digits] != ' '))
-		return false;
+	return digits && (!line[digits] || isblank((unsigned char)line[digits]));
+}
 
+/* perf-map-agent writes a Java method with those inlined into it as "outer->inner". */
+static void add_generated_frames(struct text_input *input, char *name)
+{
+	for (char *at = name + strlen(name); at > name + 2; at--) {
+		if (at[-2] == '-' && at[-1] == '>' && at[-3] != ' ' &&
+		    isalpha((unsigned char)*at)) {
+			text_input_push(input, (struct text_frame){ at, PROFILE_JIT_MAPPING });
+			at[-2] = '\0';
+		}
+	}
+	text_input_push(input, (struct text_frame){ name, PROFILE_JIT_MAPPING });
+}
+
+static void read_frame(struct parser *p, char *line)
+{
+	struct text_input *input = p->input;
+	size_t digits = strspn(line, HEX);
+	uint64_t address = strtoull(line, NULL, 16);
 	const char *file = cut_file(line + digits);
 	char *name = text_trim(line + digits);
-	bool in_kernel = digits == 16 && *line == 'f';
+	bool is_inlined = file && strcmp(file, "inlined") == 0;
+	bool in_kernel = (digits == ADDRESS_WIDTH && *line == 'f') ||
+			 (file && text_input_is_kernel_file(file));
 
-	if (file && (strcmp(file, "inlined") == 0 || strcmp(file, "[unknown]") == 0))
+	if (file && (is_inlined || strcmp(file, "[unknown]") == 0))
 		file = NULL;
 	text_input_cut_offset(name);
-	if (file && !in_kernel && (!*name || strcmp(name, "[unknown]") == 0)) {
-		AUTO(free)
-		char *made = xasprintf(*file == '[' ? "%s" : "[%s]", text_basename(file));
-
-		name = arena_dup(&p->names, made, strlen(made));
-	}
+	if (file && !in_kernel && (!*name || strcmp(name, "[unknown]") == 0))
+		name = text_input_unnamed(input, file);
+	if (in_kernel)
+		file = PROFILE_KERNEL_MAPPING;
+	if (address != p->last_address || p->nr_inlined > input->frames.len)
+		p->nr_inlined = 0;
+	for (; file && p->nr_inlined; p->nr_inlined--)
+		input->frames.items[input->frames.len - p->nr_inlined].file = file;
+	p->nr_inlined = is_inlined ? p->nr_inlined + 1 : 0;
+	p->last_address = address;
 	if (file && text_starts_with(text_basename(file), "perf-") && text_ends_with(file, ".map"))
-		file = PROFILE_JIT_MAPPING;
-	if (p->input->frames.len <= PROFILE_MAX_DEPTH)
-		vec_push(&p->input->frames,
-			 (struct text_frame){ *name ? name : "[unknown]",
-					      in_kernel ? PROFILE_KERNEL_MAPPING : file });
-	return true;
+		add_generated_frames(input, name);
+	else
+		text_input_push(input, (struct text_frame){ *name ? name : "[unknown]", file });
+}
+
+/* perf calls a tracepoint "GROUP:NAME", and puts only modifiers after another event's colon. */
+static bool is_tracepoint(const char *event)
+{
+	const char *colon = event ? strchr(event, ':') : NULL;
+
+	return colon && colon[1 + strspn(colon + 1, "ukhIGHpPSDWeb")];
+}
+
+/*
+ * The frame of a sample that has no call chain, or NULL. It follows any arguments and data address,
+ * and is told from them by its address, which is padded to a fixed width.
+ */
+static char *find_only_frame(const struct header *header)
+{
+	char *found = NULL;
+
+	for (char *at = header->rest; (at = strchr(at, ' '));) {
+		size_t blanks = strspn(at, " ");
+
+		at += blanks;
+		if (is_frame(at) && blanks + strspn(at, HEX) > ADDRESS_WIDTH)
+			found = at;
+	}
+	if (!is_tracepoint(header->event))
+		return found ?: is_frame(header->rest) ? header->rest : NULL;
+	if (!found && is_frame(header->rest) && text_ends_with(header->rest, ")"))
+		return header->rest;
+	return found && (text_ends_with(found, ")") || strchr(found, ' ') == strrchr(found, ' ')) ?
+		       found :
+		       NULL;
+}
+
+/* Registers, the instruction and the like come last, on the sample's line or on their own. */
+static void cut_trailing_fields(char *line)
+{
+	static const char *const fields[] = { "ABI:", "ilen:", "insn:", "IPC:" };
+
+	for (char *colon = line; (colon = strchr(colon, ':')); colon++) {
+		for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+			size_t len = strlen(fields[i]) - 1;
+			char *start = colon - MIN(len, (size_t)(colon - line));
+
+			if (*start == *fields[i] && text_starts_with(start, fields[i]) &&
+			    colon[1] != ':' && (start == line || start[-1] == ' ')) {
+				*start = '\0';
+				text_trim(line);
+				return;
+			}
+		}
+	}
 }
 
 static bool is_clock(const char *event)
@@ -177,9 +266,12 @@ static int end_sample(struct parser *p, struct error *err)
 	p->header.comm = NULL;
 	p->first_s = p->first_s && p->first_s < header.time_s ? p->first_s : header.time_s;
 	p->last_s = MAX(p->last_s, header.time_s);
-	/* What follows a tracepoint's name is its arguments, which are no frame. */
-	if (!input->frames.len && header.rest && text_ends_with(header.rest, ")"))
-		read_frame(p, header.rest);
+
+	char *only_frame = !input->frames.len && header.rest ? find_only_frame(&header) : NULL;
+
+	if (only_frame)
+		read_frame(p, only_frame);
+	p->nr_inlined = 0;
 	vec_push(&input->labels, (struct text_label){ PROFILE_LABEL_COMM, header.comm });
 	vec_push(&input->labels, (struct text_label){ PROFILE_LABEL_PID, NULL, header.pid });
 	vec_push(&input->labels, (struct text_label){ "tid", NULL, header.tid });
@@ -194,19 +286,25 @@ static int read_lines(struct parser *p, struct error *err)
 
 	for (char *line; (line = text_input_line(input));) {
 		struct header header = {};
+
+		/* A bar starts a line of source code. */
+		if (*line == '|' || strstr(line, ": PERF_RECORD_"))
+			continue;
+		cut_trailing_fields(line);
+
 		bool has_file = text_ends_with(line, ")");
 
-		if (!*line || *line == '#' || strstr(line, ": PERF_RECORD_"))
-			continue;
 		if (read_header(line, &header)) {
 			if (end_sample(p, err) < 0)
 				return error_code(err);
 			p->header = header;
-		} else if (had_files && !has_file && !*input->rest) {
-			return error_msg(err, -EBADMSG, "the output is cut off in '%.60s'", line);
-		} else if (read_frame(p, line)) {
+		} else if (is_frame(line)) {
+			if (had_files && !has_file && !*input->rest)
+				return error_msg(err, -EBADMSG, "the output is cut off in '%.60s'",
+						 line);
 			had_files = has_file;
-		} else if (!input->line_is_indented) { /* which a line of source would be */
+			read_frame(p, line);
+		} else if (*line && *line != '#' && !input->line_is_indented) {
 			return error_msg(
 				err, -EBADMSG,
 				"'%.60s' is neither a sample nor a frame; keep perf script's "
@@ -226,6 +324,5 @@ int perf_script_parse(struct text_input *input, struct error *err)
 
 	for (size_t i = first; span_s > 0 && i < input->profiles->len; i++)
 		input->profiles->items[i]->duration_ns = (uint64_t)(span_s * NS_PER_SEC);
-	arena_fini(&p.names);
 	return code;
 }

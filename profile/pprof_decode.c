@@ -7,6 +7,7 @@
 #include "profile/gzip.h"
 #include "profile/pprof_samples.h"
 #include "profile/pprof_wire.h"
+#include "profile/prune.h"
 
 /* The fields of a Profile, and of its parts, as in pprof.proto. */
 enum {
@@ -16,7 +17,9 @@ enum {
 	LOCATION,
 	FUNCTION,
 	STRING,
-	TIME = 9,
+	DROP_FRAMES,
+	KEEP_FRAMES,
+	TIME,
 	DURATION,
 	PERIOD_TYPE,
 	PERIOD,
@@ -57,6 +60,8 @@ struct decoder {
 	struct extent extents[NR_FIELDS];
 	struct profile *out;
 	bool bad_string; /* an index was outside the table */
+	uint32_t drop_frames, keep_frames;
+	uint32_t function_0; /* Pyroscope's .NET profiler numbers its functions from 0 */
 	VEC(uint32_t) strings;
 	struct pprof_id_table mappings, functions, locations;
 	VEC(struct profile_line) lines;
@@ -175,6 +180,10 @@ static int read_scalar(struct decoder *d, struct wire_field *field, struct error
 		d->out->duration_ns = positive;
 	else if (field->number == PERIOD)
 		d->out->period = (int64_t)field->value;
+	else if (field->number == DROP_FRAMES)
+		d->drop_frames = string_at(d, field->value);
+	else if (field->number == KEEP_FRAMES)
+		d->keep_frames = string_at(d, field->value);
 	else if (field->number == DEFAULT_TYPE)
 		d->out->default_type = string_at(d, field->value);
 	for (int i = 0;
@@ -215,9 +224,12 @@ static int read_function(struct decoder *d, struct wire_field *field, struct err
 						   string_at(d, in[FUNCTION_SYSTEM_NAME]),
 						   string_at(d, in[FUNCTION_FILE]),
 						   line_number(in[FUNCTION_LINE]) };
+	uint32_t id = profile_add_function(d->out, &function);
 
-	return define(&d->functions, "function", in[ID], profile_add_function(d->out, &function),
-		      err);
+	if (in[ID] || d->function_0)
+		return define(&d->functions, "function", in[ID], id, err);
+	d->function_0 = id;
+	return 0;
 }
 
 static int read_line(struct decoder *d, struct reader r, struct error *err)
@@ -227,7 +239,7 @@ static int read_line(struct decoder *d, struct reader r, struct error *err)
 	if (!wire_scalars(r, in, ARRAY_SIZE(in)))
 		return malformed("line", err);
 
-	uint32_t function = pprof_id_table_get(&d->functions, in[1]);
+	uint32_t function = in[1] ? pprof_id_table_get(&d->functions, in[1]) : d->function_0;
 
 	if (!function)
 		return error_msg(err, -EBADMSG,
@@ -285,6 +297,7 @@ static int read_tables(struct decoder *d, struct error *err)
 		{ TIME, read_scalar },	       { DURATION, read_scalar },
 		{ PERIOD, read_scalar },       { COMMENT, read_scalar },
 		{ DEFAULT_TYPE, read_scalar }, { MAPPING, read_mapping },
+		{ DROP_FRAMES, read_scalar },  { KEEP_FRAMES, read_scalar },
 		{ FUNCTION, read_function },   { LOCATION, read_location },
 	};
 
@@ -348,6 +361,12 @@ int pprof_decode(const void *data, size_t len, struct profile **out, struct erro
 	for (enum profile_kind kind = 0; kind < NR_PROFILE_KINDS; kind++)
 		if (is_of_kind(d.out, &profile_kinds[kind]))
 			d.out->kind = kind;
+	/* pprof's default is the last type. */
+	if (!d.out->default_type && profile_find_type(d.out, "cpu") >= 0 &&
+	    profile_find_type(d.out, "cpu") != profile_find_type(d.out, NULL))
+		d.out->default_type = profile_add_string(d.out, "cpu");
+	profile_prune(&d.out, profile_string(d.out, d.drop_frames),
+		      profile_string(d.out, d.keep_frames));
 	*out = TAKE(d.out);
 	return 0;
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
 
 #define MAX_PROFILES 256
@@ -39,15 +40,43 @@ struct profile *text_input_profile(struct text_input *input, const char *name,
 	return profile;
 }
 
+void text_input_push(struct text_input *input, struct text_frame frame)
+{
+	/* One too many, so that adding the sample fails. */
+	if (input->frames.len <= PROFILE_MAX_DEPTH)
+		vec_push(&input->frames, frame);
+}
+
+char *text_input_unnamed(struct text_input *input, const char *file)
+{
+	AUTO(free) char *name = xasprintf(*file == '[' ? "%s" : "[%s]", text_basename(file));
+
+	return arena_dup(&input->made_names, name, strlen(name));
+}
+
+bool text_input_is_kernel_file(const char *file)
+{
+	const char *name = text_basename(file);
+
+	return text_starts_with(name, "vmlinux") || text_starts_with(name, "[kernel") ||
+	       text_starts_with(name, "[guest.kernel") || text_ends_with(name, ".ko") ||
+	       strstr(name, ".ko.");
+}
+
 static uint32_t add_frame(struct profile *profile, const struct text_frame *frame)
 {
-	struct profile_mapping mapping = { .filename = profile_add_string(profile, frame->file) };
+	const struct profile_mapping mapping = { .filename =
+							 profile_add_string(profile, frame->file) };
+	const struct profile_function function = { .name = profile_add_string(profile, frame->name),
+						   .filename = profile_add_string(profile,
+										  frame->source) };
+	const struct profile_line line = { profile_add_function(profile, &function), frame->line };
 
-	return profile_add_frame(
+	return profile_add_location(
 		profile,
 		mapping.filename ? profile_add_mapping(profile, &mapping, PROFILE_HAS_FUNCTIONS) :
 				   0,
-		frame->name);
+		0, &line, 1);
 }
 
 int text_input_add(struct text_input *input, struct profile *profile, const int64_t *values,
@@ -64,10 +93,10 @@ int text_input_add(struct text_input *input, struct profile *profile, const int6
 		vec_push(&input->added_labels,
 			 label->text ? profile_label_str(profile, label->key, label->text) :
 				       profile_label_num(profile, label->key, label->number));
-	profile_add_sample(profile,
-			   &(struct profile_sample){ input->locations.items, input->locations.len,
-						     input->added_labels.items,
-						     input->added_labels.len, values });
+	input->last_sample = profile_add_row(
+		profile, input->locations.items, input->locations.len,
+		profile_add_label_set(profile, input->added_labels.items, input->added_labels.len),
+		values);
 	input->frames.len = input->labels.len = 0;
 	return profile_check_size(profile, err);
 }
@@ -112,4 +141,5 @@ void text_input_fini(struct text_input *input)
 	vec_fini(&input->labels);
 	vec_fini(&input->locations);
 	vec_fini(&input->added_labels);
+	arena_fini(&input->made_names);
 }

@@ -5,7 +5,9 @@
 
 struct text_frame {
 	const char *name;
-	const char *file; /* or NULL */
+	const char *file;   /* the binary, or NULL */
+	const char *source; /* or NULL */
+	uint32_t line;
 };
 
 struct text_label {
@@ -26,21 +28,30 @@ struct text_input {
 	VEC(struct text_label) labels;
 	VEC(uint32_t) locations;
 	VEC(struct profile_label) added_labels;
+	size_t last_sample; /* the index, in its profile, of the one added last */
+	struct arena made_names;
 };
 
 /* A failure is on the current line. */
 typedef int text_parser(struct text_input *input, struct error *err);
 
-text_parser folded_parse, bpftrace_parse, perf_script_parse;
+text_parser folded_parse, bpftrace_parse, perf_script_parse, dtrace_parse, heaptrack_parse;
 /* These take a line without blanks at its ends, and may change it. */
 bool bpftrace_starts_entry(char *line);
 bool perf_script_starts_sample(char *line);
+bool dtrace_is_frame(char *line);
+bool heaptrack_starts_site(char *line);
 
 /* The next line, without blanks at its ends; NULL after the last. */
 char *text_input_line(struct text_input *input);
 /* The profile called @name, made with these @types if it is new; NULL if there are too many. */
 struct profile *text_input_profile(struct text_input *input, const char *name,
 				   const struct profile_type_name *types, size_t nr_types);
+/* Adds a frame on the root's side of the sample being read. */
+void text_input_push(struct text_input *input, struct text_frame frame);
+/* "[libc.so.6]", for code in @file that has no symbol. It lives as long as @input. */
+char *text_input_unnamed(struct text_input *input, const char *file);
+bool text_input_is_kernel_file(const char *file);
 /* Adds the sample that has been read, and starts another. @profile may be NULL, which is an error.
  */
 MUST_CHECK int text_input_add(struct text_input *input, struct profile *profile,

@@ -12,6 +12,7 @@
 #include "base/vec.h"
 
 #define MAX_WORDS 26
+#define MAX_NAMES 26
 #define MAX_TEXT 1024
 #define DIGITS "0123456789"
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
@@ -24,12 +25,19 @@ struct text {
 struct parser {
 	const char *at;
 	bool failed;
+	bool after_name; /* the last operator was one, so digits start a name and not an index */
 	/* Later identifiers refer to the words of earlier ones by a letter. */
 	struct {
 		const char *start;
 		size_t len;
 	} words[MAX_WORDS];
 	size_t nr_words;
+};
+
+/* The identifiers and types of a context in order, to which "AA", "AB" and so on refer. */
+struct names {
+	struct text of[MAX_NAMES]; /* empty for a type */
+	size_t count;
 };
 
 struct spelling {
@@ -56,8 +64,17 @@ static const struct spelling unnamed_kinds[] = {
 	{},
 };
 static const struct spelling named_kinds[] = {
-	{ "F", "" },	   { "vg", ".getter" }, { "vs", ".setter" },  { "vM", ".modify" },
-	{ "vr", ".read" }, { "vW", ".didset" }, { "vw", ".willset" }, {},
+	{ "F", "" },
+	{ "vg", ".getter" },
+	{ "vs", ".setter" },
+	{ "vM", ".modify" },
+	{ "vr", ".read" },
+	{ "vW", ".didset" },
+	{ "vw", ".willset" },
+	{ "vau", ".unsafeMutableAddressor" },
+	{ "vpfi", ".initial_value" },
+	{ "WZ", ".one_time_init" },
+	{},
 };
 
 static bool take(struct parser *p, const char *code)
@@ -157,12 +174,33 @@ static void take_identifier(struct parser *p, struct text *out)
 	} while (more_words);
 }
 
+static void remember(struct names *names, const struct text *name)
+{
+	if (names->count < MAX_NAMES)
+		names->of[names->count++] = *name;
+}
+
+/* A reference to an earlier identifier. */
+static bool take_known_name(struct parser *p, const struct names *names, struct text *name)
+{
+	size_t index = p->at[0] == 'A' ? (size_t)(p->at[1] - 'A') : MAX_NAMES;
+
+	if (index >= names->count || !names->of[index].len)
+		return false;
+	*name = names->of[index];
+	p->at += 2;
+	return true;
+}
+
 /* An identifier, which may be an operator's or have a private declaration's file after it. */
-static void take_name(struct parser *p, struct text *name)
+static void take_name(struct parser *p, struct names *names, struct text *name)
 {
 	static const char operators[] = "& @/= >    <*!|+?%-~   ^ .";
 
-	take_identifier(p, name);
+	if (!take_known_name(p, names, name)) {
+		take_identifier(p, name);
+		remember(names, name);
+	}
 	if (take(p, "oi") || take(p, "op") || take(p, "oP")) {
 		for (char *c = name->chars; *c && !p->failed; c++) {
 			*c = islower((unsigned char)*c) ? operators[*c - 'a'] : ' ';
@@ -174,8 +212,10 @@ static void take_name(struct parser *p, struct text *name)
 
 	if (at_digit(&ahead)) {
 		take_identifier(&ahead, &(struct text){});
-		if (!ahead.failed && take(&ahead, "LL"))
+		if (!ahead.failed && take(&ahead, "LL")) {
 			*p = ahead;
+			remember(names, &(struct text){});
+		}
 	}
 }
 
@@ -183,6 +223,7 @@ static void take_name(struct parser *p, struct text *name)
 static void take_context(struct parser *p, struct text *path, struct text *name)
 {
 	const char *type = take_any(p, standard_types);
+	struct names names = {};
 
 	if (type) {
 		put(p, path, "Swift.");
@@ -193,6 +234,7 @@ static void take_context(struct parser *p, struct text *path, struct text *name)
 		put(p, path, "__C");
 	} else {
 		take_identifier(p, path);
+		remember(&names, path);
 	}
 	while (!p->failed) {
 		/* An extension, in the standard library or in a module that has been named. */
@@ -202,12 +244,15 @@ static void take_context(struct parser *p, struct text *path, struct text *name)
 			p->at += 3;
 			continue;
 		}
-		if (!at_digit(p))
+		if (!at_digit(p) && !take_known_name(&(struct parser){ p->at }, &names, name))
 			return;
-		take_name(p, name);
+		*name = (struct text){};
+		take_name(p, &names, name);
+		p->after_name = true;
 		if (take(p, "C") || take(p, "V") || take(p, "O") || take(p, "P")) {
 			put(p, path, ".");
 			put(p, path, name->chars);
+			remember(&names, &(struct text){});
 		} else if (!take(p, "E")) {
 			return;
 		}
@@ -219,8 +264,11 @@ static void take_context(struct parser *p, struct text *path, struct text *name)
 static void skip_operator(struct parser *p)
 {
 	size_t digits = strspn(p->at, DIGITS);
+	bool is_name =
+		digits && (p->at[digits] != '_' || p->after_name || (digits > 1 && *p->at == '0'));
 
-	if (digits && p->at[digits] != '_') {
+	p->after_name = is_name || *p->at == 's' || *p->at == 'A';
+	if (is_name) {
 		take_identifier(p, &(struct text){});
 		return;
 	}
@@ -242,6 +290,31 @@ static void skip_operator(struct parser *p)
 		take(p, "c");
 	if (strchr("ASBQXY", code) && *p->at)
 		p->at++;
+}
+
+/*
+ * A witness is the conforming type, the protocol, the conformance's module, and the protocol again
+ * as the context of its requirement. Steps from the end of the type to the requirement's @name.
+ */
+static void take_conformance(struct parser *p, struct text *name)
+{
+	static const char standard_protocols[] = "BEeFGHjKkLlMmQTtUXxYyZz";
+	char protocol = '\0';
+
+	while (!p->failed && !take(p, "P")) {
+		char standard = *p->at == 'S' && p->at[1] && strchr(standard_protocols, p->at[1]) ?
+					p->at[1] :
+					'\0';
+
+		skip_operator(p);
+		/* Before an R, it is a constraint on a generic parameter. */
+		if (standard && standard == protocol && *p->at != 'R')
+			break;
+		protocol = protocol ?: standard;
+	}
+	*name = (struct text){};
+	if (at_digit(p))
+		take_name(p, &(struct names){}, name);
 }
 
 /* If the rest is a closure's signature and mark, takes it and returns its number; or 0. */
@@ -269,6 +342,9 @@ static bool is_same_function(const char *rest)
 
 	if (!rest[0] || rest[0] == '.')
 		return true;
+	/* Any of these may have been merged with its equals. */
+	if (mark && mark > rest && mark[1] == 'm')
+		mark = memrchr(rest, 'T', (size_t)(mark - rest));
 	if (!mark || strstr(rest, "L_") || !mark[1])
 		return false;
 	return strchr("gGf", mark[1]) || (mark == rest && strchr("YQm", mark[1]));
@@ -287,8 +363,13 @@ char *swift_demangle(const char *mangled)
 	struct parser p = { .at = mangled + 2 };
 	struct text path = {}, name = {};
 	const char *kind = NULL;
+	const char *mark = strstr(mangled, "TW");
 
+	while (mark && mark[2] && mark[2] != 'T' && mark[2] != '.')
+		mark = strstr(mark + 1, "TW");
 	take_context(&p, &path, &name);
+	if (mark)
+		take_conformance(&p, &name);
 	while (!p.failed && !(kind = take_any(&p, unnamed_kinds))) {
 		if ((kind = take_any(&p, named_kinds))) {
 			p.failed |= !name.len;
@@ -309,7 +390,10 @@ char *swift_demangle(const char *mangled)
 		put(&p, &path, inner);
 	}
 
-	const char *prefix = take(&p, "TA") ? "partial apply for " : "";
+	const char *prefix = take(&p, "TA")	    ? "partial apply for " :
+			     mark && take(&p, "TW") ? "protocol witness for " :
+						      "";
 
+	p.failed |= mark && p.at != mark + 2;
 	return !p.failed && is_same_function(p.at) ? xasprintf("%s%s", prefix, path.chars) : NULL;
 }

@@ -23,6 +23,14 @@ void fuzz_seeds(void)
 
 	pprof_serialize(profile, &out);
 	fuzz_seed(out.items, out.len);
+
+	/* One more string, and drop_frames (field 7) set to it. */
+	static const char pattern[] = "\x32\x10"
+				      "f\\d*|(?:[a-z_]+)";
+
+	vec_append(&out, pattern, strlen(pattern));
+	vec_append(&out, ((uint8_t[]){ 7 << 3, (uint8_t)interner_count(&profile->strings) }), 2);
+	fuzz_seed(out.items, out.len);
 	out.len = 0;
 	pprof_encode(profile, &out);
 	fuzz_seed(out.items, out.len);

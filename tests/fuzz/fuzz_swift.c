@@ -14,5 +14,6 @@ void fuzz_one(const uint8_t *data, size_t size)
 void fuzz_seeds(void)
 {
 	fuzz_seed_text("$s3App9FileStoreC04loadB03keySiSS_tFyycfU0_TA");
+	fuzz_seed_text("$s3AppAAVyxGSQAASQRzlSQ2eeoiySbx_xtFZTW");
 	fuzz_seed_text("$sSS3AppE2eeoi4_ABCLLySbSS_SStFZTf4nn_n");
 }

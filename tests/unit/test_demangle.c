@@ -40,3 +40,19 @@ TEST(demangle_reads_swift_paths)
 	check_short("$s3App5StoreCMa", NULL);
 	check_short("$s3App99short", NULL);
 }
+
+TEST(demangle_reads_what_swifts_compiler_derives)
+{
+	check_short("$s3App4DiskVAA5SizedA2aDP5bytesSivgTW",
+		    "protocol witness for App.Disk.bytes.getter");
+	check_short("$s3App4DiskVAA01_B4LikeA2aDP4syncyyFTW", "protocol witness for App.Disk.sync");
+	check_short("$s3App4DiskVSQAASQ2eeoiySbx_xtFZTW", "protocol witness for App.Disk.==");
+	check_short("$s3App3BoxVyxGSQAASQRzlSQ2eeoiySbx_xtFZTW", "protocol witness for App.Box.==");
+	check_short("$s3App4DiskV6sharedACvau", "App.Disk.shared.unsafeMutableAddressor");
+	check_short("$s3App4DiskV6shared_WZ", "App.Disk.shared.one_time_init");
+	check_short("$s3App5hooksyycvpfiyycfU_", "closure #1 in App.hooks.initial_value");
+	check_short("$s3AppAAC4nameABSS_tcfc", "App.App.init");
+	check_short("$s4mainAAyyF", "main.main");
+	check_short("$s3App4loadyySiFTf4d_nTm", "App.load");
+	check_short("$s3App4DiskVAA5SizedAAWP", NULL);
+}
