@@ -27,8 +27,7 @@ const struct command_row commands[] = {
 	  &nr_merge_options,
 	  INPUTS "\n"
 		 "  smolder merge --since 1h --type cpu --split-by service_name -o hour.pb.gz\n" },
-	{ "push", "[FILE]... [FLAG]...", "send profiles again", push_options,
-	  &nr_push_options,
+	{ "push", "[FILE]... [FLAG]...", "send profiles again", push_options, &nr_push_options,
 	  "A file is a window, pprof as smolder writes it, or a state directory. With none,\n"
 	  "it sends a range of the daemon's store. It takes the daemon's settings and flags\n"
 	  "too, such as --url, --protocol, --label and --state-dir: see smolder --help.\n\n"

@@ -129,6 +129,9 @@ spec:
                 - SYS_PTRACE
                 - DAC_READ_SEARCH
                 - CHECKPOINT_RESTORE
+                - SETUID
+                - SETGID
+                - KILL
                 - SYS_RESOURCE
                 - SYSLOG
                 - SYS_ADMIN

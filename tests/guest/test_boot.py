@@ -11,6 +11,7 @@ PANIC = "Kernel panic - not syncing: Fatal exception in interrupt"
     (PANIC, guest.BOOT_TRIES), (f"{guest.BOOTED}\n{PANIC}", 1), (guest.BOOTED, 1), ("", 1)])
 def test_only_a_death_before_the_script(tmp_path, console_text, boots):
     console, log = tmp_path / "console", tmp_path / "log"
-    guest.boot(["sh", "-c", 'echo "$0" >"$1"; echo >>"$2"', console_text, console, log], console, 10)
+    script = 'echo "$0" >"$1"; echo >>"$2"'
+    guest.boot(["sh", "-c", script, console_text, console, log], console, 10)
 
     assert log.read_text() == "\n" * boots

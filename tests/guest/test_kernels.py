@@ -6,7 +6,6 @@ import pytest
 
 import guest
 import pprof_file
-import stacks
 import window_file
 
 SECOND_NS = 10**9

@@ -201,7 +201,7 @@ def assert_turns_are_whole_and_true(profiles):
 
 @pytest.fixture
 def turns(build):
-    """The first library runs three times as long as the second, so names that crossed would show."""
+    """One library runs three times as long as the other, so names that crossed would show."""
     plugins = [build("plugin", "-shared", "-fPIC", f"-DNAME={name}") for name in ("old", "new")]
     return [build("plugin_host"), 15, *[plugins[1], *[plugins[0]] * 3] * 30]
 

@@ -40,6 +40,9 @@ capabilities:
   - SYS_PTRACE
   - DAC_READ_SEARCH
   - CHECKPOINT_RESTORE
+  - SETUID
+  - SETGID
+  - KILL
   - SYS_RESOURCE
   - SYSLOG
   - SYS_ADMIN
