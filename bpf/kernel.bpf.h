@@ -77,6 +77,10 @@ struct uprobes_state {
 	struct xol_area *xol_area;
 };
 
+struct inode {
+	unsigned long i_ino;
+};
+
 struct file {
 	struct inode *f_inode;
 };

@@ -18,7 +18,7 @@ static __always_inline __u32 family_of(struct task_struct *task)
 {
 	struct mm_struct *mm = task->mm;
 
-	return mix(mix(mm->start_stack, mm->start_code), (__u64)mm->exe_file->f_inode) >> 32 | 1;
+	return mix(mix(mm->start_stack, mm->start_code), mm->exe_file->f_inode->i_ino) >> 32 | 1;
 }
 
 /* Copies the process's config, and returns its walker. */
