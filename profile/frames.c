@@ -102,6 +102,28 @@ static void simplify(const struct gatherer *g, char *name, const char *binary)
 	g->frames->simplify(name);
 }
 
+/*
+ * V8 writes "JS:*name /path/file.js:1:2", where * is the tier that compiled it. Leaves "JS:name"
+ * and returns the path; or NULL for any other name.
+ */
+static const char *cut_script(char *name)
+{
+	char *path = text_starts_with(name, "JS:") ? strrchr(name, ' ') : NULL;
+
+	if (!path)
+		return NULL;
+	*path++ = '\0';
+	for (int i = 0; i < 2; i++) {
+		char *colon = strrchr(path, ':');
+
+		if (colon && !colon[1 + strspn(colon + 1, "0123456789")])
+			*colon = '\0';
+	}
+	name += strlen("JS:");
+	memmove(name, name + strspn(name, "*~^+'"), strlen(name + strspn(name, "*~^+'")) + 1);
+	return path;
+}
+
 /* @text is the name, the source file, the binary and its build-id. */
 static uint32_t add_site(struct gatherer *g, const char *const text[4], enum frame_class class)
 {
@@ -110,11 +132,18 @@ static uint32_t add_site(struct gatherer *g, const char *const text[4], enum fra
 
 	g->name.len = 0;
 	vec_append(&g->name, text[0], strlen(text[0]) + 1);
+
+	const char *script = frames->simplify && class == FRAME_INTERPRETED ?
+				     cut_script((char *)g->name.items) :
+				     NULL;
+
 	if (frames->simplify)
 		simplify(g, (char *)g->name.items, text[2]);
 	key[0] = interner_add_str(&frames->strings, (char *)g->name.items);
 	for (size_t i = 1; i < ARRAY_SIZE(key); i++)
 		key[i] = *text[i] ? interner_add_str(&frames->strings, text[i]) : 0;
+	if (script)
+		key[1] = interner_add_str(&frames->strings, script);
 
 	uint32_t id = interner_add(&frames->site_keys, key, sizeof(key));
 

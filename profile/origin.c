@@ -38,7 +38,7 @@ static enum frame_origin origin_of_source(const char *path)
 	if (is_in_package(path) || is_launcher(path))
 		return ORIGIN_PACKAGE;
 	/* <frozen os> and the <string> of namedtuple's methods have no file, and nor does -c. */
-	if ((*path == '<' && strcmp(path, "<stdin>") != 0) ||
+	if ((*path == '<' && strcmp(path, "<stdin>") != 0) || text_starts_with(path, "node:") ||
 	    has_any(path, LIST("/lib/python3", "/lib64/python3", "/lib/pypy3")))
 		return ORIGIN_STANDARD;
 	return ORIGIN_APP;
@@ -75,6 +75,9 @@ static enum frame_origin origin_of_method(const char *name)
 
 static enum frame_origin origin_of_generated(const char *name)
 {
+	/* Python's own perf maps have "py::name:/path/file.py". */
+	if (text_starts_with(name, "py::"))
+		return origin_of_source(strrchr(name, ':') + 1);
 	if (starts_with_any(name, LIST("JS:", "LazyCompile:", "Function:", "Script:", "Eval:",
 				       "InterpretedFunction:")))
 		return origin_of_script(name);

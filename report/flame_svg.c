@@ -167,6 +167,8 @@ static void put_heading(const struct picture *p, uint32_t deepest)
 	flame_put_xml(p->out, p->caption->type, MAX_HEADING_CHARS / 2);
 	flame_printf(p->out, ": ");
 	put_amounts(p, &p->tree->items[0].total);
+	if (frames_are_charged(&p->stacks->frames))
+		flame_printf(p->out, ". Libraries count towards the application's frames");
 	if (deepest >= MAX_ROWS)
 		flame_printf(p->out, ". Frames below row %d are left out.", MAX_ROWS);
 	flame_printf(p->out, "</text>\n");

@@ -24,16 +24,14 @@ class Profile {
 		this.keys = [...new Set(this.labelSets.flatMap(set => [...set.labels.keys()]))].sort();
 		/** Sample i has `frames` from starts[i], its root, up to starts[i + 1]. */
 		this.starts = new Int32Array(this.count + 1);
-		this.frames = this.unpack();
-		for (let at = 0; at < this.frames.length; at++)
-			this.frames[at] = dataset.frameOfPlace[this.frames[at]];
+		this.frames = this.unpack(data.places.map(place => dataset.frameOfPlace[place]), frame => frame);
 		/** @type {Int32Array | null} */
 		this.knownPlaces = null;
 	}
 
 	/** The line of source for each entry of `frames`. */
 	get places() {
-		this.knownPlaces = this.knownPlaces || this.unpack();
+		this.knownPlaces = this.knownPlaces || this.unpack(this.data.places, place => this.dataset.frameOfPlace[place]);
 		return this.knownPlaces;
 	}
 
@@ -54,9 +52,13 @@ class Profile {
 		return { labels, step, owner };
 	}
 
-	/** Sets `starts`, and returns the places of the frames that are shown. */
-	unpack() {
-		const { ups, leaves, places } = this.data, { starts } = this;
+	/**
+	 * Sets `starts`, and returns an entry for each frame that is shown.
+	 * @param {number[]} byNode the entries
+	 * @param {(entry: number) => number} frameOf
+	 */
+	unpack(byNode, frameOf) {
+		const { ups, leaves } = this.data, { starts } = this;
 		const depths = new Int32Array(ups.length + 1);
 		for (let node = 1; node <= ups.length; node++)
 			depths[node] = depths[node - ups[node - 1]] + 1;
@@ -64,25 +66,26 @@ class Profile {
 		for (let i = 0; i < this.count; i++) {
 			let end = starts[i] + depths[leaves[i]];
 			for (let node = leaves[i], at = end; node; node -= ups[node - 1])
-				unpacked[--at] = places[node - 1];
+				unpacked[--at] = byNode[node - 1];
 			if (this.mode !== "all")
-				end = this.charge(unpacked, starts[i], end);
-			starts[i + 1] = this.folded ? this.fold(unpacked, starts[i], end) : end;
+				end = this.charge(unpacked, starts[i], end, frameOf);
+			starts[i + 1] = this.folded ? this.fold(unpacked, starts[i], end, frameOf) : end;
 		}
 		return unpacked.subarray(0, starts[this.count]);
 	}
 
 	/**
 	 * Leaves only the application's frames of a stack, as profile/frames.c does. Returns its new end.
-	 * @param {Int32Array} places
+	 * @param {Int32Array} entries
 	 * @param {number} start
 	 * @param {number} end
+	 * @param {(entry: number) => number} frameOf
 	 */
-	charge(places, start, end) {
-		const { frameOfPlace, origins, classes, data } = this.dataset;
+	charge(entries, start, end, frameOf) {
+		const { origins, classes, data } = this.dataset;
 		let byOrigin = false, hasNative = false, best = 0, kept = start;
 		for (let at = start; at < end; at++) {
-			const frame = frameOfPlace[places[at]];
+			const frame = frameOf(entries[at]);
 			byOrigin = byOrigin || classes[frame] === "interpreted" ||
 				(data.appIsNamed && origins[frame] === ORIGIN_APP);
 			hasNative = hasNative || classes[frame] === "native";
@@ -91,25 +94,25 @@ class Profile {
 		if (!byOrigin && !(hasNative && this.mode === "app"))
 			return end;
 		for (let at = start; at < end; at++) {
-			const frame = frameOfPlace[places[at]];
+			const frame = frameOf(entries[at]);
 			if (byOrigin ? origins[frame] >= best : !this.dataset.isOfSystem(frame))
-				places[kept++] = places[at];
+				entries[kept++] = entries[at];
 		}
 		return kept;
 	}
 
 	/**
 	 * Leaves only the last frame of each run of one function. Returns the stack's new end.
-	 * @param {Int32Array} places
+	 * @param {Int32Array} entries
 	 * @param {number} start
 	 * @param {number} end
+	 * @param {(entry: number) => number} frameOf
 	 */
-	fold(places, start, end) {
-		const { frameOfPlace } = this.dataset;
+	fold(entries, start, end, frameOf) {
 		let kept = start;
 		for (let at = start; at < end; at++)
-			if (at + 1 === end || frameOfPlace[places[at]] !== frameOfPlace[places[at + 1]])
-				places[kept++] = places[at];
+			if (at + 1 === end || frameOf(entries[at]) !== frameOf(entries[at + 1]))
+				entries[kept++] = entries[at];
 		return kept;
 	}
 }

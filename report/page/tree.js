@@ -93,40 +93,48 @@ class Tree {
 			dataset.groupFrame(labels.has(group) ? `${group}=${labels.get(group)}` : `no ${group}`)) : null;
 		/** By frame, for divide(): its part plus one. */
 		this.parts = new Int32Array(dataset.names.length);
-		/** @type {number[]} by path: its sample */
-		this.rowOf = [];
-		/** @type {number[]} by path: where in the profile's frames it starts */
-		this.firsts = [];
-		for (const row of samples.rows)
-			this.addPaths(row, focus);
+		/** With no focus, a path's number is its sample's. */
+		this.hasFocus = focus >= 0;
+		const { rowOf, firsts } = this.hasFocus ? this.pathsThrough(focus) : this.wholePaths();
+		/** By path: its sample, and where in the profile's frames it starts. */
+		this.rowOf = rowOf;
+		this.firsts = firsts;
 		/** @type {TreeNode} */
-		this.root = new TreeNode(this, null, -1, this.rowOf.map((_, path) => path));
+		this.root = new TreeNode(this, null, -1, this.hasFocus ? [...rowOf.keys()] : samples.rows);
 	}
 
-	/**
-	 * @param {number} row
-	 * @param {number} focus
-	 */
-	addPaths(row, focus) {
-		const { direction } = this, { starts, frames } = this.profile, start = starts[row], end = starts[row + 1];
-		let at = direction > 0 ? start : end - 1;
-		if (focus < 0) {
-			this.rowOf.push(row);
-			this.firsts.push(at);
-			return;
+	wholePaths() {
+		const { starts, count } = this.profile, rowOf = new Int32Array(count), firsts = new Int32Array(count);
+		for (let row = 0; row < count; row++) {
+			rowOf[row] = row;
+			firsts[row] = this.direction > 0 ? starts[row] : starts[row + 1] - 1;
 		}
-		for (const seen = new Set(); at >= start && at < end; at += direction) {
-			const next = at + direction >= start && at + direction < end ? frames[at + direction] : -1;
-			if (frames[at] === focus && !seen.has(next)) {
-				seen.add(next);
-				this.rowOf.push(row);
-				this.firsts.push(at);
+		return { rowOf, firsts };
+	}
+
+	/** @param {number} focus */
+	pathsThrough(focus) {
+		const { direction } = this, { starts, frames } = this.profile, rowOf = [], firsts = [];
+		/** @type {Map<number, number>} the last row in which the focus led to each frame */
+		const seen = new Map();
+		for (const row of this.samples.rows) {
+			const start = starts[row], end = starts[row + 1];
+			for (let at = direction > 0 ? start : end - 1; at >= start && at < end; at += direction) {
+				const next = at + direction >= start && at + direction < end ? frames[at + direction] : -1;
+				if (frames[at] === focus && seen.get(next) !== row) {
+					seen.set(next, row);
+					rowOf.push(row);
+					firsts.push(at);
+				}
 			}
 		}
+		return { rowOf: Int32Array.from(rowOf), firsts: Int32Array.from(firsts) };
 	}
 
 	/** @param {number[]} paths in order, so that those of one sample are together */
 	rowsOf(paths) {
+		if (!this.hasFocus)
+			return paths;
 		const { rowOf } = this;
 		/** @type {number[]} */
 		const rows = [];

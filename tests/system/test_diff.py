@@ -172,6 +172,7 @@ def test_namesakes_are_compared_apart_and_across_checkouts(files):
 @pytest.mark.parametrize("old, new", [
     ("f@/tmp/app.old", "f@/tmp/app.new"), ("f@/a/app", "f@/b/app@/src/f.c:3"),
     ("f@/a/app@/1/a/x.c:1;f@/a/app@/1/b/x.c:1", "f@/b/app@/2/a/x.c:7;f@/b/app@/2/b/x.c:7"),
+    ("JS:~serve /ci/1/app.js:3:14@[jit]", "JS:*serve /ci/2/app.js:9:14@[jit]"),
     ("[libz.so+0x11a0]@/l/libz.so#aa", "[libz.so+0x240]@/l/libz.so#bb"),
     ("[libz.so.1.2+0x11a0]@/l/libz.so.1.2#aa", "[libz.so.1.3+0x11a0]@/l/libz.so.1.3#bb"),
 ])

@@ -60,6 +60,7 @@ def test_a_library_function_has_its_whole_cost_in_any_view():
     ("JS:*run node:internal/main:1:1@[jit];JS:~serve /app/a.js:1:1@[jit];"
      "JS:*get /app/node_modules/x/i.js:1:1@[jit];Builtin:Add@[jit];v8::GC@/usr/bin/node", [],
      ["JS:~serve /app/a.js:1:1"]),
+    ("py::f:/app/a.py@[jit];py::g:/usr/lib/python3.12/os.py@[jit]", [], ["py::f:/app/a.py"]),
     ("Interpreter@[jit];int shop.Cart.total(int)@[jit];int java.lang.String.length()@[jit]", [],
      ["int shop.Cart.total(int)"]),
     ("[truncated]@;f@[jit];[missing native frames]@;crc@/app/fast.so;memcpy@/lib/libc.so.6;[io]@",
