@@ -36,11 +36,12 @@ struct loader {
 	struct input_span shared; /* the longest input that the other side has too */
 
 	uint64_t slot_start_ns, slot_step_ns; /* with no step, each time has a slot */
-	struct map slots;
+	struct map slots, matched_pids;
 
 	/* The input being added. */
 	const char *path;
 	struct labels common;
+	const struct profile *lives;
 	bool is_window, has_match;
 };
 
@@ -55,6 +56,7 @@ static void cleanup_loader(struct loader *l)
 	for (size_t kind = 0; kind < ARRAY_SIZE(l->process_times); kind++)
 		process_time_fini(&l->process_times[kind]);
 	map_fini(&l->slots);
+	map_fini(&l->matched_pids);
 	vec_fini(&l->spans);
 	labels_fini(&l->common);
 }
@@ -63,7 +65,13 @@ static bool wants(void *ctx, const struct profile *profile, const struct profile
 {
 	struct loader *l = ctx;
 	bool matches = selection_matches(l->selection, &l->common, profile, sample);
+	uint64_t pid = l->is_window ? (uint64_t)lives_pid_of(profile, sample) : 0;
 
+	if (matches && pid)
+		map_put_num(&l->matched_pids, pid, true);
+	/* A life has no thread's name, but its empty heap outdates that thread's blocks too. */
+	if (!matches && profile == l->lives && map_get_num(&l->matched_pids, pid))
+		matches = !selection_can_judge(l->selection, &l->common, profile, sample);
 	l->has_match |= matches;
 	return matches;
 }
@@ -109,6 +117,7 @@ static int merge_into(struct loader *l, struct group *group, const struct profil
 	struct merger_input input = { profile, l->options->edits,
 				      l->selection->tests.len ? wants : NULL, l, l->is_window };
 
+	l->lives = profile->lives;
 	input.edits.added = &l->common;
 	input.edits.rebase = true;
 	input.edits.number_key = slot ? DATASET_SLOT_LABEL : NULL;

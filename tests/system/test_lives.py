@@ -116,11 +116,13 @@ def test_a_heap_that_was_freed_shows_nothing_and_one_that_died_shows_its_last(sm
 
 def test_an_empty_snapshot_outdates_the_last_and_ends_growth(tmp_path):
     for number in (1, 2, 3, 4):
-        heap = [("main;fill", [1, 1, 1, number * MIB], replica("1", 1))] * (number < 4)
+        labels = replica("1", 1) | {"thread_name": "filler"}
+        heap = [("main;fill", [1, 1, 1, number * MIB], labels)] * (number < 4)
         add_window(tmp_path, number, memory=heap, lives={"memory": [life("1", 1, 10)]})
 
     assert top(tmp_path, "--type=inuse_space") == {}
     assert top(tmp_path, "--type=inuse_space", "--until", START + 30)["fill"][0] == 3 * MIB
     for flags in ([], ["--focus=fill"]):
         assert answer("report", tmp_path, "--growth", *flags)["growth"] == []
-    assert b"none" in run("report", tmp_path, "--type=inuse_space", "--match=comm=shop").stdout
+    for match in ("comm=shop", "thread_name=filler"):
+        assert b"none" in run("report", tmp_path, "--type=inuse_space", "--match", match).stdout
