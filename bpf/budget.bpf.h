@@ -107,6 +107,7 @@ __noinline int budget_charge(__u64 cookie, __u64 cost_ns, __u32 pid)
 
 	if (!budget || !budget->slowness)
 		return 0;
+	cost_ns += budget->crowd_ns;
 
 	struct task_struct___budget *task = (void *)bpf_get_current_task();
 	__u64 now_ns = bpf_ktime_get_ns(), quota = QUOTA_ONE;

@@ -30,8 +30,8 @@ struct heap_budget {
 	__u64 last_trap_ns, alarm_ns;
 	__u32 slowness; /* run time that repays 1 ns of cost, in units of 1/16 ns; 0 for no limit */
 	__u32 phase;
-	__u32 spent; /* the probes are coming off, and no sample of the phase is of any use */
-	__u32 reserved;
+	__u32 spent;	/* the probes are coming off, and no sample of the phase is of any use */
+	__u32 crowd_ns; /* what other targets' probes on the same file add to each trap */
 };
 
 static inline int heap_phase_is_whole(const struct heap_budget *budgets, __u32 phase)

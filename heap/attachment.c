@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "process/procfs.h"
 
-#define MAX_AT_ONCE 4
+#define MAX_AT_ONCE 12
 /* Attaches may take this part of one CPU's time, after a burst. Removals take as much again. */
 #define ATTACH_PARTS 20
 #define ATTACH_BURST_NS (4 * NS_PER_SEC)

@@ -219,7 +219,7 @@ static void check_keeper(struct heap *heap, uint64_t now_ns)
 
 	if (!keeper || !keeper_has_died(keeper, now_ns))
 		return;
-	log_warn("smolder could not run for a second, so the kernel took its uprobes off; "
+	log_warn("smolder could not run for a while, so its uprobes were taken off; "
 		 "the heaps that they followed are left out");
 	map_for_each(slot, &heap->targets)
 		target_lose_probes(slot->ptr);
@@ -248,6 +248,7 @@ void heap_free(struct heap *heap)
 		injection_free(*injection, deadline_ns);
 	vec_fini(&heap->context.leaving);
 	probing_reap(&heap->context.probing, UINT64_MAX);
+	map_fini(&heap->context.probing.crowds);
 	books_free(heap->context.books);
 	map_fini(&heap->context.libraries);
 	map_fini(&heap->context.explained);
@@ -347,6 +348,8 @@ uint64_t heap_run(struct heap *heap, uint64_t now_ns)
 
 		due_ns = MIN(due_ns, target_due_ns);
 	}
+	if (context->attacher.keeper && context->probing.crowds.len)
+		due_ns = MIN(due_ns, clock_next_tick_ns(now_ns, KEEPER_CHECK_NS));
 	if (context->costs_wanted && !context->probing.governor.last_phase)
 		measure_costs(heap);
 

@@ -13,6 +13,7 @@
 #include "base/capabilities.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "capture/ring.h"
 #include "heap/children.h"
@@ -20,12 +21,22 @@
 
 #define LEASE_NS NS_PER_SEC
 #define RENEWAL_MS 200
+#define MAX_STATUS_BYTES ((size_t)1 << 20)
+/* How long the agent's loop may stand still: if it is stopped, and for any other cause. */
+#define STOPPED_LIMIT_NS (2 * KEEPER_CHECK_NS)
+#define STALLED_LIMIT_NS (20 * NS_PER_SEC)
+
+/* Shared with the child. */
+struct times {
+	uint64_t lease_end_ns; /* 0 while the keeper holds nothing */
+	uint64_t agent_seen_ns;
+};
 
 struct keeper {
 	const struct probes *probes;
 	pid_t pid, last_pid;
-	int socket;		/* keeps its number when the keeper is replaced */
-	uint64_t *lease_end_ns; /* shared with the child; 0 while that holds nothing */
+	int socket; /* keeps its number when the keeper is replaced */
+	struct times *times;
 };
 
 /* With a descriptor it means "hold this", and without one "drop these". */
@@ -94,7 +105,24 @@ static void set_lease(const struct keeper *keeper, timer_t timer, uint64_t end_n
 {
 	timer_settime(timer, TIMER_ABSTIME,
 		      &(struct itimerspec){ .it_value = timespec_from_ns(end_ns) }, NULL);
-	__atomic_store_n(keeper->lease_end_ns, end_ns, __ATOMIC_RELEASE);
+	__atomic_store_n(&keeper->times->lease_end_ns, end_ns, __ATOMIC_RELEASE);
+}
+
+/* A target's new children inherit its breakpoints, and only the agent can free them or charge them.
+ */
+static bool is_agent_stuck(const struct keeper *keeper)
+{
+	uint64_t seen_ns = __atomic_load_n(&keeper->times->agent_seen_ns, __ATOMIC_RELAXED);
+	uint64_t still_ns = clock_mono_ns() - seen_ns;
+
+	if (still_ns < STOPPED_LIMIT_NS || still_ns > STALLED_LIMIT_NS)
+		return still_ns > STALLED_LIMIT_NS;
+
+	AUTO(free) char *path = xasprintf("/proc/%d/status", getppid());
+	AUTO(bytes) struct bytes status = {};
+
+	return file_read(AT_FDCWD, path, MAX_STATUS_BYTES, &status, &(struct error){}) == 0 &&
+	       strcasestr((char *)status.items, "\nState:\tT");
 }
 
 static int keep(const struct keeper *keeper, int socket)
@@ -119,8 +147,10 @@ static int keep(const struct keeper *keeper, int socket)
 		poll(fds, ARRAY_SIZE(fds), holdings.links.len ? RENEWAL_MS : -1);
 		ring_read(&alarms, ring_end(&alarms), take_alarm, &holdings);
 		goes_on = !fds[0].revents || take_order(&holdings, socket);
+		goes_on &= !holdings.links.len || !is_agent_stuck(keeper);
 		set_lease(keeper, timer, holdings.links.len ? clock_mono_ns() + LEASE_NS : 0);
 	}
+	shutdown(socket, SHUT_RDWR); /* so that the agent knows before any probe is off */
 	drop(&holdings, NULL);
 	closers_wait(&holdings.closers);
 	return EXIT_SUCCESS;
@@ -138,7 +168,7 @@ static int start(struct keeper *keeper, struct error *err)
 	AUTO(fd) int ours = ends[0];
 	AUTO(fd) int theirs = ends[1];
 
-	*keeper->lease_end_ns = 0;
+	*keeper->times = (struct times){ .agent_seen_ns = clock_mono_ns() };
 
 	pid_t pid = fork();
 
@@ -158,12 +188,12 @@ int keeper_new(const struct probes *probes, struct keeper **out, struct error *e
 {
 	struct keeper fresh = { .probes = probes, .socket = -1 };
 
-	fresh.lease_end_ns = mmap(NULL, sizeof(uint64_t), PROT_READ | PROT_WRITE,
-				  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (fresh.lease_end_ns == MAP_FAILED)
+	fresh.times = mmap(NULL, sizeof(*fresh.times), PROT_READ | PROT_WRITE,
+			   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (fresh.times == MAP_FAILED)
 		return error_set(err, -errno, "map a page");
 	if (start(&fresh, err) < 0) {
-		munmap(fresh.lease_end_ns, sizeof(uint64_t));
+		munmap(fresh.times, sizeof(*fresh.times));
 		return error_code(err);
 	}
 	*out = xmemdup(&fresh, sizeof(fresh));
@@ -207,9 +237,10 @@ void keeper_drop(struct keeper *keeper, uint64_t id)
 
 bool keeper_has_died(struct keeper *keeper, uint64_t now_ns)
 {
-	uint64_t lease_end_ns = __atomic_load_n(keeper->lease_end_ns, __ATOMIC_ACQUIRE);
+	uint64_t lease_end_ns = __atomic_load_n(&keeper->times->lease_end_ns, __ATOMIC_ACQUIRE);
 	struct error err;
 
+	__atomic_store_n(&keeper->times->agent_seen_ns, now_ns, __ATOMIC_RELAXED);
 	if (keeper->last_pid && waitpid(keeper->last_pid, NULL, WNOHANG))
 		keeper->last_pid = 0;
 	if (!keeper->pid || ((!lease_end_ns || now_ns < lease_end_ns) &&

@@ -4,6 +4,8 @@
 #include "base/clock.h"
 
 #define CHILDHOOD_NS (10 * NS_PER_SEC)
+/* At each trap the kernel goes through every target's links. Measured with 50 and 300 targets. */
+#define LINK_COST_NS 40
 
 struct probed_file {
 	struct mapping *mapping;
@@ -31,6 +33,27 @@ struct probing *probing_new(struct probing_context *context, pid_t pid, bool is_
 				 .is_child = is_child && context->governor.limits };
 
 	return fresh.phase ? xmemdup(&fresh, sizeof(fresh)) : NULL;
+}
+
+static void change_crowd(struct probing_context *context, const struct mapping *mapping, int change)
+{
+	uint64_t key = mapping_file_key(mapping);
+	uint64_t count = map_get_num(&context->crowds, key) + (uint64_t)change;
+
+	if (count)
+		map_put_num(&context->crowds, key, count);
+	else
+		map_remove(&context->crowds, key);
+}
+
+static uint32_t crowd_cost_ns(const struct probing *probing)
+{
+	uint64_t largest = 1;
+
+	vec_for_each(file, &probing->files)
+		largest = MAX(largest, map_get_num(&probing->context->crowds,
+						   mapping_file_key(file->mapping)));
+	return (uint32_t)(largest - 1) * LINK_COST_NS;
 }
 
 static bool is_any(const struct process *process, const struct mapping *mapping)
@@ -109,6 +132,7 @@ void probing_add_file(struct probing *probing, const struct process *process,
 	struct probed_file file = { kept, attachment_new(context->attacher, &options) };
 
 	vec_push(&probing->files, file);
+	change_crowd(context, mapping, 1);
 	if (probing->is_on)
 		attachment_start(file.attachment);
 }
@@ -121,6 +145,7 @@ size_t probing_drop_files(struct probing *probing, const struct process *process
 	vec_for_each(file, &probing->files) {
 		if (unwanted(process, file->mapping)) {
 			attachment_free(file->attachment);
+			change_crowd(probing->context, file->mapping, -1);
 			mapping_unref(file->mapping);
 		} else {
 			probing->files.items[kept++] = *file;
@@ -175,6 +200,7 @@ uint64_t probing_run(struct probing *probing, uint64_t now_ns)
 			return start_due_ns(probing);
 		start(probing, now_ns);
 	}
+	budget_of(probing)->crowd_ns = crowd_cost_ns(probing);
 	probing->has_begun |= !is_attaching(probing);
 	share_debt(probing, now_ns);
 	return UINT64_MAX;

@@ -17,6 +17,7 @@ struct probing_context {
 	/* Young children share their debts, or each of a stream of them would get a fresh credit.
 	 */
 	uint64_t children_paid_until_ns;
+	struct map crowds;	     /* by file, how many targets have it probed */
 	VEC(struct probing *) ended; /* a window that is yet to be finished has their samples */
 };
 

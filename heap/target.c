@@ -475,6 +475,7 @@ static void report_failure(struct target *target)
 	target->warned = true;
 	if (err->code == -ESRCH || err->code == -ENOENT || kill(pid, 0) < 0)
 		return;
+	target->was_followed = true;
 	target->context->stats.unprobed++;
 	log_warn("cannot probe the heap of pid %d: %s", pid, err->text);
 }
@@ -483,7 +484,8 @@ static void note_start(struct target *target)
 {
 	struct target_context *context = target->context;
 	const struct target_program *program = &target->program;
-	bool is_probed = target->probing && probing_has_begun(target->probing);
+	bool is_probed = target->probing && probing_has_begun(target->probing) &&
+			 !probing_failure(target->probing);
 
 	if (!target->was_counted_late && (target->ran_unwatched || target->is_late) &&
 	    (is_probed || (target->ran_unwatched && target->own_library))) {

@@ -58,12 +58,21 @@ def test_a_tight_loop_loses_at_most_a_twentieth_of_its_quota(smolder, spawn, bui
 def test_probes_come_off_while_the_agent_is_stopped(smolder, spawn, build):
     target = spawn(build("breakpoints")).expect("ready")
     running = attach(smolder, target)
+    assert ask(target) == "probed"
     running.process.signal(signal.SIGSTOP)
 
-    assert ask(target) == "probed"
     assert int(ask(target, b"a")) < ALLOWED_MS
     running.process.signal(signal.SIGCONT)
     assert finish(running).stats["heap_targets_throttled"] == 1
+
+
+def test_a_child_that_is_born_while_the_agent_is_stopped_is_freed(smolder, spawn, build):
+    target = spawn(build("breakpoints")).expect("ready")
+    running = attach(smolder, target)
+    running.process.signal(signal.SIGSTOP)
+    ask(target, b"f")
+
+    assert int(ask(target, b"a")) < 3000
 
 
 def test_a_frozen_agent_loses_its_probes_and_claims_no_leak(smolder, spawn, build, cgroups):
@@ -83,7 +92,7 @@ def test_a_frozen_agent_loses_its_probes_and_claims_no_leak(smolder, spawn, buil
         (cgroup / "cgroup.freeze").write_text("0")
     result = finish(running)
 
-    assert not result.profile.samples and "the kernel took its uprobes off" in result.stderr
+    assert not result.profile.samples and "its uprobes were taken off" in result.stderr
 
 
 def test_two_targets_can_still_throw_through_operator_new(smolder, spawn, build):
@@ -164,6 +173,13 @@ def test_every_new_worker_is_probed(smolder, spawn, build, script):
 
     assert len({sample.labels["pid"] for sample in stacks.running(profile, "leak")}) == 200
     assert profile.total("inuse_space", leaf="leak") == pytest.approx(2000 * MIB, rel=0.1)
+
+
+def test_a_child_that_cannot_be_probed_in_time_is_counted(smolder, build):
+    result = capture(smolder, UPROBES, "--", "sh", "-c",
+                     'for i in $1; do "$0" exit; done', build("life"), "1 " * 100)
+
+    assert result.stats["heap_targets_unprobed"] + result.stats["heap_children_probed_late"] == 100
 
 
 @pytest.mark.parametrize("kind", ["-DJEMALLOC", "-DMIMALLOC"])
