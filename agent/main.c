@@ -10,6 +10,7 @@
 #include "agent/privileges.h"
 #include "agent/push.h"
 #include "capture/host.h"
+#include "config/help.h"
 #include "config/query.h"
 
 #define EXIT_USAGE 2
@@ -63,10 +64,22 @@ static int profile(struct config *config, char **argv)
 	return output_write(&stats_file, &json, &err) < 0 ? fail(&err, EXIT_FAILURE) : status;
 }
 
+/* The main help if @name is NULL or no subcommand. */
+static int show_help(const char *name)
+{
+	if (name && commands_find(name))
+		help_print_command(commands_find(name), stdout);
+	else
+		config_print_help(stdout);
+	return finish_stdout();
+}
+
 static int copy_heap_library(int argc, char **argv)
 {
 	struct error err;
 
+	if (argc && (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0))
+		return show_help("copy-heap-library");
 	if (argc != 1 || !*argv[0] || *argv[0] == '-') {
 		log_error("give one directory: smolder copy-heap-library DIR");
 		return EXIT_USAGE;
@@ -81,6 +94,8 @@ int main(int argc, char **argv)
 
 	helpers_run_if_asked(argv);
 	reserve_closed_streams();
+	if (argc > 1 && strcmp(argv[1], "help") == 0)
+		return show_help(argv[2]);
 	if (argc > 1 && strcmp(argv[1], "check-config") == 0)
 		return config_check(argv + 1, environ, stdout, &err) < 0 ? fail(&err, EXIT_USAGE) :
 									   finish_stdout();
@@ -102,6 +117,8 @@ int main(int argc, char **argv)
 		return doctor_run(&config) ? finish_stdout() : EXIT_FAILURE;
 	if (config.action == CONFIG_RUN)
 		return profile(&config, argv);
-	(config.action == CONFIG_SHOW_HELP ? config_print_help : config_print_version)(stdout);
+	if (config.action == CONFIG_SHOW_HELP)
+		return show_help(argv[1]);
+	config_print_version(stdout);
 	return finish_stdout();
 }

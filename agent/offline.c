@@ -1,5 +1,6 @@
 #include "agent/offline.h"
 
+#include <jansson.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -17,6 +18,7 @@
 #include "report/late_names.h"
 #include "report/lines.h"
 #include "report/load.h"
+#include "report/trim.h"
 #include "report/views.h"
 
 #define EXIT_GREW 1
@@ -237,8 +239,12 @@ static int report(struct query *query, struct error *err)
 	    load(query, &selection,
 		 (struct load_options){ .with_slots = has_timeline || query->growth }, &dataset,
 		 err) < 0 ||
-	    filter_stacks(&dataset, 1, query, err) < 0 ||
-	    (prints && print_report(query, &dataset, err) < 0))
+	    filter_stacks(&dataset, 1, query, err) < 0)
+		return error_code(err);
+	trim_stacks(&dataset, 1, query);
+	if (query->drop_build_ids)
+		filter_drop_build_ids(&dataset);
+	if (prints && print_report(query, &dataset, err) < 0)
 		return error_code(err);
 	if (query->format == PROFILE_FORMAT_PPROF)
 		leave_out_gaps(&dataset);
@@ -337,6 +343,7 @@ static int compare(const struct query *query, struct error *err)
 	if (check_sides_differ(&sides, err) < 0 ||
 	    filter_stacks(sides.of, NR_SIDES, query, err) < 0)
 		return error_code(err);
+	trim_stacks(sides.of, NR_SIDES, query);
 	return judge(query, sides.of, err);
 }
 
@@ -358,6 +365,11 @@ static int run(char **argv, struct error *err)
 int offline_run(char **argv)
 {
 	struct error err;
+
+	alloc_exit_on_failure(EXIT_ERROR);
+	/* Left to itself, jansson would leave out the rows that it had no memory for. */
+	json_set_alloc_funcs(xmalloc, free);
+
 	int status = run(argv, &err);
 
 	if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))

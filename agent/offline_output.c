@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "profile/transform.h"
 #include "report/encode.h"
+#include "report/label_keys.h"
 
 #define MAX_TAG_BYTES 100
 #define MAX_PARTS 10000
@@ -91,10 +92,7 @@ static int write_parts(struct writer *w, const char *path, const struct dataset 
 				 "--split-by would write %zu files, which is over %d; add --match",
 				 parts.len, MAX_PARTS);
 	if (parts.len == 1 && !*parts.items[0].value)
-		return error_msg(
-			err, -ENOENT,
-			"--split-by: no sample has the label '%.80s'; smolder report --by lists them",
-			w->query->split_by);
+		return label_keys_refuse_in(measure.profile, w->query->split_by, err);
 	vec_for_each(part, &parts) {
 		AUTO(free) char *tagged = tag_path(w, path, part->value);
 		struct dataset alone = *dataset;

@@ -11,6 +11,7 @@ from pathlib import Path
 # A name, how many files, and how many distinct samples in each.
 INPUTS = [("an hour of windows", 360, 300), ("two hours", 720, 300),
           ("250,000 samples", 1, 250_000), ("a million samples", 1, 1_000_000)]
+FEW_STACKS, SCALE = 30_000, 33
 
 
 @dataclass
@@ -43,6 +44,28 @@ def compare(name: str, ours: list[str], theirs: list[str], rounds: int) -> None:
           f"| {a.mib / b.mib:.2f} |", flush=True)
 
 
+def folded_stack(shape: str, number: int) -> str:
+    if shape == "new names":
+        return f"main;f{number // 1000};g{number // 30};h{number} 1\n"
+    names = [f"f{number * factor % 20_011}" for factor in range(1, 12)]
+    return f"main;t{number // 20_011};{';'.join(names)} 1\n"
+
+
+def show_scaling(smolder: str, rounds: int) -> None:
+    print(f"\n| Folded stacks | {FEW_STACKS:,} | {SCALE} times as many | Times the CPU time |")
+    print("| --- | --- | --- | --- |")
+    for shape in ("recurring names", "new names"):
+        times = []
+        for count in (FEW_STACKS, FEW_STACKS * SCALE):
+            with tempfile.NamedTemporaryFile("w") as file:
+                file.writelines(folded_stack(shape, number) for number in range(count))
+                file.flush()
+                costs = [measure([smolder, "report", file.name]) for _ in range(rounds)]
+            times.append(median(costs).cpu_seconds)
+        print(f"| {shape} | {times[0]:.3f} s | {times[1]:.2f} s | {times[1] / times[0]:.0f} |",
+              flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"))
@@ -64,6 +87,7 @@ def main() -> None:
                     [*pprof, "-top", "-nodecount=20", *files], args.rounds)
             compare(f"`merge`, {name}", [smolder, "merge", *files], [*pprof, "-proto", *files],
                     args.rounds)
+    show_scaling(smolder, max(args.rounds, 5))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "config/help.h"
 #include "config/value.h"
 
 #define SOURCE_COLUMN 40
@@ -70,7 +71,7 @@ int config_check(char **argv, char **envp, FILE *out, struct error *err)
 	if (config_load(&config, args, envp, err) < 0)
 		return error_code(err);
 	if (config.action == CONFIG_SHOW_HELP)
-		config_print_help(out);
+		help_print_command(commands_find("check-config"), out);
 	else if (config.action == CONFIG_SHOW_VERSION)
 		config_print_version(out);
 	else

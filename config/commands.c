@@ -4,9 +4,11 @@
 #include "config/query.h"
 
 #define SETTINGS settings, &nr_settings
+#define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 #define INPUTS                                                                             \
-	"A file is pprof, folded stacks, or the output of bpftrace or perf script. With\n" \
-	"none, it reads what is piped in, or else the daemon's store.\n"
+	"A file is pprof, folded stacks, or the output of bpftrace, perf script, dtrace\n" \
+	"or heaptrack_print. With none, it reads what is piped in, or else the daemon's\n" \
+	"store.\n"
 
 const struct command_row commands[] = {
 	{ NULL, "--oneshot [FLAG]... [-- COMMAND...]", "take one profile", SETTINGS },
@@ -29,13 +31,35 @@ const struct command_row commands[] = {
 		 "  smolder merge --since 1h --type cpu --split-by service_name -o hour.pb.gz\n" },
 	{ "push", "[FILE]... [FLAG]...", "send profiles again", push_options, &nr_push_options,
 	  "A file is a window, pprof as smolder writes it, or a state directory. With none,\n"
-	  "it sends a range of the daemon's store. It takes the daemon's settings and flags\n"
-	  "too, such as --url, --protocol, --label and --state-dir: see smolder --help.\n\n"
+	  "it sends a range of the daemon's store.\n\n"
 	  "  smolder push --since 45m --until 10m\n"
-	  "  smolder push cpu.pb.gz --url http://localhost:4040 --label service_name=shop\n" },
-	{ "check-config", "[FILE] [FLAG]...", "show the settings in effect", SETTINGS },
-	{ "doctor", "[--pid PID] [FLAG]...", "find what spoils profiles", SETTINGS },
-	{ "copy-heap-library", "DIR", "copy the heap library there" },
+	  "  smolder push cpu.pb.gz --url http://localhost:4040 --label service_name=shop\n",
+	  NAMES("url", "protocol", "label", "tenant", "bearer-token-file", "state-dir", "config") },
+	{ "check-config", "[FILE] [FLAG]...", "show the settings in effect", SETTINGS,
+	  "Prints each setting's value and where it came from, with secrets hidden, or\n"
+	  "exits with 2 at the first mistake. FILE is read in place of the settings file.\n\n"
+	  "  sudo smolder check-config\n"
+	  "  smolder check-config new.conf --frequency 49\n",
+	  NAMES("config", "oneshot") },
+	{ "doctor", "[--pid PID] [FLAG]...", "find what spoils profiles", SETTINGS,
+	  "Checks the kernel, the privileges, the directories and the server, and gives a\n"
+	  "remedy for each fault. With --pid, it samples that process for two seconds and\n"
+	  "says what spoils its stacks. It exits with 1 if a check fails.\n\n"
+	  "  sudo smolder doctor\n"
+	  "  sudo smolder doctor --pid 1234\n",
+	  NAMES("pid", "no-children", "url", "state-dir", "config") },
+	{ "copy-heap-library", "DIR", "copy the heap library there", NULL, NULL,
+	  "Copies libsmolder-heap.so to DIR, such as a volume that containers share, so\n"
+	  "that their programs can load it with LD_PRELOAD.\n\n"
+	  "  smolder copy-heap-library /opt/smolder\n" },
 };
 
 const size_t nr_commands = ARRAY_SIZE(commands);
+
+const struct command_row *commands_find(const char *name)
+{
+	commands_for_each(command)
+		if (command->name && strcmp(command->name, name) == 0)
+			return command;
+	return NULL;
+}

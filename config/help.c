@@ -19,7 +19,7 @@ static const char epilogue[] =
 	"\n"
 	"Each setting is also a variable, as in SMOLDER_STATE_DIR, and a key in the\n"
 	"settings file, as in \"state-dir = DIR\". Flags win over variables, and\n"
-	"variables over the file.\n";
+	"variables over the file. Each subcommand has its own --help.\n";
 
 /* NULL if there is none to show. */
 static char *describe_default(const struct setting *setting)
@@ -73,18 +73,22 @@ static void print_entry(FILE *out, const char *flag, const char *text)
 	fputc('\n', out);
 }
 
+static void print_option(FILE *out, const struct setting *setting)
+{
+	AUTO(free) char *flag = help_flag(setting);
+	AUTO(free) char *text = help_text(setting);
+
+	print_entry(out, flag, text);
+}
+
 static void print_options(const struct command_row *command, FILE *out)
 {
 	for (const struct setting *setting = command->options;
 	     setting < command->options + *command->nr_options; setting++) {
-		AUTO(free) char *flag = help_flag(setting);
-		AUTO(free) char *text = help_text(setting);
-
 		if (setting->heading)
 			fprintf(out, "\n%s:\n", setting->heading);
-		print_entry(out, flag, text);
+		print_option(out, setting);
 	}
-	print_entry(out, "-h, --help", "Show this help");
 }
 
 void help_print_command(const struct command_row *command, FILE *out)
@@ -92,7 +96,16 @@ void help_print_command(const struct command_row *command, FILE *out)
 	AUTO(free) char *synopsis = help_synopsis(command);
 
 	fprintf(out, "Usage: smolder %s\n\n%s", synopsis, command->details);
-	print_options(command, out);
+	if (!command->options)
+		return;
+	if (command->options != settings)
+		print_options(command, out);
+	if (command->settings)
+		fputs("\nIt takes the daemon's settings, which smolder --help lists. Among them:\n",
+		      out);
+	for (const char *const *name = command->settings; name && *name; name++)
+		print_option(out, settings_find(*name));
+	print_entry(out, "-h, --help", "Show this help");
 }
 
 void config_print_help(FILE *out)
@@ -105,6 +118,7 @@ void config_print_help(FILE *out)
 	}
 	fputs(examples, out);
 	print_options(commands, out);
+	print_entry(out, "-h, --help", "Show this help");
 	print_entry(out, "-V, --version", "Show the version");
 	fputs(epilogue, out);
 }

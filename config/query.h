@@ -31,6 +31,7 @@ struct query {
 	struct strings match;
 	char *type, *focus, *ignore, *debug_dirs;
 	bool hide_kernel, hide_system;
+	uint64_t depth, min_count; /* 0 for no bound */
 	enum frame_mode frames;
 	bool frames_given;
 	char *app;
@@ -51,6 +52,7 @@ struct query {
 
 	struct strings drop_labels, rename_labels;
 	char *split_by;
+	bool drop_build_ids;
 };
 
 extern const struct setting report_options[], diff_options[], merge_options[];

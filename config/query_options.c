@@ -33,6 +33,10 @@ static const char *const counts[] = { [QUERY_COUNTS_AUTO] = "auto",
 	  .help = "Count the kernel's frames towards their callers" },                             \
 	{ .name = "hide-system", SWITCH(hide_system),                                              \
 	  .help = "Count the frames of the system's libraries towards their callers" },      \
+	{ .name = "depth", NUMBER(depth, 0, PROFILE_MAX_DEPTH),                                    \
+	  .help = "Only this many frames of each stack, from its leaf" },                          \
+	{ .name = "min-count", NUMBER(min_count, 0, INT64_MAX),                                    \
+	  .help = "None of the stacks whose value, in the type's own unit, is under this" },       \
 	{ .name = "debug-dir", TEXT(debug_dirs, "DIR[:DIR]"),                                      \
 	  .help = "Where to find debug files for unnamed code, in place of /usr/lib/debug" }
 
@@ -102,6 +106,8 @@ const struct setting merge_options[] = {
 	{ .name = "split-by", TEXT(split_by, "LABEL"),
 	  .help = "Write one file for each value of this label" },
 	OUTPUT_ROWS("Where to write: x.pb.gz, x.folded, x.html, x.svg, or - for stdout"),
+	{ .name = "drop-build-ids", SWITCH(drop_build_ids),
+	  .help = "Leave them out, so that go tool pprof takes files from PPROF_BINARY_PATH" },
 };
 /* clang-format on */
 

@@ -21,10 +21,34 @@ static int refuse_flag(const struct command_row *command, const char *dashes, co
 			 command->name ?: "", command->name ? " " : "");
 }
 
-static int refuse_argument(const char *arg, struct error *err)
+static const char *nearest_command(const char *word)
+{
+	AUTO(free) const char **names = xcalloc(nr_commands + 1, sizeof(*names));
+	size_t count = 0;
+
+	commands_for_each(command)
+		if (command->name)
+			names[count++] = command->name;
+
+	int nearest = spelling_nearest(word, names, false);
+
+	return nearest >= 0 ? names[nearest] : NULL;
+}
+
+/* @program is our own name, or a subcommand's. */
+static int refuse_argument(const char *program, const char *arg, struct error *err)
 {
 	AUTO(free) char *shown = url_redact(arg);
+	const char *meant = nearest_command(arg);
 
+	if (commands_find(program))
+		return error_msg(err, -EINVAL, "unexpected argument '%.80s'; see smolder %s --help",
+				 shown, program);
+	if (meant)
+		return error_msg(
+			err, -EINVAL,
+			"unexpected argument '%.80s'; for the subcommand, write smolder %s, and then its flags",
+			shown, meant);
 	return error_msg(
 		err, -EINVAL,
 		"unexpected argument '%.80s'; to profile a command, write smolder --oneshot -- COMMAND, or see smolder --help",
@@ -99,7 +123,7 @@ int sources_read_flags(char **argv, struct config *config, struct assignments *o
 		else if (strcmp(arg, "--version") == 0 || strcmp(arg, "-V") == 0)
 			config->action = CONFIG_SHOW_VERSION;
 		else if (arg[0] != '-' || !arg[1])
-			return refuse_argument(arg, err);
+			return refuse_argument(*argv, arg, err);
 		else if (sources_read_flag(commands, &at, out, err) < 0)
 			return error_code(err);
 	}

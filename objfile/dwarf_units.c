@@ -15,7 +15,7 @@ struct walk {
 	const struct dwarf_image *image, *shared_image;
 	Dwarf *dwarf, *shared;
 	struct dwarf_lines lines;
-	struct map names; /* the address of an inlined function's entry to its name's id */
+	struct map callees; /* from an inlined function's entry to its first line and name's id */
 	bool types_hold_code;
 	size_t nr_sound_units;
 };
@@ -31,7 +31,7 @@ static void close_dwarf(struct walk *walk)
 {
 	dwarf_end(TAKE(walk->dwarf));
 	dwarf_end(TAKE(walk->shared));
-	map_fini(&walk->names);
+	map_fini(&walk->callees);
 	dwarf_image_release(walk->image);
 	dwarf_image_release(walk->shared_image);
 }
@@ -67,7 +67,19 @@ static const char *name_of(Dwarf_Die *die)
 	return name;
 }
 
-static uint32_t callee_name(struct walk *walk, Dwarf_Die *call)
+static struct source_scope function_of(struct walk *walk, Dwarf_Die *die, const char *fallback)
+{
+	Dwarf_Attribute attr;
+	Dwarf_Word line = 0;
+
+	dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_line, &attr), &line);
+	return (struct source_scope){
+		.name = source_table_string(walk->lines.table, name_of(die) ?: fallback),
+		.start_line = (uint32_t)line,
+	};
+}
+
+static struct source_scope callee_of(struct walk *walk, Dwarf_Die *call)
 {
 	Dwarf_Attribute attr;
 	Dwarf_Die origin;
@@ -75,14 +87,18 @@ static uint32_t callee_name(struct walk *walk, Dwarf_Die *call)
 	if (!dwarf_formref_die(dwarf_attr(call, DW_AT_abstract_origin, &attr), &origin))
 		origin = *call;
 
-	uint32_t id = (uint32_t)map_get_num(&walk->names, (uintptr_t)origin.addr);
+	uint64_t known = map_get_num(&walk->callees, (uintptr_t)origin.addr);
 
-	if (!id) {
-		id = source_table_string(walk->lines.table, name_of(&origin) ?: UNNAMED_CALL);
-		if (id)
-			map_put_num(&walk->names, (uintptr_t)origin.addr, id);
-	}
-	return id;
+	if (known)
+		return (struct source_scope){ .name = (uint32_t)known,
+					      .start_line = (uint32_t)(known >> 32) };
+
+	struct source_scope scope = function_of(walk, &origin, UNNAMED_CALL);
+
+	if (scope.name)
+		map_put_num(&walk->callees, (uintptr_t)origin.addr,
+			    (uint64_t)scope.start_line << 32 | scope.name);
+	return scope;
 }
 
 static uint64_t number_of(Dwarf_Die *die, unsigned int name, uint64_t otherwise)
@@ -95,15 +111,13 @@ static uint64_t number_of(Dwarf_Die *die, unsigned int name, uint64_t otherwise)
 
 static uint32_t new_scope(struct walk *walk, Dwarf_Die *die, uint32_t parent)
 {
-	struct source_scope scope = { .parent = parent };
+	struct source_scope scope = parent ? callee_of(walk, die) : function_of(walk, die, NULL);
 
 	if (parent) {
-		scope.name = callee_name(walk, die);
+		scope.parent = parent;
 		scope.call_file =
 			dwarf_lines_file(&walk->lines, number_of(die, DW_AT_call_file, UINT64_MAX));
 		scope.call_line = (uint32_t)number_of(die, DW_AT_call_line, 0);
-	} else {
-		scope.name = source_table_string(walk->lines.table, name_of(die));
 	}
 	return source_table_scope(walk->lines.table, scope);
 }

@@ -8,7 +8,7 @@
 #include "bpf/rows.h"
 
 #define INDEX_MAGIC UINT64_C(0x7864696c6f6d73) /* "smolidx" */
-#define INDEX_VERSION 11
+#define INDEX_VERSION 12
 #define INDEX_MAX_BYTES (UINT64_C(1) << 30)
 #define INDEX_MAX_BUILD_ID 64 /* bytes, before hex */
 /* The checksum is chained over blocks of this size, so neither side holds the whole index. */
@@ -47,7 +47,7 @@ struct index_export {
  * Numbers are ULEB128, and changes are zigzag-coded.
  *
  *   string  bytes, NUL
- *   scope   name, distance back to its parent or 0, [call file, call line: if it has a parent]
+ *   scope   name, first line, distance back to its parent or 0, [call file and line: if not 0]
  *   row     size and flags, [change of scope], [change of file], change of line
  *
  * A block is a run of rows for adjoining code. Its first row changes from all zeroes.

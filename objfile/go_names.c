@@ -130,7 +130,7 @@ static uint32_t scope_of(struct source *source, int32_t index, unsigned int dept
 	scope = source_table_scope(
 		source->table,
 		(struct source_scope){ parent, source_table_string(source->table, call.name),
-				       site->file, site->line });
+				       site->file, site->line, call.start_line });
 	if (scope)
 		map_put_num(&source->scopes, (uint64_t)index, scope);
 	return scope;
@@ -141,8 +141,8 @@ static void write_func(struct source *source, struct elf_code code)
 	struct source_table *table = source->table;
 
 	source->own_scope = source_table_scope(
-		table,
-		(struct source_scope){ .name = source_table_string(table, source->func.name) });
+		table, (struct source_scope){ .name = source_table_string(table, source->func.name),
+					      .start_line = source->func.start_line });
 	read_places(source, code.size);
 	vec_for_each(place, &source->places) {
 		uint32_t scope = scope_of(source, place->inline_index, 0);

@@ -203,8 +203,8 @@ bool go_pclntab_func(const struct go_pclntab *table, uint32_t nth, struct go_fun
 	uint64_t nr_pcdata = reader_u32(&r);
 
 	func->unit = reader_u32(&r);
-	reader_take(&r,
-		    table->since_1_20 ? 5 : 1); /* the first line, and a special function's id */
+	func->start_line = table->since_1_20 ? reader_u32(&r) : 0;
+	reader_u8(&r); /* a special function's id */
 	func->flags = reader_u16(&r) & UINT8_MAX;
 
 	uint64_t nr_funcdata = reader_u8(&r);
@@ -235,6 +235,7 @@ bool go_pclntab_inlined_call(const struct go_pclntab *table, const struct go_fun
 
 	call->name = elf_string(table->names, reader_u32(&r));
 	call->site = reader_u32(&r);
+	call->start_line = table->since_1_20 ? reader_u32(&r) : 0;
 	return !r.failed;
 }
 

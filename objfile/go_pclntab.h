@@ -26,6 +26,7 @@ struct go_func {
 	uint32_t max_size; /* up to the next function, so with padding */
 	uint32_t flags;	   /* enum go_func_flag */
 	uint32_t unit;
+	uint32_t start_line; /* 0 before Go 1.20 */
 	/* Tables for go_values_of(); 0 for none. */
 	uint32_t sp_offsets, files, lines, inline_indexes;
 	struct reader inline_tree;
@@ -33,6 +34,7 @@ struct go_func {
 
 struct go_inlined_call {
 	const char *name;
+	uint32_t start_line;
 	uint32_t site; /* an offset in the function whose file, line and inline index are the call's
 			*/
 };

@@ -13,9 +13,10 @@
 struct index;
 
 struct index_frame {
-	const char *name; /* as the file spells it: mangled, and maybe not UTF-8 */
-	const char *file; /* "" if unknown */
-	uint32_t line;	  /* 0 if unknown */
+	const char *name;    /* as the file spells it: mangled, and maybe not UTF-8 */
+	const char *file;    /* "" if unknown */
+	uint32_t line;	     /* 0 if unknown */
+	uint32_t start_line; /* where the function is declared; 0 if unknown */
 };
 
 enum go_runtime_flag {

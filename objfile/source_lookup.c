@@ -72,12 +72,13 @@ size_t source_lookup(struct source_view view, uint64_t file_off, struct index_fr
 		reader_seek(&r, place.scope);
 
 		uint32_t name = place.scope ? read_number(&r) : 0;
+		uint32_t start_line = place.scope ? read_number(&r) : 0;
 		uint32_t to_parent = place.scope ? read_number(&r) : 0;
 
 		count = MIN(count + 1, max);
-		out[count - 1] =
-			(struct index_frame){ string_at(view.records, name),
-					      string_at(view.records, place.file), place.line };
+		out[count - 1] = (struct index_frame){ string_at(view.records, name),
+						       string_at(view.records, place.file),
+						       place.line, start_line };
 		if (!to_parent || to_parent >= place.scope || depth == MAX_SCOPES)
 			return count;
 		place.scope -= to_parent;

@@ -32,7 +32,7 @@ struct source_table {
 };
 
 struct record {
-	uint8_t bytes[4 * MAX_LEB128];
+	uint8_t bytes[5 * MAX_LEB128];
 	size_t len;
 };
 
@@ -98,6 +98,7 @@ uint32_t source_table_scope(struct source_table *table, struct source_scope scop
 	struct record record = { 0 };
 
 	put_number(&record, scope.name);
+	put_number(&record, scope.start_line);
 	put_number(&record, scope.parent ? position(table) - scope.parent : 0);
 	if (scope.parent) {
 		put_number(&record, scope.call_file);

@@ -15,6 +15,7 @@ struct source_scope {
 	uint32_t parent; /* the scope that made the call; 0 for a function of its own */
 	uint32_t name;
 	uint32_t call_file, call_line; /* where in @parent the call is */
+	uint32_t start_line;	       /* where the function is declared */
 };
 
 /* Begins INDEX_SOURCE. Nothing else may use @writer until source_table_finish(). */

@@ -95,6 +95,14 @@ void copier_copy_comments(struct copier *c)
 		profile_add_comment(c->to, profile_string(c->from, *comment));
 }
 
+void copier_copy_preamble(struct copier *c)
+{
+	copier_copy_header(c);
+	copier_copy_comments(c);
+	if (interner_count(&c->from->mappings))
+		copier_copy_mapping(c, 1);
+}
+
 /* How far a mapping lies from where its file's offsets would put it. */
 static uint64_t slide_of(const struct copier *c, uint32_t id)
 {
@@ -115,7 +123,7 @@ uint32_t copier_copy_mapping(struct copier *c, uint32_t id)
 	mapping.start -= slide_of(c, id);
 	mapping.limit -= slide_of(c, id);
 	mapping.filename = copy_string(c, mapping.filename);
-	mapping.build_id = copy_string(c, mapping.build_id);
+	mapping.build_id = c->edits.drops_build_ids ? 0 : copy_string(c, mapping.build_id);
 	return remember(&c->mappings, id,
 			profile_add_mapping(c->to, &mapping, profile_mapping_flags(c->from, id)));
 }
@@ -166,6 +174,18 @@ uint32_t copier_copy_location(struct copier *c, uint32_t id)
 	return remember(&c->locations, id,
 			profile_add_location(c->to, copier_copy_mapping(c, location->mapping),
 					     address, c->lines.items, c->lines.len));
+}
+
+uint32_t copier_copy_lines(struct copier *c, uint32_t id, size_t first, size_t count)
+{
+	const struct profile_location *location = profile_location(c->from, id);
+
+	c->lines.len = 0;
+	vec_append(&c->lines, location->lines + first, count);
+	vec_for_each(line, &c->lines)
+		line->function = copier_copy_function(c, line->function);
+	return profile_add_location(c->to, copier_copy_mapping(c, location->mapping),
+				    address_of(c, location), c->lines.items, count);
 }
 
 /* By id. */

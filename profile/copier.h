@@ -14,6 +14,7 @@ struct copier_edits {
 	int64_t number;
 	bool drops_local; /* the labels that a sample lists in PROFILE_LABEL_LOCAL, and that one */
 	bool rebase;	  /* make addresses offsets in their files, so that processes share them */
+	bool drops_build_ids;
 	const char *(*rename_function)(void *ctx, const char *name);
 	/* Writes up to @max lines of @to in place of the location's own, and says how many; or 0.
 	 */
@@ -52,10 +53,14 @@ void copier_copy_all_locations(struct copier *c, struct map *known, uint64_t key
 /* Gives the new, empty profile the other's kind, types, period and times. */
 void copier_copy_header(struct copier *c);
 void copier_copy_comments(struct copier *c);
+/* Both of those, and the first mapping, which pprof takes for the main program's. */
+void copier_copy_preamble(struct copier *c);
 /* These return the new id. A mapping comes with its first location, unless it came before. */
 uint32_t copier_copy_mapping(struct copier *c, uint32_t id);
 uint32_t copier_copy_function(struct copier *c, uint32_t id);
 uint32_t copier_copy_location(struct copier *c, uint32_t id);
+/* The location with only @count of its lines, from index @first. */
+uint32_t copier_copy_lines(struct copier *c, uint32_t id, size_t first, size_t count);
 uint32_t copier_copy_labels(struct copier *c, const struct profile_sample *sample);
 /* @values has one for each type of the new profile. Returns the sample's index there. */
 size_t copier_copy_sample(struct copier *c, const struct profile_sample *sample,

@@ -55,12 +55,17 @@ void frames_add(struct frames *frames, const struct profile *profile, unsigned i
 }
 
 /* What is known while the inputs' sites are gathered. */
+/* The site that a function had last. */
+struct known_site {
+	uint32_t mapping, number; /* the site's id plus one */
+};
+
 struct gatherer {
 	struct frames *frames;
 	/* By the hash of a file's name: its build-id in the high half, and the sides that have it.
 	 */
 	struct map builds;
-	struct map known; /* by one input's function and mapping, to the site plus one */
+	struct known_site *known; /* by the current profile's function id */
 	struct bytes name;
 };
 
@@ -157,11 +162,10 @@ static uint32_t find_site(struct gatherer *g, const struct profile *profile,
 			  const struct profile_location *location, size_t line)
 {
 	uint32_t function = location->nr_lines ? location->lines[line].function : 0;
-	uint64_t key = (uint64_t)function << 32 | location->mapping;
-	uint64_t known = key ? map_get_num(&g->known, key) : 0;
+	struct known_site *known = &g->known[function];
 
-	if (known)
-		return (uint32_t)known - 1;
+	if (known->number && known->mapping == location->mapping)
+		return known->number - 1;
 
 	const char *binary = profile_location_file(profile, location);
 	uint32_t build =
@@ -180,7 +184,7 @@ static uint32_t find_site(struct gatherer *g, const struct profile *profile,
 
 	/* With no function and no file, the name is an address. */
 	if (function || *binary)
-		map_put_num(&g->known, key, id + 1);
+		*known = (struct known_site){ location->mapping, id + 1 };
 	return id;
 }
 
@@ -188,7 +192,11 @@ static void gather(struct gatherer *g, struct frame_input *input)
 {
 	static const char *const no_stack[] = { "[unknown]", "", "", "" };
 	uint32_t count = interner_count(&input->profile->locations);
+	uint32_t nr_functions = interner_count(&input->profile->functions);
 
+	g->known = xcalloc(nr_functions + 1, sizeof(*g->known));
+	interner_reserve(&g->frames->strings, nr_functions);
+	interner_reserve(&g->frames->site_keys, nr_functions);
 	input->starts = xcalloc(count + 2, sizeof(*input->starts));
 	/* No location has the id 0, so its run serves for a stack with no location. */
 	vec_push(&input->sites, add_site(g, no_stack, FRAME_MARKER));
@@ -212,7 +220,7 @@ static void gather(struct gatherer *g, struct frame_input *input)
 		}
 		input->starts[id + 1] = (uint32_t)input->sites.len;
 	}
-	map_fini(&g->known);
+	free(TAKE(g->known));
 }
 
 void frames_settle(struct frames *frames)

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "base/map.h"
 #include "profile/gzip.h"
 #include "profile/pprof_samples.h"
 #include "profile/pprof_wire.h"
@@ -64,6 +65,7 @@ struct decoder {
 	uint32_t function_0; /* Pyroscope's .NET profiler numbers its functions from 0 */
 	VEC(uint32_t) strings;
 	struct pprof_id_table mappings, functions, locations;
+	struct map shifts; /* by the file's mapping id: what to take off its addresses */
 	VEC(struct profile_line) lines;
 };
 
@@ -76,6 +78,7 @@ static void cleanup_decoder(struct decoder *d)
 	pprof_id_table_fini(&d->mappings);
 	pprof_id_table_fini(&d->functions);
 	pprof_id_table_fini(&d->locations);
+	map_fini(&d->shifts);
 	vec_fini(&d->lines);
 }
 
@@ -202,10 +205,16 @@ static int read_mapping(struct decoder *d, struct wire_field *field, struct erro
 	if (!wire_scalars(field->content, in, ARRAY_SIZE(in)))
 		return malformed("mapping", err);
 
-	const struct profile_mapping mapping = { in[MAPPING_START], in[MAPPING_LIMIT],
-						 in[MAPPING_OFFSET], string_at(d, in[MAPPING_FILE]),
+	bool is_shifted = in[MAPPING_START] == PPROF_LOAD_ADDRESS && !in[MAPPING_OFFSET] &&
+			  (int64_t)in[MAPPING_LIMIT] > PPROF_LOAD_ADDRESS;
+	uint64_t shift = is_shifted ? PPROF_LOAD_ADDRESS : 0;
+	const struct profile_mapping mapping = { in[MAPPING_START] - shift,
+						 in[MAPPING_LIMIT] - shift, in[MAPPING_OFFSET],
+						 string_at(d, in[MAPPING_FILE]),
 						 string_at(d, in[MAPPING_BUILD_ID]) };
 
+	if (shift)
+		map_put_num(&d->shifts, in[ID], shift);
 	/* They are in the order of enum profile_mapping_flag. */
 	for (int i = MAPPING_FLAGS; i < NR_MAPPING_FIELDS; i++)
 		flags |= (unsigned int)!!in[i] << (i - MAPPING_FLAGS);
@@ -266,8 +275,9 @@ static int read_location(struct decoder *d, struct wire_field *field, struct err
 
 	/* Like pprof, take a missing mapping for none. */
 	uint32_t mapping = pprof_id_table_get(&d->mappings, in[LOCATION_MAPPING]);
-	uint32_t id = profile_add_location(d->out, mapping, in[LOCATION_ADDRESS], d->lines.items,
-					   d->lines.len);
+	uint64_t shift = in[LOCATION_ADDRESS] ? map_get_num(&d->shifts, in[LOCATION_MAPPING]) : 0;
+	uint32_t id = profile_add_location(d->out, mapping, in[LOCATION_ADDRESS] - shift,
+					   d->lines.items, d->lines.len);
 
 	return define(&d->locations, "location", in[ID], id, err);
 }

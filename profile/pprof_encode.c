@@ -28,6 +28,16 @@ static Pprof__ValueType *build_type(struct arena *arena, struct profile_type typ
 	return out;
 }
 
+static uint64_t shift_of(const struct profile *profile, uint32_t id)
+{
+	const struct profile_mapping *mapping = id ? profile_mapping(profile, id) : NULL;
+
+	/* A limit in the top half is a stand-in for the whole address space. */
+	if (!mapping || mapping->start || mapping->file_off || (int64_t)mapping->limit <= 0)
+		return 0;
+	return PPROF_LOAD_ADDRESS;
+}
+
 static Pprof__Mapping *build_mapping(struct arena *arena, const struct profile *profile,
 				     uint32_t id)
 {
@@ -36,8 +46,8 @@ static Pprof__Mapping *build_mapping(struct arena *arena, const struct profile *
 	unsigned int flags = profile_mapping_flags(profile, id);
 
 	out->id = id;
-	out->memory_start = mapping->start;
-	out->memory_limit = mapping->limit;
+	out->memory_start = mapping->start + shift_of(profile, id);
+	out->memory_limit = mapping->limit + shift_of(profile, id);
 	out->file_offset = mapping->file_off;
 	out->filename = mapping->filename;
 	out->build_id = mapping->build_id;
@@ -56,7 +66,8 @@ static Pprof__Location *build_location(struct arena *arena, const struct profile
 
 	out->id = id;
 	out->mapping_id = location->mapping;
-	out->address = location->address;
+	out->address =
+		location->address ? location->address + shift_of(profile, location->mapping) : 0;
 	out->n_line = location->nr_lines;
 	out->line = new_pointers(arena, location->nr_lines);
 	for (size_t i = 0; i < location->nr_lines; i++) {

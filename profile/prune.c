@@ -140,16 +140,7 @@ static struct cut cut_location(struct copier *c, uint32_t id, const bool *drops)
 		kept--;
 	if (!kept || kept == location->nr_lines)
 		return (struct cut){ kept };
-
-	size_t count = location->nr_lines - kept;
-	AUTO(free)
-	struct profile_line *lines = xmemdup(location->lines + kept, count * sizeof(*lines));
-
-	for (size_t i = 0; i < count; i++)
-		lines[i].function = copier_copy_function(c, lines[i].function);
-	return (struct cut){ true,
-			     profile_add_location(c->to, copier_copy_mapping(c, location->mapping),
-						  location->address, lines, count) };
+	return (struct cut){ true, copier_copy_lines(c, id, kept, location->nr_lines - kept) };
 }
 
 static void copy_sample(struct copier *c, const struct profile_sample *sample,
@@ -186,10 +177,7 @@ void profile_prune(struct profile **profile, const char *drop, const char *keep)
 
 	*profile = profile_new(PROFILE_OTHER);
 	copier_init(&c, from, *profile, NULL, SIZE_MAX);
-	copier_copy_header(&c);
-	copier_copy_comments(&c);
-	if (interner_count(&from->mappings))
-		copier_copy_mapping(&c, 1);
+	copier_copy_preamble(&c);
 	for (uint32_t id = 1; id <= interner_count(&from->functions); id++) {
 		AUTO(free)
 		char *name = bare_name(profile_string(from, profile_function(from, id)->name));

@@ -63,20 +63,38 @@ bool text_input_is_kernel_file(const char *file)
 	       strstr(name, ".ko.");
 }
 
-static uint32_t add_frame(struct profile *profile, const struct text_frame *frame)
+static uint32_t add_location(struct profile *profile, uint32_t name, uint32_t file,
+			     const struct text_frame *frame)
 {
-	const struct profile_mapping mapping = { .filename =
-							 profile_add_string(profile, frame->file) };
-	const struct profile_function function = { .name = profile_add_string(profile, frame->name),
-						   .filename = profile_add_string(profile,
-										  frame->source) };
+	const struct profile_mapping mapping = { .filename = file };
+	const struct profile_function function = {
+		.name = name, .filename = profile_add_string(profile, frame->source)
+	};
 	const struct profile_line line = { profile_add_function(profile, &function), frame->line };
 
 	return profile_add_location(
-		profile,
-		mapping.filename ? profile_add_mapping(profile, &mapping, PROFILE_HAS_FUNCTIONS) :
-				   0,
+		profile, file ? profile_add_mapping(profile, &mapping, PROFILE_HAS_FUNCTIONS) : 0,
 		0, &line, 1);
+}
+
+/* Most frames repeat an earlier one, and cost no lookup beyond their name's. */
+static uint32_t add_frame(struct text_input *input, struct profile *profile,
+			  const struct text_frame *frame)
+{
+	uint32_t file = profile_add_string(profile, frame->file);
+	uint32_t name = profile_add_string(profile, frame->name);
+
+	if (frame->source)
+		return add_location(profile, name, file, frame);
+	while (input->recent.len <= name)
+		vec_push(&input->recent, (struct text_location){});
+
+	struct text_location *recent = &input->recent.items[name];
+
+	if (recent->profile != profile || recent->file != file)
+		*recent = (struct text_location){ profile, file,
+						  add_location(profile, name, file, frame) };
+	return recent->id;
 }
 
 int text_input_add(struct text_input *input, struct profile *profile, const int64_t *values,
@@ -88,7 +106,7 @@ int text_input_add(struct text_input *input, struct profile *profile, const int6
 		return error_code(err);
 	input->locations.len = input->added_labels.len = 0;
 	vec_for_each(frame, &input->frames)
-		vec_push(&input->locations, add_frame(profile, frame));
+		vec_push(&input->locations, add_frame(input, profile, frame));
 	vec_for_each(label, &input->labels)
 		vec_push(&input->added_labels,
 			 label->text ? profile_label_str(profile, label->key, label->text) :
@@ -141,5 +159,6 @@ void text_input_fini(struct text_input *input)
 	vec_fini(&input->labels);
 	vec_fini(&input->locations);
 	vec_fini(&input->added_labels);
+	vec_fini(&input->recent);
 	arena_fini(&input->made_names);
 }

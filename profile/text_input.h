@@ -16,6 +16,12 @@ struct text_label {
 	int64_t number;
 };
 
+/* The location that a name had last. */
+struct text_location {
+	const struct profile *profile;
+	uint32_t file, id;
+};
+
 struct text_input {
 	char *rest; /* lines are cut from it in place */
 	size_t line_number;
@@ -30,6 +36,7 @@ struct text_input {
 	VEC(struct profile_label) added_labels;
 	size_t last_sample; /* the index, in its profile, of the one added last */
 	struct arena made_names;
+	VEC(struct text_location) recent; /* by the name's string id */
 };
 
 /* A failure is on the current line. */

@@ -38,10 +38,7 @@ static void rewrite(struct profile **profile, const struct copier_edits *edits,
 
 	*profile = profile_new(PROFILE_OTHER);
 	copier_init(&c, from, *profile, edits, profile_nr_samples(from));
-	copier_copy_header(&c);
-	copier_copy_comments(&c);
-	if (interner_count(&from->mappings))
-		copier_copy_mapping(&c, 1);
+	copier_copy_preamble(&c);
 	for (size_t i = 0; i < profile_nr_samples(from); i++) {
 		struct profile_sample sample = profile_sample(from, i);
 		uint8_t seen = 0;
@@ -89,6 +86,12 @@ void filter_demangle(struct dataset *dataset)
 			&(struct copier_edits){ .rename_function = demangled, .ctx = &demangler },
 			NULL, 0);
 	}
+}
+
+void filter_drop_build_ids(struct dataset *dataset)
+{
+	vec_for_each(profile, &dataset->profiles)
+		rewrite(profile, &(struct copier_edits){ .drops_build_ids = true }, NULL, 0);
 }
 
 static int compile(struct pattern *pattern, const char *flag, const char *text, struct error *err)

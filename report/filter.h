@@ -6,6 +6,7 @@
 
 /* C++, Rust and Swift names that their producer left mangled. */
 void filter_demangle(struct dataset *dataset);
+void filter_drop_build_ids(struct dataset *dataset);
 /*
  * --focus, --ignore and the hiding of frames, for one dataset or the two of a diff. With a @count
  * of 0, it only checks the patterns.

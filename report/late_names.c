@@ -107,7 +107,8 @@ static size_t name_location(void *ctx, const struct profile *from,
 	for (size_t i = 0; i < count; i++) {
 		uint32_t name = profile_add_string(to, frames[i].name);
 		const struct profile_function function = { name, name,
-							   profile_add_string(to, frames[i].file) };
+							   profile_add_string(to, frames[i].file),
+							   frames[i].start_line };
 
 		lines[i] = (struct profile_line){ profile_add_function(to, &function),
 						  frames[i].line };

@@ -9,6 +9,7 @@
 #include "profile/lives.h"
 #include "profile/merger.h"
 #include "profile/transform.h"
+#include "report/label_keys.h"
 #include "report/process_time.h"
 #include "report/units.h"
 #include "store/history.h"
@@ -37,6 +38,8 @@ struct loader {
 
 	uint64_t slot_start_ns, slot_step_ns; /* with no step, each time has a slot */
 	struct map slots, matched_pids;
+	struct interner label_keys; /* of the samples before the first that matched */
+	bool had_match;
 
 	/* The input being added. */
 	const char *path;
@@ -57,6 +60,7 @@ static void cleanup_loader(struct loader *l)
 		process_time_fini(&l->process_times[kind]);
 	map_fini(&l->slots);
 	map_fini(&l->matched_pids);
+	interner_fini(&l->label_keys);
 	vec_fini(&l->spans);
 	labels_fini(&l->common);
 }
@@ -73,7 +77,13 @@ static bool wants(void *ctx, const struct profile *profile, const struct profile
 	if (!matches && profile == l->lives && map_get_num(&l->matched_pids, pid))
 		matches = !selection_can_judge(l->selection, &l->common, profile, sample);
 	l->has_match |= matches;
-	return matches;
+	l->had_match |= matches;
+	if (l->had_match)
+		return matches;
+	label_keys_add(&l->label_keys, profile, sample->labels, sample->nr_labels);
+	vec_for_each(label, &l->common)
+		interner_add_str(&l->label_keys, label->key);
+	return false;
 }
 
 /* Returns its number, or 0 for none. */
@@ -394,6 +404,25 @@ int load_refuse_shared(uint64_t time_ns, uint64_t duration_ns, struct error *err
 		units_time(time_ns).text, units_time(time_ns + duration_ns).text);
 }
 
+static int refuse_tests(const struct loader *l, struct error *err)
+{
+	const struct label_test *known = NULL;
+	uint32_t id;
+
+	vec_for_each(test, &l->selection->tests) {
+		if (interner_find(&l->label_keys, test->key, strlen(test->key), &id))
+			known = known ?: test;
+		else if (!test->negated)
+			return label_keys_refuse(&l->label_keys, test->key, err);
+	}
+	if (!known)
+		return label_keys_refuse(&l->label_keys, l->selection->tests.items->key, err);
+	return error_msg(
+		err, -ENOENT,
+		"no sample has those labels; without them, smolder report --by %.80s lists its values",
+		known->key);
+}
+
 int load_dataset(const struct selection *selection, const struct load_options *options,
 		 struct dataset *out, struct error *err)
 {
@@ -422,10 +451,5 @@ int load_dataset(const struct selection *selection, const struct load_options *o
 	if (!out->profiles.len)
 		return error_msg(err, -ENOENT,
 				 "none of the input is from that time, or can be read");
-	if (!nr_samples && selection->tests.len)
-		return error_msg(
-			err, -ENOENT,
-			"no sample has those labels; smolder report --by %.80s lists its values",
-			selection->tests.items[0].key);
-	return 0;
+	return !nr_samples && selection->tests.len ? refuse_tests(&l, err) : 0;
 }

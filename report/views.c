@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/strings.h"
 #include "profile/ranking.h"
+#include "report/label_keys.h"
 #include "report/lines.h"
 #include "report/tree.h"
 
@@ -130,8 +131,10 @@ static int find_function(const struct frames *frames, const char *name, uint32_t
 	AUTO(free) char *all = strings_join(&near, ", ");
 
 	if (!near.len)
-		return error_msg(err, -ENOENT,
-				 "no function is called '%.80s'; --limit 0 lists them all", name);
+		return error_msg(
+			err, -ENOENT,
+			"no function is called '%.80s'; to list them all, give --limit 0 in place of --function",
+			name);
 	if (near.len > 1)
 		return error_msg(
 			err, -EINVAL, "'%.80s' is %s; choose one, such as %.600s", name,
@@ -199,27 +202,6 @@ int view_function(struct sheet *sheet, struct measure measure, const char *name,
 	return 0;
 }
 
-static int refuse_label(const struct profile *profile, const char *key, struct error *err)
-{
-	AUTO(map) struct map seen = {};
-	AUTO(strings) struct strings keys = {};
-
-	vec_for_each(set, &profile->label_sets.entries) {
-		const struct profile_label *labels = set->data;
-
-		for (size_t i = 0; i < set->len / sizeof(*labels); i++) {
-			if (!map_get_num(&seen, labels[i].key))
-				strings_add(&keys, profile_string(profile, labels[i].key));
-			map_put_num(&seen, labels[i].key, true);
-		}
-	}
-
-	AUTO(free) char *all = strings_join(&keys, ", ");
-
-	return error_msg(err, -ENOENT, "no sample has the label '%.80s'; %s%.600s", key,
-			 keys.len ? "choose from " : "the input has no labels", all);
-}
-
 int view_label(struct sheet *sheet, struct measure measure, const char *key, struct error *err)
 {
 	static const struct column columns[] = { { "total", "total", COLUMN_VALUE },
@@ -243,7 +225,7 @@ int view_label(struct sheet *sheet, struct measure measure, const char *key, str
 		count(&tallies[id], i, sample.values[measure.index]);
 	}
 	if (!is_known)
-		return refuse_label(measure.profile, key, err);
+		return label_keys_refuse_in(measure.profile, key, err);
 	add_tallies(sheet, sheet_add_table(sheet, "labels", NULL, columns), tallies,
 		    interner_count(&values), false);
 	return 0;

@@ -3,11 +3,10 @@
 #include "base/alloc.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "profile/pprof.h"
 #include "profile/unnamed.h"
 
 #define MAX_INLINED 64
-/* Go's pprof does not relocate a mapping that starts at 0, as the code from lld would. */
-#define NOMINAL_LOAD_ADDRESS 0x10000000
 
 void symbolizer_init(struct symbolizer *symbolizer, const struct symbolizer_options *options,
 		     struct profile *profile)
@@ -54,7 +53,8 @@ static struct profile_line line_for(struct symbolizer *symbolizer, const struct 
 	const char *raw = name == frame->name && pprof_would_cut(name) ? "" : frame->name;
 	struct profile_function function = { .name = profile_add_string(profile, name),
 					     .system_name = profile_add_string(profile, raw),
-					     .filename = profile_add_string(profile, frame->file) };
+					     .filename = profile_add_string(profile, frame->file),
+					     .start_line = frame->start_line };
 
 	return (struct profile_line){ profile_add_function(profile, &function), frame->line };
 }
@@ -90,7 +90,7 @@ static uint64_t address_in(const struct symbolizer *symbolizer, const struct map
 			   uint64_t addr)
 {
 	if (is_left_to_reader(symbolizer, mapping))
-		return NOMINAL_LOAD_ADDRESS + mapping_file_off(mapping, addr);
+		return PPROF_LOAD_ADDRESS + mapping_file_off(mapping, addr);
 	return mapping->kind == MAPPING_ANON ? addr : mapping_file_off(mapping, addr);
 }
 

@@ -37,6 +37,7 @@ RawProfile = message_class("perftools.profiles", "Profile", {
                 "5 start_line int64",
 })
 
+LOAD_ADDRESS = 0x10000000
 KERNEL_HALF = 1 << 63
 # The one page in the kernel's half that runs as user code. Its address is fixed, and no secret.
 VSYSCALL_PAGE = range(0xffffffffff600000, 0xffffffffff601001)
@@ -73,9 +74,10 @@ class Frame:
     system_name: str
     file: str
     line: int
-    address: int
+    address: int  # without the shift that lets pprof relocate a mapping of the file's start
     mapping: Optional[Mapping]
     inlined: bool  # into the next frame
+    start_line: int = 0
 
     @property
     def is_kernel(self):
@@ -204,11 +206,14 @@ class Profile:
                  f"location {raw.id} has no line, or its mapping says that it has none")
         _require_user_address(raw.address)
         _require(not (mapping and mapping.is_kernel and raw.address), "kernel frame with address")
+        is_shifted = mapping and (mapping.start, mapping.file_offset) == (LOAD_ADDRESS, 0)
+        address = raw.address - LOAD_ADDRESS if is_shifted and raw.address else raw.address
         if not raw.line:
-            return ((0, Frame("", "", "", 0, raw.address, mapping, inlined=False)),)
+            return ((0, Frame("", "", "", 0, address, mapping, inlined=False)),)
         return tuple((line.function_id,
-                      Frame(*self._functions[line.function_id][:3], line.line, raw.address, mapping,
-                            inlined=depth < len(raw.line)))
+                      Frame(*self._functions[line.function_id][:3], line.line, address, mapping,
+                            inlined=depth < len(raw.line),
+                            start_line=self._functions[line.function_id][3]))
                      for depth, line in enumerate(raw.line, 1))
 
     def _sample(self, raw):

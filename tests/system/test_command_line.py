@@ -30,6 +30,28 @@ def test_help_lists_every_documented_setting(unprivileged):
     assert documented <= set(re.findall(r"--[\w-]+", run.stdout.decode()))
 
 
+def test_each_subcommand_has_its_own_help(unprivileged):
+    names = re.findall(r"(?m)^ {7}smolder ([a-z-]+) .*  ", unprivileged("--help").stdout.decode())
+
+    assert {"report", "push", "doctor", "check-config", "copy-heap-library"} <= set(names)
+    for name in names:
+        for args in ([name, "--help"], [name, "-h"], ["help", name]):
+            run = unprivileged(*args)
+            text = run.stdout.decode()
+
+            assert (run.status, run.stderr) == (0, "")
+            assert text.startswith(f"Usage: smolder {name} ") and text.count(f"smolder {name}") > 1
+
+
+@pytest.mark.parametrize("args, advice", [
+    (["reprot"], "write smolder report"),
+    (["--log-level=debug", "doctor"], "write smolder doctor"),
+    (["doctor", "1234"], "see smolder doctor --help"),
+])
+def test_a_stray_word_gets_advice_for_the_command_that_was_meant(unprivileged, args, advice):
+    assert_refused(unprivileged(*args), advice, status=2)
+
+
 def test_version(unprivileged):
     run = unprivileged("--version")
 

@@ -81,7 +81,14 @@ def program(build):
 @pytest.mark.parametrize("flags", ["-gdwarf-2", "-g1", "-gdwarf-4", "-gdwarf-5",
                                    "-g -no-pie -gz", "-g -gdwarf64"])
 def test_dwarf_gives_inlined_frames_and_lines(smolder, build, cc, flags):
-    assert_has_lines(capture(smolder, build("inlined", *flags.split(), cc=cc)).profile)
+    profile = capture(smolder, build("inlined", *flags.split(), cc=cc)).profile
+
+    assert_has_lines(profile)
+    for frame in own_frames(profile.samples):
+        if (cc, flags) == ("clang", "-g1"):  # which does not say where functions are declared
+            assert frame.start_line == 0
+        else:
+            assert f" {frame.name}(int " in SOURCE.read_text().splitlines()[frame.start_line - 1]
 
 
 def test_a_program_without_dwarf_claims_no_lines(smolder, build):

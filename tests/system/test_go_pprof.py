@@ -1,13 +1,43 @@
-"""Go's pprof reads each kind of file that smolder makes, and finds the same figures in it."""
+"""Go's pprof and compiler take the files that smolder makes, and find the same figures in them."""
+import os
 import re
+import shutil
 import subprocess
+from collections import Counter
 
+import offline
 import pprof_file
 from harness import need
 
+SEGMENT_ALIGNMENT = 0x10000
+HOT_CALL = """package main
 
-def run_pprof(*args):
-    run = subprocess.run([need("go"), "tool", "pprof", *args], capture_output=True, text=True)
+import "time"
+
+// Too costly to inline, unless a profile says that it is hot.
+func stir(x uint) uint {
+%s    return x
+}
+
+func step(x uint) uint {
+    return stir(x) + 1
+}
+
+func main() {
+    x := uint(1)
+    for start := time.Now(); time.Since(start) < time.Second/4; {
+        for i := 0; i < 100000; i++ {
+            x = step(x)
+        }
+    }
+    println(x)
+}
+""" % ("    x ^= x<<13 + x>>7\n" * 16)
+
+
+def run_pprof(*args, **env):
+    run = subprocess.run([need("go"), "tool", "pprof", *args], capture_output=True, text=True,
+                         env=os.environ | env)
     assert run.returncode == 0, run.stderr
     return run.stdout
 
@@ -26,6 +56,52 @@ def test_a_cpu_profile_with_kernel_frames_and_labels(smolder, build):
     assert_go_agrees(path, "read_zeroes", "samples")
     assert_go_agrees(path, "vfs_read", "samples")
     assert {"pid", "comm", "thread_name"} <= set(re.findall(r"(\w+): ", run_pprof("-tags", path)))
+
+
+def test_the_compiler_inlines_a_hot_call_and_pprof_disassembles_it(smolder, tmp_path):
+    def go(*args):
+        run = subprocess.run([need("go"), *args], cwd=tmp_path, capture_output=True, text=True)
+        assert run.returncode == 0, run.stderr
+        return run.stderr
+
+    (tmp_path / "main.go").write_text(HOT_CALL)
+    program = tmp_path / "hot"
+    assert "inlining call to stir" not in go("build", "-gcflags=-m", "-o", program, "main.go")
+    capture = smolder.capture("--frequency=999", "--", program)
+    path, merged = capture.paths["cpu"], tmp_path / "merged.pb.gz"
+    offline.run("merge", path, path, "-o", merged)
+    ours = Counter()
+    for sample in capture.profile.samples:
+        if sample.frames[0].name == "main.stir":
+            ours[sample.frames[0].address % SEGMENT_ALIGNMENT] += sample.values["samples"]
+
+    assert {frame.name: frame.start_line for sample in capture.profile.samples
+            for frame in sample.frames if frame.name.startswith("main.")} == {
+        f"main.{line[5:9]}": number for number, line in enumerate(HOT_CALL.splitlines(), 1)
+        if line.startswith("func")}
+    for copies, file in enumerate((path, merged), 1):
+        # For this package alone, as go build -pgo would compile the standard library again.
+        assert "inlining call to stir" in go("build", f"-gcflags=-m -pgoprofile={file}",
+                                             "-o", "fast", "main.go")
+        listing = run_pprof("-sample_index=samples", "-nodefraction=0", "-disasm=main.stir",
+                            program, file)
+        shown = {int(address, 16) % SEGMENT_ALIGNMENT: int(count) for count, address
+                 in re.findall(r"(?m)^ +(\d+) +\d+ +([0-9a-f]+): [A-Z]", listing)}
+        assert shown == {at: copies * ours[at] for at in shown}
+        # pprof leaves out a function's last byte.
+        assert len(shown) > 5 and ours.keys() - shown.keys() <= {max(ours)}
+
+
+def test_a_program_that_has_moved_is_named_later(smolder, build, tmp_path):
+    program = shutil.copy(build("chain", "-g", "-fuse-ld=lld"), smolder.directory / "app")
+    path = smolder.capture("--frequency=999", "--symbols=none", "--", program, 100).paths["cpu"]
+    (bins := tmp_path / "bins").mkdir()
+    shutil.move(program, bins)
+
+    for flag in ("--drop-build-ids", f"--debug-dir={bins}"):
+        offline.run("merge", path, flag, "-o", tmp_path / "x.pb.gz")
+        traces = run_pprof("-traces", tmp_path / "x.pb.gz", PPROF_BINARY_PATH=str(bins))
+        assert re.search(r" inner\n +middle\n +outer\n", traces), traces
 
 
 def test_a_heap_profile(smolder, build):

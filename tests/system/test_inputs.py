@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import HERE, need
+from harness import BINARY, HERE, need
 from offline import CPU, answer, error, folded, pprof, run, top
 from pprof_file import RawProfile
 
@@ -415,6 +415,38 @@ def test_a_gzip_bomb_and_a_huge_file_are_refused_in_bounded_memory(tmp_path):
 
     for name in ("bomb", "huge"):
         assert "limit" in error("report", tmp_path / name, preexec_fn=limit)
+
+
+@pytest.mark.parametrize("args", [["report", "--json", "many"], ["merge", "many", "many"],
+                                  ["diff", "many", "one", "-o", "x.html"]], ids=lambda a: a[0])
+def test_running_out_of_memory_exits_with_2_and_never_gives_part_of_an_answer(tmp_path, args):
+    (tmp_path / "one").write_text("main 1\n")
+    (tmp_path / "many").write_bytes(gzip.compress(b"".join(b"main;f%d 1\n" % i
+                                                           for i in range(20_000))))
+    whole = run(*args, cwd=tmp_path).stdout
+
+    def attempt(mib):
+        return subprocess.run([BINARY, *args], cwd=tmp_path, capture_output=True, preexec_fn=(
+            lambda: resource.setrlimit(resource.RLIMIT_DATA, (mib << 20, mib << 20))))
+
+    mib = 4
+    while (done := attempt(mib)).returncode:
+        assert done.returncode == 2 and b"out of memory" in done.stderr, done.stderr
+        mib += mib // 4
+    assert mib > 4 and done.stdout == whole
+
+
+def test_advice_about_a_label_names_one_that_exists():
+    data = PERF.encode()
+
+    for args in (["report", "--match=thread=x"], ["report", "--by=thread"],
+                 ["merge", "--split-by=thread", "-o", "x.pb.gz"]):
+        cause, _, keys = error(*args, input=data).partition("; choose from ")
+        assert cause.endswith("no sample has the label 'thread'")
+        assert set(keys.split(", ")) == {"comm", "pid", "tid"}
+    advice = re.search(r"smolder (report --by \w+)",
+                       error("report", "--match=thread!=x,comm=x", input=data))[1]
+    assert b"Web Content 2" in run(*advice.split(), input=data).stdout
 
 
 def test_hostile_names_stay_text_in_every_table():
