@@ -9,6 +9,7 @@ void fuzz_one(const uint8_t *data, size_t size)
 	AUTO(bytes) struct bytes first = {}, second = {}, picture = {};
 	AUTO(diff) struct diff diff = {};
 	AUTO(sheet) struct sheet sheet = {};
+	const struct query query = { .normalize = size % 2 };
 	struct error err;
 
 	vec_append(&first, data, size);
@@ -17,10 +18,11 @@ void fuzz_one(const uint8_t *data, size_t size)
 		return;
 
 	bool has_two = input_decode(&second, &after.profiles, &err) == 0;
+	const struct dataset sides[] = { before, has_two ? after : before };
 
-	if (diff_init(&diff, &before, has_two ? &after : &before, NULL, size % 2, &err) < 0)
+	if (diff_init(&diff, sides, &query, FRAMES_AUTO, &err) < 0)
 		return;
-	sheet_init(&sheet, diff.measures[BEFORE], 0);
+	sheet_init(&sheet, diff.measures[BEFORE], 0, false);
 	diff_describe(&diff, &sheet);
 	flame_svg(&diff.stacks, &(struct flame_caption){ "", "", "", true }, &picture);
 }
