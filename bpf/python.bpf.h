@@ -11,13 +11,18 @@
 #define PYTHON_MAX_STEPS 4096
 #define PYTHON_MAX_THREAD_SIZE 512
 #define NR_PYTHON_THREAD_HINTS 2048
+#define PYTHON_FRAMES_BYTES 1024 /* read at once, where frames lie side by side */
 
 struct python_walk {
 	__u64 self; /* the thread pointer */
 	__u64 interpreter, thread;
 	__u64 frame, cframe, first_cframe;
 	__u64 last_code;
+	__u64 key_seed, key; /* of the code; 0 if it has none */
 	__u64 word;
+	__u64 frames_addr, frames_end,
+		frame_at; /* what frames[] holds, and where in it this one is */
+	__u64 frames[(PYTHON_FRAMES_BYTES + PYTHON_MAX_OBJECT) / 8];
 	__u64 object[PYTHON_MAX_OBJECT / 8];
 	__u64 text[PYTHON_STR_STATE / 8 + 1];
 };
@@ -34,6 +39,12 @@ FIXED_ARRAY_MAP(python_threads, __u64, NR_PYTHON_THREAD_HINTS);
 #define PYTHON_FIELD(s, type, field)                      \
 	(*(const type *)((__u8 *)PYTHON_WALK(s)->object + \
 			 (PYTHON_AT(s, field) & (PYTHON_MAX_OBJECT - sizeof(type)))))
+/* A field of the frame last read. */
+#define PYTHON_FRAME_WORDS(s) \
+	(&PYTHON_WALK(s)->frames[PYTHON_WALK(s)->frame_at % PYTHON_FRAMES_BYTES / 8])
+#define PYTHON_FRAME(s, type, field)                     \
+	(*(const type *)((__u8 *)PYTHON_FRAME_WORDS(s) + \
+			 (PYTHON_AT(s, field) & (PYTHON_MAX_OBJECT - sizeof(type)))))
 
 /* 0 if it cannot be read. */
 static __always_inline __u64 python_word(struct scratch *s, __u64 addr)
@@ -45,6 +56,31 @@ static __always_inline __u64 python_word(struct scratch *s, __u64 addr)
 static __always_inline bool python_object(struct scratch *s, __u64 addr, __u64 size)
 {
 	return !bpf_probe_read_user(PYTHON_WALK(s)->object, size % PYTHON_MAX_OBJECT, (void *)addr);
+}
+
+/*
+ * From 3.11, a caller's frame usually lies just below its callee's. Once two have, the frames below
+ * are read along with this one, as far as the start of its page.
+ */
+static __always_inline bool python_read_frame(struct scratch *s, __u64 frame)
+{
+	struct python_walk *w = PYTHON_WALK(s);
+	__u64 end = frame + PYTHON_CONFIG(s)->frame_size;
+
+	if (frame < w->frames_addr || end > w->frames_end) {
+		bool is_near = w->frames_addr - frame < PYTHON_FRAMES_BYTES / 2;
+		__u64 below = is_near ? frame % COPY_PAGE_SIZE : 0;
+
+		if (below > PYTHON_FRAMES_BYTES - PYTHON_MAX_OBJECT)
+			below = PYTHON_FRAMES_BYTES - PYTHON_MAX_OBJECT;
+		w->frames_addr = frame - below;
+		w->frames_end = end;
+		if (bpf_probe_read_user(w->frames, (end - w->frames_addr) % PYTHON_FRAMES_BYTES,
+					(void *)w->frames_addr))
+			w->frames_end = 0;
+	}
+	w->frame_at = frame - w->frames_addr;
+	return w->frames_end && frame % 8 == 0;
 }
 
 static __always_inline __u64 *python_hint(struct scratch *s)
@@ -72,6 +108,14 @@ __noinline int python_try_thread(struct scratch *s, __u64 thread)
 	if (w->frame)
 		w->thread = thread;
 	w->first_cframe = w->cframe;
+	w->key_seed = runtime_key_seed(s);
+	/* From 3.13, each interpreter numbers its own code. */
+	if (w->frame && PYTHON_AT(s, interpreter_id)) {
+		__u64 interpreter = python_word(s, thread + PYTHON_AT(s, thread_interpreter));
+
+		w->key_seed = mix(w->key_seed,
+				  python_word(s, interpreter + PYTHON_AT(s, interpreter_id)));
+	}
 	return w->frame != 0;
 }
 
@@ -84,6 +128,7 @@ __noinline int python_begin(struct scratch *s)
 
 	w->self = thread_pointer(bpf_get_current_task_btf());
 	w->frame = w->thread = w->last_code = 0;
+	w->frames_addr = w->frames_end = 0;
 
 	const __u64 *hint = python_hint(s);
 
@@ -138,11 +183,16 @@ __noinline int python_find_str(struct scratch *s, __u64 part, __u64 str)
 	return 0;
 }
 
+static __always_inline bool python_read_code(struct scratch *s, __u64 code)
+{
+	return python_object(s, code, PYTHON_CONFIG(s)->code_size) &&
+	       PYTHON_WALK(s)->object[PYTHON_OBJECT_TYPE / 8] == PYTHON_CONFIG(s)->code_type;
+}
+
 /* Points s->runtime.parts into @code. False if it is no code object. */
 __noinline int python_find_symbol(struct scratch *s, __u64 code)
 {
-	if (!s || !python_object(s, code, PYTHON_CONFIG(s)->code_size) ||
-	    PYTHON_WALK(s)->object[PYTHON_OBJECT_TYPE / 8] != PYTHON_CONFIG(s)->code_type)
+	if (!s || !python_read_code(s, code))
 		return false;
 	python_find_str(s, SYMBOL_NAME, PYTHON_FIELD(s, __u64, code_name));
 	python_find_str(s, SYMBOL_FILE, PYTHON_FIELD(s, __u64, code_file));
@@ -155,22 +205,57 @@ __noinline int python_find_symbol(struct scratch *s, __u64 code)
 	return true;
 }
 
+/* Mixes in the hashes that the names of @code carry. 0 if they have none. */
+__noinline int python_add_names_to_key(struct scratch *s, __u64 code)
+{
+	if (!s)
+		return 0;
+
+	struct python_walk *w = PYTHON_WALK(s);
+	bool is_code = python_read_code(s, code);
+	__u64 name = python_word(s, PYTHON_FIELD(s, __u64, code_name) + PYTHON_STR_HASH);
+	__u64 file = python_word(s, PYTHON_FIELD(s, __u64, code_file) + PYTHON_STR_HASH);
+
+	w->key = mix(mix(mix(w->key, name), file), PYTHON_FIELD(s, __u32, code_first_line));
+	if (!is_code || name == ~0ULL || file == ~0ULL)
+		w->key = 0;
+	return 0;
+}
+
+/* Sets the walk's key to one that no other code has had in this process, or to 0. */
+static __always_inline void python_find_key(struct scratch *s, __u64 code)
+{
+	struct python_walk *w = PYTHON_WALK(s);
+	struct python_version at = PYTHON_CONFIG(s)->version;
+	__u64 addr = at.in_function ? *PYTHON_FRAME_WORDS(s) + at.in_function : code + at.in_code;
+	__u32 version = at.in_function || at.in_code ? (__u32)python_word(s, addr) : 0;
+
+	w->key = version ? mix(mix(w->key_seed, code), version) : 0;
+	if (version && PYTHON_CONFIG(s)->versions_may_repeat)
+		python_add_names_to_key(s, code);
+}
+
 /* Adds the call in the frame last read. False if it has no code. */
 static __always_inline bool python_push_call(struct scratch *s)
 {
 	struct python_walk *w = PYTHON_WALK(s);
 	/* From 3.14, the low bits of a reference are tags. */
-	__u64 code = PYTHON_FIELD(s, __u64, frame_code) & ~7ULL;
-	__s32 position = PYTHON_FIELD(s, __s32, frame_position);
+	__u64 code = PYTHON_FRAME(s, __u64, frame_code) & ~7ULL;
+	__s32 position = PYTHON_FRAME(s, __s32, frame_position);
 
 	if (PYTHON_AT(s, code_instructions))
 		position -= (__s32)(code + PYTHON_AT(s, code_instructions));
 	if (!code || code != w->last_code) {
-		if (!python_find_symbol(s, code))
-			return false;
+		python_find_key(s, code);
+		if (!w->key || !runtime_recall_symbol(s, w->key)) {
+			if (!python_find_symbol(s, code))
+				return false;
+			runtime_read_symbol(s, PYTHON_FIELD(s, __u32, code_first_line),
+					    PYTHON_CONFIG(s)->minor);
+			if (w->key)
+				runtime_keep_symbol(s, w->key);
+		}
 		w->last_code = code;
-		runtime_read_symbol(s, PYTHON_FIELD(s, __u32, code_first_line),
-				    PYTHON_CONFIG(s)->minor);
 	}
 	runtime_push_call(s, position);
 	return true;
@@ -235,15 +320,15 @@ __noinline int python_step(struct scratch *s)
 
 	struct python_walk *w = PYTHON_WALK(s);
 	__u64 frame = w->frame;
-	bool ok = python_object(s, frame, PYTHON_CONFIG(s)->frame_size);
-	__u8 entry = PYTHON_AT(s, frame_entry) ? PYTHON_FIELD(s, __u8, frame_entry) : 1;
+	bool ok = python_read_frame(s, frame);
+	__u8 entry = PYTHON_AT(s, frame_entry) ? PYTHON_FRAME(s, __u8, frame_entry) : 1;
 	bool is_call = true;
 
 	if (PYTHON_CONFIG(s)->minor >= 12) {
 		is_call = entry < PYTHON_FIRST_ENTRY_OWNER;
 		entry = !is_call;
 	}
-	w->frame = PYTHON_FIELD(s, __u64, frame_previous);
+	w->frame = ok ? PYTHON_FRAME(s, __u64, frame_previous) : 0;
 	if (ok && is_call && runtime_has_room(s))
 		ok = python_push_call(s);
 	/* A chain that ends elsewhere than at an entry is being linked or unlinked. */

@@ -5,7 +5,8 @@
 
 /* The same in every release with a GIL. */
 #define PYTHON_OBJECT_TYPE 8
-#define PYTHON_LENGTH 16 /* of a str or a bytes */
+#define PYTHON_LENGTH 16   /* of a str or a bytes */
+#define PYTHON_STR_HASH 24 /* -1 until it is first needed */
 #define PYTHON_STR_STATE 32
 #define PYTHON_BYTES_DATA 32
 #define PYTHON_STR_WIDTH(state) ((state) >> 2 & 7)
@@ -19,16 +20,30 @@
 struct python_layout {
 	__u16 runtime_interpreters;
 	__u16 interpreter_next, interpreter_threads;
-	__u16 thread_next, thread_id, thread_frame, thread_cframe;
+	__u16 interpreter_id;
+	__u16 thread_next, thread_id, thread_frame, thread_cframe, thread_interpreter;
 	__u16 cframe_frame, cframe_previous;
 	__u16 frame_previous, frame_code, frame_position, frame_entry;
 	__u16 code_name, code_file, code_lines, code_first_line, code_instructions;
 	__u16 str_ascii_data;
 };
 
+/*
+ * CPython gives code a serial number for its own caches, and never reuses one. Where a frame has
+ * one, its symbol need be read only once. This is the offset of that number, or 0 for none.
+ */
+struct python_version {
+	__u16 in_function; /* 3.11: the frame starts with the function's address */
+	__u16 in_code;
+};
+
 struct python_config {
 	__u64 runtime, code_type; /* the addresses of _PyRuntime and PyCode_Type */
 	struct python_layout layout;
+	struct python_version version;
+	/* From 3.13 they start over if a program that embeds Python shuts it down and starts it
+	 * anew. */
+	__u16 versions_may_repeat;
 	__u16 minor;
 	__u16 frame_size, code_size; /* up to the last field that is needed */
 };

@@ -1,12 +1,14 @@
 /*
  * What every interpreter's walker builds on. A symbol is read whole while its frame keeps it alive,
- * and is known by its contents. So no address outlives the sample, and reuse cannot mislead.
+ * and is known by a hash of its contents, so memory that is reused cannot mislead. That takes seven
+ * reads or so. A walker that has a cheap key for the code, which is never reused, can skip them.
  */
 #pragma once
 
 #include "bpf/runtime.h"
 
 #define NR_ANNOUNCED_SYMBOLS 8192
+#define NR_KEYED_SYMBOLS 16384
 
 /* Otherwise runtimes/remote.c has stand-ins. */
 #ifdef __bpf__
@@ -26,7 +28,13 @@
 __u64 symbol_seed;
 #endif
 
+/* CPUs share these with no lock. An entry that is read in mid-write matches no key. */
+struct keyed_symbol {
+	__u64 key_xor_symbol, symbol;
+};
+
 FIXED_ARRAY_MAP(announced_symbols, __u64, NR_ANNOUNCED_SYMBOLS);
+FIXED_ARRAY_MAP(keyed_symbols, struct keyed_symbol, NR_KEYED_SYMBOLS);
 
 /* The native walk has not begun, so its blocks are free. */
 static __always_inline struct symbol_piece *piece_of(struct scratch *s)
@@ -65,6 +73,7 @@ static __always_inline __u64 read_piece(struct scratch *s, __u64 nth)
 		return len;
 	/* Its page is not in memory. What is sent must be what was hashed. */
 	source->len = at;
+	s->runtime.is_partial = true;
 	return 0;
 }
 
@@ -119,7 +128,8 @@ __noinline int runtime_read_symbol(struct scratch *s, __u32 first_line, __u32 fo
 	if (!s)
 		return 0;
 	/* This runs with interrupts off. */
-	if (s->runtime.bytes_read > MAX_STACK_SYMBOL_BYTES)
+	s->runtime.is_partial = s->runtime.bytes_read > MAX_STACK_SYMBOL_BYTES;
+	if (s->runtime.is_partial)
 		s->runtime.parts[SYMBOL_LINES].len = format = 0;
 	piece_of(s)->type = RECORD_SYMBOL;
 	piece_of(s)->first_line = first_line;
@@ -138,6 +148,35 @@ __noinline int runtime_read_symbol(struct scratch *s, __u32 first_line, __u32 fo
 	visit_pieces(s, send_piece);
 	*sent = s->runtime.symbol;
 	return 0;
+}
+
+/* What a walker mixes its keys from. It differs between processes, and when symbols are resent. */
+static __always_inline __u64 runtime_key_seed(const struct scratch *s)
+{
+	const struct process_key *process = &s->head.process;
+
+	return mix(mix(mix(READ_ONCE(symbol_seed), s->head.cgroup), process->start_ns),
+		   (__u64)process->pid << 32 | process->exec_id);
+}
+
+/* Sets s->runtime.symbol to the one that was kept under @key. False if there is none. */
+static __always_inline bool runtime_recall_symbol(struct scratch *s, __u64 key)
+{
+	const struct keyed_symbol *kept = array_at(&keyed_symbols, set_of(key, NR_KEYED_SYMBOLS));
+
+	if (!kept)
+		return false;
+	s->runtime.symbol = READ_ONCE(kept->symbol);
+	return (READ_ONCE(kept->key_xor_symbol) ^ s->runtime.symbol) == key;
+}
+
+/* Keeps the symbol last read under @key, unless another reading might get more of it. */
+static __always_inline void runtime_keep_symbol(struct scratch *s, __u64 key)
+{
+	struct keyed_symbol *kept = array_at(&keyed_symbols, set_of(key, NR_KEYED_SYMBOLS));
+
+	if (kept && s->runtime.symbol && !s->runtime.is_partial)
+		*kept = (struct keyed_symbol){ key ^ s->runtime.symbol, s->runtime.symbol };
 }
 
 static __always_inline struct runtime_entry *runtime_entry_at(struct scratch *s, __u64 nth)

@@ -116,7 +116,7 @@ struct symbol_piece {
 	__u64 data[SYMBOL_PIECE_SIZE / 8 + SYMBOL_HASH_STRIDE];
 };
 
-#define RUNTIME_STATE_WORDS 48
+#define RUNTIME_STATE_WORDS 224
 
 /* A walk in progress. */
 struct runtime_walk {
@@ -128,6 +128,7 @@ struct runtime_walk {
 		__u32 len, width;
 	} parts[NR_SYMBOL_PARTS];
 	__u64 symbol;
+	__u64 is_partial; /* some of the symbol was left out */
 	__u32 last_anchor;
 	__u32 bytes_read; /* of all the symbols so far */
 	struct runtime_stack stack;

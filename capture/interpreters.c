@@ -130,15 +130,16 @@ static void start_walking(struct interpreters *interpreters, const struct trace 
 			  const struct mapping *mapping, const struct runtime_module *module)
 {
 	const struct index_runtime *file = index_runtime(mapping_index(mapping));
-	uint64_t code_addr = mapping_address(mapping, file->code_off);
+	struct runtime_target target = { mapping_address(mapping, file->code_off),
+					 trace->process->space->exe_path };
 	struct runtime_table wanted = { .walker = module->walker, .key = trace->process->key };
 	struct error err;
 
-	if (module->configure(file, code_addr, wanted.config, &err) < 0) {
+	if (module->configure(file, &target, wanted.config, &err) < 0) {
 		explain(interpreters, mapping, &err);
 		return;
 	}
-	if (!mapping_contains(mapping, code_addr))
+	if (!mapping_contains(mapping, target.code_addr))
 		return;
 	if (trace->process->ended_ns == PROCESS_CURRENT)
 		put_table(interpreters, &wanted);
@@ -220,13 +221,8 @@ bool interpreters_plan_walk(const struct interpreters *interpreters, const struc
 struct runtime_stack *interpreters_take_walk(struct interpreters *interpreters,
 					     struct remote_walk *walk)
 {
-	for (size_t at = 0; at < walk->pieces.len;) {
-		const struct symbol_piece *piece = (const void *)(walk->pieces.items + at);
-		size_t size = offsetof(struct symbol_piece, data) + piece->len;
-
-		interpreters_take_record(interpreters, piece, size);
-		at += align_up(size, 8);
-	}
+	if (remote_walk_give_symbols(walk, &interpreters->symbols))
+		__atomic_fetch_add(interpreters->probes->symbol_seed, 1, __ATOMIC_SEQ_CST);
 	for (size_t i = 0; i < NR_BPF_COUNTERS; i++)
 		if (walk->counters[i])
 			__atomic_fetch_add(&interpreters->probes->cpus->counters[i],

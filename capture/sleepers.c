@@ -1,11 +1,11 @@
 #include "capture/sleepers.h"
 
 #include <stdatomic.h>
-#include <sys/uio.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/reader.h"
+#include "base/target_memory.h"
 #include "capture/waits.h"
 
 #define BATCH_SIZE 16
@@ -42,7 +42,7 @@ struct batch {
 	size_t len;
 	struct stack_copy {
 		pid_t pid;
-		struct iovec from;
+		uint64_t addr, size;
 		struct bytes bytes;
 		struct remote_walk calls;
 	} copies[BATCH_SIZE];
@@ -123,15 +123,12 @@ static void copy_stacks(struct job *job)
 	struct batch *batch = (struct batch *)job;
 
 	for (struct stack_copy *copy = batch->copies; copy < batch->copies + batch->len; copy++) {
-		if (!copy->from.iov_len)
+		if (!copy->size)
 			continue;
-		vec_reserve(&copy->bytes, copy->from.iov_len);
+		vec_reserve(&copy->bytes, copy->size);
 		batch->reading = copy->pid;
-
-		struct iovec to = { copy->bytes.items, copy->from.iov_len };
-		ssize_t got = process_vm_readv(copy->pid, &to, 1, &copy->from, 1, 0);
-
-		copy->bytes.len = (size_t)MAX(got, 0);
+		copy->bytes.len = target_memory_read_some(copy->pid, copy->addr, copy->bytes.items,
+							  copy->size);
 		remote_walk_run(&copy->calls);
 	}
 }
@@ -156,8 +153,7 @@ static struct stack_copy plan_copy(const struct sleepers *sleepers, const struct
 	uint64_t sp = sleeper->cursor->regs[ARCH_REG_SP];
 	size_t len = MIN(sleeper->note->stack_end - sp, (size_t)COPY_MAX_PAGES * COPY_PAGE_SIZE);
 	pid_t pid = (pid_t)sleeper->head.process.pid;
-	struct stack_copy copy = { pid,
-				   { (void *)sp, holds_up_a_batch(sleepers, pid) ? 0 : len },
+	struct stack_copy copy = { pid, sp, holds_up_a_batch(sleepers, pid) ? 0 : len,
 				   .calls = { .thread_pointer = sleeper->note->thread_pointer,
 					      .sp = sp,
 					      .cgroup = sleeper->head.cgroup } };

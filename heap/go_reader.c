@@ -2,26 +2,18 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/uio.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/target_memory.h"
 
 #define PF_FORKNOEXEC 0x40
 #define STAT_SPACES_TO_FLAGS 7
 
 static int read_memory(void *ctx, const uint64_t *addrs, size_t count, size_t size, void *out)
 {
-	const struct go_reader *reader = ctx;
-	struct iovec local = { out, count * size }, remote[GO_MEMORY_MAX_PIECES];
-
-	for (size_t i = 0; i < count; i++)
-		remote[i] = (struct iovec){ (void *)addrs[i], size };
-
-	ssize_t got = process_vm_readv(reader->pid, &local, 1, remote, count, 0);
-
-	return got < 0 ? -errno : (size_t)got == local.iov_len ? 0 : -EFAULT;
+	return target_memory_gather(((const struct go_reader *)ctx)->pid, addrs, count, size, out);
 }
 
 /* Until it runs exec, a child has its parent's records, and they must not count twice. */

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
+#include "base/maps_file.h"
 #include "heap/inject_arch.h"
 #include "unwind/unwind.h"
 
@@ -90,13 +91,16 @@ static uint64_t find_stack_end(const struct inject_thread *thread)
 	AUTO(free) char *maps = inject_process_thread_file(thread->process, thread->tid, "maps");
 	uint64_t sp = thread->sp, self = thread->pointer;
 	struct rlimit limit;
+	struct vma vma;
 
-	for (char *rest = maps, *line; (line = strsep(&rest, "\n")) && *line;) {
-		uint64_t start = strtoull(line, &line, 16), end = strtoull(line + 1, &line, 16);
-
-		if (sp < start || sp >= end)
+	for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
+		if (!maps_parse_line(line, &vma) || sp < vma.start || sp >= vma.end)
 			continue;
-		if (!strstr(line, " [stack]")) /* glibc puts a thread's own data above its stack */
+
+		uint64_t start = vma.start, end = vma.end;
+
+		/* glibc puts a thread's own data above its stack. */
+		if (strcmp(vma.path, "[stack]") != 0)
 			return sp - start >= ROOM_BYTES && self > sp && self < end ? self : 0;
 		/* Another user's limits are closed to us without CAP_SYS_RESOURCE. */
 		if (prlimit(thread->tid, RLIMIT_STACK, NULL, &limit) < 0)

@@ -6,12 +6,12 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/sendfile.h>
-#include <sys/uio.h>
 
 #include "base/alloc.h"
 #include "base/capabilities.h"
 #include "base/file.h"
 #include "base/helper.h"
+#include "base/target_memory.h"
 #include "objfile/elf_file.h"
 #include "objfile/fd_path.h"
 #include "objfile/vma.h"
@@ -31,13 +31,13 @@ static int copy_vdso(const struct file_ref *ref, struct error *err)
 
 	size_t size = MIN(vma.end - vma.start, MAX_VDSO_BYTES);
 	AUTO(free) void *theirs = xmalloc(size);
-	struct iovec local = { theirs, size }, remote = { (void *)vma.start, size };
 
-	if (ref->pid && process_vm_readv(ref->pid, &local, 1, &remote, 1, 0) != (ssize_t)size)
+	if (ref->pid && !target_memory_read(ref->pid, vma.start, theirs, size))
 		return error_msg(err, -ENOENT, "pid %d no longer has its vDSO", ref->pid);
 
 	AUTO(fd) int fd = memfd_create("vdso", MFD_CLOEXEC);
-	int code = fd < 0 ? -errno : file_write_all(fd, ref->pid ? theirs : remote.iov_base, size);
+	int code =
+		fd < 0 ? -errno : file_write_all(fd, ref->pid ? theirs : (void *)vma.start, size);
 
 	return code < 0 ? error_set(err, code, "copy the vDSO") : take_fd(&fd);
 }

@@ -155,18 +155,15 @@ static void try_range(struct search *search, pid_t tid, uint64_t start, uint64_t
 static void try_process(struct search *search, pid_t tid)
 {
 	const struct file_ref *ref = search->ref;
-	char path[32];
 
 	try_range(search, tid, ref->start, ref->end);
 	if (is_over(search))
 		return;
 
 	/* mprotect() and later mappings split the range, and map_files wants it exact. */
-	snprintf(path, sizeof(path), "/proc/%d/maps", tid);
+	AUTO(maps_file) struct maps_file maps = maps_file_of(tid);
 
-	AUTO(file) FILE *maps = fopen(path, "re");
-
-	for (struct vma vma; maps && !is_over(search) && vma_read(maps, &vma);) {
+	for (struct vma vma; !is_over(search) && maps_file_next(&maps, &vma);) {
 		if (matches(ref, &vma) || (vma.ino && vma.start < ref->end && ref->start < vma.end))
 			try_range(search, tid, vma.start, vma.end);
 	}

@@ -1,5 +1,6 @@
 #include "objfile/vma.h"
 
+#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -8,40 +9,12 @@
 #include "base/cleanup.h"
 #include "base/reader.h"
 
-/* Skips the separator after the number, too. */
-static uint64_t take_number(char **at, int base)
-{
-	uint64_t value = strtoull(*at, at, base);
-
-	*at += **at != '\0';
-	return value;
-}
-
-bool vma_read(FILE *maps, struct vma *out)
-{
-	AUTO(free) char *line = NULL;
-	size_t size = 0;
-
-	if (getline(&line, &size, maps) <= 0)
-		return false;
-
-	char *at = line;
-
-	out->start = take_number(&at, 16);
-	out->end = take_number(&at, 16);
-	at += strcspn(at, " "); /* permissions */
-	take_number(&at, 16);	/* offset */
-	out->dev_major = (uint32_t)take_number(&at, 16);
-	out->dev_minor = (uint32_t)take_number(&at, 16);
-	out->ino = take_number(&at, 10);
-	return true;
-}
-
 bool vma_find_own(uintptr_t address, struct vma *out)
 {
-	AUTO(file) FILE *maps = fopen("/proc/thread-self/maps", "re");
+	AUTO(maps_file) struct maps_file maps = maps_file_open(AT_FDCWD, "/proc/thread-self/maps");
 
-	while (maps && vma_read(maps, out)) {
+	while (maps_file_next(&maps, out)) {
+		out->path = "";
 		if (out->start <= address && address < out->end)
 			return true;
 	}

@@ -5,18 +5,9 @@
  */
 #pragma once
 
-#include <stdio.h>
+#include "base/maps_file.h"
 
-#include "base/compiler.h"
-
-struct vma {
-	uint64_t start, end, ino;
-	uint32_t dev_major, dev_minor;
-};
-
-/* Reads the next line of a maps file. */
-bool vma_read(FILE *maps, struct vma *out);
-/* Our own mapping that holds @address. */
+/* Our own mapping that holds @address. None of these gives a path. */
 bool vma_find_own(uintptr_t address, struct vma *out);
 /* What /proc says, and what perf says, about a mapping of @fd. */
 bool vma_probe_proc(int fd, struct vma *out);

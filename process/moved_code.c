@@ -6,11 +6,11 @@
 #include "process/table.h"
 
 #include <elf.h>
-#include <sys/uio.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/target_memory.h"
 #include "process/procfs.h"
 
 #define MAX_SEGMENTS 64
@@ -39,9 +39,8 @@ static bool bytes_match(pid_t pid, uint64_t addr, int fd, uint64_t file_off, uin
 
 	for (uint64_t done = 0; done < size; done += CHUNK_BYTES) {
 		size_t len = MIN(size - done, CHUNK_BYTES);
-		struct iovec local = { theirs, len }, remote = { (void *)(addr + done), len };
 
-		if (process_vm_readv(pid, &local, 1, &remote, 1, 0) != (ssize_t)len ||
+		if (!target_memory_read(pid, addr + done, theirs, len) ||
 		    pread(fd, files, len, (off_t)(file_off + done)) != (ssize_t)len ||
 		    memcmp(theirs, files, len) != 0)
 			return false;

@@ -5,28 +5,21 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/maps_file.h"
 
 #define MAX_STATUS_BYTES ((size_t)1 << 20)
 
-/* "start-end perms offset major:minor inode   path" */
-static struct mapping *parse_line(char *at, bool code_only)
+/* NULL for [vsyscall], which is in the kernel's half: no kernel address may reach a profile. */
+static struct mapping *mapping_of(const struct vma *vma)
 {
-	struct mapping_info info = {};
+	struct mapping_info info = { .start = vma->start,
+				     .end = vma->end,
+				     .file_off = vma->file_off,
+				     .dev_major = vma->dev_major,
+				     .dev_minor = vma->dev_minor,
+				     .ino = vma->ino };
 
-	info.start = strtoull(at, &at, 16);
-	if (*at != '-')
-		return NULL;
-	info.end = strtoull(at + 1, &at, 16);
-	if (strnlen(at, 6) < 6 || (code_only && at[3] != 'x') || info.start >= info.end)
-		return NULL;
-	info.file_off = strtoull(at + 5, &at, 16);
-	info.dev_major = (uint32_t)strtoul(at, &at, 16);
-	if (*at != ':')
-		return NULL;
-	info.dev_minor = (uint32_t)strtoul(at + 1, &at, 16);
-	info.ino = strtoull(at, &at, 10);
-	/* [vsyscall] is in the kernel's half, and no kernel address may reach a profile. */
-	return (int64_t)info.end < 0 ? NULL : mapping_new(&info, at + strspn(at, " "));
+	return (int64_t)info.end < 0 ? NULL : mapping_new(&info, vma->path);
 }
 
 /* One file that is mapped over and over must not crowd out the libraries above it. */
@@ -42,43 +35,37 @@ static bool takes_room(struct procfs_snapshot *snapshot, const struct mapping *m
 	       mapping_has_room(rank, rank * sizeof(*mapping));
 }
 
-void procfs_parse_maps(struct procfs_snapshot *snapshot, char *text)
+static void add_if_code(struct procfs_snapshot *snapshot, const struct vma *vma)
 {
-	for (char *line; (line = strsep(&text, "\n"));) {
-		struct mapping *mapping = parse_line(line, true);
+	struct mapping *mapping = vma->is_code ? mapping_of(vma) : NULL;
 
-		if (mapping && takes_room(snapshot, mapping)) {
-			vec_push(&snapshot->mappings, mapping);
-		} else if (mapping) {
-			snapshot->nr_dropped++;
-			mapping_unref(mapping);
-		}
+	if (mapping && takes_room(snapshot, mapping)) {
+		vec_push(&snapshot->mappings, mapping);
+	} else if (mapping) {
+		snapshot->nr_dropped++;
+		mapping_unref(mapping);
 	}
 }
 
-/* A list of mappings can have tens of megabytes, so it is read by the line. */
-static FILE *open_stream(int dir, const char *path)
+void procfs_parse_maps(struct procfs_snapshot *snapshot, char *text)
 {
-	AUTO(fd) int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
-	FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
+	struct vma vma;
 
-	if (stream)
-		take_fd(&fd);
-	return stream;
+	for (char *line; (line = strsep(&text, "\n"));)
+		if (maps_parse_line(line, &vma))
+			add_if_code(snapshot, &vma);
 }
 
 static bool read_thread(struct procfs_snapshot *snapshot, int task_dir, const char *tid)
 {
 	AUTO(fd) int dir = openat(task_dir, tid, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	AUTO(file) FILE *maps = open_stream(dir, "maps");
-	AUTO(free) char *line = NULL;
+	AUTO(maps_file) struct maps_file maps = maps_file_open(dir, "maps");
 	size_t most_lines = snapshot->most_lines ?: SIZE_MAX;
 	char exe[PATH_MAX];
 
-	for (size_t size = 0;
-	     maps && snapshot->nr_lines <= most_lines && getline(&line, &size, maps) > 0;
+	for (struct vma vma; snapshot->nr_lines <= most_lines && maps_file_next(&maps, &vma);
 	     snapshot->nr_lines++)
-		procfs_parse_maps(snapshot, line);
+		add_if_code(snapshot, &vma);
 	if (!snapshot->nr_lines)
 		return false;
 
@@ -116,15 +103,11 @@ void procfs_snapshot_fini(struct procfs_snapshot *snapshot)
 
 void procfs_find_neighbours(pid_t pid, uint64_t addr, struct mapping *neighbours[2])
 {
-	AUTO(free) char *path = xasprintf("/proc/%d/maps", pid);
-	AUTO(file) FILE *maps = open_stream(AT_FDCWD, path);
-	AUTO(free) char *line = NULL;
+	AUTO(maps_file) struct maps_file maps = maps_file_of(pid);
 
 	neighbours[0] = neighbours[1] = NULL;
-	for (size_t size = 0; maps && !neighbours[1] && getline(&line, &size, maps) > 0;) {
-		line[strcspn(line, "\n")] = '\0';
-
-		struct mapping *mapping = parse_line(line, false);
+	for (struct vma vma; !neighbours[1] && maps_file_next(&maps, &vma);) {
+		struct mapping *mapping = mapping_of(&vma);
 
 		if (mapping && mapping->kind == MAPPING_FILE) {
 			struct mapping **slot = &neighbours[mapping->info.start > addr];
@@ -138,12 +121,10 @@ void procfs_find_neighbours(pid_t pid, uint64_t addr, struct mapping *neighbours
 
 bool procfs_maps_mention(pid_t pid, const char *text)
 {
-	AUTO(free) char *path = xasprintf("/proc/%d/maps", pid);
-	AUTO(file) FILE *maps = open_stream(AT_FDCWD, path);
-	AUTO(free) char *line = NULL;
+	AUTO(maps_file) struct maps_file maps = maps_file_of(pid);
 
-	for (size_t size = 0; maps && getline(&line, &size, maps) > 0;)
-		if (strstr(line, text))
+	for (struct vma vma; maps_file_next(&maps, &vma);)
+		if (strstr(vma.path, text))
 			return true;
 	return false;
 }

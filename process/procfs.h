@@ -25,7 +25,7 @@ void procfs_parse_maps(struct procfs_snapshot *snapshot, char *text);
 /* The nearest mappings of files, executable or not, below and above @addr: each a reference or
  * NULL. */
 void procfs_find_neighbours(pid_t pid, uint64_t addr, struct mapping *neighbours[2]);
-/* Whether @text occurs in the process's list of mappings. */
+/* Whether @text occurs in the path of any of the process's mappings. */
 bool procfs_maps_mention(pid_t pid, const char *text);
 void procfs_for_each_pid(void (*visit)(void *ctx, pid_t pid), void *ctx);
 

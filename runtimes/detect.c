@@ -1,8 +1,8 @@
 #include "runtimes/detect.h"
 
-#include <sys/uio.h>
-
 #include "base/alloc.h"
+#include "base/maps_file.h"
+#include "base/target_memory.h"
 #include "runtimes/runtime.h"
 
 #define MAX_MAPPINGS 8192 /* other processes' labels wait while these are read */
@@ -16,9 +16,8 @@ static bool starts_like_go(pid_t pid, uint64_t addr)
 {
 	static const char note[] = "\4\0\0\0Go\0", info[] = "\xff Go buildinf:\x08";
 	char page[PROBE_BYTES];
-	struct iovec local = { page, sizeof(page) }, remote = { (void *)addr, sizeof(page) };
 
-	return process_vm_readv(pid, &local, 1, &remote, 1, 0) == sizeof(page) &&
+	return target_memory_read(pid, addr, page, sizeof(page)) &&
 	       (memmem(page, sizeof(page), note, sizeof(note)) ||
 		memmem(page, sizeof(page), info, sizeof(info) - 1));
 }
@@ -30,24 +29,18 @@ const char *runtime_detect(pid_t pid, const char *exe_path)
 	if (runtime)
 		return runtime->name;
 
-	AUTO(free) char *maps_path = xasprintf("/proc/%d/maps", pid);
-	AUTO(file) FILE *maps = fopen(maps_path, "re");
-	AUTO(free) char *line = NULL;
-	size_t size = 0, seen = 0, probes = 0;
+	AUTO(maps_file) struct maps_file maps = maps_file_of(pid);
+	size_t seen = 0, probes = 0;
 
-	for (; maps && seen < MAX_MAPPINGS && getline(&line, &size, maps) > 0; seen++) {
-		char *path = strchr(line, '/'), *access = strchr(line, ' ');
-
-		if (!path || !access || path - access < 4)
-			continue;
-		path[strcspn(path, "\n")] = '\0';
+	for (struct vma vma; seen < MAX_MAPPINGS && maps_file_next(&maps, &vma); seen++) {
 		/* The program's first mapping, and then its first that can be written. */
-		if (strcmp(path, exe_path) == 0 && (!probes || (probes == 1 && access[2] == 'w'))) {
+		if (strcmp(vma.path, exe_path) == 0 &&
+		    (!probes || (probes == 1 && vma.is_writable))) {
 			probes++;
-			if (starts_like_go(pid, strtoull(line, NULL, 16)))
+			if (starts_like_go(pid, vma.start))
 				return RUNTIME_GO;
 		}
-		runtime = access[3] == 'x' ? runtime_of_path(path) : NULL;
+		runtime = vma.is_code && vma.path[0] == '/' ? runtime_of_path(vma.path) : NULL;
 		if (runtime)
 			return runtime->name;
 	}

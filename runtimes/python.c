@@ -103,6 +103,7 @@ static enum python_fault find_layout(const struct elf_file *elf, struct python_c
 	size_t code_size = size_with(
 		(uint16_t[]){ at->code_name, at->code_file, at->code_lines, at->code_first_line });
 
+	config->version = python_version_place(config->minor);
 	config->frame_size = (uint16_t)frame_size;
 	config->code_size = (uint16_t)code_size;
 	return MAX(frame_size, code_size) < PYTHON_MAX_OBJECT ? fault : PYTHON_UNKNOWN_TABLE;
@@ -144,14 +145,22 @@ static bool describe(const struct elf_file *elf, const struct elf_symbols *symbo
 	return true;
 }
 
-static int configure(const struct index_runtime *facts, uint64_t code_addr,
+static bool is_embedded(const struct runtime_target *target)
+{
+	const struct runtime *runtime = target->exe_path ? runtime_of_path(target->exe_path) : NULL;
+
+	return !runtime || runtime->module != &python_module;
+}
+
+static int configure(const struct index_runtime *facts, const struct runtime_target *target,
 		     __u64 config[RUNTIME_CONFIG_WORDS], struct error *err)
 {
 	struct python_file file;
 
 	memcpy(&file, facts->facts, sizeof(file));
-	file.config.runtime += code_addr;
-	file.config.code_type += code_addr;
+	file.config.runtime += target->code_addr;
+	file.config.code_type += target->code_addr;
+	file.config.versions_may_repeat = file.config.layout.interpreter_id && is_embedded(target);
 	memcpy(config, &file.config, sizeof(file.config));
 	switch (file.fault) {
 	case PYTHON_READABLE:

@@ -67,7 +67,9 @@ static const struct python_published published[] = {
 	[13 - PYTHON_FIRST_PUBLISHING_MINOR] = { .fields = { .runtime_interpreters = 40,
 							     .interpreter_next = 64,
 							     .interpreter_threads = 72,
+							     .interpreter_id = 56,
 							     .thread_next = 168,
+							     .thread_interpreter = 176,
 							     .thread_id = 192,
 							     .thread_frame = 184,
 							     .frame_previous = 232,
@@ -86,7 +88,9 @@ static const struct python_published published[] = {
 	[14 - PYTHON_FIRST_PUBLISHING_MINOR] = { .fields = { .runtime_interpreters = 40,
 							     .interpreter_next = 64,
 							     .interpreter_threads = 72,
+							     .interpreter_id = 56,
 							     .thread_next = 192,
+							     .thread_interpreter = 200,
 							     .thread_id = 216,
 							     .thread_frame = 208,
 							     .frame_previous = 256,
@@ -103,6 +107,20 @@ static const struct python_published published[] = {
 						 .bytes_data = 608,
 						 .str_state = 624 },
 };
+
+static const struct python_version versions[] = {
+	[11 - PYTHON_FIRST_MINOR] = { .in_function = 128 },
+	[12 - PYTHON_FIRST_MINOR] = { .in_code = 92 },
+	[13 - PYTHON_FIRST_MINOR] = { .in_code = 92 },
+	[14 - PYTHON_FIRST_MINOR] = { .in_code = 92 },
+};
+
+struct python_version python_version_place(unsigned int minor)
+{
+	return minor - PYTHON_FIRST_MINOR < sizeof(versions) / sizeof(*versions) ?
+		       versions[minor - PYTHON_FIRST_MINOR] :
+		       (struct python_version){};
+}
 
 const struct python_layout *python_fixed_layout(unsigned int minor)
 {

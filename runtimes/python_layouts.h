@@ -21,3 +21,5 @@ struct python_published {
 const struct python_layout *python_fixed_layout(unsigned int minor);
 /* For 3.13 on. A later release than we know gets the last one's. */
 const struct python_published *python_published_layout(unsigned int minor);
+/* No release publishes this, so a later one than we know gets none. */
+struct python_version python_version_place(unsigned int minor);

@@ -1,11 +1,10 @@
 /* The walkers of bpf/, with stand-ins for what they ask of the kernel. */
 #include "runtimes/remote.h"
 
-#include <sys/uio.h>
-
 #include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/target_memory.h"
 
-#define NR_CELLS 64
 #define MAX_PIECES_BYTES (256 << 10) /* past this, calls have no name */
 
 struct scratch {
@@ -13,17 +12,14 @@ struct scratch {
 	struct symbol_piece blocks[1];
 	struct runtime_walk runtime;
 	struct remote_walk *walk;
-	__u64 cells[NR_CELLS]; /* for every map, since each entry is checked before it is used */
+	struct remote_cache *cache;
 };
 
 static _Thread_local struct scratch *current;
 
 static long bpf_probe_read_user(void *to, __u64 size, void *from)
 {
-	struct iovec local = { to, size }, remote = { from, size };
-
-	if (process_vm_readv((pid_t)current->head.process.pid, &local, 1, &remote, 1, 0) ==
-	    (ssize_t)size)
+	if (target_memory_read((pid_t)current->head.process.pid, (uint64_t)from, to, size))
 		return 0;
 	memset(to, 0, size);
 	return -1;
@@ -48,7 +44,7 @@ static void bpf_loop(__u32 count, long (*step)(__u32, struct scratch **), struct
 #define barrier_var(x) (void)(x)
 #define READ_ONCE(x) (x)
 #define FIXED_ARRAY_MAP(name, value_type, entries) struct name
-#define array_at(map, index) (&current->cells[(index) % NR_CELLS])
+#define array_at(map, index) ((void *)current->cache->cells[(index) % REMOTE_CACHE_CELLS])
 #define bpf_ringbuf_output(ring, piece, size, flags) keep_piece(piece, size)
 #define ring_used() 0
 #define ring_size 0
@@ -64,8 +60,10 @@ void remote_walk_run(struct remote_walk *walk)
 		return;
 
 	struct scratch *s = current = xcalloc(1, sizeof(*s));
+	AUTO(free) struct remote_cache *own = walk->cache ? NULL : xcalloc(1, sizeof(*own));
 
 	s->walk = walk;
+	s->cache = walk->cache ?: own;
 	s->head.process = walk->table.key;
 	s->head.cgroup = walk->cgroup;
 	memcpy(s->runtime.config, walk->table.config, sizeof(s->runtime.config));
@@ -77,6 +75,20 @@ void remote_walk_run(struct remote_walk *walk)
 		walk->stack = xmemdup(&s->runtime.stack, runtime_stack_size(&s->runtime.stack));
 	free(current);
 	current = NULL;
+}
+
+bool remote_walk_give_symbols(const struct remote_walk *walk, struct symbols *symbols)
+{
+	bool is_new_generation = false;
+
+	for (size_t at = 0; at < walk->pieces.len;) {
+		const struct symbol_piece *piece = (const void *)(walk->pieces.items + at);
+		size_t size = offsetof(struct symbol_piece, data) + piece->len;
+
+		is_new_generation |= symbols_add(symbols, piece, size);
+		at += align_up(size, 8);
+	}
+	return is_new_generation;
 }
 
 void remote_walk_fini(struct remote_walk *walk)

@@ -14,16 +14,20 @@
 
 struct symbol;
 
+/* The process that a module is to read. */
+struct runtime_target {
+	uint64_t code_addr;   /* where it has the code_off of the interpreter's file */
+	const char *exe_path; /* NULL if that is unknown */
+};
+
 struct runtime_module {
 	enum runtime_walker walker;
 	/* In the indexer's sandbox. True, with @out filled in, if @elf holds the interpreter. */
 	bool (*describe)(const struct elf_file *elf, const struct elf_symbols *symbols,
 			 struct index_runtime *out);
-	/*
-	 * Makes the walker's config for a process that has the file's code_off at @code_addr, or
-	 * says why its frames cannot be read. @file is not to be trusted.
+	/* Makes the walker's config, or says why no frames can be read. @file is not to be trusted.
 	 */
-	int (*configure)(const struct index_runtime *file, uint64_t code_addr,
+	int (*configure)(const struct index_runtime *file, const struct runtime_target *target,
 			 __u64 config[RUNTIME_CONFIG_WORDS], struct error *err);
 	/* The line of a call at @position, or 0. */
 	uint32_t (*line_at)(const struct symbol *symbol, int32_t position);

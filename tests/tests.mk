@@ -16,8 +16,9 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env -u SUDO_UID -u SUDO_GID PAT
 
 .PHONY: test unit-test guest-kernels format
 
-test: all deb image $(BUILD)/unit-tests $(BUILD)/inject-rounds guest-kernels $(BUILD)/python/ok \
-      arm64-bpf one-python $(if $(filter tests tests/ tests/fuzz%,$(TESTS)),fuzz)
+test: all deb image $(BUILD)/unit-tests $(BUILD)/inject-rounds $(BUILD)/walker-check \
+      guest-kernels $(BUILD)/python/ok arm64-bpf one-python \
+      $(if $(filter tests tests/ tests/fuzz%,$(TESTS)),fuzz)
 	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest $(PYTEST_FLAGS) $(TESTS)
 
@@ -38,10 +39,10 @@ test-kubernetes: all
 		$(PYTHON) -m pytest --real-api-server $(PYTEST_FLAGS) tests/system/test_real_api_server.py
 
 .PHONY: test-pythons one-python
-test-pythons: all $(BUILD)/python-peers/ok
+test-pythons: all $(BUILD)/walker-check $(BUILD)/python-peers/ok
 	$(Q)tests/system/fetch-pythons $(abspath $(BUILD))/pythons 3.9 3.10 3.11 3.12 3.13 3.14
 	$(Q)$(AS_ROOT) CI=true TEST_SMOLDER=$(abspath $(BUILD))/smolder \
-		$(PYTHON) -m pytest --all-pythons $(PYTEST_FLAGS) tests/system/test_python.py
+		$(PYTHON) -m pytest --all-pythons $(PYTEST_FLAGS) tests/system/test_python*.py
 
 # Its tests are skipped if it cannot be had.
 one-python:
@@ -90,7 +91,9 @@ $(BUILD)/unit-tests: $(addprefix $(BUILD)/san/,$(LIB_OBJECTS) $(ARM64_TESTED) $(
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(SANITIZE) -o $@ $^ $(LIBS)
 
-$(BUILD)/inject-rounds: $(addprefix $(BUILD)/obj/,$(LIB_OBJECTS) tests/system/inject_rounds.o)
+$(BUILD)/inject-rounds: $(BUILD)/obj/tests/system/inject_rounds.o
+$(BUILD)/walker-check: $(BUILD)/obj/tests/system/walker_check.o
+$(BUILD)/inject-rounds $(BUILD)/walker-check: $(addprefix $(BUILD)/obj/,$(LIB_OBJECTS))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 

@@ -35,6 +35,8 @@ static void check_layout(void)
 	PUBLISHED(runtime_interpreters, runtime_state.interpreters_head);
 	PUBLISHED(interpreter_next, interpreter_state.next);
 	PUBLISHED(interpreter_threads, interpreter_state.threads_head);
+	PUBLISHED(interpreter_id, interpreter_state.id);
+	PUBLISHED(thread_interpreter, thread_state.interp);
 	PUBLISHED(thread_next, thread_state.next);
 	PUBLISHED(thread_id, thread_state.thread_id);
 	PUBLISHED(thread_frame, thread_state.current_frame);
@@ -111,7 +113,12 @@ int main(void)
 	SAME(PYTHON_STR_WIDTH(state), 4);
 	SAME(PYTHON_STR_COMPACT | PYTHON_STR_ASCII, state & ~0x1c);
 	SAME(python_wide_data(PY_MINOR_VERSION, sizeof(str)), sizeof(PyCompactUnicodeObject));
-#if PY_MINOR_VERSION >= 12
+	SAME(PYTHON_STR_HASH, offsetof(PyASCIIObject, hash));
+#if PY_MINOR_VERSION == 11
+	SAME(python_version_place(11).in_function, offsetof(PyFunctionObject, func_version));
+	SAME(0, offsetof(_PyInterpreterFrame, f_func));
+#elif PY_MINOR_VERSION >= 12
+	SAME(python_version_place(PY_MINOR_VERSION).in_code, offsetof(PyCodeObject, co_version));
 	SAME(PYTHON_FIRST_ENTRY_OWNER, FRAME_OWNED_BY_FRAME_OBJECT + 1);
 #endif
 	return faults != 0;
