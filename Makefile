@@ -16,15 +16,16 @@ x86_HARDEN_CFLAGS := -fcf-protection=full
 arm64_HARDEN_CFLAGS := -mbranch-protection=standard
 arm64_PRELOAD_CFLAGS := -mno-outline-atomics
 
-MODULES := agent base capture config discovery heap http objfile process profile report runtimes \
-	   store symbolizer unwind uploader
+MODULES := agent base capture config discovery heap http indexer objfile process profile report \
+	   runtimes store symbolizer uploader
 PACKAGES := libbpf libelf libdw libprotobuf-c zlib libxxhash inih libseccomp liblzma libzstd \
 	    jansson libdeflate
 EXTRA_LIBS := -liberty $($(ARCH)_LIBS) -lm -pthread
 
-SOURCES := $(wildcard $(MODULES:%=%/*.c) $(MODULES:%=%/$(ARCH)/*.c))
-PROTOS := $(wildcard $(MODULES:%=%/*.proto))
-BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+OTHER_ARCH := $(filter-out $(ARCH),x86 arm64)
+SOURCES := $(sort $(shell find $(MODULES) -name $(OTHER_ARCH) -prune -o -name '*.c' -print))
+PROTOS := $(sort $(shell find $(MODULES) -name '*.proto'))
+BPF_SOURCES := bpf/programs/programs.bpf.c
 PROTO_SOURCES := $(PROTOS:%.proto=$(BUILD)/gen/%.pb-c.c)
 SKELETONS := $(BPF_SOURCES:%.bpf.c=$(BUILD)/gen/%.skel.h)
 GENERATED := $(PROTO_SOURCES) $(SKELETONS)
@@ -75,7 +76,7 @@ endef
 $(eval $(call object_rules,obj,$$(CC) $$(HARDEN_CFLAGS) $$(CFLAGS)))
 
 # The assembler reads these, so the compiler does not list them.
-$(foreach flavour,obj san fuzz/obj,$(BUILD)/$(flavour)/report/flame_page.o): $(wildcard report/page/*)
+$(foreach flavour,obj san fuzz/obj,$(BUILD)/$(flavour)/report/flame/page.o): $(wildcard report/page/*)
 
 # It is loaded into programs of any age, on glibc and musl, so it asks little of either. It must
 # stay loaded once anything may have called it, and its unwind tables carry exceptions through it.
@@ -104,7 +105,7 @@ $(BUILD)/gen/bpf/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(call say,SKEL,$@)
 	@mkdir -p $(@D)
 	$(Q)$(BPFTOOL) gen object $(<:.bpf.o=.linked.o) $<
-	$(Q)$(BPFTOOL) gen skeleton $(<:.bpf.o=.linked.o) name $*_bpf > $@
+	$(Q)$(BPFTOOL) gen skeleton $(<:.bpf.o=.linked.o) name $(*F)_bpf > $@
 
 install: all
 	install -D -m 755 $(BUILD)/smolder $(DESTDIR)$(PREFIX)/bin/smolder

@@ -2,9 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "capture/unwind.h"
 #include "heap/callers.h"
 #include "runtimes/interpreted.h"
-#include "unwind/unwind.h"
 
 const enum profile_kind convert_profile_kinds[NR_SAMPLE_KINDS] = {
 	[SAMPLE_CPU] = PROFILE_CPU,

@@ -4,7 +4,7 @@
 #include "agent/program_labels.h"
 #include "agent/stats.h"
 #include "discovery/discovery.h"
-#include "symbolizer/jit.h"
+#include "runtimes/perfmap/jit.h"
 #include "symbolizer/symbolizer.h"
 
 struct convert_options {

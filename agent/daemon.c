@@ -5,8 +5,8 @@
 #include "agent/notify.h"
 #include "agent/privileges.h"
 #include "agent/reload.h"
-#include "agent/routes.h"
 #include "agent/schedule.h"
+#include "agent/serve/routes.h"
 #include "base/memory.h"
 
 /* Of the five seconds that we have after SIGTERM. Closing the probes takes some of the rest. */

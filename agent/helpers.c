@@ -1,8 +1,8 @@
 #include "agent/helpers.h"
 
-#include "objfile/index_helper.h"
+#include "objfile/helper/index_helper.h"
 #include "runtimes/runtime.h"
-#include "symbolizer/demangle_child.h"
+#include "symbolizer/demangle/demangle_child.h"
 
 void helpers_run_if_asked(char **argv)
 {

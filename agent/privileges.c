@@ -12,7 +12,7 @@
 #include "agent/tuning.h"
 #include "base/alloc.h"
 #include "base/capabilities.h"
-#include "capture/perf.h"
+#include "capture/perf_event.h"
 #include "capture/uprobe.h"
 
 #define GROUP "smolder"
@@ -143,14 +143,14 @@ int privileges_confine(const struct config *config, struct error *err)
 	return 0;
 }
 
-int privileges_finish_loading(const struct probes *probes, struct error *err)
+int privileges_finish_loading(const struct programs *programs, struct error *err)
 {
 	/* BPF names the kernel's functions. Without it, they are read from /proc/kallsyms. */
-	uint64_t unused = probes ? CAPABILITY(SYSLOG) : CAPABILITY(BPF);
+	uint64_t unused = programs ? CAPABILITY(SYSLOG) : CAPABILITY(BPF);
 
 	/* On older kernels, unprivileged_bpf_disabled closes every bpf() command, even on our maps.
 	 */
-	if (probes && capabilities_use(~CAPABILITY(BPF)) == 0 && probes_are_reachable(probes))
+	if (programs && capabilities_use(~CAPABILITY(BPF)) == 0 && programs_are_reachable(programs))
 		unused |= CAPABILITY(BPF);
 
 	int code = capabilities_keep(~unused);

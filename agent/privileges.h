@@ -1,7 +1,7 @@
 /* What the daemon gives up, and when. docs/security.md has the reason for all that it keeps. */
 #pragma once
 
-#include "capture/probes.h"
+#include "capture/bpf/programs.h"
 #include "config/config.h"
 
 /* Lifts the limit on locked memory if we may, so that perf's buffers need no CAP_IPC_LOCK. */
@@ -12,4 +12,4 @@ void privileges_lift_memlock(void);
  */
 MUST_CHECK int privileges_confine(const struct config *config, struct error *err);
 /* Drops what only loading needed. Call it before the threads that face the network start. */
-MUST_CHECK int privileges_finish_loading(const struct probes *probes, struct error *err);
+MUST_CHECK int privileges_finish_loading(const struct programs *programs, struct error *err);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "bpf/labels.h"
+#include "bpf/abi/labels.h"
 #include "profile/labels.h"
 
 /* The sets of labels that have been allowed to make series. All zeroes is a new one. */

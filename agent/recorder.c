@@ -5,14 +5,14 @@
 
 #include "agent/census.h"
 #include "agent/convert.h"
-#include "agent/limits.h"
+#include "agent/limits/limits.h"
 #include "agent/privileges.h"
 #include "agent/sweep.h"
 #include "agent/tuning.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/memory.h"
-#include "objfile/pages.h"
+#include "objfile/index/pages.h"
 #include "process/descendants.h"
 #include "process/procfs.h"
 
@@ -163,12 +163,13 @@ static int start_heap(struct recorder *recorder, struct error *err)
 
 	options.capture = recorder->capture;
 	options.workers = recorder->workers;
-	if (!capture_probes(recorder->capture))
+	if (!capture_programs(recorder->capture))
 		return heap_new(&options, &recorder->heap, err);
 	if (config->heap_overhead_ppm) {
 		recorder->heap_limits = governor_limits((double)config->heap_overhead_ppm / 1e6);
 		recorder->heap_limits.may_probe_fully =
-			capture_probes(recorder->capture)->link_type != UPROBE_PERF_LINK;
+			programs_heap_maps(capture_programs(recorder->capture))->link_type !=
+			UPROBE_PERF_LINK;
 		options.limits = &recorder->heap_limits;
 	}
 	recorder->command_library = tuning_command_library(config);
@@ -180,7 +181,7 @@ static int start_capture(struct recorder *recorder, struct error *err)
 {
 	struct capture_options options = tuning_capture(recorder->config);
 
-	options.probes.max_bytes = recorder->limits.plan.kernel_bytes;
+	options.programs.max_bytes = recorder->limits.plan.kernel_bytes;
 	options.files = recorder->files;
 	options.workers = recorder->workers;
 	options.process_changed = process_changed;
@@ -192,7 +193,7 @@ static int start_capture(struct recorder *recorder, struct error *err)
 	if (capture_new(&options, &recorder->capture, err) < 0)
 		return error_code(err);
 	capture_set_sharing(recorder->capture, !rules_select(&recorder->config->rules));
-	return options.probes.heap ? start_heap(recorder, err) : 0;
+	return options.programs.heap ? start_heap(recorder, err) : 0;
 }
 
 static bool has_heap_pods(const struct recorder *recorder)
@@ -304,7 +305,7 @@ struct signal_seen recorder_settle(struct recorder *recorder)
 
 bool recorder_uses_bpf(const struct recorder *recorder)
 {
-	return capture_probes(recorder->capture);
+	return capture_programs(recorder->capture);
 }
 
 bool recorder_injection_failed(const struct recorder *recorder)
@@ -321,11 +322,11 @@ int recorder_start(struct recorder *recorder, struct error *err)
 
 int recorder_finish_loading(struct recorder *recorder, struct error *err)
 {
-	struct probes *probes = capture_probes(recorder->capture);
+	struct programs *programs = capture_programs(recorder->capture);
 
 	capture_expect_delay(recorder->capture);
-	if ((probes && probes_load_heap(probes, err) < 0) ||
-	    privileges_finish_loading(probes, err) < 0)
+	if ((programs && programs_load_heap(programs, err) < 0) ||
+	    privileges_finish_loading(programs, err) < 0)
 		return error_code(err);
 	workers_keep_one(recorder->workers);
 	limits_start_counting_cpu(&recorder->limits, recorder->capture);

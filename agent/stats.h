@@ -1,8 +1,8 @@
 /* The run's counters: what was sampled, how whole it was, and every loss by cause. */
 #pragma once
 
-#include "agent/delivery.h"
-#include "bpf/shared.h"
+#include "agent/delivery/delivery.h"
+#include "bpf/abi/shared.h"
 #include "capture/capture.h"
 #include "discovery/discovery.h"
 #include "heap/heap.h"

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "capture/phase.h"
-#include "heap/library.h"
+#include "heap/library/library.h"
 
 /* With fewer bytes than this between samples, most allocations are sampled. */
 #define DENSE_HEAP_SAMPLING (16 * KIB)
@@ -90,7 +90,7 @@ struct capture_options tuning_capture(const struct config *config)
 	bool dense_heap = profiles_heaps(config) && config->heap_sample_bytes < DENSE_HEAP_SAMPLING;
 
 	return (struct capture_options){
-		.probes = {
+		.programs = {
 			.cache_dir = tuning_cache_dir(config),
 			.cpu = config_wants(config, PROFILE_CPU),
 			.faults = config_wants(config, PROFILE_FAULTS),

@@ -30,17 +30,17 @@ $(BUILD)/deep-stack: bench/deep_stack.c
 	$(Q)$(CC) $(WARNINGS) -O2 -fomit-frame-pointer -fno-optimize-sibling-calls -o $@ $<
 
 $(BUILD)/index-cost: $(addprefix $(BUILD)/obj/,bench/index_cost.o \
-		     $(filter base/% objfile/% runtimes/%,$(OBJECTS)))
+		     $(LIB_OBJECTS))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/name-offsets: $(addprefix $(BUILD)/obj/,bench/name_offsets.o \
-		       $(filter base/% objfile/% runtimes/%,$(OBJECTS)))
+		       $(LIB_OBJECTS))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/stack-check: $(addprefix $(BUILD)/obj/,bench/stack_check.o \
-		      $(filter base/% objfile/% process/% runtimes/% unwind/%,$(OBJECTS)))
+		      $(LIB_OBJECTS))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 

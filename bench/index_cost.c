@@ -6,10 +6,10 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "objfile/index_helper.h"
-#include "objfile/indexer.h"
+#include "indexer/indexer.h"
+#include "objfile/files/vma.h"
+#include "objfile/helper/index_helper.h"
 #include "objfile/objfiles.h"
-#include "objfile/vma.h"
 
 __attribute__((noreturn)) static void fail(const char *why)
 {

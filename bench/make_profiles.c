@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/hash.h"
-#include "profile/pprof.h"
+#include "profile/pprof/pprof.h"
 
 #define FUNCTIONS 20000
 #define PROCESSES 50

@@ -9,9 +9,9 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
-#include "objfile/index_helper.h"
+#include "objfile/files/vma.h"
+#include "objfile/helper/index_helper.h"
 #include "objfile/objfiles.h"
-#include "objfile/vma.h"
 
 #define MAX_FRAMES 256
 #define REAP_US 200000

@@ -12,9 +12,9 @@
 #include <sys/wait.h>
 
 #include "base/map.h"
-#include "objfile/indexer.h"
+#include "capture/unwind.h"
+#include "indexer/indexer.h"
 #include "process/procfs.h"
-#include "unwind/unwind.h"
 
 #define COPY_SIZE (256 << 10)
 #define GAP_US 500

@@ -3,12 +3,12 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "capture/exclusions.h"
+#include "capture/bpf/exclusions.h"
+#include "capture/bpf/label_sources.h"
+#include "capture/bpf/live.h"
 #include "capture/host.h"
-#include "capture/label_sources.h"
-#include "capture/live.h"
+#include "capture/offcpu/sleepers.h"
 #include "capture/phase.h"
-#include "capture/sleepers.h"
 #include "capture/source.h"
 
 /* A probe that is preempted inside a window holds up its close, but no longer than this. */
@@ -59,8 +59,8 @@ static void process_changed(void *ctx, struct process *process, enum process_cha
 		tables_process_changed(capture->source->tables, process, change);
 	if (capture->source->interpreters)
 		interpreters_process_changed(capture->source->interpreters, process, change);
-	if (capture->source->probes && change == PROCESS_ENDED)
-		label_sources_forget(capture->source->probes, process);
+	if (capture->source->programs && change == PROCESS_ENDED)
+		label_sources_forget(programs_walk_maps(capture->source->programs), process);
 	if (capture->options.process_changed)
 		capture->options.process_changed(capture->options.ctx, process, change);
 }
@@ -82,14 +82,14 @@ static enum admission admit(void *ctx, struct process *process, const struct tra
 
 void capture_exclude(struct capture *capture, uint64_t key)
 {
-	if (capture->source->probes)
-		exclusions_add(capture->source->probes, key);
+	if (capture->source->programs)
+		exclusions_add(programs_sample_maps(capture->source->programs), key);
 }
 
 void capture_clear_exclusions(struct capture *capture)
 {
-	if (capture->source->probes)
-		exclusions_clear(capture->source->probes);
+	if (capture->source->programs)
+		exclusions_clear(programs_sample_maps(capture->source->programs));
 }
 
 void capture_set_sharing(struct capture *capture, bool may_share)
@@ -133,22 +133,22 @@ static int open_source(struct capture *capture, struct error *err)
 {
 	const struct capture_options *options = &capture->options;
 
-	if (options->probes.nr_cgroups > MAX_SCOPE_CGROUPS)
+	if (options->programs.nr_cgroups > MAX_SCOPE_CGROUPS)
 		return error_msg(err, -E2BIG, "more than %d cgroups; name their parent instead",
 				 MAX_SCOPE_CGROUPS);
 	if (!options->without_bpf) {
 		if (host_check_bpf(options->trust_kernel, err) == 0) {
 			int code = bpf_source_new(options, &capture->sink, &capture->source, err);
 
-			if (!probes_were_refused(code))
+			if (!programs_were_refused(code))
 				return code;
 		}
-		if (options->probes.offcpu)
+		if (options->programs.offcpu)
 			return error_wrap(err,
 					  "--profile offcpu needs BPF; leave it out, or mend this");
 		log_warn(HOST_WITHOUT_BPF ": %s", err->text);
 	}
-	if (options->probes.offcpu)
+	if (options->programs.offcpu)
 		return error_msg(
 			err, -EOPNOTSUPP,
 			"--profile offcpu needs BPF; leave it out, or drop --unwinder perf");
@@ -166,21 +166,22 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 		return error_code(err);
 
 	struct source *source = capture->source;
-	const struct probes *probes = source->probes;
+	const struct programs *programs = source->programs;
 
-	if (probes)
-		capture->live = (struct live){ .map_fd = probes->live_map,
-					       .nr_entries = probes->live_entries,
-					       .budgets = probes->heap_budgets,
-					       .peaks = options->probes.heap_peaks };
+	if (programs)
+		capture->live =
+			(struct live){ .map_fd = programs_heap_maps(programs)->live_map,
+				       .nr_entries = programs_heap_maps(programs)->live_entries,
+				       .budgets = programs_heap_maps(programs)->budgets,
+				       .peaks = options->programs.heap_peaks };
 	else
-		capture->options.probes.heap = false;
+		capture->options.programs.heap = false;
 	capture->processes = processes_new(&(struct processes_options){
 		.files = options->files,
 		.workers = options->workers,
-		.track_all = !options->probes.by_pid || options->probes.nr_cgroups,
+		.track_all = !options->programs.by_pid || options->programs.nr_cgroups,
 		/* A child that is out of scope still inherits breakpoints. */
-		.track_children = options->probes.follow_forks || options->probes.heap,
+		.track_children = options->programs.follow_forks || options->programs.heap,
 		.changed = process_changed,
 		.admit = options->admit ? admit : NULL,
 		.sampled = process_sampled,
@@ -201,8 +202,8 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 		.tables = source->tables,
 		.pool = source->pool,
 		.interpreters = source->interpreters,
-		.probes = options->program_labels ? source->probes : NULL,
-		.nr_scratch = probes ? probes->nr_scratch : 1,
+		.maps = options->program_labels ? programs_walk_maps(source->programs) : NULL,
+		.nr_scratch = programs ? programs_sample_maps(programs)->nr_scratch : 1,
 		.max_held_bytes = options->max_held_bytes,
 	});
 	capture->sink.open = window_new(0, clock_mono_ns());
@@ -230,9 +231,9 @@ void capture_free(struct capture *capture)
 	free(capture);
 }
 
-struct probes *capture_probes(struct capture *capture)
+struct programs *capture_programs(struct capture *capture)
 {
-	return capture->source->probes;
+	return capture->source->programs;
 }
 
 struct processes *capture_processes(struct capture *capture)
@@ -277,7 +278,7 @@ int capture_start_sampling(struct capture *capture, struct error *err)
 		return error_code(err);
 	if (capture->sleepers)
 		return sleepers_cover_cpus(capture->sleepers, err);
-	if (!capture->options.probes.offcpu)
+	if (!capture->options.programs.offcpu)
 		return 0;
 	return sleepers_start(capture->source, &capture->sink, capture->options.workers,
 			      &capture->sleepers, err);
@@ -312,7 +313,7 @@ static void drain(struct capture *capture, bool force)
 {
 	if (!capture->sink.draining || !capture->source->ops->drain(capture->source, force))
 		return;
-	if (capture->options.probes.heap)
+	if (capture->options.programs.heap)
 		live_snapshot_take(&capture->live,
 				   &capture->closed.items[capture->closed.len - 1].live);
 	/* Any remapping that puts the window's counts in doubt has been recorded by now. */
@@ -328,7 +329,7 @@ static void cover_new_cpus(struct capture *capture)
 	if (!sideband_add_new_cpus(capture->sink.sideband))
 		return;
 	/* BPF's samples tell of an exec by their key. Of perf's, only an event does. */
-	if (!capture->source->probes) {
+	if (!capture->source->programs) {
 		window_doubt_since(capture->sink.open, since_ns);
 		vec_for_each(closed, &capture->closed)
 			window_doubt_since(closed->window, since_ns);
@@ -393,7 +394,7 @@ void capture_run(struct capture *capture, const struct pollfd fds[CAPTURE_NR_FDS
 	if (fds[1].revents || (capture->options.lazy_events && now_ns >= capture->events_due_ns))
 		capture_catch_up(capture);
 	capture->source->ops->read(capture->source);
-	if (!capture->source->probes &&
+	if (!capture->source->programs &&
 	    now_ns >= sideband_cpus_checked_ns(capture->sink.sideband) + CPU_CHECK_NS)
 		cover_new_cpus(capture);
 	if (draining)
@@ -444,7 +445,7 @@ struct window *capture_take_window(struct capture *capture)
 	if (capture->source->interpreters)
 		interpreters_sweep(capture->source->interpreters);
 	window_make_rows(window, window->period_ns);
-	if (capture->options.probes.heap)
+	if (capture->options.programs.heap)
 		live_add_rows(&capture->live, &closed.live, window);
 	live_snapshot_fini(&closed.live);
 	memmove(capture->closed.items, capture->closed.items + 1,

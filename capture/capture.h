@@ -6,14 +6,14 @@
 
 #include <poll.h>
 
+#include "capture/bpf/programs.h"
 #include "capture/cgroup.h"
-#include "capture/probes.h"
 #include "capture/window.h"
 
 #define CAPTURE_NR_FDS 2
 
 struct capture_options {
-	struct probes_options probes;
+	struct programs_options programs;
 	uint64_t period_ns; /* between CPU samples */
 	uint64_t fault_period;
 	bool without_bpf;  /* even where it would work */
@@ -51,7 +51,7 @@ MUST_CHECK int capture_new(const struct capture_options *options, struct capture
 void capture_free(struct capture *capture); /* accepts NULL */
 
 /* NULL without BPF, and so without uprobes. */
-struct probes *capture_probes(struct capture *capture);
+struct programs *capture_programs(struct capture *capture);
 struct processes *capture_processes(struct capture *capture);
 /*
  * Brings a process into scope, and with follow_forks its future children. A command is sampled from

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "bpf/shared.h"
+#include "bpf/abi/shared.h"
 
 struct cgroup_dir {
 	struct scope_cgroup scope;

@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/memory.h"
-#include "capture/label_sources.h"
-#include "unwind/unwind.h"
+#include "capture/bpf/label_sources.h"
+#include "capture/unwind.h"
 
 #define LEAST_CODE_ADDRESS 0x10000 /* the usual vm.mmap_min_addr */
 #define HELD_PARTS 8		   /* of the allowance */
@@ -315,9 +315,9 @@ static void complete(struct sample *sample)
 			       trace->mappings[i]);
 	if (sample->finisher->options.interpreters && sample->admitted)
 		interpreters_finish(sample->finisher->options.interpreters, trace, sample->calls);
-	if (sample->finisher->options.probes && sample->admitted) {
+	if (sample->finisher->options.maps && sample->admitted) {
 		trace->labels = TAKE(sample->labels);
-		label_sources_update(sample->finisher->options.probes,
+		label_sources_update(sample->finisher->options.maps,
 				     sample->finisher->options.processes, sample->process,
 				     head->time_ns);
 	}

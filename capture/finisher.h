@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "capture/interpreters.h"
-#include "capture/pool.h"
+#include "capture/bpf/interpreters.h"
+#include "capture/bpf/pool.h"
+#include "capture/bpf/tables.h"
 #include "capture/sideband.h"
-#include "capture/tables.h"
 #include "capture/window.h"
 
 struct finisher_options {
@@ -16,7 +16,7 @@ struct finisher_options {
 	struct tables *tables; /* NULL to give the kernel nothing */
 	struct pool *pool;
 	struct interpreters *interpreters; /* NULL without BPF */
-	struct probes *probes;		   /* NULL to read no program's labels */
+	const struct walk_maps *maps;	   /* NULL to read no program's labels */
 	uint32_t nr_scratch;
 	size_t max_held_bytes; /* past this, the process that holds most has its oldest cut short */
 };

@@ -11,7 +11,7 @@
 #include "base/memory.h"
 #include "base/reader.h"
 #include "base/vec.h"
-#include "capture/perf.h"
+#include "capture/perf_event.h"
 
 #define BUFFER_BYTES ((size_t)128 * 1024)
 /* One that has overflowed grows to its share of this, within bounds. */

@@ -20,7 +20,7 @@ struct source {
 	const struct source_ops *ops;
 	uint64_t kernel_bytes; /* of its maps or buffers */
 	/* The rest is BPF's, and zero without it. */
-	struct probes *probes;
+	struct programs *programs;
 	struct tables *tables; /* NULL if the kernel is to be given none */
 	struct pool *pool;
 	struct interpreters *interpreters;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "bpf/labels.h"
+#include "bpf/abi/labels.h"
 #include "process/processes.h"
 
 struct trace {

@@ -7,7 +7,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "capture/hazards.h"
-#include "capture/perf.h"
+#include "capture/perf_event.h"
 
 #define MULTI_RETURN 1	      /* BPF_F_UPROBE_MULTI_RETURN */
 #define PERF_RETURN 1	      /* /sys/bus/event_source/devices/uprobe/format/retprobe */

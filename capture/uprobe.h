@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
-#include "bpf/heap_abi.h"
+#include "bpf/abi/heap.h"
 
 /*
  * The values are enum bpf_attach_type's, which older headers lack. Session links would spare most

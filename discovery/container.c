@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "discovery/json.h"
-#include "objfile/fd_path.h"
+#include "objfile/files/fd_path.h"
 
 #define MAX_FILE_BYTES ((size_t)2 << 20)
 

@@ -11,7 +11,7 @@ struct discovery_options {
 	const struct rule_texts *rules;
 	struct pod_watch_options pods; /* with a NULL node, there are none */
 	struct workers *workers;
-	/* Has the kernel drop what comes under @key, from bpf/shared.h. */
+	/* Has the kernel drop what comes under @key, from bpf/abi/shared.h. */
 	void (*exclude)(void *ctx, uint64_t key);
 	/* What was decided of any process may no longer hold. */
 	void (*reconsider)(void *ctx);

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "heap/library.h"
+#include "heap/library/library.h"
 
 #define MAX_EXPLAINED 4096
 #define CAPTURE "smolder --oneshot --profile memory"
@@ -59,7 +59,7 @@ bool advice_on_unseen(const struct target *target)
 
 	if (!target->process->space->exe_path || !is_news(target, TOPIC_UNSEEN))
 		return false;
-	if (!capture_probes(options->capture))
+	if (!capture_programs(options->capture))
 		return true; /* the user has been told once for all */
 	if (options->use_uprobes && !target->program.awaits_library)
 		log_warn("%s (pid %d) has no malloc that we can see, so only its page faults are "

@@ -47,8 +47,8 @@ struct reading {
 
 struct books {
 	const struct heap_options *options;
-	struct probes *probes; /* or NULL */
-	struct map accounts;   /* by the address of the process */
+	const struct heap_maps *maps; /* or NULL */
+	struct map accounts;	      /* by the address of the process */
 	struct reading *reading;
 	bool is_wanted;
 	uint64_t read_ns;
@@ -58,7 +58,7 @@ struct books {
 /* On a whole host, most processes are no target. */
 static void filter_faults(struct books *books)
 {
-	if (!books->probes || !books->options->whole_host || books->options->keep_all_faults)
+	if (!books->maps || !books->options->whole_host || books->options->keep_all_faults)
 		return;
 
 	struct growth_filter filter = { .is_on = true };
@@ -69,7 +69,7 @@ static void filter_faults(struct books *books)
 
 		filter.pids[bit / 64] |= UINT64_C(1) << (bit % 64);
 	}
-	*books->probes->growth_filter = filter;
+	*books->maps->growth_filter = filter;
 }
 
 struct books *books_new(const struct heap_options *options)
@@ -77,7 +77,7 @@ struct books *books_new(const struct heap_options *options)
 	struct books *books = xcalloc(1, sizeof(*books));
 
 	books->options = options;
-	books->probes = capture_probes(options->capture);
+	books->maps = programs_heap_maps(capture_programs(options->capture));
 	filter_faults(books);
 	return books;
 }
@@ -195,8 +195,8 @@ static uint64_t peak_in_use(const struct books *books, const struct process *pro
 	struct live_key key = { process->key, LIVE_HEAP };
 	struct live_heap heap = {};
 
-	if (books->probes && key.process.pid)
-		bpf_map_lookup_elem(books->probes->live_map, &key, &heap);
+	if (books->maps && key.process.pid)
+		bpf_map_lookup_elem(books->maps->live_map, &key, &heap);
 	return heap.peak_bytes;
 }
 
@@ -312,8 +312,7 @@ char *heap_growth_text(const struct heap_growth *growth)
 
 static bool is_spent(const struct books *books, const struct trace *trace)
 {
-	return trace->head.phase &&
-	       !heap_phase_is_whole(books->probes->heap_budgets, trace->head.phase);
+	return trace->head.phase && !heap_phase_is_whole(books->maps->budgets, trace->head.phase);
 }
 
 /* False if there is no room. */

@@ -1,8 +1,8 @@
 #include "heap/callers.h"
 
 #include "base/text.h"
-#include "heap/allocator.h"
 #include "heap/coverage.h"
+#include "heap/uprobe/allocator.h"
 #include "runtimes/interpreted.h"
 
 static bool is_allocator(const struct trace *trace, size_t nth)

@@ -1,6 +1,6 @@
 #include "heap/coverage.h"
 
-#include "heap/allocator.h"
+#include "heap/uprobe/allocator.h"
 
 bool coverage_is_program(const struct process *process, const struct mapping *mapping)
 {

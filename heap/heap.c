@@ -6,9 +6,9 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "heap/library.h"
+#include "heap/library/library.h"
 #include "heap/target.h"
-#include "heap/turns.h"
+#include "heap/uprobe/turns.h"
 #include "process/procfs.h"
 
 #define FIRST_LOOK_NS NS_PER_SEC
@@ -19,7 +19,7 @@
 struct survey {
 	struct job job;
 	struct heap *heap;
-	const struct probes *probes;
+	const struct heap_maps *maps;
 	uint32_t phase;
 	struct library_users users;
 	struct turns_sizes sizes;
@@ -119,7 +119,7 @@ static void costs_run(struct job *job)
 {
 	struct survey *survey = (struct survey *)job;
 
-	survey->code = trap_costs_measure(survey->probes, survey->phase % MAX_HEAP_BUDGETS,
+	survey->code = trap_costs_measure(survey->maps, survey->phase % MAX_HEAP_BUDGETS,
 					  &survey->costs, &survey->links, &survey->err);
 }
 
@@ -147,7 +147,7 @@ static void measure_costs(struct heap *heap)
 	struct probing_context *probing = &heap->context.probing;
 	struct survey *survey = new_survey(heap, costs_run, costs_done);
 
-	survey->probes = heap->context.attacher.probes;
+	survey->maps = heap->context.attacher.maps;
 	survey->phase = governor_open(&probing->governor, 0);
 	governor_budget(&probing->governor, survey->phase)->credit_ns = INT64_MAX;
 	start_survey(survey);
@@ -188,21 +188,21 @@ int heap_new(const struct heap_options *options, struct heap **out, struct error
 {
 	AUTO(heap) struct heap *heap = xcalloc(1, sizeof(*heap));
 	struct target_context *context = &heap->context;
-	const struct probes *probes = capture_probes(options->capture);
+	const struct heap_maps *maps = programs_heap_maps(capture_programs(options->capture));
 
 	context->options = *options;
 	context->go = go_heaps_new(&context->options);
 	options = &context->options;
-	if (!probes && do_without_bpf(&context->options, err) < 0)
+	if (!maps && do_without_bpf(&context->options, err) < 0)
 		return error_code(err);
 	context->probing.attacher = &context->attacher;
 	context->books = books_new(options);
 	context->probing.governor.limits = options->limits;
-	context->probing.governor.budgets = probes ? probes->heap_budgets : NULL;
+	context->probing.governor.budgets = maps ? maps->budgets : NULL;
 	context->costs_known = !options->limits;
 	heap->look_due_ns =
 		options->whole_host && options->asked && options->use_uprobes ? 0 : UINT64_MAX;
-	if (attacher_init(&context->attacher, probes, options->workers,
+	if (attacher_init(&context->attacher, maps, options->workers,
 			  options->limits && (options->use_uprobes || options->inject), err) < 0)
 		return error_code(err);
 	if (options->command_library)

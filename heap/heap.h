@@ -6,7 +6,7 @@
 #pragma once
 
 #include "capture/capture.h"
-#include "heap/governor.h"
+#include "heap/uprobe/governor.h"
 
 struct heap_options {
 	bool use_library, use_uprobes;

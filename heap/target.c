@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "heap/advice.h"
 #include "heap/coverage.h"
-#include "heap/library.h"
+#include "heap/library/library.h"
 #include "runtimes/runtime.h"
 
 /* Most children run exec within this time, and need nothing done. */

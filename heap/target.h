@@ -2,9 +2,9 @@
 #pragma once
 
 #include "heap/books.h"
-#include "heap/go_heaps.h"
-#include "heap/injection.h"
-#include "heap/probing.h"
+#include "heap/go/heaps.h"
+#include "heap/inject/injection.h"
+#include "heap/uprobe/probing.h"
 
 /* The probes on one copy of the library, for all of its users. */
 struct shared_library {

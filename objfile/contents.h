@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/map.h"
-#include "objfile/index.h"
-#include "objfile/messages.h"
+#include "objfile/helper/messages.h"
+#include "objfile/index/index.h"
 
 struct contents {
 	struct file_identity identity, program;

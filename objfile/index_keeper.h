@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "objfile/index_helper.h"
+#include "objfile/helper/index_helper.h"
 
 struct index_keeper {
 	struct index_helper helper;

@@ -8,8 +8,8 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/vec.h"
+#include "objfile/files/root_dir.h"
 #include "objfile/index_queue.h"
-#include "objfile/root_dir.h"
 #include "objfile/watches.h"
 
 #define DEFAULT_CACHE_BYTES (UINT64_C(512) << 20)

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "objfile/file_ref.h"
-#include "objfile/index.h"
+#include "objfile/files/file_ref.h"
+#include "objfile/index/index.h"
 
 struct objfiles;
 struct objfile;

@@ -10,8 +10,8 @@
 
 #include <linux/types.h>
 
-#include "bpf/arch.h"
-#include "bpf/library_event.h"
+#include "bpf/abi/arch.h"
+#include "bpf/abi/library_event.h"
 
 #define LIBRARY_NAME "libsmolder-heap"
 #define LIBRARY_MARKER_SIZE 16

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "bpf/heap_call.h"
+#include "bpf/abi/heap_call.h"
 
 struct allocator_function {
 	char name[40];

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/compiler.h"
-#include "bpf/heap_call.h"
+#include "bpf/abi/heap_call.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -39,7 +39,7 @@ static void find_next(void)
 	if (__atomic_load_n(&next.found, __ATOMIC_ACQUIRE))
 		return;
 
-	struct symbol found = symbols_find_next("malloc");
+	struct dynamic_symbol found = symbols_find_next("malloc");
 	bool nests = true;
 
 	for (size_t i = 0; i < ARRAY_SIZE(never_nest); i++)

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "bpf/arch.h"
+#include "bpf/abi/arch.h"
 #include "preload/redirect_abi.h"
 
 #define PAGE_BYTES ((uintptr_t)getpagesize())

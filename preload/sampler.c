@@ -4,7 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "bpf/heap_odds.h"
+#include "bpf/abi/heap_odds.h"
 
 #define STRING(x) #x
 #define NUMBER(x) STRING(x)

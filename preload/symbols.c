@@ -87,7 +87,7 @@ const ElfW(Sym) * dynamic_find(const struct dynamic *dynamic, const char *name)
 struct search {
 	const char *name;
 	bool past_us, past_libc;
-	struct symbol found;
+	struct dynamic_symbol found;
 };
 
 static int visit(struct dl_phdr_info *object, size_t size, void *ctx)
@@ -98,7 +98,7 @@ static int visit(struct dl_phdr_info *object, size_t size, void *ctx)
 	if (dynamic_find(&dynamic, SYMBOLS_OWN_MARK)) {
 		/* What a program defines ahead of a preloaded library may be calling us. */
 		if (!search->past_libc && !search->past_us)
-			search->found = (struct symbol){};
+			search->found = (struct dynamic_symbol){};
 		search->past_us = true;
 		return search->found.addr != NULL;
 	}
@@ -111,12 +111,12 @@ static int visit(struct dl_phdr_info *object, size_t size, void *ctx)
 
 		if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
 			addr = ((void *(*)(void))addr)();
-		search->found = (struct symbol){ addr, (uintptr_t)object->dlpi_phdr };
+		search->found = (struct dynamic_symbol){ addr, (uintptr_t)object->dlpi_phdr };
 	}
 	return search->found.addr && search->past_us;
 }
 
-struct symbol symbols_find_next(const char *name)
+struct dynamic_symbol symbols_find_next(const char *name)
 {
 	struct search search = { .name = name };
 
@@ -124,7 +124,7 @@ struct symbol symbols_find_next(const char *name)
 	return search.found;
 }
 
-struct symbol symbols_find_first(const char *name)
+struct dynamic_symbol symbols_find_first(const char *name)
 {
 	struct search search = { .name = name, .past_us = true };
 

@@ -13,7 +13,7 @@
 /* Every copy of the library exports this, so that one copy never calls another. */
 #define SYMBOLS_OWN_MARK "smolder_heap_version"
 
-struct symbol {
+struct dynamic_symbol {
 	void *addr;	  /* NULL if no object defines it */
 	uintptr_t object; /* the same for symbols of one object */
 };
@@ -33,7 +33,7 @@ const ElfW(Sym) * dynamic_find(const struct dynamic *dynamic, const char *name);
 
 /* The first definition after ours or, if we were loaded too late to be in front, the first of all.
  */
-struct symbol symbols_find_next(const char *name);
-struct symbol symbols_find_first(const char *name);
+struct dynamic_symbol symbols_find_next(const char *name);
+struct dynamic_symbol symbols_find_first(const char *name);
 
 #pragma GCC visibility pop

@@ -10,8 +10,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/target_memory.h"
 #include "process/procfs.h"
+#include "process/read/target_memory.h"
 
 #define MAX_SEGMENTS 64
 #define CHUNK_BYTES ((size_t)64 << 10)

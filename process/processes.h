@@ -7,7 +7,7 @@
 
 #include "base/map.h"
 #include "base/workers.h"
-#include "bpf/shared.h"
+#include "bpf/abi/shared.h"
 #include "process/space.h"
 
 #define PROCESS_CURRENT UINT64_MAX

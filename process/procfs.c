@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/maps_file.h"
+#include "process/read/maps_file.h"
 
 #define MAX_STATUS_BYTES ((size_t)1 << 20)
 

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "profile/folded.h"
-#include "profile/pprof.h"
+#include "profile/pprof/pprof.h"
 
 const char *const profile_format_names[NR_PROFILE_FORMATS + 1] = {
 	[PROFILE_FORMAT_PPROF] = "pprof",

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profile/frames.h"
-#include "profile/input.h"
+#include "profile/import/input.h"
 
 /* A numeric label: the sample's slot, counted from 1. It is there only if slots were asked for. */
 #define DATASET_SLOT_LABEL "smolder::slot"

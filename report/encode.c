@@ -1,6 +1,6 @@
 #include "report/encode.h"
 
-#include "report/flame.h"
+#include "report/flame/flame.h"
 
 int encode_dataset(const struct dataset *dataset, struct measure measure,
 		   enum profile_format format, const char *title, struct bytes *out,

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "profile/copier.h"
 #include "profile/frames.h"
-#include "symbolizer/demangler.h"
+#include "symbolizer/demangle/demangler.h"
 
 #define DEMANGLE_BUDGET_MS 10000
 #define HIDDEN_MARKER "[hidden]"

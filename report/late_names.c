@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "objfile/debug_index.h"
+#include "objfile/helper/debug_index.h"
 #include "profile/transform.h"
 #include "profile/unnamed.h"
 

@@ -246,7 +246,7 @@ static int add_input(struct loader *l, struct profile **profiles, size_t count, 
 	return 0;
 }
 
-static int add_window(struct loader *l, struct window *window, struct error *err)
+static int add_window(struct loader *l, struct stored_window *window, struct error *err)
 {
 	labels_fini(&l->common);
 	l->common = window->labels;
@@ -261,7 +261,7 @@ static int load_file(struct loader *l, int fd, struct error *err)
 {
 	AUTO(bytes) struct bytes data = {};
 	AUTO(profile_list) struct profile_list profiles = {};
-	AUTO(window) struct window window = {};
+	AUTO(stored_window) struct stored_window window = {};
 	struct stat st;
 	int code = fstat(fd, &st) == 0 && (uint64_t)st.st_size > INPUT_MAX_BYTES ?
 			   -EFBIG :
@@ -273,8 +273,8 @@ static int load_file(struct loader *l, int fd, struct error *err)
 				 INPUT_MAX_BYTES >> 20);
 	if (code < 0)
 		return error_set(err, code, "cannot read it");
-	if (window_detect(data.items, data.len))
-		return window_decode(data.items, data.len, &window, err) ?:
+	if (stored_window_detect(data.items, data.len))
+		return stored_window_decode(data.items, data.len, &window, err) ?:
 			       add_window(l, &window, err);
 	if (input_decode(&data, &profiles, err) < 0)
 		return error_code(err);
@@ -321,7 +321,7 @@ static int load_store(struct loader *l, struct error *err)
 	    choose_windows(l, &history.entries, err) < 0)
 		return error_code(err);
 	vec_for_each(entry, &history.entries) {
-		AUTO(window) struct window window = {};
+		AUTO(stored_window) struct stored_window window = {};
 		int code = history_load(&history, *entry, &window, err);
 
 		if (code == -EACCES || (code == 0 && add_window(l, &window, err) < 0))

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "objfile/fd_path.h"
+#include "objfile/files/fd_path.h"
 
 #define MAX_FILE_BYTES ((size_t)32 << 20)
 #define MAX_LINE_BYTES 300

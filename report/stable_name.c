@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "base/text.h"
-#include "profile/text_input.h"
+#include "profile/import/text_input.h"
 
 #define HEX "0123456789abcdefABCDEF"
 #define RUST_HASH_DIGITS 16

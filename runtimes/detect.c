@@ -1,8 +1,8 @@
 #include "runtimes/detect.h"
 
 #include "base/alloc.h"
-#include "base/maps_file.h"
-#include "base/target_memory.h"
+#include "process/read/maps_file.h"
+#include "process/read/target_memory.h"
 #include "runtimes/runtime.h"
 
 #define MAX_MAPPINGS 8192 /* other processes' labels wait while these are read */
@@ -30,13 +30,13 @@ const char *runtime_detect(pid_t pid, const char *exe_path)
 		return runtime->name;
 
 	AUTO(maps_file) struct maps_file maps = maps_file_of(pid);
-	size_t seen = 0, probes = 0;
+	size_t seen = 0, pages_read = 0;
 
 	for (struct vma vma; seen < MAX_MAPPINGS && maps_file_next(&maps, &vma); seen++) {
 		/* The program's first mapping, and then its first that can be written. */
 		if (strcmp(vma.path, exe_path) == 0 &&
-		    (!probes || (probes == 1 && vma.is_writable))) {
-			probes++;
+		    (!pages_read || (pages_read == 1 && vma.is_writable))) {
+			pages_read++;
 			if (starts_like_go(pid, vma.start))
 				return RUNTIME_GO;
 		}

@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/target_memory.h"
+#include "process/read/target_memory.h"
 
 #define MAX_PIECES_BYTES (256 << 10) /* past this, calls have no name */
 
@@ -52,7 +52,7 @@ static void bpf_loop(__u32 count, long (*step)(__u32, struct scratch **), struct
 #define thread_pointer(task) (current->walk->thread_pointer)
 #define symbol_seed (current->walk->seed)
 
-#include "bpf/walkers.bpf.h"
+#include "bpf/walk/walkers.bpf.h"
 
 void remote_walk_run(struct remote_walk *walk)
 {

@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "base/text.h"
-#include "runtimes/python.h"
+#include "runtimes/python/python.h"
 
 #define DELETED " (deleted)"
 

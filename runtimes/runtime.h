@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "bpf/runtime.h"
-#include "objfile/describer.h"
-#include "objfile/elf_symbols.h"
-#include "objfile/index.h"
+#include "bpf/abi/runtime.h"
+#include "indexer/elf/describer.h"
+#include "indexer/elf/elf_symbols.h"
+#include "objfile/index/index.h"
 
 #define RUNTIME_GO "go"
 #define RUNTIME_NATIVE "native"

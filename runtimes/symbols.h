@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/map.h"
 #include "base/vec.h"
-#include "bpf/runtime.h"
+#include "bpf/abi/runtime.h"
 
 #define SYMBOLS_GENERATION_BYTES (8 << 20)
 #define SYMBOLS_MAX_RETIRED_BYTES (16 << 20)

@@ -41,7 +41,7 @@ static struct run run_from(const struct store *store, size_t first, uint64_t now
 		    end_of(entry) >= now_ns || entry.time_ns - end_ns > span_ns / GAP_PARTS ||
 		    span_ns > (now_ns - end_of(entry)) / 2 ||
 		    span_ns > store_get_limits(store).age_ns / AGE_LIMIT_PARTS ||
-		    (run.count >= 2 && bytes > MAX_RUN_BYTES) || !window_has_room(bytes))
+		    (run.count >= 2 && bytes > MAX_RUN_BYTES) || !stored_window_has_room(bytes))
 			break;
 		end_ns = end_of(entry);
 		run.coarseness = (double)span_ns / (double)(now_ns - end_ns);
@@ -104,7 +104,7 @@ static struct profile *finish_lives(struct merger *merger)
 
 static int add_window(struct store *store, uint64_t id, struct mergers *mergers, struct error *err)
 {
-	AUTO(window) struct window window = {};
+	AUTO(stored_window) struct stored_window window = {};
 
 	if (store_load(store, id, &window, err) < 0)
 		return error_code(err);
@@ -140,7 +140,7 @@ static struct profile *finish(struct merger *merger)
 static int merge_run(struct store *store, struct run run, struct error *err)
 {
 	AUTO(mergers) struct mergers mergers = {};
-	AUTO(window) struct window merged = { store_entry(store, run.first).time_ns };
+	AUTO(stored_window) struct stored_window merged = { store_entry(store, run.first).time_ns };
 
 	merged.duration_ns = end_of(store_entry(store, run.first + run.count - 1)) - merged.time_ns;
 	for (size_t i = run.first; i < run.first + run.count; i++) {

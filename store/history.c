@@ -42,15 +42,15 @@ int history_open(struct history *history, const char *dir, struct error *err)
 	return 0;
 }
 
-int history_load(const struct history *history, struct store_entry entry, struct window *window,
-		 struct error *err)
+int history_load(const struct history *history, struct store_entry entry,
+		 struct stored_window *window, struct error *err)
 {
-	int code = window_read(history->dir_fd, store_name_of(entry).text, window, err);
+	int code = stored_window_read(history->dir_fd, store_name_of(entry).text, window, err);
 
 	entry.unsent = false;
 	entry.merges_from = 0;
 	if (code == -ENOENT)
-		code = window_read(history->dir_fd, store_name_of(entry).text, window, err);
+		code = stored_window_read(history->dir_fd, store_name_of(entry).text, window, err);
 	return code < 0 ? error_wrap(err, "%s", history->path) : 0;
 }
 

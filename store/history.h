@@ -2,7 +2,7 @@
 #pragma once
 
 #include "store/names.h"
-#include "store/window.h"
+#include "store/stored_window.h"
 
 struct history {
 	char *path;
@@ -15,9 +15,9 @@ struct history {
  * even on failure, the daemon merges no windows.
  */
 MUST_CHECK int history_open(struct history *history, const char *dir, struct error *err);
-/* As window_decode(). -ENOENT if the daemon has since removed it. */
+/* As stored_window_decode(). -ENOENT if the daemon has since removed it. */
 MUST_CHECK int history_load(const struct history *history, struct store_entry entry,
-			    struct window *window, struct error *err);
+			    struct stored_window *window, struct error *err);
 void history_fini(struct history *history); /* accepts all zeroes */
 
 static inline void cleanup_history(struct history *history)

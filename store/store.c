@@ -288,12 +288,13 @@ static int write_window(struct store *store, struct store_entry entry, const str
 	return code < 0 ? error_set(err, code, "write a window to %s", store->dir.path) : 0;
 }
 
-int store_append(struct store *store, const struct window *window, bool unsent, struct error *err)
+int store_append(struct store *store, const struct stored_window *window, bool unsent,
+		 struct error *err)
 {
 	struct slot slot = { { store->last_id + 1, window->time_ns, window->duration_ns, unsent } };
 	AUTO(bytes) struct bytes data = { 0 };
 
-	window_encode(window, &data);
+	stored_window_encode(window, &data);
 	slot.entry.size = data.len;
 
 	int code = write_window(store, slot.entry, &data, err);
@@ -333,21 +334,21 @@ bool store_is_unsent(const struct store *store, uint64_t id)
 	return slot && slot->entry.unsent;
 }
 
-int store_load(struct store *store, uint64_t id, struct window *window, struct error *err)
+int store_load(struct store *store, uint64_t id, struct stored_window *window, struct error *err)
 {
 	const struct slot *slot = find_slot(store, id);
 
 	if (!slot)
 		return error_set(err, -ENOENT, "window %" PRIu64, id);
 	if (slot->memory)
-		return window_decode(slot->memory, slot->entry.size, window, err);
+		return stored_window_decode(slot->memory, slot->entry.size, window, err);
 	if (id == store->last_id && store->fresh.len) {
 		AUTO(bytes) struct bytes fresh = store->fresh;
 
 		store->fresh = (struct bytes){};
-		return window_decode(fresh.items, fresh.len, window, err);
+		return stored_window_decode(fresh.items, fresh.len, window, err);
 	}
-	if (window_read(store->dir.fd, file_of(slot).text, window, err) < 0)
+	if (stored_window_read(store->dir.fd, file_of(slot).text, window, err) < 0)
 		return error_wrap(err, "%s", store->dir.path);
 	return 0;
 }
@@ -388,12 +389,12 @@ void store_never_merge(struct store *store, size_t index)
 }
 
 static int replace_locked(struct store *store, struct slot *slots, size_t count,
-			  const struct window *merged, struct error *err)
+			  const struct stored_window *merged, struct error *err)
 {
 	AUTO(bytes) struct bytes data = { 0 };
 	struct slot *last = &slots[count - 1];
 
-	window_encode(merged, &data);
+	stored_window_encode(merged, &data);
 
 	struct store_entry entry = { last->file_id, merged->time_ns, merged->duration_ns,
 				     .merges_from = MAX(slots->file_id, 1), .size = data.len };
@@ -413,8 +414,8 @@ static int replace_locked(struct store *store, struct slot *slots, size_t count,
 	return 0;
 }
 
-int store_replace(struct store *store, size_t first, size_t count, const struct window *merged,
-		  struct error *err)
+int store_replace(struct store *store, size_t first, size_t count,
+		  const struct stored_window *merged, struct error *err)
 {
 	if (flock(store->dir.fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
 		return error_set(err, -EWOULDBLOCK, "lock %s", store->dir.path);

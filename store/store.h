@@ -5,7 +5,7 @@
 #pragma once
 
 #include "store/names.h"
-#include "store/window.h"
+#include "store/stored_window.h"
 
 /* Unsent windows that the disk refuses wait in memory, up to this much. */
 #define STORE_MAX_MEMORY_BYTES ((size_t)8 << 20)
@@ -50,15 +50,15 @@ void store_set_limits(struct store *store, struct store_limits limits);
  * @unsent one is still listed, from memory, and is written once the disk takes another. A directory
  * or a lock that was deleted is made again.
  */
-MUST_CHECK int store_append(struct store *store, const struct window *window, bool unsent,
+MUST_CHECK int store_append(struct store *store, const struct stored_window *window, bool unsent,
 			    struct error *err);
 /* Entries are in order of id. */
 size_t store_count(const struct store *store);
 struct store_entry store_entry(const struct store *store, size_t index);
 /* False too if the window has gone. */
 bool store_is_unsent(const struct store *store, uint64_t id);
-/* As window_decode(). -ENOENT if the window has gone. */
-MUST_CHECK int store_load(struct store *store, uint64_t id, struct window *window,
+/* As stored_window_decode(). -ENOENT if the window has gone. */
+MUST_CHECK int store_load(struct store *store, uint64_t id, struct stored_window *window,
 			  struct error *err);
 /* The window is no longer to be sent. A failure means that a restart would send it again. */
 MUST_CHECK int store_settle(struct store *store, uint64_t id, struct error *err);
@@ -68,7 +68,7 @@ bool store_may_merge(const struct store *store, size_t index);
 void store_never_merge(struct store *store, size_t index);
 /* Puts @merged in the place of @count windows, in one step. -EWOULDBLOCK while someone reads. */
 MUST_CHECK int store_replace(struct store *store, size_t first, size_t count,
-			     const struct window *merged, struct error *err);
+			     const struct stored_window *merged, struct error *err);
 
 struct store_limits store_get_limits(const struct store *store);
 struct store_stats store_get_stats(const struct store *store);

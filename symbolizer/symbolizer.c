@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "profile/pprof.h"
+#include "profile/pprof/pprof.h"
 #include "profile/unnamed.h"
 
 #define MAX_INLINED 64

@@ -8,7 +8,7 @@
 #include "base/map.h"
 #include "process/mapping.h"
 #include "profile/profile.h"
-#include "symbolizer/demangler.h"
+#include "symbolizer/demangle/demangler.h"
 
 #define SYMBOLIZER_TRUNCATED "[truncated]"
 #define SYMBOLIZER_GAP "[missing native frames]"

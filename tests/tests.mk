@@ -84,8 +84,8 @@ guest-kernels:
 $(eval $(call object_rules,san,$$(CC) $$(SANITIZE)))
 
 # tests/unit/test_arm64.c runs these beside their x86-64 counterparts.
-ARM64_TESTED := objfile/arm64/frame.o objfile/arm64/cfi_row.o
-$(BUILD)/san/objfile/arm64/%.o: ALL_CPPFLAGS += -D__TARGET_ARCH_arm64 -Dcfi_row_add=arm64_cfi_row_add
+ARM64_TESTED := indexer/rows/arm64/frame.o indexer/rows/arm64/cfi_row.o
+$(BUILD)/san/indexer/rows/arm64/%.o: ALL_CPPFLAGS += -D__TARGET_ARCH_arm64 -Dcfi_row_add=arm64_cfi_row_add
 
 $(BUILD)/unit-tests: $(addprefix $(BUILD)/san/,$(LIB_OBJECTS) $(ARM64_TESTED) $(UNIT_OBJECTS))
 	$(call say,LINK,$@)
@@ -133,9 +133,10 @@ TIDY_FLAGS = $(ALL_CPPFLAGS) -std=gnu11
 $(BUILD)/tidy/bpf/%.ok: TIDY_FLAGS = $(BPF_CFLAGS)
 $(BUILD)/tidy/tests/system/programs/python_layout.ok: TIDY_FLAGS += -isystem \
 	$(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
-$(BUILD)/tidy/heap/arm64/inject_arch.ok: TIDY_FLAGS = -I. -D_GNU_SOURCE -std=gnu11 --target=aarch64-linux-gnu \
+$(BUILD)/tidy/heap/inject/arm64/arch.ok: TIDY_FLAGS = -I. -D_GNU_SOURCE -std=gnu11 --target=aarch64-linux-gnu \
 	-isystem /usr/aarch64-linux-gnu/include
-$(BUILD)/tidy/objfile/arm64/%.ok: TIDY_FLAGS += -D__TARGET_ARCH_arm64
+$(BUILD)/tidy/indexer/rows/arm64/%.ok $(BUILD)/tidy/runtimes/go/indexer/arm64/%.ok:\
+	 TIDY_FLAGS += -D__TARGET_ARCH_arm64
 
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)
 	$(call say,TIDY,$<)

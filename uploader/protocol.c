@@ -1,8 +1,8 @@
 #include "uploader/protocol.h"
 
 #include "base/clock.h"
-#include "profile/gzip.h"
-#include "profile/pprof.h"
+#include "profile/pprof/gzip.h"
+#include "profile/pprof/pprof.h"
 #include "profile/transform.h"
 #include "uploader/wire.h"
 

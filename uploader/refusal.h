@@ -6,13 +6,13 @@
  */
 #pragma once
 
-#include "uploader/job.h"
+#include "uploader/upload.h"
 
 /* Notes a refusal. True if @request was refused both before and after another was accepted. */
-bool refusal_is_confirmed(struct job_request *request, const struct pacing *pacing);
+bool refusal_is_confirmed(struct upload_request *request, const struct pacing *pacing);
 /* @why is copied. */
-void refusal_hold(struct job_request *request, const char *why);
+void refusal_hold(struct upload_request *request, const char *why);
 /* Ends the hold, and fills @why with the refusal. */
-void refusal_release(struct job_request *request, struct error *why);
-/* Once all that is left of @job is held: whether the server seems to refuse everything. */
-bool refusal_is_blanket(const struct job *job);
+void refusal_release(struct upload_request *request, struct error *why);
+/* Once all that is left of @upload is held: whether the server seems to refuse everything. */
+bool refusal_is_blanket(const struct upload *upload);

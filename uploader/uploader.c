@@ -17,8 +17,8 @@ struct uploader {
 	char *shown_url;
 	struct uploader_hooks hooks;
 	struct pacing pacing;
-	VEC(struct job *) jobs; /* by falling id */
-	uint64_t oldest_ns;	/* the server has said that it takes nothing from before this */
+	VEC(struct upload *) uploads; /* by falling id */
+	uint64_t oldest_ns; /* the server has said that it takes nothing from before this */
 	bool draining, hurried, failed_in_hurry;
 };
 
@@ -44,9 +44,9 @@ void uploader_free(struct uploader *uploader)
 	if (!uploader)
 		return;
 	http_free(uploader->http);
-	vec_for_each(job, &uploader->jobs)
-		job_free(*job);
-	vec_fini(&uploader->jobs);
+	vec_for_each(upload, &uploader->uploads)
+		upload_free(*upload);
+	vec_fini(&uploader->uploads);
 	free(uploader->shown_url);
 	free(uploader);
 }
@@ -58,20 +58,20 @@ bool uploader_is_too_old(const struct uploader *uploader, uint64_t time_ns)
 
 bool uploader_has_window(const struct uploader *uploader, uint64_t id)
 {
-	vec_for_each(job, &uploader->jobs)
-		if ((*job)->id == id)
+	vec_for_each(upload, &uploader->uploads)
+		if ((*upload)->id == id)
 			return true;
 	return false;
 }
 
 struct uploader_load uploader_get_load(const struct uploader *uploader)
 {
-	struct uploader_load load = { .windows = uploader->jobs.len };
+	struct uploader_load load = { .windows = uploader->uploads.len };
 
-	vec_for_each(job, &uploader->jobs) {
-		load.bytes += (*job)->bytes;
-		load.requests += (*job)->requests.len;
-		load.under_way += (*job)->nr_under_way;
+	vec_for_each(upload, &uploader->uploads) {
+		load.bytes += (*upload)->bytes;
+		load.requests += (*upload)->requests.len;
+		load.under_way += (*upload)->nr_under_way;
 	}
 	return load;
 }
@@ -88,54 +88,55 @@ static bool is_filled_to(const struct uploader *uploader, unsigned int parts)
 bool uploader_wants_backlog(const struct uploader *uploader)
 {
 	if (uploader->draining || uploader->failed_in_hurry || is_filled_to(uploader, 1) ||
-	    (pacing_is_paused(&uploader->pacing) && uploader->jobs.len))
+	    (pacing_is_paused(&uploader->pacing) && uploader->uploads.len))
 		return false;
-	vec_for_each(job, &uploader->jobs)
-		vec_for_each(request, &(*job)->requests)
+	vec_for_each(upload, &uploader->uploads)
+		vec_for_each(request, &(*upload)->requests)
 			if (!(*request)->under_way && !(*request)->record.failures &&
 			    !(*request)->held_for)
 				return false;
 	return true;
 }
 
-static void forget_job(struct uploader *uploader, size_t index)
+static void forget_upload(struct uploader *uploader, size_t index)
 {
-	struct job **at = &uploader->jobs.items[index];
+	struct upload **at = &uploader->uploads.items[index];
 
-	job_free(*at);
-	memmove(at, at + 1, (--uploader->jobs.len - index) * sizeof(void *));
+	upload_free(*at);
+	memmove(at, at + 1, (--uploader->uploads.len - index) * sizeof(void *));
 }
 
 static void make_room(struct uploader *uploader)
 {
-	for (size_t i = uploader->jobs.len; i-- > 0;) {
-		const struct job *job = uploader->jobs.items[i];
+	for (size_t i = uploader->uploads.len; i-- > 0;) {
+		const struct upload *upload = uploader->uploads.items[i];
 
-		if (!job->nr_under_way && !job->has_progress)
-			forget_job(uploader, i);
+		if (!upload->nr_under_way && !upload->has_progress)
+			forget_upload(uploader, i);
 	}
 	/* Half, so that windows with a profile that never passes leave room for the backlog. */
-	for (size_t i = uploader->jobs.len; i-- > 0 && is_filled_to(uploader, 2);)
-		if (!uploader->jobs.items[i]->nr_under_way)
-			forget_job(uploader, i);
+	for (size_t i = uploader->uploads.len; i-- > 0 && is_filled_to(uploader, 2);)
+		if (!uploader->uploads.items[i]->nr_under_way)
+			forget_upload(uploader, i);
 }
 
-static int compare_jobs(const void *a, const void *b)
+static int compare_uploads(const void *a, const void *b)
 {
-	return COMPARE((*(struct job *const *)b)->id, (*(struct job *const *)a)->id);
+	return COMPARE((*(struct upload *const *)b)->id, (*(struct upload *const *)a)->id);
 }
 
-void uploader_add(struct uploader *uploader, uint64_t id, const struct window *window, bool fresh)
+void uploader_add(struct uploader *uploader, uint64_t id, const struct stored_window *window,
+		  bool fresh)
 {
 	if (fresh && !uploader->hurried)
 		make_room(uploader);
 
-	struct job *job =
-		job_new(id, window, uploader->protocol, pacing_new_record(&uploader->pacing));
+	struct upload *upload =
+		upload_new(id, window, uploader->protocol, pacing_new_record(&uploader->pacing));
 
-	job->fresh = fresh;
-	vec_push(&uploader->jobs, job);
-	vec_sort(&uploader->jobs, compare_jobs);
+	upload->fresh = fresh;
+	vec_push(&uploader->uploads, upload);
+	vec_sort(&uploader->uploads, compare_uploads);
 }
 
 void uploader_drain(struct uploader *uploader)
@@ -146,17 +147,17 @@ void uploader_drain(struct uploader *uploader)
 void uploader_take_over(struct uploader *uploader, struct uploader *old)
 {
 	if (old->protocol == uploader->protocol) {
-		vec_for_each(job, &old->jobs) {
-			vec_for_each(request, &(*job)->requests) {
+		vec_for_each(upload, &old->uploads) {
+			vec_for_each(request, &(*upload)->requests) {
 				free(TAKE((*request)->held_for));
 				(*request)->under_way = (*request)->was_refused = false;
 				(*request)->record = pacing_new_record(&uploader->pacing);
 			}
-			(*job)->nr_under_way = (*job)->nr_held = (*job)->nr_accepted = 0;
-			vec_push(&uploader->jobs, *job);
+			(*upload)->nr_under_way = (*upload)->nr_held = (*upload)->nr_accepted = 0;
+			vec_push(&uploader->uploads, *upload);
 		}
-		old->jobs.len = 0;
-		vec_sort(&uploader->jobs, compare_jobs);
+		old->uploads.len = 0;
+		vec_sort(&uploader->uploads, compare_uploads);
 	}
 	uploader_free(old);
 }
@@ -170,23 +171,23 @@ void uploader_hurry(struct uploader *uploader)
 	/* With twice the room, the last window does not queue behind requests that hang. */
 	pacing_init(pacing, 2 * pacing->max_active, pacing->random);
 	pacing->tally = tally;
-	vec_for_each(job, &uploader->jobs)
-		vec_for_each(request, &(*job)->requests)
+	vec_for_each(upload, &uploader->uploads)
+		vec_for_each(request, &(*upload)->requests)
 			(*request)->record.next_try_ns = 0;
 }
 
-/* When the pacing lets a request of the job at @index start. */
+/* When the pacing lets a request of the upload at @index start. */
 static uint64_t job_may_start_ns(const struct uploader *uploader, size_t index)
 {
-	const struct job *job = uploader->jobs.items[index];
+	const struct upload *upload = uploader->uploads.items[index];
 
-	if (uploader->draining || job->too_old)
+	if (uploader->draining || upload->too_old)
 		return NEVER;
 	return pacing_next_start_ns(&uploader->pacing, http_active(uploader->http),
-				    job->fresh && index == 0);
+				    upload->fresh && index == 0);
 }
 
-static uint64_t request_due_ns(const struct job_request *request)
+static uint64_t request_due_ns(const struct upload_request *request)
 {
 	return request->under_way || request->held_for ? NEVER : request->record.next_try_ns;
 }
@@ -196,14 +197,15 @@ static uint64_t next_due_ns(const struct uploader *uploader)
 {
 	uint64_t due_ns = NEVER;
 
-	for (size_t i = 0; i < uploader->jobs.len; i++) {
-		const struct job *job = uploader->jobs.items[i];
+	for (size_t i = 0; i < uploader->uploads.len; i++) {
+		const struct upload *upload = uploader->uploads.items[i];
 		uint64_t start_ns = job_may_start_ns(uploader, i);
 
-		if (!job->requests.len)
+		if (!upload->requests.len)
 			return 0;
-		for (size_t j = 0; j < job->requests.len && start_ns < due_ns; j++)
-			due_ns = MIN(due_ns, MAX(start_ns, request_due_ns(job->requests.items[j])));
+		for (size_t j = 0; j < upload->requests.len && start_ns < due_ns; j++)
+			due_ns = MIN(due_ns,
+				     MAX(start_ns, request_due_ns(upload->requests.items[j])));
 	}
 	return due_ns;
 }
@@ -213,23 +215,24 @@ bool uploader_is_busy(const struct uploader *uploader)
 	return http_active(uploader->http) || next_due_ns(uploader) != NEVER;
 }
 
-static void start_request(struct uploader *uploader, struct job_request *request)
+static void start_request(struct uploader *uploader, struct upload_request *request)
 {
 	request->under_way = true;
 	request->accepted_at_start = uploader->pacing.tally.accepted;
-	request->job->nr_under_way++;
+	request->upload->nr_under_way++;
 	http_send(uploader->http, &request->wire.http, request);
 }
 
 static void start_due_requests(struct uploader *uploader, size_t index, uint64_t now_ns)
 {
-	struct job *job = uploader->jobs.items[index];
+	struct upload *upload = uploader->uploads.items[index];
 	/* Probes take turns, or one poisoned profile could make the server seem down for good. */
 	size_t first = uploader->pacing.nr_probes;
 
-	for (size_t i = 0; i < job->requests.len && job_may_start_ns(uploader, index) <= now_ns;
+	for (size_t i = 0; i < upload->requests.len && job_may_start_ns(uploader, index) <= now_ns;
 	     i++) {
-		struct job_request *request = job->requests.items[(first + i) % job->requests.len];
+		struct upload_request *request =
+			upload->requests.items[(first + i) % upload->requests.len];
 
 		if (request_due_ns(request) > now_ns)
 			continue;
@@ -238,7 +241,7 @@ static void start_due_requests(struct uploader *uploader, size_t index, uint64_t
 	}
 }
 
-static enum uploader_outcome plan_retry(struct uploader *uploader, struct job_request *request,
+static enum uploader_outcome plan_retry(struct uploader *uploader, struct upload_request *request,
 					enum pacing_failure failure, uint64_t retry_after_ns)
 {
 	if (uploader->hurried) {
@@ -247,10 +250,10 @@ static enum uploader_outcome plan_retry(struct uploader *uploader, struct job_re
 		request->record.next_try_ns = NEVER;
 	} else if (!pacing_failed(&uploader->pacing, &request->record, failure, retry_after_ns,
 				  clock_mono_ns())) {
-		job_settle(request);
+		upload_settle(request);
 		return UPLOADER_REFUSED;
 	}
-	request->job->has_progress |= request->record.strikes > 0;
+	request->upload->has_progress |= request->record.strikes > 0;
 	return failure == PACING_MISDIRECTED ? UPLOADER_NEEDS_FIXING : UPLOADER_WILL_RETRY;
 }
 
@@ -260,16 +263,17 @@ static void report(struct uploader *uploader, enum uploader_outcome outcome,
 	uploader->hooks.tried(uploader->hooks.ctx, outcome, err);
 }
 
-static void conclude(struct uploader *uploader, struct job_request *request,
+static void conclude(struct uploader *uploader, struct upload_request *request,
 		     const struct error *refusal)
 {
 	pacing_answered(&uploader->pacing, !refusal);
-	request->job->nr_accepted += !refusal;
-	job_settle(request);
+	request->upload->nr_accepted += !refusal;
+	upload_settle(request);
 	report(uploader, refusal ? UPLOADER_REFUSED : UPLOADER_ACCEPTED, refusal);
 }
 
-static void keep_refused(struct uploader *uploader, struct job_request *request, struct error *err)
+static void keep_refused(struct uploader *uploader, struct upload_request *request,
+			 struct error *err)
 {
 	error_append(
 		err,
@@ -277,7 +281,7 @@ static void keep_refused(struct uploader *uploader, struct job_request *request,
 	report(uploader, plan_retry(uploader, request, PACING_MISDIRECTED, 0), err);
 }
 
-static void handle_refusal(struct uploader *uploader, struct job_request *request,
+static void handle_refusal(struct uploader *uploader, struct upload_request *request,
 			   struct error *err)
 {
 	if (refusal_is_confirmed(request, &uploader->pacing))
@@ -288,17 +292,17 @@ static void handle_refusal(struct uploader *uploader, struct job_request *reques
 		refusal_hold(request, err->text);
 }
 
-static void judge_held(struct uploader *uploader, struct job *job)
+static void judge_held(struct uploader *uploader, struct upload *upload)
 {
-	bool is_blanket = refusal_is_blanket(job);
+	bool is_blanket = refusal_is_blanket(upload);
 
 	/*
 	 * A fresh window may be forgotten, and so come back whole however it was split. One from
 	 * the backlog stays, or a refusal that is its own would never be confirmed.
 	 */
-	job->has_progress |= !job->fresh;
-	for (size_t i = job->requests.len; i-- > 0;) {
-		struct job_request *request = job->requests.items[i];
+	upload->has_progress |= !upload->fresh;
+	for (size_t i = upload->requests.len; i-- > 0;) {
+		struct upload_request *request = upload->requests.items[i];
 		struct error err;
 
 		refusal_release(request, &err);
@@ -309,30 +313,30 @@ static void judge_held(struct uploader *uploader, struct job *job)
 	}
 }
 
-static void handle_too_large(struct uploader *uploader, struct job_request *request,
+static void handle_too_large(struct uploader *uploader, struct upload_request *request,
 			     struct error *err)
 {
-	struct job *job = request->job;
+	struct upload *upload = request->upload;
 
-	if (!job_split(request, uploader->protocol, pacing_new_record(&uploader->pacing))) {
+	if (!upload_split(request, uploader->protocol, pacing_new_record(&uploader->pacing))) {
 		handle_refusal(uploader, request, err);
 		return;
 	}
 	/* A probe follows one half down, to learn in few requests whether any size passes. */
 	if (pacing_is_paused(&uploader->pacing) && !uploader->draining)
-		start_request(uploader, job->requests.items[job->requests.len - 1]);
+		start_request(uploader, upload->requests.items[upload->requests.len - 1]);
 	report(uploader, UPLOADER_SPLIT, err);
 }
 
 static void handle_too_old(struct uploader *uploader, const struct http_reply *reply,
 			   const struct error *err)
 {
-	struct job_request *request = reply->tag;
+	struct upload_request *request = reply->tag;
 	uint64_t by_ns = protocol_too_old_by_ns(reply);
 
 	if (by_ns)
-		uploader->oldest_ns = MAX(uploader->oldest_ns, request->job->time_ns + by_ns);
-	request->job->too_old = true;
+		uploader->oldest_ns = MAX(uploader->oldest_ns, request->upload->time_ns + by_ns);
+	request->upload->too_old = true;
 	conclude(uploader, request, err);
 }
 
@@ -340,10 +344,10 @@ static void handle_too_old(struct uploader *uploader, const struct http_reply *r
 static void handle_not_again(struct uploader *uploader, const struct http_reply *reply,
 			     const struct error *err)
 {
-	struct job_request *request = reply->tag;
+	struct upload_request *request = reply->tag;
 
 	plan_retry(uploader, request, PACING_UNAVAILABLE, reply->retry_after_ns);
-	job_settle(request);
+	upload_settle(request);
 	report(uploader, UPLOADER_REFUSED, err);
 }
 
@@ -357,11 +361,11 @@ static void handle_reply(struct uploader *uploader, const struct http_reply *rep
 		[PROTOCOL_UNAVAILABLE] = PACING_UNAVAILABLE,
 	};
 	enum protocol_verdict verdict = protocol_judge(uploader->protocol, reply);
-	struct job_request *request = reply->tag;
+	struct upload_request *request = reply->tag;
 	struct error err;
 
 	request->under_way = false;
-	request->job->nr_under_way--;
+	request->upload->nr_under_way--;
 	if (verdict == PROTOCOL_ACCEPTED) {
 		conclude(uploader, request, NULL);
 		return;
@@ -382,21 +386,21 @@ static void handle_reply(struct uploader *uploader, const struct http_reply *rep
 }
 
 /* Returns whether any window finished. */
-static bool retire_jobs(struct uploader *uploader)
+static bool retire_uploads(struct uploader *uploader)
 {
-	size_t before = uploader->jobs.len;
+	size_t before = uploader->uploads.len;
 
 	for (size_t i = before; i-- > 0;) {
-		struct job *job = uploader->jobs.items[i];
+		struct upload *upload = uploader->uploads.items[i];
 
-		if (job->nr_held && job->nr_held == job->requests.len && !job->too_old)
-			judge_held(uploader, job);
-		if (job->nr_under_way || (job->requests.len && !job->too_old))
+		if (upload->nr_held && upload->nr_held == upload->requests.len && !upload->too_old)
+			judge_held(uploader, upload);
+		if (upload->nr_under_way || (upload->requests.len && !upload->too_old))
 			continue;
-		uploader->hooks.finished(uploader->hooks.ctx, job->id, job->too_old);
-		forget_job(uploader, i);
+		uploader->hooks.finished(uploader->hooks.ctx, upload->id, upload->too_old);
+		forget_upload(uploader, i);
 	}
-	return uploader->jobs.len < before;
+	return uploader->uploads.len < before;
 }
 
 static int timeout_ms(uint64_t until_ns, uint64_t now_ns)
@@ -411,13 +415,13 @@ void uploader_run(struct uploader *uploader, int wake_fd, uint64_t deadline_ns)
 	uint64_t now_ns = clock_mono_ns();
 	struct http_reply reply;
 
-	if (retire_jobs(uploader))
+	if (retire_uploads(uploader))
 		return;
-	for (size_t i = 0; i < uploader->jobs.len; i++)
+	for (size_t i = 0; i < uploader->uploads.len; i++)
 		start_due_requests(uploader, i, now_ns);
 	http_wait(uploader->http, wake_fd,
 		  timeout_ms(MIN(deadline_ns, next_due_ns(uploader)), now_ns));
 	while (http_take_reply(uploader->http, &reply))
 		handle_reply(uploader, &reply);
-	retire_jobs(uploader);
+	retire_uploads(uploader);
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "store/window.h"
+#include "store/stored_window.h"
 #include "uploader/protocol.h"
 
 /* Enough for 1,600 profiles in 10 s from a server that takes 200 ms over each. */
@@ -61,7 +61,8 @@ bool uploader_wants_backlog(const struct uploader *uploader);
  * Borrows @window for the call. A higher @id goes first. A @fresh one makes the uploader forget the
  * windows that have got nowhere, so an outage takes no memory.
  */
-void uploader_add(struct uploader *uploader, uint64_t id, const struct window *window, bool fresh);
+void uploader_add(struct uploader *uploader, uint64_t id, const struct stored_window *window,
+		  bool fresh);
 
 /* Starts no more requests, so that another uploader can take over without repeating any. */
 void uploader_drain(struct uploader *uploader);

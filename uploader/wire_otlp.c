@@ -5,7 +5,7 @@
 #include "uploader/wire.h"
 
 #include "base/reader.h"
-#include "profile/gzip.h"
+#include "profile/pprof/gzip.h"
 #include "uploader/otlp.pb-c.h"
 #include "uploader/semconv.h"
 

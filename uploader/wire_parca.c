@@ -4,7 +4,7 @@
 #include <ctype.h>
 
 #include "base/base64.h"
-#include "profile/pprof.h"
+#include "profile/pprof/pprof.h"
 #include "profile/transform.h"
 
 static const char *const headers[] = { "Content-Type: application/json", NULL };

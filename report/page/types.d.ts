@@ -1,4 +1,4 @@
-// What report/flame_data.c writes, and the types that the page's scripts share.
+// What report/flame/data.c writes, and the types that the page's scripts share.
 
 interface PageData {
 	title: string;

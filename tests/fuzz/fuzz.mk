@@ -1,7 +1,9 @@
 # `make fuzz` builds $(BUILD)/fuzz/NAME and NAME.seeds/ from each tests/fuzz/fuzz_NAME.c.
 FUZZ_TARGETS := $(patsubst tests/fuzz/fuzz_%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/fuzz_*.c))
-FUZZ_MODULES := base config discovery http objfile process profile report runtimes store symbolizer unwind uploader
-FUZZ_OBJECTS := $(filter $(FUZZ_MODULES:%=%/%) $(FUZZ_MODULES:%=gen/%/%) heap/go_records.o,$(OBJECTS))
+FUZZ_MODULES := base config discovery http indexer objfile process profile report runtimes store \
+		symbolizer uploader
+FUZZ_OBJECTS := $(filter $(FUZZ_MODULES:%=%/%) $(FUZZ_MODULES:%=gen/%/%) heap/go/records.o \
+		capture/unwind.o,$(OBJECTS))
 FUZZ_OBJECTS += tests/unit/sample_profile.o
 FUZZ_CFLAGS ?= -O0 -gline-tables-only
 FUZZ_SANITIZE := -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all

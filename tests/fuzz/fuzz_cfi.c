@@ -1,5 +1,5 @@
 /* The call frame instructions of one function. */
-#include "objfile/cfi_state.h"
+#include "indexer/rows/cfi_state.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_one(const uint8_t *data, size_t size)

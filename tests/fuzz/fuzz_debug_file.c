@@ -1,6 +1,6 @@
 /* What is read of a debug file before libdw sees it: its links and its compressed sections. */
-#include "objfile/debug_links.h"
-#include "objfile/dwarf_image.h"
+#include "indexer/debug_links.h"
+#include "indexer/dwarf/image.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_one(const uint8_t *data, size_t size)

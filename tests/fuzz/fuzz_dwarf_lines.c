@@ -1,5 +1,5 @@
 /* A line program of .debug_line, and the table that is built from it. */
-#include "objfile/dwarf_lines.h"
+#include "indexer/dwarf/lines.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_one(const uint8_t *data, size_t size)

@@ -1,5 +1,5 @@
 /* A whole ELF file, through the indexer. What it writes must pass the agent's own check. */
-#include "objfile/indexer.h"
+#include "indexer/indexer.h"
 #include "runtimes/runtime.h"
 #include "tests/fuzz/fuzz.h"
 

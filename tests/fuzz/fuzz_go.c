@@ -1,5 +1,5 @@
 /* Go's pclntab, through the whole indexer. */
-#include "objfile/indexer.h"
+#include "indexer/indexer.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/go_image.h"
 

@@ -1,10 +1,10 @@
 /* An index, as a parser that an ELF file has taken over might write it. */
 #include <fcntl.h>
 
-#include "objfile/format.h"
-#include "objfile/indexer.h"
+#include "capture/unwind.h"
+#include "indexer/indexer.h"
+#include "objfile/index/format.h"
 #include "tests/fuzz/fuzz.h"
-#include "unwind/unwind.h"
 
 static void look_up(const struct index *index, uint64_t file_off)
 {

@@ -1,5 +1,5 @@
 /* Each input as a perf map and as a jitdump file. */
-#include "symbolizer/jit_file.h"
+#include "runtimes/perfmap/jit_file.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MAX_BYTES 2048

@@ -1,5 +1,5 @@
 /* A pprof file. Whatever is accepted must survive being written and read again. */
-#include "profile/pprof.h"
+#include "profile/pprof/pprof.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/sample_profile.h"
 

@@ -1,5 +1,5 @@
 /* Each input as a line table of each form, and as a name of each width. */
-#include "runtimes/python.h"
+#include "runtimes/python/python.h"
 #include "runtimes/symbols.h"
 #include "tests/fuzz/fuzz.h"
 

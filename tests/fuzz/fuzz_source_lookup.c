@@ -1,5 +1,5 @@
 /* The records of INDEX_SOURCE, which a parser that was taken over could fill with anything. */
-#include "objfile/source_lookup.h"
+#include "objfile/index/source_lookup.h"
 #include "tests/fuzz/fuzz.h"
 
 #define CODE_SIZE 64

@@ -1,6 +1,6 @@
 /* Swift's mangled names. */
 #include "base/alloc.h"
-#include "symbolizer/swift.h"
+#include "symbolizer/demangle/swift.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_one(const uint8_t *data, size_t size)

@@ -1,6 +1,6 @@
 /* Every text format. What is read is also compared and drawn. */
-#include "report/diff.h"
-#include "report/flame.h"
+#include "report/diff/diff.h"
+#include "report/flame/flame.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_one(const uint8_t *data, size_t size)

@@ -6,8 +6,8 @@
 
 #include "agent/helpers.h"
 #include "base/clock.h"
-#include "heap/inject.h"
-#include "heap/library.h"
+#include "heap/inject/inject.h"
+#include "heap/library/library.h"
 #include "process/processes.h"
 #include "process/procfs.h"
 

@@ -190,7 +190,7 @@ def test_layouts_match_the_headers(python, build):
         [python, "-c", "import sysconfig; print(sysconfig.get_path('include'))"], text=True).strip()
     root = HERE.parents[1]
     check = build("python_layout", "-w", f"-I{root}", f"-I{include}",
-                  root / "runtimes/python_layouts.c")
+                  root / "runtimes/python/indexer/layouts.c")
 
     assert subprocess.run([check], capture_output=True, text=True).stdout == ""
 

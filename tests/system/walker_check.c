@@ -19,7 +19,7 @@
 
 #include "base/cleanup.h"
 #include "base/hash.h"
-#include "objfile/indexer.h"
+#include "indexer/indexer.h"
 #include "process/procfs.h"
 #include "runtimes/interpreted.h"
 #include "runtimes/remote.h"

@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/vec.h"
-#include "objfile/vma.h"
+#include "objfile/files/vma.h"
 
 const char *fixture_path(const char *name)
 {

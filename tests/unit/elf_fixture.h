@@ -1,8 +1,8 @@
 /* ELF files that a test builds in its own directory, and questions about their indexes. */
 #pragma once
 
-#include "objfile/file_ref.h"
-#include "objfile/indexer.h"
+#include "indexer/indexer.h"
+#include "objfile/files/file_ref.h"
 #include "tests/unit/check.h"
 
 /* A path in the test's directory. It lives as long as the test. */

@@ -1,7 +1,7 @@
 /* For the stepper to read: a stack at address 0, and no unwind rows. */
 #pragma once
 
-#include "bpf/step.h"
+#include "bpf/walk/step.h"
 
 #define WORDS 128
 

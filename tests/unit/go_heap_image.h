@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "base/reader.h"
-#include "heap/go_records.h"
+#include "heap/go/records.h"
 
 struct go_image_bucket {
 	uint64_t next_in_chain, next, type, hash, size, depth, pcs[2];

@@ -1,11 +1,11 @@
 /* The stepper and the reading of frames as they are on arm64. */
 #define __TARGET_ARCH_arm64 /* NOLINT(bugprone-reserved-identifier) */
 #define cfi_row_add arm64_cfi_row_add
-#include "bpf/step.h"
+#include "bpf/walk/step.h"
 
 #include "base/cleanup.h"
-#include "objfile/arm64/frame.h"
-#include "objfile/cfi_row.h"
+#include "indexer/rows/arm64/frame.h"
+#include "indexer/rows/cfi_row.h"
 #include "tests/unit/check.h"
 #include "tests/unit/flat_stack.h"
 

@@ -5,7 +5,7 @@
 #include <gelf.h>
 #include <link.h>
 
-#include "bpf/arch.h"
+#include "bpf/abi/arch.h"
 #include "tests/unit/elf_fixture.h"
 
 #define ASSEMBLE "cc -shared -nostdlib -x assembler"

@@ -28,9 +28,9 @@ static void append(struct store *store, uint64_t number, bool unsent)
 {
 	struct profile *profiles[] = { sample_profile_new(PROFILE_CPU, number * WINDOW_NS),
 				       sample_profile_new(PROFILE_MEMORY, number * WINDOW_NS) };
-	AUTO(window) struct window window = { 0 };
+	AUTO(stored_window) struct stored_window window = { 0 };
 
-	window_add_profiles(&window, profiles, ARRAY_SIZE(profiles));
+	stored_window_add_profiles(&window, profiles, ARRAY_SIZE(profiles));
 	CHECK_EQ(store_append(store, &window, unsent, &err), 0);
 	coarsen_store(store);
 }
@@ -45,7 +45,7 @@ static int64_t read_all(void)
 
 	CHECK_EQ(history_open(&history, ".", &err), 0);
 	vec_for_each(entry, &history.entries) {
-		AUTO(window) struct window window = { 0 };
+		AUTO(stored_window) struct stored_window window = { 0 };
 
 		CHECK_EQ(history_load(&history, *entry, &window, &err), 0);
 		CHECK_EQ(window.time_ns, time_ns);
@@ -111,12 +111,12 @@ TEST(coarsen_cut_short_by_a_crash_counts_nothing_twice)
 TEST(coarsen_drops_the_labels_that_differ_for_each_request)
 {
 	AUTO(store) struct store *store = open_store(80);
-	AUTO(window) struct window merged = { 0 };
+	AUTO(stored_window) struct stored_window merged = { 0 };
 	const int64_t values[] = { 1, 1 };
 
 	for (uint64_t number = 1; number <= 2; number++) {
 		struct profile *profile = sample_profile_new(PROFILE_CPU, number * WINDOW_NS);
-		AUTO(window) struct window window = { 0 };
+		AUTO(stored_window) struct stored_window window = { 0 };
 		uint32_t frame = profile_add_frame(profile, 0, "serve");
 
 		for (uint64_t i = 0; i < COARSEN_MAX_SAMPLES; i++) {
@@ -133,7 +133,7 @@ TEST(coarsen_drops_the_labels_that_differ_for_each_request)
 			profile_add_sample(
 				profile, &(struct profile_sample){ &frame, 1, labels, 3, values });
 		}
-		window_add_profiles(&window, &profile, 1);
+		stored_window_add_profiles(&window, &profile, 1);
 		CHECK_EQ(store_append(store, &window, false, &err), 0);
 	}
 	for (uint64_t number = 3; store_entry(store, 0).duration_ns == WINDOW_NS; number++) {

@@ -2,7 +2,7 @@
 #include <poll.h>
 #include <pthread.h>
 
-#include "agent/delivery.h"
+#include "agent/delivery/delivery.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "tests/unit/check.h"

@@ -1,5 +1,5 @@
 #include "base/cleanup.h"
-#include "symbolizer/demangle.h"
+#include "symbolizer/demangle/demangle.h"
 #include "tests/unit/check.h"
 
 static void check_short(const char *name, const char *want)

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "objfile/vma.h"
+#include "objfile/files/vma.h"
 #include "tests/unit/elf_fixture.h"
 
 static bool skips_without_root(void)

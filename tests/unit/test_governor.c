@@ -1,7 +1,7 @@
-#include "heap/governor.h"
+#include "heap/uprobe/governor.h"
 
 #include "base/clock.h"
-#include "bpf/heap_debt.h"
+#include "bpf/abi/heap_debt.h"
 #include "tests/unit/check.h"
 
 #define STEP_NS NS_PER_MS

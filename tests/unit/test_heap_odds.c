@@ -1,4 +1,4 @@
-#include "bpf/heap_odds.h"
+#include "bpf/abi/heap_odds.h"
 
 #include <math.h>
 

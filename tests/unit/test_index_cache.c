@@ -1,6 +1,6 @@
 #include <fcntl.h>
 
-#include "objfile/index_cache.h"
+#include "objfile/index/cache.h"
 #include "tests/unit/elf_fixture.h"
 
 static void store(const struct index_cache *cache, uint64_t id, const char *library)

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
-#include "objfile/format.h"
+#include "objfile/index/format.h"
 #include "tests/unit/elf_fixture.h"
 
 static const char program_source[] = "#include <signal.h>\n"

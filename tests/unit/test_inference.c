@@ -2,11 +2,11 @@
 #include <fcntl.h>
 #include <link.h>
 
-#include "objfile/cfi.h"
-#include "objfile/inference.h"
-#include "objfile/landmarks.h"
-#include "objfile/plt.h"
-#include "objfile/x86/frame_state.h"
+#include "indexer/rows/cfi.h"
+#include "indexer/rows/inference.h"
+#include "indexer/rows/landmarks.h"
+#include "indexer/rows/plt.h"
+#include "indexer/rows/x86/frame_state.h"
 #include "tests/unit/elf_fixture.h"
 
 #define FUNCTION(name, body) ".globl " name "; .type " name ", @function; " name ": " body "\n"

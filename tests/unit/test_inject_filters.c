@@ -1,4 +1,4 @@
-#include "heap/inject_filters.h"
+#include "heap/inject/filters.h"
 
 #include <seccomp.h>
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-#include "symbolizer/jit.h"
+#include "runtimes/perfmap/jit.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -6,7 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "symbolizer/jit_file.h"
+#include "runtimes/perfmap/jit_file.h"
 #include "tests/unit/check.h"
 
 static void append(struct jit_file *file, const char *text)

@@ -1,4 +1,4 @@
-#include "capture/kallsyms.h"
+#include "capture/perf/kallsyms.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"

@@ -1,5 +1,5 @@
 /* The uploader is never run here, so nothing is sent. */
-#include "agent/outbox.h"
+#include "agent/delivery/outbox.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "tests/unit/check.h"
@@ -32,9 +32,9 @@ static void start(void)
 static void store_one(uint64_t age_sec)
 {
 	struct profile *profile = sample_profile_new(PROFILE_CPU, clock_unix_ns() - age_sec * SEC);
-	AUTO(window) struct window window = { 0 };
+	AUTO(stored_window) struct stored_window window = { 0 };
 
-	window_add_profiles(&window, &profile, 1);
+	stored_window_add_profiles(&window, &profile, 1);
 	CHECK_EQ(store_append(outbox.store, &window, true, &err), 0);
 }
 

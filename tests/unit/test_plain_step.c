@@ -1,4 +1,4 @@
-#include "bpf/step.h"
+#include "bpf/walk/step.h"
 
 #include "tests/unit/check.h"
 #include "tests/unit/flat_stack.h"

@@ -1,4 +1,4 @@
-#include "capture/pool.h"
+#include "capture/bpf/pool.h"
 
 #include "base/alloc.h"
 
@@ -9,13 +9,13 @@
 #define SETS 8
 
 /* Checks every entry that the kernel could find, and returns whether @key is one. */
-static bool check_directory(const struct probes *probes, const struct index *index, uint64_t key)
+static bool check_directory(const struct walk_maps *maps, const struct index *index, uint64_t key)
 {
 	bool found = false;
 
 	for (size_t i = 0; i < (size_t)SETS * TABLE_WAYS; i++) {
-		typeof(probes->granule_sets->ways[0]) way =
-			probes->granule_sets[i / TABLE_WAYS].ways[i % TABLE_WAYS];
+		typeof(maps->granule_sets->ways[0]) way =
+			maps->granule_sets[i / TABLE_WAYS].ways[i % TABLE_WAYS];
 		size_t size = 0;
 		const struct rows_header *rows = index_rows(index, (uint32_t)way.key, &size);
 
@@ -23,8 +23,7 @@ static bool check_directory(const struct probes *probes, const struct index *ind
 			continue;
 		found |= way.key == key;
 		CHECK_EQ(way.pos == GRANULE_NO_TABLE, !rows);
-		CHECK(!rows ||
-		      memcmp(probes->pool + (size_t)way.pos * ROWS_ALIGN, rows, size) == 0);
+		CHECK(!rows || memcmp(maps->pool + (size_t)way.pos * ROWS_ALIGN, rows, size) == 0);
 	}
 	return found;
 }
@@ -35,21 +34,21 @@ TEST(pool_never_points_at_rows_that_it_has_overwritten)
 	AUTO(free) uint8_t *bytes = xmalloc(POOL_BYTES);
 	struct granule_set sets[SETS] = {};
 	uint32_t seq = 0, first, end;
-	struct probes probes = { .pool = bytes,
-				 .nr_pool_units = POOL_BYTES / ROWS_ALIGN,
-				 .granule_sets = sets,
-				 .nr_granule_sets = SETS,
-				 .pool_seq = &seq };
+	struct walk_maps maps = { .pool = bytes,
+				  .nr_pool_units = POOL_BYTES / ROWS_ALIGN,
+				  .granule_sets = sets,
+				  .nr_granule_sets = SETS,
+				  .pool_seq = &seq };
 	struct pool pool;
 
-	pool_init(&pool, &probes);
+	pool_init(&pool, &maps);
 	index_granules(index, &first, &end);
 	for (int round = 0; round < 3000; round++) {
 		uint32_t file = 1 + check_random() % 20,
 			 granule = first + check_random() % (end - first + 2);
 
 		pool_need(&pool, file, index, granule);
-		CHECK(check_directory(&probes, index, GRANULE_KEY(file, granule)));
+		CHECK(check_directory(&maps, index, GRANULE_KEY(file, granule)));
 	}
 	CHECK(pool.wrapped);
 	CHECK_EQ(seq, 2 * pool.evictions);

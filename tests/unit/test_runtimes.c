@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "runtimes/interpreted.h"
-#include "runtimes/python.h"
+#include "runtimes/python/python.h"
 #include "tests/unit/check.h"
 
 static bool send(struct symbols *symbols, uint64_t id, struct symbol_piece piece, const void *data)

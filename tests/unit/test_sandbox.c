@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
-#include "objfile/sandbox.h"
+#include "indexer/sandbox/sandbox.h"
 #include "tests/unit/check.h"
 
 static int other_fd;

@@ -1,4 +1,4 @@
-#include "heap/sites.h"
+#include "heap/uprobe/sites.h"
 
 #include "tests/unit/check.h"
 

@@ -1,8 +1,8 @@
 #include <sys/mman.h>
 
-#include "objfile/elf_symbols.h"
-#include "objfile/index.h"
-#include "objfile/source_table.h"
+#include "indexer/dwarf/source_table.h"
+#include "indexer/elf/elf_symbols.h"
+#include "objfile/index/index.h"
 #include "tests/unit/check.h"
 
 #define CODE_SIZE 4096

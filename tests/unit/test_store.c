@@ -28,18 +28,18 @@ static struct store *open_store(struct store_limits limits)
 static int append(struct store *store, uint64_t time_sec, bool unsent)
 {
 	struct profile *profile = sample_profile_new(PROFILE_CPU, time_sec * NS_PER_SEC);
-	AUTO(window) struct window window = { 0 };
+	AUTO(stored_window) struct stored_window window = { 0 };
 
-	window_add_profiles(&window, &profile, 1);
+	stored_window_add_profiles(&window, &profile, 1);
 	labels_set(&window.labels, "env", "prod");
 	return store_append(store, &window, unsent, &err);
 }
 
 static int decode(const uint8_t *data, size_t len)
 {
-	AUTO(window) struct window window = { 0 };
+	AUTO(stored_window) struct stored_window window = { 0 };
 
-	return window_decode(data, len, &window, &err);
+	return stored_window_decode(data, len, &window, &err);
 }
 
 static void add_checksum(struct bytes *file)
@@ -51,11 +51,11 @@ static void add_checksum(struct bytes *file)
 
 TEST(window_of_format_1_stays_readable)
 {
-	AUTO(window) struct window window = { 0 };
+	AUTO(stored_window) struct stored_window window = { 0 };
 	AUTO(bytes) struct bytes file = { 0 };
 
 	CHECK_EQ(file_read(AT_FDCWD, FIXTURE, 1 << 20, &file, &err), 0);
-	CHECK_EQ(window_decode(file.items, file.len, &window, &err), 0);
+	CHECK_EQ(stored_window_decode(file.items, file.len, &window, &err), 0);
 	CHECK_EQ(window.time_ns, 1700000000 * NS_PER_SEC);
 	CHECK_EQ(window.duration_ns, 10 * NS_PER_SEC);
 	CHECK_STR(labels_get(&window.labels, "env"), "prod");
@@ -98,7 +98,7 @@ TEST(window_skips_unknown_records_and_refuses_unknown_versions)
 
 TEST(store_remembers_what_is_unsent_and_keeps_it_private)
 {
-	AUTO(window) struct window window = { 0 };
+	AUTO(stored_window) struct stored_window window = { 0 };
 	struct stat st;
 
 	umask(0);
@@ -140,7 +140,7 @@ TEST(store_drops_the_oldest_at_either_limit)
 TEST(store_holds_an_unsent_window_that_the_disk_refuses)
 {
 	AUTO(store) struct store *store = open_store(roomy);
-	AUTO(window) struct window window = { 0 };
+	AUTO(stored_window) struct stored_window window = { 0 };
 
 	CHECK_EQ(mkdir("state/windows/incomplete", 0700), 0);
 	CHECK_EQ(append(store, 10, true), -EEXIST);
@@ -232,7 +232,7 @@ TEST(store_makes_again_whichever_part_is_deleted)
 TEST(store_still_has_a_window_that_is_deleted_while_it_awaits_its_turn)
 {
 	AUTO(store) struct store *store = open_store(roomy);
-	AUTO(window) struct window window = { 0 };
+	AUTO(stored_window) struct stored_window window = { 0 };
 
 	CHECK_EQ(append(store, 10, true), 0);
 	CHECK_EQ(unlink(FIRST_FILE ".unsent"), 0);

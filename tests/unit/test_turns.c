@@ -1,4 +1,4 @@
-#include "heap/turns.h"
+#include "heap/uprobe/turns.h"
 
 #include "base/clock.h"
 #include "tests/unit/check.h"

@@ -1,4 +1,4 @@
-#include "unwind/unwind.h"
+#include "capture/unwind.h"
 
 #include "tests/unit/check.h"
 

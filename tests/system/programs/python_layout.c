@@ -1,4 +1,5 @@
-/* Compares runtimes/python_layouts.c with the headers of the CPython that it is built against. */
+/* Compares our tables of offsets with the headers of the CPython that it is built against. */
+*against.*/
 #define Py_BUILD_CORE 1
 #include <Python.h>
 #include <frameobject.h>
@@ -11,9 +12,9 @@
 #include <internal/pycore_frame.h>
 #endif
 
-#include "runtimes/python_layouts.h"
+#include "runtimes/python/indexer/layouts.h"
 
-static int faults;
+	static int faults;
 
 static void expect(const char *what, size_t ours, size_t theirs)
 {

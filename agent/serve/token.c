@@ -1,0 +1,73 @@
+#include "agent/serve/token.h"
+
+#include <fcntl.h>
+
+#include "base/cleanup.h"
+#include "base/file.h"
+
+int token_load(const char *path, struct token *token, struct error *err)
+{
+	AUTO(bytes) struct bytes file = {};
+
+	*token = (struct token){};
+	if (!path)
+		return 0;
+	if (file_read(AT_FDCWD, path, 4096, &file, err) < 0)
+		return error_wrap(err, "--listen-token-file");
+
+	size_t len = strcspn((char *)file.items, "\r\n");
+
+	if (!len || len > TOKEN_MAX_BYTES)
+		return error_msg(
+			err, -EINVAL,
+			"--listen-token-file: %s has no token; put 1 to %d bytes on its first line",
+			path, TOKEN_MAX_BYTES);
+	memcpy(token->text, file.items, len);
+	return 0;
+}
+
+/* Stops at the padding, at anything else that is no digit, and when @out is full. */
+static void decode_base64(const char *text, char *out, size_t size)
+{
+	static const char digits[] =
+		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+	unsigned int bits = 0, nr_bits = 0;
+	size_t len = 0;
+
+	for (const char *digit; *text && len + 1 < size && (digit = strchr(digits, *text));
+	     text++) {
+		bits = bits << 6 | (unsigned int)(digit - digits);
+		nr_bits += 6;
+		if (nr_bits >= 8) {
+			nr_bits -= 8;
+			out[len++] = (char)(bits >> nr_bits);
+		}
+	}
+	out[len] = '\0';
+}
+
+static const char *after(const char *text, const char *scheme)
+{
+	return strncasecmp(text, scheme, strlen(scheme)) == 0 ? text + strlen(scheme) : NULL;
+}
+
+bool token_admits(const struct token *token, const char *authorization)
+{
+	const char *offer = after(authorization, "Bearer "),
+		   *basic = after(authorization, "Basic ");
+	char user_and_password[2 * TOKEN_MAX_BYTES];
+	struct token padded = {};
+	volatile char difference = 0;
+
+	if (basic) {
+		decode_base64(basic, user_and_password, sizeof(user_and_password));
+		offer = strchr(user_and_password, ':');
+		offer = offer ? offer + 1 : NULL;
+	}
+	if (!offer || !*offer || strlen(offer) > TOKEN_MAX_BYTES)
+		return false;
+	memcpy(padded.text, offer, strlen(offer));
+	for (size_t i = 0; i < sizeof(padded.text); i++)
+		difference |= padded.text[i] ^ token->text[i];
+	return !difference;
+}

@@ -1,0 +1,127 @@
+#include "capture/bpf/tables.h"
+
+#include "base/clock.h"
+#include "capture/bpf/seqlock.h"
+
+/*
+ * The kernel's table lags behind a change of mappings, and a walk by stale rows has to be cut. So
+ * code that has replaced other code, and may well be replaced in turn, is left out for this long.
+ * Its stacks are copied, and walked with the mappings of their own moment.
+ */
+#define SETTLING_NS (60 * NS_PER_SEC)
+
+static const struct table_mapping unused = { .start = UINT64_MAX };
+
+static struct table_mapping entry_for(const struct span *span)
+{
+	const struct mapping *mapping = span->mapping;
+	struct table_mapping entry = { .start = span->node.start,
+				       .file_off = mapping_file_off(mapping, span->node.start),
+				       .size = MIN(span->node.end - span->node.start, UINT32_MAX),
+				       .file = FILE_NO_TABLE };
+
+	if (mapping_is_pending(mapping) || mapping->origin == ORIGIN_UNCHECKED ||
+	    mapping_may_be_in_archive(mapping) ||
+	    (mapping->kind != MAPPING_ANON && !mapping->file) ||
+	    (mapping->replaced_code && clock_mono_ns() < mapping->info.mapped_ns + SETTLING_NS))
+		entry.file = FILE_UNKNOWN;
+	else if (mapping_index(mapping))
+		entry.file = objfile_serial(mapping->file);
+	return entry;
+}
+
+static void fill(struct process_table *table, const struct space *space)
+{
+	table->nr_mappings = 0;
+	table->complete = space->nr_live <= MAX_TABLE_MAPPINGS;
+	if (table->complete)
+		space_for_each(span, space) table->mappings[table->nr_mappings++] = entry_for(span);
+	for (size_t i = table->nr_mappings; i < MAX_TABLE_MAPPINGS; i++)
+		table->mappings[i] = unused;
+}
+
+static size_t position_of(const struct process_table *table, uint64_t start)
+{
+	size_t at = 0;
+
+	while (at < table->nr_mappings && table->mappings[at].start < start)
+		at++;
+	return at;
+}
+
+/* Live spans never overlap, and one that is cut takes the whole table with it. */
+static void put(struct tables *tables, struct process_table *table, struct table_mapping entry)
+{
+	struct table_mapping *all = table->mappings;
+	size_t at = position_of(table, entry.start);
+
+	if (at == table->nr_mappings || all[at].start != entry.start) {
+		if (table->nr_mappings == MAX_TABLE_MAPPINGS) {
+			size_t victim = tables->next_victim++ % MAX_TABLE_MAPPINGS;
+
+			table->nr_mappings--;
+			memmove(all + victim, all + victim + 1,
+				(table->nr_mappings - victim) * sizeof(*all));
+			at -= victim < at;
+		}
+		memmove(all + at + 1, all + at, (table->nr_mappings - at) * sizeof(*all));
+		table->nr_mappings++;
+	}
+	all[at] = entry;
+}
+
+void tables_need(struct tables *tables, const struct process *process, const struct span *span,
+		 uint64_t as_of_ns)
+{
+	if (process->ended_ns != PROCESS_CURRENT || !process->key.pid ||
+	    span->until_ns != SPAN_LIVE)
+		return;
+
+	struct process_table *table = slots_find(&tables->maps->process_tables, &process->key);
+	struct table_mapping entry = entry_for(span);
+	bool is_new = !table;
+	bool refill = is_new || (!table->complete && process->space->nr_live <= MAX_TABLE_MAPPINGS);
+
+	if (!refill) {
+		size_t at = position_of(table, entry.start);
+
+		if (at < table->nr_mappings && !memcmp(&table->mappings[at], &entry, sizeof(entry)))
+			return;
+	}
+	if (process->space->unsure_until_ns)
+		return;
+	if (is_new)
+		table = slots_claim(&tables->maps->process_tables, &process->key);
+	seqlock_begin(&table->seq);
+	if (is_new) {
+		tables->last_generation = MAX(tables->last_generation + 1, as_of_ns);
+		table->generation = tables->last_generation;
+		table->key = process->key;
+	}
+	if (refill)
+		fill(table, process->space);
+	put(tables, table, entry);
+	seqlock_end(&table->seq);
+}
+
+/* Walks by a table in doubt go on, and are checked once /proc has told what really changed. */
+static bool outlasts(const struct process_table *table, const struct process *process,
+		     enum process_change change)
+{
+	return change == PROCESS_MAPPED ||
+	       (change == PROCESS_DOUBTED && table->generation < process->space->unsure_from_ns);
+}
+
+void tables_process_changed(struct tables *tables, const struct process *process,
+			    enum process_change change)
+{
+	struct process_table *table = slots_find(&tables->maps->process_tables, &process->key);
+
+	if (!table)
+		return;
+	seqlock_begin(&table->seq);
+	table->complete = false;
+	if (!outlasts(table, process, change))
+		table->key = (struct process_key){};
+	seqlock_end(&table->seq);
+}

@@ -1,7 +1,0 @@
-/* Unwind rows for Go code, from its tables of stack offsets and a look at its prologues. */
-#pragma once
-
-#include "objfile/go_pclntab.h"
-#include "objfile/row_table.h"
-
-void go_rows_add(const struct elf_file *elf, const struct go_pclntab *go, struct row_table *table);

@@ -1,0 +1,16 @@
+/* A worker's second stage: the index of a file's DWARF, which may have to be downloaded first. */
+#pragma once
+
+#include "objfile/helper/debug_files.h"
+#include "objfile/helper/index_build.h"
+
+/* In each of these, @identity is what debug_files_identity() gave for @files. */
+
+/* Whether lines_worker_build() has anything to try. */
+bool lines_worker_has_hope(const struct debug_files *files);
+/* A descriptor of the index if it is in the cache, or -1. */
+MUST_CHECK int lines_worker_find(const struct worker *worker, const struct debug_files *files,
+				 struct file_identity identity);
+/* A descriptor of the index; -ENODATA if there is no DWARF to be had. Adds downloads to @files. */
+MUST_CHECK int lines_worker_build(struct worker *worker, struct debug_files *files,
+				  struct file_identity identity, struct error *err);

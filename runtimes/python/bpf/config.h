@@ -1,0 +1,56 @@
+/* What the CPython walker is told of a process. */
+#pragma once
+
+#include "bpf/abi/runtime.h"
+
+/* The same in every release with a GIL. */
+#define PYTHON_OBJECT_TYPE 8
+#define PYTHON_LENGTH 16   /* of a str or a bytes */
+#define PYTHON_STR_HASH 24 /* -1 until it is first needed */
+#define PYTHON_STR_STATE 32
+#define PYTHON_BYTES_DATA 32
+#define PYTHON_STR_WIDTH(state) ((state) >> 2 & 7)
+#define PYTHON_STR_COMPACT 0x20
+#define PYTHON_STR_ASCII 0x40
+#define PYTHON_FIRST_ENTRY_OWNER 3 /* frames with these owners lie on the C stack */
+
+#define PYTHON_MAX_OBJECT 256 /* how much is read of a frame or a code object */
+
+/* Offsets of fields. Those that a release lacks are 0. */
+struct python_layout {
+	__u16 runtime_interpreters;
+	__u16 interpreter_next, interpreter_threads;
+	__u16 interpreter_id;
+	__u16 thread_next, thread_id, thread_frame, thread_cframe, thread_interpreter;
+	__u16 cframe_frame, cframe_previous;
+	__u16 frame_previous, frame_code, frame_position, frame_entry;
+	__u16 code_name, code_file, code_lines, code_first_line, code_instructions;
+	__u16 str_ascii_data;
+};
+
+/*
+ * CPython gives code a serial number for its own caches, and never reuses one. Where a frame has
+ * one, its symbol need be read only once. This is the offset of that number, or 0 for none.
+ */
+struct python_version {
+	__u16 in_function; /* 3.11: the frame starts with the function's address */
+	__u16 in_code;
+};
+
+struct python_config {
+	__u64 runtime, code_type; /* the addresses of _PyRuntime and PyCode_Type */
+	struct python_layout layout;
+	struct python_version version;
+	/* From 3.13, the numbers start over if a program that embeds Python restarts it. */
+	__u16 versions_may_repeat;
+	__u16 minor;
+	__u16 frame_size, code_size; /* up to the last field that is needed */
+};
+
+/* Where a compact string that is not ASCII has its characters. */
+static inline __u32 python_wide_data(__u32 minor, __u32 ascii_data)
+{
+	return ascii_data + (minor < 12 ? 24 : 16);
+}
+
+_Static_assert(sizeof(struct python_config) <= sizeof(__u64[RUNTIME_CONFIG_WORDS]), "too big");
