@@ -35,7 +35,7 @@ LIB_OBJECTS := $(filter-out agent/main.o,$(OBJECTS))
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wvla -Wundef \
 	    -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 ALL_CPPFLAGS := -I. -isystem $(BUILD)/gen -D_GNU_SOURCE -DSMOLDER_VERSION='"$(VERSION)"' \
-		$(shell $(PKG_CONFIG) --cflags $(PACKAGES) libcurl) $(CPPFLAGS)
+		$(shell $(PKG_CONFIG) --cflags $(PACKAGES) libcurl libmicrohttpd) $(CPPFLAGS)
 ALL_CFLAGS := -std=gnu11 -fsigned-char -pthread $(WARNINGS) -Wmissing-prototypes -MD -MP
 # A packager's own level of _FORTIFY_SOURCE wins. It needs an optimizer.
 FORTIFY := $(if $(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),, \

@@ -5,7 +5,7 @@
 #include "base/units.h"
 
 #define DAEMON_DEFAULT_BYTES (1024 * MIB)
-#define CODE_BYTES (10 * MIB) /* ours, and that of libcurl and its libraries */
+#define CODE_BYTES (10 * MIB) /* ours, and that of the HTTP and TLS libraries */
 #define LEAST_ALLOWANCE_BYTES (12 * MIB)
 #define MAX_INDEX_BYTES (16 * MIB)
 

@@ -2,12 +2,11 @@
 
 #include <pthread.h>
 
-#include "agent/serve/listener.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/health.h"
 #include "base/memory.h"
-#include "base/text.h"
+#include "http/listener.h"
 #include "profile/pprof/pprof.h"
 #include "profile/transform.h"
 
@@ -113,24 +112,23 @@ static void end_order(void *ctx, struct exchange *exchange)
 }
 
 /* 0 if it is not a number. */
-static unsigned long seconds_in(const char *query)
+static unsigned long seconds_of(const struct exchange *exchange)
 {
-	for (const char *at = query; *at; at += strspn(at, "&")) {
-		if (text_starts_with(at, "seconds=")) {
-			char *end;
-			unsigned long seconds = strtoul(at + strlen("seconds="), &end, 10);
+	const char *text = exchange_parameter(exchange, "seconds", 0);
+	char *end;
 
-			return *end && *end != '&' ? 0 : seconds;
-		}
-		at += strcspn(at, "&");
-	}
-	return DEFAULT_SECONDS;
+	if (!text)
+		return DEFAULT_SECONDS;
+
+	unsigned long seconds = strtoul(text, &end, 10);
+
+	return *end ? 0 : seconds;
 }
 
 static void serve_time(struct routes *routes, struct exchange *exchange, enum profile_kind kind,
 		       const char *if_off)
 {
-	unsigned long seconds = seconds_in(exchange->query);
+	unsigned long seconds = seconds_of(exchange);
 
 	if (!(routes->kinds & PROFILE_KIND_BIT(kind)))
 		exchange_say(exchange, 404, if_off);
@@ -166,15 +164,6 @@ static void serve_heap(struct routes *routes, struct exchange *exchange)
 		answer_with_heap(routes, exchange);
 }
 
-/* A web page can reach loopback by pointing its own name there, but cannot hide that name. */
-static bool is_local_name(const char *host)
-{
-	AUTO(free) char *name = xstrndup(host, strcspn(host, ":"));
-
-	return *name == '[' || !name[strspn(name, "0123456789.")] ||
-	       strcasecmp(name, "localhost") == 0;
-}
-
 static bool authorize(struct routes *routes, struct exchange *exchange)
 {
 	pthread_mutex_lock(&routes->lock);
@@ -184,7 +173,7 @@ static bool authorize(struct routes *routes, struct exchange *exchange)
 	if (*token.text && !token_admits(&token, exchange->authorization))
 		exchange_say(exchange, 401, "give the token, as a bearer token or a password");
 	if (!*token.text &&
-	    !(listener_is_loopback(routes->listener) && is_local_name(exchange->host)))
+	    !(listener_is_loopback(routes->listener) && exchange_names_local_host(exchange)))
 		exchange_say(exchange, 403,
 			     "by this address or name, profiles need --listen-token-file");
 	return !exchange->status;

@@ -6,8 +6,11 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import pytest
 
 import pprof_file
 from harness import HERE, SECOND, TIMEOUT, need, wait_until
@@ -98,9 +101,15 @@ def test_profiles_are_merged_windows_that_pprof_can_fetch(smolder, burner, spawn
 def test_bad_slow_and_many_clients_keep_nobody_waiting(smolder, burner, cleanup):
     daemon = smolder.daemon("--pid", burner().pid, "--listen=0", "--interval=30m")
     client = Client(daemon)
-    assert client.status_of(b"GET /" + b"x" * 20000) == 431
-    assert client.status_of(b"\xff\xfe\r\n\r\n") == 400
-    assert client.status_of(b"POST /metrics HTTP/1.1\r\n\r\n") == 405
+    assert client.status_of(b"GET /" + b"x" * 20000) == 414
+    assert client.get("/healthz", Padding="x" * 8000)[0] == 200
+    for size in (8200, 20000):
+        assert client.status_of(b"GET / HTTP/1.0\r\nPadding: " + b"x" * size + b"\r\n\r\n") == 431
+    assert client.status_of(b"\xff\xfe / \xfd\r\n\r\n") == 400
+    assert client.status_of(b"POST /metrics HTTP/1.0\r\n\r\n") == 405
+    with client.send(b"HEAD /healthz HTTP/1.0\r\n\r\n") as connection:
+        head, body = connection.makefile("rb").read().split(b"\r\n\r\n")
+        assert b"Content-Length: 3" in head and not body
     assert client.get("/")[0] == 404
     assert client.get("/debug/pprof/heap", Host="127.0.0.1.example:80")[0] == 403
     assert client.get("/debug/pprof/profile?seconds=0", Host="localhost:80")[0] == 400
@@ -110,7 +119,7 @@ def test_bad_slow_and_many_clients_keep_nobody_waiting(smolder, burner, cleanup)
 
     descriptors = Path(f"/proc/{daemon.process.pid}/fd")
     before = len(list(descriptors.iterdir()))
-    request = b"GET /debug/pprof/profile?seconds=600 HTTP/1.1\r\n\r\n"
+    request = b"GET /debug/pprof/profile?seconds=600 HTTP/1.0\r\n\r\n"
     waiting = [cleanup.enter_context(client.send(request)) for _ in range(4)]
     assert client.get("/healthz")[0] == 200
     for _ in range(100):
@@ -123,6 +132,24 @@ def test_bad_slow_and_many_clients_keep_nobody_waiting(smolder, burner, cleanup)
     wait_until(lambda: not is_answered(cleanup.enter_context(client.send(request)), client),
                "the place of a client that left")
     daemon.stop()
+
+
+def test_a_request_that_trickles_in_is_cut_off(smolder, burner):
+    daemon = smolder.daemon("--pid", burner().pid, "--listen=0")
+    with Client(daemon).send(b"GET /metrics HTTP/1.0\r\nPadding: ") as connection:
+        with pytest.raises(ConnectionError):
+            for _ in range(int(TIMEOUT)):
+                time.sleep(1)
+                connection.send(b"x")
+    daemon.stop()
+
+
+def test_the_library_is_loaded_only_to_listen(smolder, burner):
+    for flags in ([], ["--listen=0"]):
+        daemon = smolder.daemon("--pid", burner().pid, *flags)
+        maps = Path(f"/proc/{daemon.process.pid}/maps").read_text()
+        assert ("libmicrohttpd" in maps) == ("libgnutls" in maps) == bool(flags)
+        daemon.stop()
 
 
 def is_answered(connection, client):

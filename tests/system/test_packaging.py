@@ -100,7 +100,7 @@ def test_the_image_is_small_loads_both_ways_and_has_its_licences(tmp_path):
 
     assert int(run("du", "-sb", root).split()[0]) < 40_000_000
     assert [path.name for path in root.glob("**/*bin/*")] == ["smolder"]
-    assert {"libc6", "libcurl4", "libbpf1", "ca-certificates"} <= {
+    assert {"libc6", "libcurl4", "libmicrohttpd12", "libbpf1", "ca-certificates"} <= {
         path.parent.name.removesuffix("t64") for path in root.glob("usr/share/doc/*/copyright")}
     assert (root / "etc/ssl/certs/ca-certificates.crt").read_text().count("BEGIN CERT") > 100
 

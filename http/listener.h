@@ -1,7 +1,7 @@
 /*
- * A small HTTP server for GET and HEAD, on a thread of its own, with one request a connection. The
- * number of connections, the size of a request and the time to send or read one are all bounded.
- * With no client, it sleeps.
+ * An HTTP server for GET and HEAD, on a thread of its own, with one request a connection.
+ * libmicrohttpd speaks the protocol. This module adds the limits: on the number of connections, the
+ * size of a request, and the time to send a request or read a reply. With no client, it sleeps.
  */
 #pragma once
 
@@ -13,10 +13,13 @@
 
 struct listener;
 
+/* A request and its answer. The request's strings last until the answer is sent. */
 struct exchange {
-	const char *path, *query, *host, *authorization; /* "" if absent */
-	int status;					 /* 0 until there is an answer */
+	const char *path;		  /* with its %XX decoded */
+	const char *host, *authorization; /* "" if absent */
+	int status;			  /* 0 until there is an answer */
 	const char *content_type;
+	const char *const *headers; /* more for the answer, or NULL: name, value, ..., NULL */
 	struct bytes body;
 	void *held; /* see listener_hold() */
 };
@@ -51,5 +54,14 @@ void listener_wake(struct listener *listener);
 bool listener_hold(struct listener *listener, struct exchange *exchange, void *state);
 /* The held exchange after @previous (or NULL) that has no answer yet; NULL at the end. */
 struct exchange *listener_next_waiting(struct listener *listener, struct exchange *previous);
+/* The decoded value of the query's @nth parameter called @name, counting from 0, or NULL. */
+const char *exchange_parameter(const struct exchange *exchange, const char *name, size_t nth);
+/* The value of a header of the request, or NULL. */
+const char *exchange_header(const struct exchange *exchange, const char *name);
+/*
+ * Whether the request names its host as localhost or by an IP address. A web page can reach
+ * loopback by pointing its own name there, but cannot hide that name.
+ */
+bool exchange_names_local_host(const struct exchange *exchange);
 /* Answers with one line of text. */
 void exchange_say(struct exchange *exchange, int status, const char *line);
