@@ -76,8 +76,9 @@ def run(kernel: Path, argv: list[str], executables: Iterable[str], trees: Iterab
     (root / "init").chmod(0o755)
     subprocess.run(["/sbin/mkfs.ext4", "-q", "-E", "lazy_itable_init=0", "-d", root, disk, "4G"],
                    stdout=subprocess.DEVNULL, check=True)
-    # The cloud kernels have NVMe and ext4 built in, so they need no initramfs.
-    subprocess.run(["qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "4096",
+    # The cloud kernels have NVMe and ext4 built in, so they need no initramfs. With a thread for
+    # each CPU, QEMU 7 can run a breakpoint that the kernel has removed, and the kernel dies of it.
+    subprocess.run(["qemu-system-x86_64", "-accel", "tcg,thread=single", "-smp", "2", "-m", "4096",
                     "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
                     "-kernel", kernel, "-device", "nvme,drive=disk,serial=1",
                     "-drive", f"file={disk},format=raw,if=none,id=disk,cache=unsafe",

@@ -226,7 +226,7 @@ bool go_heaps_add(struct go_heaps *heaps, struct process *process, struct mappin
 		return true;
 	}
 
-	uint64_t code_addr = mapping->info.start - mapping->info.file_off + runtime->code_off;
+	uint64_t code_addr = mapping_address(mapping, runtime->code_off);
 
 	if (!mapping_contains(mapping, code_addr))
 		return true;

@@ -114,7 +114,7 @@ static uint64_t function_in(const struct mapping *mapping, const char *name)
 	if (!index || !index_find_function(index, name, &file_off))
 		return 0;
 
-	uint64_t addr = mapping->info.start + file_off - mapping->info.file_off;
+	uint64_t addr = mapping_address(mapping, file_off);
 
 	return mapping_contains(mapping, addr) ? addr : 0;
 }
