@@ -518,7 +518,8 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 		.demangle_budget_ms = config->oneshot ? ONESHOT_DEMANGLE_MS : DAEMON_DEMANGLE_MS,
 		.discovery = recorder->discovery,
 		.series_budget = &recorder->series_budget,
-		.max_profile_bytes = memory_share(UINT64_MAX, config->oneshot ? 5 : 10),
+		.max_profile_bytes = memory_share(
+			UINT64_MAX, config->oneshot ? SHARE_ONESHOT_PROFILE : SHARE_WINDOW_PROFILE),
 		.faults_are_growth = !config_wants(config, PROFILE_FAULTS),
 		.more_to_come = config->oneshot && !is_last,
 	};

@@ -64,9 +64,9 @@ void memory_set_allowance(uint64_t bytes)
 	recount();
 }
 
-uint64_t memory_share(uint64_t most, unsigned int parts)
+uint64_t memory_share(uint64_t most, enum memory_share share)
 {
-	return allowance ? MIN(most, allowance / parts) : most;
+	return allowance ? MIN(most, allowance / share) : most;
 }
 
 void memory_note_allocation(void *block)

@@ -9,6 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/memory_shares.h"
+
 /* In the order in which they are refused. Each may fill this many hundredths of the allowance. */
 enum memory_use {
 	MEMORY_FOR_CACHES = 30, /* what can be had again, or costs only some names */
@@ -22,14 +24,14 @@ enum memory_use {
 struct memory_resident {
 	uint64_t own_bytes;
 	uint64_t mapped_bytes; /* of files and of the kernel's buffers */
-	uint64_t address_bytes,
-		data_bytes; /* resident or not, as RLIMIT_AS and RLIMIT_DATA count */
+	/* Resident or not, as RLIMIT_AS and RLIMIT_DATA count. */
+	uint64_t address_bytes, data_bytes;
 };
 
 /* With 0, there is none. Call it before the process has other threads that ask. */
 void memory_set_allowance(uint64_t bytes);
-/* @most, or a @parts-th of the allowance if that is less. */
-uint64_t memory_share(uint64_t most, unsigned int parts);
+/* @most, or @share of the allowance if that is less. */
+uint64_t memory_share(uint64_t most, enum memory_share share);
 bool memory_has_room(enum memory_use use, uint64_t bytes);
 /* For base/alloc.c. The kernel is asked again once these add up. */
 void memory_note_allocation(void *block);

@@ -7,7 +7,6 @@
 #include "capture/unwind.h"
 
 #define LEAST_CODE_ADDRESS 0x10000 /* the usual vm.mmap_min_addr */
-#define HELD_PARTS 8		   /* of the allowance */
 
 struct pages {
 	uint64_t addr;
@@ -350,7 +349,8 @@ static void hold(struct finisher *finisher, struct sample *sample)
 			     (sample->calls ? runtime_stack_size(sample->calls) : 0);
 	count_held(finisher, sample, sample->held_bytes);
 	while (finisher->held &&
-	       finisher->held_bytes > memory_share(finisher->options.max_held_bytes, HELD_PARTS))
+	       finisher->held_bytes >
+		       memory_share(finisher->options.max_held_bytes, SHARE_HELD_COPIES))
 		complete(unhold(finisher, oldest_of_largest_user(finisher)));
 }
 

@@ -6,10 +6,7 @@
 
 /* Only the first few thousand stacks on a CPU get a count slot, and so can come again by hash. */
 #define MAX_ALIASES 16384
-#define SURE_PARTS 32 /* of the allowance */
-#define RESERVE_PARTS 32
 #define FEW_STACKS 64
-#define SHARED_PARTS 8
 #define MAX_SHARED_BYTES ((size_t)16 << 20)
 #define SHARED_TOTAL_BYTES 2048 /* with the process that it may keep */
 /* What each tally comes to need: a row, and a slot in a larger table. */
@@ -52,7 +49,8 @@ static void repeat(struct tally *tally, uint64_t count, uint64_t bytes, uint64_t
 /* The hottest stacks come first, so a window's start must not depend on what else holds memory. */
 static bool has_room(const struct window *window, enum memory_use use)
 {
-	return window->trace_bytes + window->arena.total < memory_share(UINT64_MAX, SURE_PARTS) ||
+	return window->trace_bytes + window->arena.total <
+		       memory_share(UINT64_MAX, SHARE_FIRST_STACKS) ||
 	       memory_has_room(use, window->tallies.len * CLOSING_BYTES);
 }
 
@@ -60,7 +58,7 @@ static bool has_room(const struct window *window, enum memory_use use)
 static bool takes_from_reserve(struct window *window, const struct trace_head *head, size_t bytes)
 {
 	if (map_get_num(&window->stacks_by_user, trace_user_of(head)) >= FEW_STACKS ||
-	    window->reserve_used >= memory_share(UINT64_MAX, RESERVE_PARTS))
+	    window->reserve_used >= memory_share(UINT64_MAX, SHARE_STACK_RESERVE))
 		return false;
 	window->reserve_used += bytes;
 	return true;
@@ -95,7 +93,7 @@ static bool may_add(const struct window *window, enum tally_scope scope)
 	/* The last resort has a part of its own, since freed memory can stay resident. */
 	if (scope == TALLY_SHARED_TOTAL)
 		return window->nr_shared_totals * SHARED_TOTAL_BYTES <
-		       memory_share(MAX_SHARED_BYTES, SHARED_PARTS);
+		       memory_share(MAX_SHARED_BYTES, SHARE_SHARED_TOTALS);
 	if (scope == TALLY_PROCESS_TOTAL)
 		return window->tallies.len < (size_t)2 * WINDOW_MAX_TALLIES &&
 		       has_room(window, MEMORY_FOR_TOTALS);

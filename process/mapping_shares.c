@@ -8,7 +8,6 @@
 #include "base/memory.h"
 
 #define SHARED_BYTES (UINT64_C(8) << 20)
-#define MEMORY_PARTS 16
 #define BYTES_PER_MAPPING 256 /* with its span and a short path */
 
 void processes_share_mappings(struct processes *processes)
@@ -21,7 +20,7 @@ void processes_share_mappings(struct processes *processes)
 		if (space_nr_spans(space) >= USUAL_MAPPINGS)
 			map_put(&large, (uintptr_t)space, space);
 	}
-	processes->most_mappings = USUAL_MAPPINGS + memory_share(SHARED_BYTES, MEMORY_PARTS) /
+	processes->most_mappings = USUAL_MAPPINGS + memory_share(SHARED_BYTES, SHARE_MAPPINGS) /
 							    BYTES_PER_MAPPING / MAX(large.len, 1);
 	map_for_each(slot, &large)
 		processes->nr_dropped_mappings += space_thin(slot->ptr, processes->most_mappings);

@@ -5,7 +5,6 @@
 #include "base/reader.h"
 
 #define ALLOCATION_OVERHEAD 128 /* for a symbol's four blocks and its slot */
-#define MEMORY_PARTS 24
 #define REPLACEMENT_CHARACTER 0xfffd
 
 void symbol_unref(struct symbol *symbol)
@@ -44,8 +43,8 @@ struct symbol *symbols_hold(const struct symbols *symbols, uint64_t id)
 	struct symbol *symbol = symbols_find(symbols, id);
 
 	if (!symbol ||
-	    (symbol->refs == 1 &&
-	     symbols->retired_bytes > memory_share(SYMBOLS_MAX_RETIRED_BYTES, MEMORY_PARTS)))
+	    (symbol->refs == 1 && symbols->retired_bytes > memory_share(SYMBOLS_MAX_RETIRED_BYTES,
+									SHARE_RUNTIME_SYMBOLS)))
 		return NULL;
 	symbol->refs++;
 	return symbol;
@@ -152,7 +151,7 @@ bool symbols_add(struct symbols *symbols, const struct symbol_piece *piece, size
 				    piece);
 		symbols->young_bytes += size_of(symbol) - before;
 	}
-	if (symbols->young_bytes < memory_share(SYMBOLS_GENERATION_BYTES, MEMORY_PARTS))
+	if (symbols->young_bytes < memory_share(SYMBOLS_GENERATION_BYTES, SHARE_RUNTIME_SYMBOLS))
 		return false;
 	begin_generation(symbols);
 	return true;

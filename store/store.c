@@ -178,10 +178,11 @@ static void evict(struct store *store, uint64_t now_unix_ns, bool spare_unsent)
 	vec_for_each(slot, &store->slots) {
 		uint64_t end_ns = slot->entry.time_ns + slot->entry.duration_ns;
 		bool too_old = end_ns < now_unix_ns && now_unix_ns - end_ns > store->limits.age_ns;
-		bool no_room = slot->memory ? store->stats.memory_bytes >
-						      memory_share(STORE_MAX_MEMORY_BYTES, 16) :
-					      store->stats.bytes > store->limits.bytes &&
-						      store->dir.lock_fd >= 0;
+		bool no_room =
+			slot->memory ?
+				store->stats.memory_bytes > memory_share(STORE_MAX_MEMORY_BYTES,
+									 SHARE_UNSTORED_WINDOWS) :
+				store->stats.bytes > store->limits.bytes && store->dir.lock_fd >= 0;
 		bool spared =
 			slot->entry.id == store->last_id || (spare_unsent && slot->entry.unsent);
 

@@ -9,7 +9,6 @@
 #include "uploader/refusal.h"
 
 #define NEVER UINT64_MAX
-#define MEMORY_PARTS 16
 
 struct uploader {
 	struct http *http;
@@ -82,7 +81,7 @@ static bool is_filled_to(const struct uploader *uploader, unsigned int parts)
 	struct uploader_load load = uploader_get_load(uploader);
 
 	return load.windows >= UPLOADER_MAX_WINDOWS / parts ||
-	       load.bytes >= memory_share(UPLOADER_MAX_BYTES, MEMORY_PARTS) / parts;
+	       load.bytes >= memory_share(UPLOADER_MAX_BYTES, SHARE_UPLOADS) / parts;
 }
 
 bool uploader_wants_backlog(const struct uploader *uploader)

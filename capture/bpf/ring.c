@@ -12,7 +12,6 @@
 
 #define SPILL_EVERY_MS 20
 #define MAX_SPILLED_BYTES ((size_t)32 << 20)
-#define MEMORY_PARTS 16
 
 /* Documentation/bpf/ringbuf.rst: a page for each position, then the data twice over. */
 int ring_init(struct ring *ring, int map_fd, size_t size, struct error *err)
@@ -99,7 +98,8 @@ static bool is_filling(const struct ring *ring)
 
 static void spill_if_filling(struct ring *ring)
 {
-	if (is_filling(ring) && ring->spilled.len < memory_share(MAX_SPILLED_BYTES, MEMORY_PARTS))
+	if (is_filling(ring) &&
+	    ring->spilled.len < memory_share(MAX_SPILLED_BYTES, SHARE_SPILLED_RING))
 		read_in_place(ring, ring_end(ring), spill_record, &ring->spilled);
 }
 

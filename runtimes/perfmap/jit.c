@@ -15,7 +15,6 @@
 #define MAX_FILE_BYTES (16 * MIB) /* of one file's table */
 #define MAX_TOTAL_BYTES (64 * MIB)
 #define LEAST_KEPT_BYTES (4 * KIB)
-#define MEMORY_PARTS 4
 #define MAX_SOURCES 4096
 #define MAX_THREADS 4
 #define READ_LIMIT_NS NS_PER_SEC
@@ -147,7 +146,7 @@ static void set_bytes(struct jit_process *source, size_t bytes)
 
 static size_t budget_bytes(void)
 {
-	return memory_share(MAX_TOTAL_BYTES, MEMORY_PARTS);
+	return memory_share(MAX_TOTAL_BYTES, SHARE_PERF_MAPS);
 }
 
 static size_t table_bytes(const struct jit_process *source)

@@ -10,7 +10,6 @@
 #define KEPT_BYTES (4 * MIB)
 #define MAX_BYTES (32 * MIB) /* for the names of one window, and again for their results */
 #define MAX_CHILD_BYTES (64 * MIB)
-#define MEMORY_PARTS 32
 #define RUNS_IN_BUDGET 4
 #define START_LIMIT_MS 3000
 
@@ -37,7 +36,7 @@ static int ready_child(struct demangler *demangler, uint32_t limit_ms, struct er
 void demangler_want(struct demangler *demangler, const char *name)
 {
 	if (demangler->style != DEMANGLE_NONE && demangle_applies(name) &&
-	    demangler->names.arena.total < memory_share(MAX_BYTES, MEMORY_PARTS))
+	    demangler->names.arena.total < memory_share(MAX_BYTES, SHARE_DEMANGLED_NAMES))
 		interner_add_str(&demangler->names, name);
 }
 
@@ -46,8 +45,8 @@ static void take_results(struct demangler *demangler, size_t end, const struct b
 	struct reader r = reader_of(output->items, output->len);
 
 	for (const char *text; demangler->results.len < end && (text = reader_str(&r));) {
-		bool keep =
-			text[0] && demangler->arena.total < memory_share(MAX_BYTES, MEMORY_PARTS);
+		bool keep = text[0] &&
+			    demangler->arena.total < memory_share(MAX_BYTES, SHARE_DEMANGLED_NAMES);
 		const char *copy = keep ? arena_dup(&demangler->arena, text, strlen(text)) : NULL;
 
 		vec_push(&demangler->results, copy);

@@ -109,6 +109,29 @@ TEST(memory_plan_never_gives_out_more_than_the_limit_and_names_one_that_works)
 	}
 }
 
+TEST(memory_shares_add_up_to_no_more_than_the_allowance)
+{
+	static const struct {
+		enum memory_share share;
+		unsigned int count;
+		enum memory_run runs;
+	} rows[] = {
+#define SHARE_ROW(name, divisor, count, runs) { SHARE_##name, count, MEMORY_IN_##runs },
+		MEMORY_SHARES(SHARE_ROW)
+	};
+
+	memory_set_allowance(1000 * MIB);
+	for (enum memory_run run = MEMORY_IN_DAEMON; run <= MEMORY_IN_ONESHOT; run++) {
+		uint64_t sum = 0;
+
+		for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+			if (rows[i].runs & run)
+				sum += rows[i].count * memory_share(UINT64_MAX, rows[i].share);
+		CHECK(sum <= 1000 * MIB);
+	}
+	memory_set_allowance(0);
+}
+
 TEST(memory_refuses_caches_before_stacks_and_counts_what_is_held_outside)
 {
 	CHECK(memory_has_room(MEMORY_FOR_CACHES, UINT64_MAX / 2));
