@@ -18,9 +18,9 @@ arm64_PRELOAD_CFLAGS := -mno-outline-atomics
 
 MODULES := agent base capture config discovery heap http indexer objfile process profile report \
 	   runtimes store symbolizer uploader
-PACKAGES := libbpf libelf libdw libprotobuf-c zlib libxxhash inih libseccomp liblzma libzstd \
+PACKAGES := libbpf libelf libdw libprotobuf-c zlib libxxhash libseccomp liblzma libzstd \
 	    jansson libdeflate
-EXTRA_LIBS := -liberty $($(ARCH)_LIBS) -lm -pthread
+EXTRA_LIBS := -liberty $($(ARCH)_LIBS) -lm -lresolv -pthread
 
 OTHER_ARCH := $(filter-out $(ARCH),x86 arm64)
 SOURCES := $(sort $(shell find $(MODULES) -name $(OTHER_ARCH) -prune -o -name '*.c' -print))

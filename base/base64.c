@@ -1,18 +1,20 @@
 #include "base/base64.h"
 
+#include <resolv.h>
+
 void base64_encode(const void *data, size_t len, struct bytes *out)
 {
-	static const uint8_t digits[] =
-		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-	const uint8_t *in = data;
+	size_t encoded_len = (len + 2) / 3 * 4;
 
-	for (size_t at = 0; at < len; at += 3) {
-		size_t count = MIN(len - at, 3);
-		uint32_t group = 0;
+	vec_reserve(out, encoded_len + 1);
+	b64_ntop(data, len, (char *)out->items + out->len, encoded_len + 1);
+	out->len += encoded_len;
+}
 
-		for (size_t i = 0; i < count; i++)
-			group |= (uint32_t)in[at + i] << (16 - 8 * i);
-		for (size_t i = 0; i < 4; i++)
-			vec_push(out, i <= count ? digits[(group >> (18 - 6 * i)) & 63] : '=');
-	}
+bool base64_decode_text(const char *text, char *out, size_t size)
+{
+	int len = b64_pton(text, (unsigned char *)out, size - 1);
+
+	out[MAX(len, 0)] = '\0';
+	return len >= 0;
 }

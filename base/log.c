@@ -5,7 +5,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/json_text.h"
 #include "base/text.h"
 
 #define MAX_MESSAGE 2048
@@ -58,25 +60,21 @@ static void print_text(enum log_level level, const char *message, long long held
 	fprintf(stderr, "smolder: %s%s%s\n", prefixes[level], message, note);
 }
 
-/* @message is well-formed UTF-8 with no control character, so only two others need escaping. */
 static void print_json(enum log_level level, const char *message, long long held_back)
 {
 	static const char *const names[] = { "error", "warn", "info", "debug" };
 	struct timespec now = timespec_from_ns(clock_unix_ns());
-	char stamp[32], note[64] = "", quoted[2 * MAX_MESSAGE], *end = quoted;
+	char stamp[32], note[64] = "";
+	AUTO(bytes) struct bytes quoted = {};
 	struct tm utc;
 
 	strftime(stamp, sizeof(stamp), "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &utc));
-	for (; *message; message++) {
-		if (*message == '"' || *message == '\\')
-			*end++ = '\\';
-		*end++ = *message;
-	}
-	*end = '\0';
+	json_text_put(&quoted, message, strlen(message));
 	if (held_back)
 		snprintf(note, sizeof(note), ",\"suppressed\":%lld", held_back);
-	fprintf(stderr, "{\"time\":\"%s.%03dZ\",\"level\":\"%s\",\"msg\":\"%s\"%s}\n", stamp,
-		(int)(now.tv_nsec / NS_PER_MS), names[level], quoted, note);
+	fprintf(stderr, "{\"time\":\"%s.%03dZ\",\"level\":\"%s\",\"msg\":%.*s%s}\n", stamp,
+		(int)(now.tv_nsec / NS_PER_MS), names[level], (int)quoted.len, (char *)quoted.items,
+		note);
 }
 
 void log_write(struct log_site *site, enum log_level level, const char *fmt, ...)

@@ -1,12 +1,12 @@
 /*
- * inih tells comments, sections and keys apart. We hand it the lines, and read each value from our
- * own copy, because its line length is fixed when it is built and it knows nothing of quotes.
+ * The settings file: lines of NAME = VALUE or NAME: VALUE, comments, and a [smolder] heading.
+ * inih would not do. Debian's build cuts each line at 200 bytes, which a URL or a list of rules
+ * passes, and it knows nothing of quotes.
  */
 #include "config/sources.h"
 
 #include <ctype.h>
 #include <fcntl.h>
-#include <ini.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -19,11 +19,9 @@
 
 struct parser {
 	char *rest; /* of the file */
-	char *line; /* the whole of the line that inih has the start of */
 	int line_number;
-	int failed_line; /* where err was set, or 0 */
+	const char *section; /* "" before the first heading */
 	struct assignments *out;
-	struct error *err;
 };
 
 static char *trim_end(char *start, char *end)
@@ -52,23 +50,17 @@ static void blank_no_break_spaces(char *line)
 	memset(line, ' ', (size_t)(from - to));
 }
 
-static char *next_line(char *buffer, int size, void *ctx)
+/* Cuts the next line out of the file, without the blanks around it. */
+static char *next_line(struct parser *p)
 {
-	struct parser *p = ctx;
-
-	if (!*p->rest || p->failed_line)
-		return NULL;
 	blank_no_break_spaces(p->rest);
 
-	/* Without its indent, or inih would take it for the rest of the line before. */
-	char *start = p->rest + strspn(p->rest, " \t");
+	char *start = p->rest + strspn(p->rest, " \t\v\f");
 	char *end = start + strcspn(start, "\r\n");
 
 	p->rest = end + (text_starts_with(end, "\r\n") ? 2 : *end != '\0');
-	p->line = trim_end(start, end);
 	p->line_number++;
-	snprintf(buffer, (size_t)size, "%.*s\n", size - 3, p->line);
-	return buffer;
+	return trim_end(start, end);
 }
 
 static bool starts_comment(const char *text)
@@ -97,16 +89,16 @@ static char *extract_value(char *text)
 	return trim_end(start, end);
 }
 
-static int read_pair(struct parser *p, const char *section, const char *name, struct error *err)
+static int read_pair(struct parser *p, const char *name, char *after_name, struct error *err)
 {
 	const struct setting *setting = settings_find(name);
 	const struct setting *nearest = setting ?: settings_nearest(name, false);
 
-	if (*section && !spelling_equal(section, "smolder"))
+	if (*p->section && !spelling_equal(p->section, "smolder"))
 		return error_msg(
 			err, -EINVAL,
 			"'%.80s' is under the unknown section [%s]; use [smolder], or no section",
-			name, section);
+			name, p->section);
 	if (!nearest)
 		return error_msg(err, -EINVAL, "unknown setting '%.80s'; see smolder --help", name);
 	if (!setting)
@@ -116,7 +108,7 @@ static int read_pair(struct parser *p, const char *section, const char *name, st
 		return error_msg(err, -EINVAL,
 				 "one settings file cannot name another; use --config");
 
-	const char *value = extract_value(p->line + strcspn(p->line, "=:") + 1);
+	const char *value = extract_value(after_name);
 
 	if (!value)
 		return error_msg(err, -EINVAL,
@@ -133,13 +125,22 @@ static int read_pair(struct parser *p, const char *section, const char *name, st
 	return 0;
 }
 
-static int on_pair(void *ctx, const char *section, const char *name, const char *cut_value)
+static int read_line(struct parser *p, char *line, struct error *err)
 {
-	struct parser *p = ctx;
+	if (!*line || starts_comment(line))
+		return 0;
 
-	if (cut_value && read_pair(p, section, name, p->err) == 0)
-		return 1;
-	p->failed_line = cut_value ? p->line_number : 0;
+	bool is_heading = *line == '[';
+	char *end = strpbrk(line, is_heading ? "]" : "=:");
+
+	if (!end)
+		return error_msg(
+			err, -EINVAL,
+			"this line is not a setting; write NAME = VALUE, or start a comment with #");
+	if (!is_heading)
+		return read_pair(p, trim_end(line, end), end + 1, err);
+	*end = '\0';
+	p->section = line + 1;
 	return 0;
 }
 
@@ -153,19 +154,12 @@ int sources_read_file(const char *path, struct assignments *out, struct error *e
 	if (memchr(text.items, '\0', text.len))
 		return error_msg(err, -EINVAL, "%s is UTF-16, or not text; save it as UTF-8", path);
 
-	struct parser p = { .rest = (char *)text.items, .out = out, .err = err };
+	struct parser p = { .rest = (char *)text.items, .section = "", .out = out };
 
 	if (text_starts_with(p.rest, BOM))
 		p.rest += strlen(BOM);
-
-	int bad_line = ini_parse_stream(next_line, &p, on_pair, &p);
-
-	if (!bad_line)
-		return 0;
-	if (bad_line == p.failed_line)
-		return error_wrap(err, "%s:%d", path, bad_line);
-	return error_msg(
-		err, -EINVAL,
-		"%s:%d: this line is not a setting; write NAME = VALUE, or start a comment with #",
-		path, bad_line);
+	while (*p.rest)
+		if (read_line(&p, next_line(&p), err) < 0)
+			return error_wrap(err, "%s:%d", path, p.line_number);
+	return 0;
 }

@@ -4,23 +4,19 @@
 #include <ctype.h>
 
 #include "base/base64.h"
+#include "base/json_text.h"
 #include "profile/pprof/pprof.h"
 #include "profile/transform.h"
 
 static const char *const headers[] = { "Content-Type: application/json", NULL };
 
-/* Cleaned labels are UTF-8 without control characters, and their keys need no escapes. */
 static void put_label(struct bytes *out, const char *key, const char *value)
 {
-	wire_put(out, "{\"name\":\"");
-	wire_put(out, key);
-	wire_put(out, "\",\"value\":\"");
-	for (; *value; value++) {
-		if (*value == '"' || *value == '\\')
-			vec_push(out, '\\');
-		vec_push(out, (uint8_t)*value);
-	}
-	wire_put(out, "\"}");
+	wire_put(out, "{\"name\":");
+	json_text_put(out, key, strlen(key));
+	wire_put(out, ",\"value\":");
+	json_text_put(out, value, strlen(value));
+	wire_put(out, "}");
 }
 
 static void put_pprof(struct bytes *out, const struct bytes *pprof)

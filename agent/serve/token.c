@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/base64.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 
@@ -26,26 +27,6 @@ int token_load(const char *path, struct token *token, struct error *err)
 	return 0;
 }
 
-/* Stops at the padding, at anything else that is no digit, and when @out is full. */
-static void decode_base64(const char *text, char *out, size_t size)
-{
-	static const char digits[] =
-		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-	unsigned int bits = 0, nr_bits = 0;
-	size_t len = 0;
-
-	for (const char *digit; *text && len + 1 < size && (digit = strchr(digits, *text));
-	     text++) {
-		bits = bits << 6 | (unsigned int)(digit - digits);
-		nr_bits += 6;
-		if (nr_bits >= 8) {
-			nr_bits -= 8;
-			out[len++] = (char)(bits >> nr_bits);
-		}
-	}
-	out[len] = '\0';
-}
-
 static const char *after(const char *text, const char *scheme)
 {
 	return strncasecmp(text, scheme, strlen(scheme)) == 0 ? text + strlen(scheme) : NULL;
@@ -59,8 +40,7 @@ bool token_admits(const struct token *token, const char *authorization)
 	struct token padded = {};
 	volatile char difference = 0;
 
-	if (basic) {
-		decode_base64(basic, user_and_password, sizeof(user_and_password));
+	if (basic && base64_decode_text(basic, user_and_password, sizeof(user_and_password))) {
 		offer = strchr(user_and_password, ':');
 		offer = offer ? offer + 1 : NULL;
 	}

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/cleanup.h"
+#include "base/json_text.h"
 #include "base/text.h"
 
 #define MAX_JSON_CHARS 1000
@@ -29,9 +31,9 @@ void flame_printf(struct bytes *out, const char *fmt, ...)
 	}
 }
 
-static const char *in_json(const char *c)
+static const char *as_it_is(const char *c)
 {
-	return *c == '<' ? "\\u003c" : *c == '"' ? "\\\"" : *c == '\\' ? "\\\\" : NULL;
+	return NULL;
 }
 
 static const char *in_xml(const char *c)
@@ -64,9 +66,17 @@ static void put_text(struct bytes *out, const char *text, size_t most_chars,
 
 void flame_put_json(struct bytes *out, const char *text)
 {
-	vec_push(out, '"');
-	put_text(out, text, MAX_JSON_CHARS, in_json);
-	vec_push(out, '"');
+	AUTO(bytes) struct bytes shown = {};
+	AUTO(bytes) struct bytes quoted = {};
+
+	put_text(&shown, text, MAX_JSON_CHARS, as_it_is);
+	json_text_put(&quoted, (char *)shown.items ?: "", shown.len);
+	vec_for_each(byte, &quoted) {
+		if (*byte == '<')
+			flame_printf(out, "\\u003c");
+		else
+			vec_push(out, *byte);
+	}
 }
 
 void flame_put_xml(struct bytes *out, const char *text, size_t most_chars)

@@ -1,5 +1,7 @@
+#include "base/base64.h"
 #include "base/error.h"
 #include "base/interner.h"
+#include "base/json_text.h"
 #include "base/reader.h"
 #include "base/text.h"
 
@@ -85,4 +87,25 @@ TEST(text_escape_disarms_terminal_sequences)
 	CHECK_STR(text_escape(out, sizeof(out), "a\033[2J\né\xc2\x9b"),
 		  "a\\x1b[2J\\x0aé\\xc2\\x9b");
 	CHECK_STR(text_escape(out, 3, "aéb"), "a");
+}
+
+TEST(base64_decodes_only_what_is_well_formed_and_fits)
+{
+	char text[8];
+
+	CHECK(base64_decode_text("bWU6cHc=", text, sizeof(text)));
+	CHECK_STR(text, "me:pw");
+	CHECK(!base64_decode_text("bWU6*Hc=", text, sizeof(text)));
+	CHECK(!base64_decode_text("bWU6b3Blbi1zZXNhbWU=", text, sizeof(text)));
+	CHECK_STR(text, "");
+}
+
+TEST(json_text_escapes_quotes_and_control_characters)
+{
+	AUTO(bytes) struct bytes out = {};
+	const char text[] = "a\"b\\\n\x01\u00e9\xff";
+
+	json_text_put(&out, text, strlen(text));
+	vec_push(&out, '\0');
+	CHECK_STR((char *)out.items, "\"a\\\"b\\\\\\n\\u0001\u00e9\ufffd\"");
 }
