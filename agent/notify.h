@@ -1,4 +1,5 @@
-/* Tells systemd how the daemon fares, as sd_notify(3) describes. Without systemd it does nothing.
+/*
+ * Tells systemd how the daemon fares, as sd_notify(3) describes. Without systemd it does nothing.
  */
 #pragma once
 

@@ -135,7 +135,8 @@ int privileges_confine(const struct config *config, struct error *err)
 
 	if (code < 0)
 		return error_set(err, code, "drop capabilities");
-	/* Copied stacks pass through our memory. A core_pattern that is a pipe ignores the limit.
+	/*
+	 * Copied stacks pass through our memory. A core_pattern that is a pipe ignores the limit.
 	 */
 	if (setrlimit(RLIMIT_CORE, &(struct rlimit){}) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
 	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
@@ -148,7 +149,8 @@ int privileges_finish_loading(const struct programs *programs, struct error *err
 	/* BPF names the kernel's functions. Without it, they are read from /proc/kallsyms. */
 	uint64_t unused = programs ? CAPABILITY(SYSLOG) : CAPABILITY(BPF);
 
-	/* On older kernels, unprivileged_bpf_disabled closes every bpf() command, even on our maps.
+	/*
+	 * On older kernels, unprivileged_bpf_disabled closes every bpf() command, even on our maps.
 	 */
 	if (programs && capabilities_use(~CAPABILITY(BPF)) == 0 && programs_are_reachable(programs))
 		unused |= CAPABILITY(BPF);

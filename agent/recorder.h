@@ -33,7 +33,8 @@ bool recorder_injection_failed(const struct recorder *recorder);
 MUST_CHECK int recorder_start(struct recorder *recorder, struct error *err);
 /* For the daemon, once it has started and before it settles. Drops what only loading needs. */
 MUST_CHECK int recorder_finish_loading(struct recorder *recorder, struct error *err);
-/* Sleeps until there is work, @wake_fd (or -1) is readable or @until_ns comes, and does the work.
+/*
+ * Sleeps until there is work, @wake_fd (or -1) is readable or @until_ns comes, and does the work.
  */
 struct signal_seen recorder_wait(struct recorder *recorder, uint64_t until_ns, int wake_fd);
 

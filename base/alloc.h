@@ -8,7 +8,8 @@
 
 #define ALLOCATES __attribute__((returns_nonnull, warn_unused_result))
 
-/* For commands that read profiles, whose callers go by the status: exit with it, and do not abort.
+/*
+ * For commands that read profiles, whose callers go by the status: exit with it, and do not abort.
  */
 void alloc_exit_on_failure(int status);
 /* For when a library could not allocate. */

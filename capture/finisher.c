@@ -81,7 +81,8 @@ static void spread_out(struct sample *sample)
 			memcpy(sample->finisher->frames, own, frames_size_of(&sample->head));
 }
 
-/* Thousands can wait at a cold start, so each keeps only its frames and the stack yet to be walked.
+/*
+ * Thousands can wait at a cold start, so each keeps only its frames and the stack yet to be walked.
  */
 static void pack(struct sample *sample)
 {
@@ -229,7 +230,8 @@ static void pin_files(struct sample *sample)
 	}
 }
 
-/* Cuts the kernel's walk after the first frame for which it used the rows of code since replaced.
+/*
+ * Cuts the kernel's walk after the first frame for which it used the rows of code since replaced.
  */
 static void cut_at_stale_frame(struct sample *sample)
 {

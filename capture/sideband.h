@@ -21,7 +21,8 @@ struct sideband_options {
 	struct processes *processes;
 	void (*thread_changed)(void *ctx, const struct thread_event *event); /* optional */
 	void *ctx;
-	/* Be readable only once a buffer is a quarter full. Each wake-up costs the program an IPI.
+	/*
+	 * Be readable only once a buffer is a quarter full. Each wake-up costs the program an IPI.
 	 */
 	bool is_lazy;
 };

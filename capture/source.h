@@ -32,8 +32,10 @@ struct source_ops {
 	void (*choose_cgroup)(struct source *source, size_t nth, const struct cgroup_dir *dir);
 	/* Covers the CPUs that are online, in place of what ran before, which stays on failure. */
 	int (*start)(struct source *source, uint64_t period_ns, struct error *err);
-	/* The two steps by which the clocks get a new phase: see phase.h. The old ones stay on
-	 * failure. */
+	/*
+	 * The two steps by which the clocks get a new phase: see phase.h. The old ones stay on
+	 * failure.
+	 */
 	int (*start_standby)(struct source *source, uint64_t period_ns, struct error *err);
 	int (*take_over)(struct source *source, struct error *err);
 	void (*stop)(struct source *source);

@@ -21,8 +21,8 @@ enum uprobe_link_type {
 
 struct uprobe_sites {
 	uint64_t file_offs[UPROBE_MAX_SITES], cookies[UPROBE_MAX_SITES];
-	uint64_t counter_offs[UPROBE_MAX_SITES]; /* of a 16-bit count of probes in the file's data;
-						    or 0 */
+	/* The offset of a 16-bit count of probes in the file's data; or 0. */
+	uint64_t counter_offs[UPROBE_MAX_SITES];
 	uint32_t count;
 };
 

@@ -143,7 +143,8 @@ struct tally *window_add(struct window *window, const struct trace_head *head)
 	return add_tally(window, head->hash, head);
 }
 
-/* A reference to @trace, or to an equal one that the window has; NULL if there is no room for it.
+/*
+ * A reference to @trace, or to an equal one that the window has; NULL if there is no room for it.
  */
 static struct trace *admit(struct window *window, struct trace *trace, bool fits)
 {

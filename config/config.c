@@ -97,7 +97,8 @@ static int check_mode(struct config *config, struct error *err)
 	return 0;
 }
 
-/* The targets are one choice: `--pid 7` does not also profile the file's cgroup, nor heed its list.
+/*
+ * The targets are one choice: `--pid 7` does not also profile the file's cgroup, nor heed its list.
  */
 static void settle_targets(struct config *config)
 {

@@ -181,7 +181,8 @@ static enum admission judge_cgroup(struct discovery *discovery, uint64_t id)
 	const struct cgroup_facts *cgroup = facts_cgroup(discovery->facts, id);
 	struct subject subject;
 
-	/* Where this hierarchy tells nothing, another may, and it need not agree on who is there.
+	/*
+	 * Where this hierarchy tells nothing, another may, and it need not agree on who is there.
 	 */
 	if (!cgroup || !place_is_known(&cgroup->place) ||
 	    !fill_in_cgroup(discovery, cgroup, &subject))

@@ -15,7 +15,8 @@ struct place {
 };
 
 struct place place_of_path(const char *path);
-/* The line of @text, from /proc/PID/cgroup, that says most. It cuts @text up, and points into it.
+/*
+ * The line of @text, from /proc/PID/cgroup, that says most. It cuts @text up, and points into it.
  */
 const char *place_best_path(char *text);
 bool place_is_known(const struct place *place);

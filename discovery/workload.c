@@ -7,7 +7,8 @@
 
 /* A CronJob names its Jobs by the minute since 1970, and Argo's CronWorkflow by the second. */
 #define LEAST_TIME_DIGITS 8
-/* What the API server appends to a generateName. Its alphabet has no vowels, so spells few words.
+/*
+ * What the API server appends to a generateName. Its alphabet has no vowels, so spells few words.
  */
 #define GENERATED_LEN 5
 #define GENERATED_CHARS "bcdfghjklmnpqrstvwxz2456789"

@@ -20,7 +20,8 @@ void books_free(struct books *books); /* accepts NULL */
 void books_open(struct books *books, struct process *process, bool from_birth);
 /* Stops following it. With @forget, nothing is said of it either. */
 void books_close(struct books *books, const struct process *process, bool forget);
-/* @remedy is what would show more of its heap. With @is_blind, its page faults are wanted anyway.
+/*
+ * @remedy is what would show more of its heap. With @is_blind, its page faults are wanted anyway.
  */
 void books_note(struct books *books, const struct process *process, const char *remedy,
 		bool is_blind);

@@ -21,7 +21,8 @@ static uint64_t first_mapped_ns(const struct space *space, const struct mapping 
 	return mapping->info.mapped_ns;
 }
 
-/* glibc's loader maps libraries in their order. Of those that were there before us, we can't tell.
+/*
+ * glibc's loader maps libraries in their order. Of those that were there before us, we can't tell.
  */
 static bool comes_after_glibc(const struct space *space, const struct mapping *mapping)
 {

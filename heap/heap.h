@@ -51,8 +51,8 @@ struct heap_unexplained {
 struct heap_stats {
 	uint64_t probed_late, unprobed, throttled;
 	uint64_t sampled; /* programs that have had the library or uprobes, and are not Go's */
-	struct heap_unexplained
-		unexplained; /* in the latest window, or in all if they are merged */
+	/* In the latest window, or in all if they are merged. */
+	struct heap_unexplained unexplained;
 };
 
 /* One sentence for the user. The caller frees it. */
@@ -78,8 +78,10 @@ void heap_sweep(struct heap *heap);
 void heap_close_window(struct heap *heap);
 /* Whether heap_finish_window() would have more for @window if it waited. */
 bool heap_is_reading_for(const struct heap *heap, const struct window *window);
-/* Adds what the kernel did not count, and takes out what is not true. Call it for each window, in
- * order. */
+/*
+ * Adds what the kernel did not count, and takes out what is not true. Call it for each window, in
+ * order.
+ */
 void heap_finish_window(struct heap *heap, struct window *window);
 /* Starts detaching from every target. */
 void heap_stop(struct heap *heap);

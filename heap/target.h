@@ -45,9 +45,9 @@ struct target {
 	bool seen_in_cgroup;
 	bool dirty;	    /* it may map an allocator that we have not seen */
 	bool ran_unwatched; /* it was born or ran exec while we were there, and was not held */
-	bool is_late,
-		was_counted_late; /* it ran for a while with an allocator that had no probes */
-	bool was_followed;	  /* it has had a source, needed none, or been counted as lost */
+	/* It ran for a while with an allocator that had no probes. */
+	bool is_late, was_counted_late;
+	bool was_followed; /* it has had a source, needed none, or been counted as lost */
 	bool warned, offered_file;
 	struct target_program program;
 

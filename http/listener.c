@@ -29,7 +29,8 @@ struct connection {
 	struct MHD_Connection *handle;
 	int fd; /* the library's */
 	bool is_asked, is_suspended, is_cut;
-	/* The library's own timeout starts again at each byte, so a slow client could outlast it.
+	/*
+	 * The library's own timeout starts again at each byte, so a slow client could outlast it.
 	 */
 	uint64_t deadline_ns;
 };

@@ -13,8 +13,8 @@ struct index_keeper {
 	int timer_fd;
 	bool is_ticking, awaits_replies;
 	unsigned int silent_ticks;
-	unsigned int failures; /* helpers lost since one last answered, or lived for a tick with
-				  nothing to do */
+	/* Helpers lost since one last answered, or lived for a tick with nothing to do. */
+	unsigned int failures;
 	uint64_t restarts;
 };
 

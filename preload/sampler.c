@@ -69,7 +69,8 @@ static uint64_t next_random(void)
 {
 	struct sampler_thread *thread = &sampler_thread;
 
-	/* The randomness is that of the address space's layout: asking the kernel could be fatal.
+	/*
+	 * The randomness is that of the address space's layout: asking the kernel could be fatal.
 	 */
 	if (!thread->random)
 		thread->random = scramble((uintptr_t)thread) +

@@ -31,7 +31,8 @@ extern uint8_t sampler_dense;
 /* Set if blocks can go back unseen, so that none may be reported as in use. */
 extern bool sampler_misses_frees;
 
-/* One to one on 48-bit addresses: the top 16 bits are the bucket, and the rest tell blocks apart.
+/*
+ * One to one on 48-bit addresses: the top 16 bits are the bucket, and the rest tell blocks apart.
  */
 static inline uint64_t sampler_hash(const void *block)
 {

@@ -31,7 +31,8 @@ const void *dynamic_pointer(const struct dynamic *dynamic, ElfW(Sxword) tag);
 /* The definition of @name in its default version, or NULL. */
 const ElfW(Sym) * dynamic_find(const struct dynamic *dynamic, const char *name);
 
-/* The first definition after ours or, if we were loaded too late to be in front, the first of all.
+/*
+ * The first definition after ours or, if we were loaded too late to be in front, the first of all.
  */
 struct dynamic_symbol symbols_find_next(const char *name);
 struct dynamic_symbol symbols_find_first(const char *name);

@@ -158,7 +158,8 @@ long procfs_status_field(pid_t pid, const char *key)
 
 bool procfs_is_alive(pid_t pid)
 {
-	/* A main thread that has exited has no table of descriptors, while the others may work on.
+	/*
+	 * A main thread that has exited has no table of descriptors, while the others may work on.
 	 */
 	return procfs_status_field(pid, "FDSize") > 0 || procfs_status_field(pid, "Threads") > 1;
 }

@@ -6,7 +6,8 @@
 
 struct procfs_snapshot {
 	VEC(struct mapping *) mappings; /* the executable ones */
-	/* Set these beforehand, or leave them 0 for no limit. Reading stops just past the second.
+	/*
+	 * Set these beforehand, or leave them 0 for no limit. Reading stops just past the second.
 	 */
 	size_t most_mappings, most_lines;
 	size_t nr_lines;
@@ -22,8 +23,10 @@ void procfs_snapshot_fini(struct procfs_snapshot *snapshot);
 /* Adds the executable mappings in the text of a maps file, which it cuts into lines. */
 void procfs_parse_maps(struct procfs_snapshot *snapshot, char *text);
 
-/* The nearest mappings of files, executable or not, below and above @addr: each a reference or
- * NULL. */
+/*
+ * The nearest mappings of files, executable or not, below and above @addr: each a reference or
+ * NULL.
+ */
 void procfs_find_neighbours(pid_t pid, uint64_t addr, struct mapping *neighbours[2]);
 /* Whether @text occurs in the path of any of the process's mappings. */
 bool procfs_maps_mention(pid_t pid, const char *text);

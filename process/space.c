@@ -34,7 +34,8 @@ static void add_span(struct space *space, struct mapping *mapping, uint64_t star
 	*span = (struct span){ { .start = start, .end = end }, until_ns, mapping_ref(mapping) };
 	itree_insert(&space->spans, &span->node);
 	space->has_heap_library |= mapping->is_heap_library;
-	/* An injected copy is in a memfd, and stays there idle once the injection has been undone.
+	/*
+	 * An injected copy is in a memfd, and stays there idle once the injection has been undone.
 	 */
 	space->preloads_heap_library |=
 		mapping->is_heap_library && !text_starts_with(mapping->path, "/memfd:");

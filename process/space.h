@@ -32,7 +32,8 @@ struct space {
 	/* Events between these times were missed, and /proc has not been read since. Or zeroes. */
 	uint64_t unsure_from_ns, unsure_until_ns;
 	uint64_t pruned_ns;
-	/* Of the processes that share it: those that have not ended, and when the others last did.
+	/*
+	 * Of the processes that share it: those that have not ended, and when the others last did.
 	 */
 	uint32_t nr_running;
 	uint64_t left_ns;
@@ -49,7 +50,8 @@ void space_unshare(struct space **space);
 bool space_map(struct space *space, struct mapping *mapping);
 /* Adds a mapping from /proc, unless an event has already told of any of its addresses. */
 void space_fill(struct space *space, struct mapping *mapping);
-/* Events between the two times are missing. Until space_verify(), no earlier span can be trusted.
+/*
+ * Events between the two times are missing. Until space_verify(), no earlier span can be trusted.
  */
 void space_doubt(struct space *space, uint64_t from_ns, uint64_t until_ns);
 /*

@@ -1,4 +1,5 @@
-/* Copies samples from one profile to another, with whatever they refer to, changing them if asked.
+/*
+ * Copies samples from one profile to another, with whatever they refer to, changing them if asked.
  */
 #pragma once
 
@@ -16,7 +17,8 @@ struct copier_edits {
 	bool rebase;	  /* make addresses offsets in their files, so that processes share them */
 	bool drops_build_ids;
 	const char *(*rename_function)(void *ctx, const char *name);
-	/* Writes up to @max lines of @to in place of the location's own, and says how many; or 0.
+	/*
+	 * Writes up to @max lines of @to in place of the location's own, and says how many; or 0.
 	 */
 	size_t (*name_location)(void *ctx, const struct profile *from,
 				const struct profile_location *location, struct profile *to,

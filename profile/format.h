@@ -31,8 +31,10 @@ bool profile_format_of_path(const char *path, enum profile_format *format);
  */
 MUST_CHECK int profile_format_settle(const char *path, bool is_given, bool insists,
 				     enum profile_format *format, struct error *err);
-/* With the tag cpu, "x.pb.gz" gives "x.cpu.pb.gz", and "x" gives "x.cpu". The caller frees the
- * result. */
+/*
+ * With the tag cpu, "x.pb.gz" gives "x.cpu.pb.gz", and "x" gives "x.cpu". The caller frees the
+ * result.
+ */
 MUST_CHECK char *profile_format_tag_path(const char *path, const char *tag);
 /*
  * Appends @profile to @out, in a format that is no graph. Formats with one value for each stack use

@@ -62,7 +62,8 @@ struct known_site {
 
 struct gatherer {
 	struct frames *frames;
-	/* By the hash of a file's name: its build-id in the high half, and the sides that have it.
+	/*
+	 * By the hash of a file's name: its build-id in the high half, and the sides that have it.
 	 */
 	struct map builds;
 	struct known_site *known; /* by the current profile's function id */

@@ -85,7 +85,8 @@ struct frame_input {
 /* All zeroes is an empty one. */
 struct frames {
 	struct frame_view view;
-	/* For a diff. It changes a name in place, to one that other builds share and is no longer.
+	/*
+	 * For a diff. It changes a name in place, to one that other builds share and is no longer.
 	 */
 	void (*simplify)(char *name);
 

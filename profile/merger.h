@@ -16,7 +16,8 @@ struct merger_input {
 	bool (*wants)(void *ctx, const struct profile *profile,
 		      const struct profile_sample *sample);
 	void *ctx;
-	/* A daemon's window has every process of a service, and so outdates those that it replaced.
+	/*
+	 * A daemon's window has every process of a service, and so outdates those that it replaced.
 	 */
 	bool is_window;
 };

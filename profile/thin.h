@@ -1,4 +1,5 @@
-/* Bounding a profile's size without changing any total, any function's self value or any label's.
+/*
+ * Bounding a profile's size without changing any total, any function's self value or any label's.
  */
 #pragma once
 

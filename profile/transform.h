@@ -13,8 +13,10 @@ MUST_CHECK struct profile *profile_normalize(const struct profile *profile);
 MUST_CHECK struct profile *profile_edit(const struct profile *profile,
 					const struct copier_edits *edits);
 bool profile_is_normal(const struct profile *profile);
-/* Without the labels that match the NULL-terminated list @keys. Samples that become equal are
- * merged. */
+/*
+ * Without the labels that match the NULL-terminated list @keys. Samples that become equal are
+ * merged.
+ */
 MUST_CHECK struct profile *profile_drop_labels(const struct profile *profile,
 					       const char *const *keys);
 /* The same, and without those that each sample lists in PROFILE_LABEL_LOCAL. */

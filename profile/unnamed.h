@@ -23,7 +23,8 @@ struct unnamed_survey {
 
 /* @type is the index of a sample type. */
 struct unnamed_survey unnamed_survey(const struct profile *profile, size_t type);
-/* How to get the worst file's names, or NULL if few are missing. The caller escapes and frees it.
+/*
+ * How to get the worst file's names, or NULL if few are missing. The caller escapes and frees it.
  */
 MUST_CHECK char *unnamed_advice(const struct unnamed_survey *survey);
 /* Whether a distribution's package is likely to have installed @path. */

@@ -9,7 +9,8 @@ struct load_options {
 	const char *type; /* as for dataset_find(): profiles without it are left out. Or NULL. */
 	bool with_slots;
 	struct copier_edits edits; /* of labels */
-	/* Optional: the other side of a diff. An input that both have is on neither, or is refused.
+	/*
+	 * Optional: the other side of a diff. An input that both have is on neither, or is refused.
 	 */
 	const struct selection *other_side;
 };

@@ -23,7 +23,8 @@ struct selection {
  */
 MUST_CHECK int selection_init(struct selection *selection, const struct query *query,
 			      size_t first_path, uint64_t now_unix_ns, struct error *err);
-/* Narrows it to one side of a diff: a file, "FROM..TO", "LABEL=VALUE", or those two with a comma.
+/*
+ * Narrows it to one side of a diff: a file, "FROM..TO", "LABEL=VALUE", or those two with a comma.
  */
 MUST_CHECK int selection_narrow(struct selection *selection, const char *side, uint64_t now_unix_ns,
 				struct error *err);

@@ -14,9 +14,9 @@ enum column_type {
 	COLUMN_PER_MINUTE, /* from a value that is for a second */
 	COLUMN_STATUS,	   /* text, marked if the row is "within_noise" */
 	COLUMN_LINE,	   /* a line's number, or 0 if it is unknown */
-	COLUMN_NAME, /* always last: a name or a stack, with the row's "depth", "class" and pairings
-		      */
-	COLUMN_TEXT, /* always last, and nothing more */
+	/* Always last: a name or a stack, with the row's "depth", "class" and pairings. */
+	COLUMN_NAME,
+	COLUMN_TEXT,   /* always last, and nothing more */
 	COLUMN_SOURCE, /* always last: the row's "file" and "line", its name, and its "source" */
 };
 

@@ -5,7 +5,8 @@
 /* Scaling leaves this much of a value behind as rounding. */
 #define ROUNDING 1e-12
 
-/* Where to find how many samples were really taken for a value: in which type, and at what period.
+/*
+ * Where to find how many samples were really taken for a value: in which type, and at what period.
  */
 struct sampling {
 	int type; /* -1 if the values are exact, or we cannot tell */

@@ -99,7 +99,8 @@ static void add_tallies(struct sheet *sheet, struct table *table, struct tally *
 	}
 }
 
-/* Higher is better, and 0 is no match. Of a Python main and the interpreter's, the first is meant.
+/*
+ * Higher is better, and 0 is no match. Of a Python main and the interpreter's, the first is meant.
  */
 static int fit_of(const struct frame *frame, const char *name)
 {

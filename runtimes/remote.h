@@ -16,8 +16,8 @@ struct remote_cache {
 struct remote_walk {
 	struct runtime_table table; /* with WALKER_NONE, there is nothing to do */
 	uint64_t thread_pointer, sp, cgroup, seed;
-	struct remote_cache
-		*cache; /* or NULL; share one only between walks whose pieces are all kept */
+	/* Optional. Share one only between walks whose pieces are all kept. */
+	struct remote_cache *cache;
 	/* The results. They hold only if the thread did not run in the meantime. */
 	struct runtime_stack *stack; /* or NULL */
 	struct bytes pieces;	     /* each is padded to a multiple of 8 bytes */

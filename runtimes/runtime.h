@@ -25,7 +25,8 @@ struct runtime_module {
 	/* In the indexer's sandbox. True, with @out filled in, if @elf holds the interpreter. */
 	bool (*describe)(const struct elf_file *elf, const struct elf_symbols *symbols,
 			 struct index_runtime *out);
-	/* Makes the walker's config, or says why no frames can be read. @file is not to be trusted.
+	/*
+	 * Makes the walker's config, or says why no frames can be read. @file is not to be trusted.
 	 */
 	int (*configure)(const struct index_runtime *file, const struct runtime_target *target,
 			 __u64 config[RUNTIME_CONFIG_WORDS], struct error *err);

@@ -69,7 +69,8 @@ int store_list(const char *path, struct store_entries *out, struct store_entries
 
 		if (!parse_name(file->d_name, &entry))
 			continue;
-		/* One that has just been sent has another name by now, and may not be listed again.
+		/*
+		 * One that has just been sent has another name by now, and may not be listed again.
 		 */
 		if (fstatat(dirfd(dir), file->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
 			st = (struct stat){ .st_mode = entry.unsent ? S_IFREG : 0 };

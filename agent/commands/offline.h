@@ -1,4 +1,5 @@
-/* The commands that read profiles, and need neither privileges nor a daemon: report, diff, merge.
+/*
+ * The commands that read profiles, and need neither privileges nor a daemon: report, diff, merge.
  */
 #pragma once
 

@@ -72,8 +72,7 @@ MUST_CHECK int delivery_reconfigure(struct delivery *delivery,
 struct delivery_stats delivery_get_stats(struct delivery *delivery);
 /*
  * Stores what is queued and sends what it can, the last window first, then frees @delivery. Returns
- * within
- * @timeout_ms whatever the disk, the server or DNS does. Accepts NULL for either pointer.
+ * within @timeout_ms whatever the disk, the server or DNS does. Accepts NULL for either pointer.
  */
 void delivery_stop(struct delivery *delivery, unsigned int timeout_ms,
 		   struct delivery_stats *stats);

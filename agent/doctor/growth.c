@@ -1,4 +1,5 @@
-/* Whether the heap profile of a process that grows explains its growth, going by a short capture.
+/*
+ * Whether the heap profile of a process that grows explains its growth, going by a short capture.
  */
 #include "agent/doctor/doctor.h"
 

@@ -8,6 +8,7 @@ struct own_cgroup {
 	uint64_t cpu_ppm;      /* of one CPU; UINT64_MAX for no limit */
 };
 
-/* @proc_self is a folder with the files "cgroup" and "mountinfo". What cannot be read is no limit.
+/*
+ * @proc_self is a folder with the files "cgroup" and "mountinfo". What cannot be read is no limit.
  */
 struct own_cgroup own_cgroup_read(const char *proc_self);

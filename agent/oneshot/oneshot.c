@@ -14,7 +14,8 @@
 #define PROGRESS_NS (500 * NS_PER_MS)
 /* After Ctrl-C: for a command to go, and for the last names. */
 #define INTERRUPT_GRACE_NS (3 * NS_PER_SEC)
-/* A process that only waits is first seen at a window's end, and its interpreter only after that.
+/*
+ * A process that only waits is first seen at a window's end, and its interpreter only after that.
  */
 #define FIRST_OFFCPU_WINDOW_NS (50 * NS_PER_MS)
 #define PUSH_LIMIT_MS 15000

@@ -73,7 +73,8 @@ static __always_inline enum wait_reason blocked_reason(struct task_struct *task,
 	return state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN) ? WAIT_STOPPED : WAIT_SLEEP;
 }
 
-/* The scheduler has just read this on @task's CPU, and a helper call costs more than all the rest.
+/*
+ * The scheduler has just read this on @task's CPU, and a helper call costs more than all the rest.
  */
 static __always_inline __u64 scheduler_ns(struct task_struct *task)
 {

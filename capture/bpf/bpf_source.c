@@ -16,8 +16,8 @@ struct bpf_source {
 	struct ring ring;
 	struct tables tables;
 	struct pool pool;
-	uint64_t ring_end; /* the draining window's records lie before this; 0 while it has writers
-			    */
+	/* The draining window's records lie before this; 0 while it has writers. */
+	uint64_t ring_end;
 	bool ring_stalled;
 };
 

@@ -26,7 +26,8 @@ void interpreters_sweep(struct interpreters *interpreters);
 /* Whether the process has been recognised. If so and @walk is not NULL, readies that to run. */
 bool interpreters_plan_walk(const struct interpreters *interpreters, const struct process_key *key,
 			    struct remote_walk *walk);
-/* Takes in the symbols of a walk that has run, and returns its stack as interpreters_claim() does.
+/*
+ * Takes in the symbols of a walk that has run, and returns its stack as interpreters_claim() does.
  */
 MUST_CHECK struct runtime_stack *interpreters_take_walk(struct interpreters *interpreters,
 							struct remote_walk *walk);

@@ -22,8 +22,8 @@ struct programs_options {
 	uint64_t processes_per_cpu;  /* that are worth a table, if that is more than usual */
 	uint64_t wait_period_ns;     /* the least mean time between one CPU's samples of waits */
 	uint64_t ring_bytes, pool_bytes;
-	uint64_t max_bytes; /* for all maps. Those two and the live blocks shrink to fit, if they
-			       can. */
+	/* For all maps. Those two and the live blocks shrink to fit, if they can. */
+	uint64_t max_bytes;
 	uint64_t heap_sample_bytes, heap_live_blocks;
 	bool heap_is_busy; /* expect many more allocation samples than CPU samples */
 	bool heap_peaks;

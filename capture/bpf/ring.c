@@ -133,7 +133,8 @@ bool ring_read(struct ring *ring, uint64_t end,
 	if (!spilled->len && !is_filling(ring))
 		return read_in_place(ring, end, take, ctx);
 
-	/* Working through a backlog is slow work too. What comes meanwhile waits for the next call.
+	/*
+	 * Working through a backlog is slow work too. What comes meanwhile waits for the next call.
 	 */
 	bool reached_end = read_in_place(ring, end, spill_record, spilled);
 	size_t backlog = spilled->len;

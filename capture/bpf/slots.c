@@ -20,7 +20,8 @@ void *slots_find(const struct slots *slots, const struct process_key *key)
 	return NULL;
 }
 
-/* What is lost by overwriting the slot of @key: 0 if it is free, 1 for a family, 2 for a process.
+/*
+ * What is lost by overwriting the slot of @key: 0 if it is free, 1 for a family, 2 for a process.
  */
 static int worth_of(const struct process_key *key)
 {

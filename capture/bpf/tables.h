@@ -1,4 +1,5 @@
-/* The kernel's copy of the mappings of hot processes. Anything missing only costs a copied stack.
+/*
+ * The kernel's copy of the mappings of hot processes. Anything missing only costs a copied stack.
  */
 #pragma once
 

@@ -388,7 +388,8 @@ bool perf_scope_accepts(struct perf_scope *scope, const struct perf_sample *samp
 
 	if (!thread)
 		return true;
-	/* The last samples of an event can be read after it has been closed, a child's among them.
+	/*
+	 * The last samples of an event can be read after it has been closed, a child's among them.
 	 */
 	if (!event)
 		return thread->scope != THREAD_LEFT &&

@@ -32,7 +32,8 @@ static const char *name_at(const struct mapping *code, uint64_t pc)
 	return calls.count ? calls.frames[0].name : "";
 }
 
-/* As in Go's own profiles, a stack starts at the first caller outside the runtime, if it has one.
+/*
+ * As in Go's own profiles, a stack starts at the first caller outside the runtime, if it has one.
  */
 static size_t first_shown(const struct mapping *code, const uint64_t *pcs, size_t nr_pcs)
 {

@@ -125,7 +125,8 @@ bool allocator_find(const struct index *index, struct allocator *allocator)
 	for (size_t p = 0; p < ARRAY_SIZE(allocator_prefixes); p++)
 		if (has_prefix[p])
 			add_interface(allocator, index, allocator_prefixes[p]);
-	/* Beside a C library's malloc, or none, the operators are the standard ones, which call it.
+	/*
+	 * Beside a C library's malloc, or none, the operators are the standard ones, which call it.
 	 */
 	if (!has_prefix[0] || is_libc(index))
 		return allocator->nr_functions;

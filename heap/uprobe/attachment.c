@@ -244,7 +244,8 @@ void attachment_start(struct attachment *attachment)
 
 void attachment_scrub(struct attachment *attachment)
 {
-	/* The other sort of probe clears itself from a child, the first time that it is hit there.
+	/*
+	 * The other sort of probe clears itself from a child, the first time that it is hit there.
 	 */
 	attachment->scrub_wanted = attachment->attacher->maps->link_type != UPROBE_PERF_LINK;
 	advance(attachment);

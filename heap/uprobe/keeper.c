@@ -108,7 +108,8 @@ static void set_lease(const struct keeper *keeper, timer_t timer, uint64_t end_n
 	__atomic_store_n(&keeper->times->lease_end_ns, end_ns, __ATOMIC_RELEASE);
 }
 
-/* A target's new children inherit its breakpoints, and only the agent can free them or charge them.
+/*
+ * A target's new children inherit its breakpoints, and only the agent can free them or charge them.
  */
 static bool is_agent_stuck(const struct keeper *keeper)
 {

@@ -14,7 +14,8 @@ struct probing_context {
 	struct attacher *attacher;
 	struct governor governor;
 	struct trap_costs costs;
-	/* Young children share their debts, or each of a stream of them would get a fresh credit.
+	/*
+	 * Young children share their debts, or each of a stream of them would get a fresh credit.
 	 */
 	uint64_t children_paid_until_ns;
 	struct map crowds;	     /* by file, how many targets have it probed */

@@ -17,9 +17,8 @@
 
 #define FOLDER "downloads"
 #define MAX_BYTES (UINT64_C(2) << 30)
-#define STALL_SECONDS                                                              \
-	"10" /* libdebuginfod gives up on a server that sends under 100 KB in this \
-	      */
+/* libdebuginfod gives up on a server that sends under 100 KB in this time. */
+#define STALL_SECONDS "10"
 #define MAX_DEPTH 8
 
 bool download_is_enabled(void)

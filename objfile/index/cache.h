@@ -8,8 +8,10 @@
 struct index_cache {
 	int dir_fd; /* with -1, nothing is found and nothing can be created */
 	uint64_t limit_bytes;
-	/* Optional, and 0 at first: how much its users may add before the directory is listed
-	 * again. */
+	/*
+	 * Optional, and 0 at first: how much its users may add before the directory is listed
+	 * again.
+	 */
 	_Atomic int64_t *room_bytes;
 };
 

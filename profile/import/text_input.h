@@ -59,7 +59,8 @@ void text_input_push(struct text_input *input, struct text_frame frame);
 /* "[libc.so.6]", for code in @file that has no symbol. It lives as long as @input. */
 char *text_input_unnamed(struct text_input *input, const char *file);
 bool text_input_is_kernel_file(const char *file);
-/* Adds the sample that has been read, and starts another. @profile may be NULL, which is an error.
+/*
+ * Adds the sample that has been read, and starts another. @profile may be NULL, which is an error.
  */
 MUST_CHECK int text_input_add(struct text_input *input, struct profile *profile,
 			      const int64_t *values, struct error *err);

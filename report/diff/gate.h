@@ -3,6 +3,7 @@
 
 #include "report/diff/diff.h"
 
-/* The limit is @share of the total before. Adds the table of culprits, and says if there are any.
+/*
+ * The limit is @share of the total before. Adds the table of culprits, and says if there are any.
  */
 bool gate_check(const struct diff *diff, double share, struct sheet *sheet);

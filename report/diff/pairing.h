@@ -12,8 +12,8 @@ struct pair {
 
 /* All zeroes is an empty one. */
 struct pairing {
-	struct amounts
-		*amounts; /* by stack, with what each pair had before moved to its new stack */
+	/* By stack, with what each pair had before moved to its new stack. */
+	struct amounts *amounts;
 	VEC(struct pair) pairs;
 };
 

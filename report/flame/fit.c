@@ -78,7 +78,8 @@ static void drop_callers(struct flame_fit *out)
 		return;
 	for (count = MIN(count / 2, FLAME_MAX_SAMPLES);; count /= 2) {
 		AUTO(profile) struct profile *thin = profile_thin(out->profile, count, NULL);
-		/* The samples that lost their callers have a few frames, which no thinning takes.
+		/*
+		 * The samples that lost their callers have a few frames, which no thinning takes.
 		 */
 		size_t least = THIN_MOST_FRAMES * profile_nr_samples(thin);
 

@@ -15,7 +15,8 @@ struct flame_fit {
 	struct profile *copy;
 };
 
-/* @out may borrow @profile. The labels in the NULL-terminated list @needed stay, as does the slot.
+/*
+ * @out may borrow @profile. The labels in the NULL-terminated list @needed stay, as does the slot.
  */
 void flame_fit(const struct profile *profile, const char *const *needed, struct flame_fit *out);
 

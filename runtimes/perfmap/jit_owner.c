@@ -73,7 +73,8 @@ static int locate_tmp(const struct jit_owner *owner)
 	if (root_fd < 0)
 		return -1;
 
-	/* A link can lead through any mount, so it is followed in the kernel's cache or not at all.
+	/*
+	 * A link can lead through any mount, so it is followed in the kernel's cache or not at all.
 	 */
 	AUTO(fd) int fd = file_locate(root_fd, "tmp", RESOLVE_IN_ROOT | RESOLVE_CACHED);
 

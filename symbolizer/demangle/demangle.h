@@ -17,6 +17,7 @@ enum demangle_style {
 
 /* Whether @name starts as a mangled name does, and is not too long. */
 bool demangle_applies(const char *name);
-/* NULL if @name is not understood. A full name that is too long comes short. The caller frees it.
+/*
+ * NULL if @name is not understood. A full name that is too long comes short. The caller frees it.
  */
 MUST_CHECK char *demangle(const char *name, enum demangle_style style);

@@ -1,4 +1,5 @@
-/* Joins a target to libFuzzer. With FUZZ_SEEDS=DIR, the program writes its seeds there and exits.
+/*
+ * Joins a target to libFuzzer. With FUZZ_SEEDS=DIR, the program writes its seeds there and exits.
  */
 #include "tests/fuzz/fuzz.h"
 

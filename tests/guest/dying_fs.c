@@ -1,7 +1,7 @@
 /*
  * dying_fs FILE DIR [ID]: a FUSE mount on DIR in which every name is FILE, for root or for the user
- * and group ID alone. After SIGUSR1 it takes
- * requests and answers none, so whoever asks waits beyond the reach of SIGKILL.
+ * and group ID alone. After SIGUSR1 it takes requests and answers none, so whoever asks waits
+ * beyond the reach of SIGKILL.
  */
 #include <errno.h>
 #include <fcntl.h>

@@ -35,7 +35,8 @@ static void append(struct store *store, uint64_t number, bool unsent)
 	coarsen_store(store);
 }
 
-/* Returns how many samples a reader finds. The windows must leave no gap, and each the same heap.
+/*
+ * Returns how many samples a reader finds. The windows must leave no gap, and each the same heap.
  */
 static int64_t read_all(void)
 {

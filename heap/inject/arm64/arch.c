@@ -156,7 +156,8 @@ static bool push_frame(const struct inject_thread *thread, uint64_t *sp,
 	struct fpsimd_context record = { { FPSIMD_MAGIC, sizeof(record) },
 					 vectors->fpsr,
 					 vectors->fpcr };
-	/* rt_sigreturn ignores an invalid request, so the thread keeps the alternate stack it has.
+	/*
+	 * rt_sigreturn ignores an invalid request, so the thread keeps the alternate stack it has.
 	 */
 	struct frame frame = { .context = { .uc_stack.ss_flags = SS_ONSTACK | SS_DISABLE,
 					    .uc_mcontext = { .sp = regs->sp,

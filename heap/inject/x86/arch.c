@@ -191,7 +191,8 @@ static bool push_frame(const struct inject_thread *thread, uint64_t *sp,
 	return inject_process_write(process, *sp, &frame, sizeof(frame));
 }
 
-/* rt_sigreturn restarts nothing, and forgets how much of a sleep was left. So make the call anew.
+/*
+ * rt_sigreturn restarts nothing, and forgets how much of a sleep was left. So make the call anew.
  */
 static struct user_regs_struct regs_for_sigreturn(const struct inject_thread *thread)
 {

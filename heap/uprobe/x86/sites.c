@@ -109,8 +109,10 @@ size_t sites_returns(sites_reader *read, void *ctx, uint64_t function,
 						      decode(read, ctx, at, &d);) {
 			uint64_t next = at + d.insn.length;
 
-			/* Padding or a function's first instruction, after a call: it does not
-			 * return. */
+			/*
+			 * Padding or a function's first instruction, after a call: it does not
+			 * return.
+			 */
 			if (after_call &&
 			    (d.insn.mnemonic == ZYDIS_MNEMONIC_ENDBR64 ||
 			     (d.insn.mnemonic == ZYDIS_MNEMONIC_ADD && !d.bytes[0] && !d.bytes[1])))

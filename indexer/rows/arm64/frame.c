@@ -123,8 +123,10 @@ static bool can_write_sp(uint32_t insn)
 	return extended_sum || logical || vector_lengths;
 }
 
-/* Their 29 and 30 are other registers. A few can write a general one, but not one in use by a
- * frame. */
+/*
+ * Their 29 and 30 are other registers. A few can write a general one, but not one in use by a
+ * frame.
+ */
 static bool is_for_vectors(uint32_t insn)
 {
 	return a64_bits(insn, 25, 3) == 7 || a64_bits(insn, 25, 4) == 2;

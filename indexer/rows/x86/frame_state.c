@@ -154,7 +154,8 @@ static void apply_effect(struct frame_state *state, const struct frame_state *be
 				(int64_t)before->depth[insn->src] - insn->offset);
 		break;
 	case EFFECT_CLEAR:
-		/* The psABI's mark of the outermost frame. Any other function would save it first.
+		/*
+		 * The psABI's mark of the outermost frame. Any other function would save it first.
 		 */
 		state->is_root |= insn->dst == ARCH_REG_FP && before->after_syscall &&
 				  before->fp.in_place && !before->fp.slot;

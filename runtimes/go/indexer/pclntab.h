@@ -35,8 +35,8 @@ struct go_func {
 struct go_inlined_call {
 	const char *name;
 	uint32_t start_line;
-	uint32_t site; /* an offset in the function whose file, line and inline index are the call's
-			*/
+	/* An offset in the function whose file, line and inline index are the call's. */
+	uint32_t site;
 };
 
 /* A cursor over a table that gives a value to each range of a function's bytes. */

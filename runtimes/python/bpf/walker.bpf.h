@@ -20,8 +20,8 @@ struct python_walk {
 	__u64 last_code;
 	__u64 key_seed, key; /* of the code; 0 if it has none */
 	__u64 word;
-	__u64 frames_addr, frames_end,
-		frame_at; /* what frames[] holds, and where in it this one is */
+	/* What frames[] holds, and where in it this one is. */
+	__u64 frames_addr, frames_end, frame_at;
 	__u64 frames[(PYTHON_FRAMES_BYTES + PYTHON_MAX_OBJECT) / 8];
 	__u64 object[PYTHON_MAX_OBJECT / 8];
 	__u64 text[PYTHON_STR_STATE / 8 + 1];
@@ -288,8 +288,10 @@ static __always_inline void python_finish(struct scratch *s)
 	__u32 minor = PYTHON_CONFIG(s)->minor;
 	__u16 flags = s->runtime.stack.flags | (minor == 9 ? RUNTIME_BY_CODE : 0);
 
-	/* In 3.10, frames and cframes are two lists. They are in step only if they end together, at
-	 * the cframe inside the thread's state. */
+	/*
+	 * In 3.10, frames and cframes are two lists. They are in step only if they end together, at
+	 * the cframe inside the thread's state.
+	 */
 	if (minor == 10 && (w->frame || w->cframe - w->thread > PYTHON_MAX_THREAD_SIZE))
 		flags |= RUNTIME_UNSURE;
 	s->runtime.stack.flags = flags;

@@ -1,4 +1,5 @@
-/* Repeats a sum that lives in integer and vector registers until SIGUSR1, and fails if it varies.
+/*
+ * Repeats a sum that lives in integer and vector registers until SIGUSR1, and fails if it varies.
  */
 #include <errno.h>
 #include <signal.h>

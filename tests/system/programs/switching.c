@@ -1,4 +1,5 @@
-/* An allocator of the program's own, which yields to another coroutine in the middle of each call.
+/*
+ * An allocator of the program's own, which yields to another coroutine in the middle of each call.
  */
 #include <stddef.h>
 #include <string.h>

@@ -45,7 +45,8 @@ struct shape {
 	uint32_t fp_saved;  /* the caller's rbp is just below the return address */
 	uint32_t fp_set;    /* rbp points there */
 	uint32_t sp_unsure; /* the table of stack offsets cannot be trusted */
-	/* From a goroutine's call into C until it is back on its stack, and then until the return.
+	/*
+	 * From a goroutine's call into C until it is back on its stack, and then until the return.
 	 */
 	uint32_t in_c, back_from_c, returned;
 	uint8_t g_slot; /* meanwhile, where the goroutine is noted on the thread's stack */
