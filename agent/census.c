@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "capture/in_use.h"
 #include "profile/lives.h"
 
 #define LINGER_NS (300 * NS_PER_SEC)
@@ -27,7 +28,7 @@ struct roll_call {
 
 static void member_free(struct member *member)
 {
-	process_unwatch(member->process);
+	process_unref(member->process);
 	labels_fini(&member->labels);
 	free(member);
 }
@@ -52,7 +53,7 @@ static bool note_row(struct map *members, const struct window *window, const str
 			return false;
 		if (!member) {
 			member = xcalloc(1, sizeof(*member));
-			member->process = process_watch(trace->process);
+			member->process = process_ref(trace->process);
 			map_put(members, (uintptr_t)trace->process, member);
 		}
 		memcpy(comm, trace->head.comm, NAME_SIZE);
@@ -107,7 +108,7 @@ static bool call_member(struct map_slot *slot, void *ctx)
 	/* A heap with no rows is empty only if we are still watching it. */
 	bool is_unknown = call->kind == PROFILE_MEMORY && member->seen_ns != call->window->end_ns &&
 			  (!stays || (!member->has_go_heap &&
-				      member->process->in_use_since_ns == IN_USE_UNKNOWN));
+				      in_use_since_ns(member->process) == IN_USE_UNKNOWN));
 
 	if (call->lives && !is_unknown)
 		add_life(call, member);

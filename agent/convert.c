@@ -1,10 +1,9 @@
 #include "agent/convert.h"
 
+#include "agent/row_frames.h"
 #include "base/alloc.h"
 #include "base/text.h"
-#include "capture/unwind.h"
-#include "heap/callers.h"
-#include "runtimes/interpreted.h"
+#include "capture/in_use.h"
 
 const enum profile_kind convert_profile_kinds[NR_SAMPLE_KINDS] = {
 	[SAMPLE_CPU] = PROFILE_CPU,
@@ -13,133 +12,64 @@ const enum profile_kind convert_profile_kinds[NR_SAMPLE_KINDS] = {
 	[SAMPLE_OFFCPU] = PROFILE_OFFCPU,
 };
 
-/* The label's value, and the leaf frame that shows it where labels are not seen. */
-static const struct {
-	const char *label, *frame;
-} wait_names[NR_WAIT_REASONS] = {
-	[WAIT_SLEEP] = { "sleep", "[sleep]" },
-	[WAIT_IO] = { "io", "[io]" },
-	[WAIT_UNINTERRUPTIBLE] = { "uninterruptible", "[uninterruptible]" },
-	[WAIT_STOPPED] = { "stopped", "[stopped]" },
-	[WAIT_RUNQUEUE] = { "runqueue", "[runqueue]" },
-	[WAIT_THROTTLED] = { "throttled", "[throttled]" },
-};
-
 /* More than a frame takes in a profile, with names and inlined calls that no other frame shares. */
 #define MOST_FRAME_BYTES 2048
 
-enum detail {
-	DETAIL_WHOLE,
-	DETAIL_LEAF,
-	DETAIL_NONE,
+/* The rows of one kind, on their way into its profile. */
+struct conversion {
+	const struct window *window;
+	const struct convert_options *options;
+	enum sample_kind kind;
+	struct profile *profile;
+	struct kind_stats *stats;
+	struct map label_sets; /* by label_key_of(): the set's id plus one, or NO_LABEL_SET */
+	bool has_demangled;
+	struct row_frames frames;
+	uint32_t locations[ARRAY_SIZE(((struct row_frames *)0)->items)];
 };
 
-struct stack {
-	uint32_t locations[MAX_KERNEL_FRAMES + MAX_WOVEN_FRAMES + 2];
-	size_t len;
-	bool named;
-	enum stack_end end;
-};
+#define NO_LABEL_SET UINT64_MAX
 
-static void push(struct stack *stack, struct symbolized frame)
+/* One run of the demangler serves the whole window, and most windows need none. */
+static void demangle_all(struct conversion *c)
 {
-	stack->locations[stack->len++] = frame.location;
-	stack->named &= frame.named;
-}
+	vec_for_each(row, &c->window->rows) {
+		const struct trace *trace = row->trace;
 
-/* A walk by frame pointers alone cannot tell that it has reached a root. */
-static bool ends_at_root(const struct trace *trace)
-{
-	if (!trace->head.nr_user)
-		return false;
+		for (size_t i = 0; trace->head.kind == c->kind && i < trace->head.nr_user; i++) {
+			uint64_t addr = trace_user_frames(trace)[i];
 
-	uint64_t addr = trace_user_frames(trace)[trace->head.nr_user - 1];
-	const struct mapping *mapping = trace_mapping(trace, addr);
-	const struct index *index = mapping_index(mapping);
-	struct unwind_rows rows = { .file_off = mapping_file_off(mapping, addr) };
-
-	if (index)
-		rows.table =
-			index_rows(index, (uint32_t)(rows.file_off >> GRANULE_SHIFT), &rows.size);
-	return unwind_find_rule(&rows).kind == UNWIND_ROOT;
-}
-
-static struct symbolized name_user_frame(struct symbolizer *symbolizer, const struct jit *jit,
-					 const struct trace *trace, uint64_t addr)
-{
-	const struct mapping *mapping = trace_mapping(trace, addr);
-	const char *name = jit_may_name(mapping) ?
-				   jit_name(jit, trace->process, addr, trace->head.time_ns) :
-				   NULL;
-
-	return name ? symbolizer_generated(symbolizer, name) :
-		      symbolizer_user(symbolizer, mapping, addr);
-}
-
-static struct symbolized name_call(struct symbolizer *symbolizer,
-				   const struct interpreted *interpreted, size_t nth)
-{
-	const struct interpreted_call *call = &interpreted->calls[nth];
-	struct index_frame frame = { "", "", call->line };
-
-	if (call->symbol) {
-		frame.name = call->symbol->name;
-		frame.file = call->symbol->file;
+			dictionary_expect(
+				c->options->dictionary,
+				&(struct typed_frame){ FRAME_TYPE_NATIVE, addr,
+						       .mapping = trace_mapping(trace, addr) });
+		}
 	}
-	return symbolizer_interpreted(symbolizer, interpreted->runtime->name, &frame);
+	dictionary_demangle(c->options->dictionary, c->options->demangle_budget_ms);
+	c->has_demangled = true;
 }
 
-static void name_user_stack(struct symbolizer *symbolizer, const struct jit *jit,
-			    const struct trace *trace, size_t first, size_t nr_user,
-			    struct stack *stack)
+/* Fills in the locations of the frames. True if there is code among them, and all of it has names.
+ */
+static bool locate_frames(struct conversion *c)
 {
-	const struct interpreted *calls = stack->end == STACK_COARSENED ? NULL : trace->interpreted;
-	const uint64_t *user = trace_user_frames(trace);
-	struct woven_frame frames[MAX_WOVEN_FRAMES];
-	size_t count = interpreted_weave(calls, first, nr_user, &stack->end, frames);
+	struct dictionary *dictionary = c->options->dictionary;
+	bool all_named = true, has_code = c->frames.end != STACK_COARSENED;
 
-	for (const struct woven_frame *it = frames; it < frames + count; it++) {
-		if (it->kind == WOVEN_NATIVE)
-			push(stack, name_user_frame(symbolizer, jit, trace, user[it->nth]));
-		else if (it->kind == WOVEN_CALL)
-			push(stack, name_call(symbolizer, trace->interpreted, it->nth));
-		else
-			stack->locations[stack->len++] =
-				symbolizer_marker(symbolizer, SYMBOLIZER_GAP);
+	for (size_t i = 0; i < c->frames.len; i++) {
+		const struct typed_frame *frame = &c->frames.items[i];
+		struct symbolized found;
+
+		if (!dictionary_find(dictionary, frame, &found)) {
+			if (!c->has_demangled && dictionary_expect(dictionary, frame))
+				demangle_all(c);
+			found = dictionary_add(dictionary, frame);
+		}
+		c->locations[i] = found.location;
+		all_named &= found.named;
+		has_code |= frame->type != FRAME_TYPE_MARKER;
 	}
-}
-
-static void name_stack(struct symbolizer *symbolizer, const struct convert_options *options,
-		       const struct window_row *row, enum detail detail, struct stack *stack)
-{
-	const struct trace *trace = row->trace;
-	const struct trace_head head = detail == DETAIL_WHOLE ?
-					       trace->head :
-					       trace_coarse_head(trace, detail == DETAIL_LEAF);
-	size_t nr_user =
-		row->in_doubt ? MIN(trace->frames_beyond_doubt, head.nr_user) : head.nr_user;
-	bool is_wait = trace->head.kind == SAMPLE_OFFCPU;
-	bool is_of_heap = trace->head.kind == SAMPLE_ALLOC ||
-			  (trace->head.kind == SAMPLE_FAULT && options->faults_are_growth);
-	size_t first = is_of_heap ? callers_first_frame(trace, nr_user) : 0;
-
-	stack->len = 0;
-	stack->named = head.end != STACK_COARSENED || head.nr_kernel || head.nr_user;
-	stack->end = row->in_doubt && detail == DETAIL_WHOLE ? STACK_REMAPPED : head.end;
-	if (stack->end == STACK_STUCK && ends_at_root(trace))
-		stack->end = STACK_WHOLE;
-	if (is_wait)
-		stack->locations[stack->len++] = symbolizer_marker(
-			symbolizer, wait_names[wait_reason_of(&trace->head)].frame);
-	/* Every kernel frame is a return address, but the first of a running thread. */
-	for (size_t i = 0; i < head.nr_kernel; i++)
-		push(stack, symbolizer_kernel(symbolizer, trace->frames[i] - (i > 0 || is_wait)));
-	name_user_stack(symbolizer, options->jit, trace, first, nr_user, stack);
-	if (!stack->len && stack->end == STACK_WHOLE)
-		stack->end = STACK_STUCK;
-	if (stack->end != STACK_WHOLE)
-		stack->locations[stack->len++] =
-			symbolizer_marker(symbolizer, SYMBOLIZER_TRUNCATED);
+	return all_named && has_code;
 }
 
 struct sample_labels {
@@ -165,7 +95,7 @@ static void add_program_labels(struct profile *profile, const struct trace *trac
 
 /* False if the sample turns out to be of a process that is not to be profiled. */
 static bool make_labels(struct profile *profile, const struct trace *trace,
-			const struct convert_options *options, enum detail detail,
+			const struct convert_options *options, enum row_detail detail,
 			struct sample_labels *out)
 {
 	struct discovery *discovery = options->discovery;
@@ -187,11 +117,11 @@ static bool make_labels(struct profile *profile, const struct trace *trace,
 	vec_push(out, profile_label_str(profile, PROFILE_LABEL_COMM, comm));
 	vec_push(out, profile_label_str(profile, PROFILE_LABEL_THREAD, thread_name));
 	if (trace->head.kind == SAMPLE_ALLOC && !(trace->head.flags & TRACE_GO_HEAP) &&
-	    trace->process->in_use_since_ns == IN_USE_UNKNOWN)
+	    in_use_since_ns(trace->process) == IN_USE_UNKNOWN)
 		vec_push(out, profile_label_str(profile, PROFILE_LABEL_IN_USE, "unknown"));
 	if (trace->head.kind == SAMPLE_OFFCPU)
 		vec_push(out, profile_label_str(profile, PROFILE_LABEL_WAIT,
-						wait_names[wait_reason_of(&trace->head)].label));
+						row_wait_reason(&trace->head)));
 	vec_for_each(label, found)
 		vec_push(out, profile_label_str(profile, label->key, label->value));
 	if (trace->labels && detail == DETAIL_WHOLE)
@@ -204,22 +134,50 @@ static int64_t whole_count(struct amount amount)
 	return (int64_t)((amount.count + COUNT_ONE / 2) >> COUNT_SHIFT);
 }
 
-static void add_row(struct symbolizer *symbolizer, const struct window_row *row,
-		    const struct convert_options *options, enum detail detail,
-		    struct kind_stats *stats)
+/* Equal for the traces that make_labels() treats alike, if they have no labels of the program's. */
+static uint64_t label_key_of(const struct trace *trace)
 {
-	struct profile *profile = symbolizer->profile;
+	const struct trace_head *head = &trace->head;
+	uint64_t key = hash_combine((uintptr_t)trace->process,
+				    (uint64_t)head->flags << 1 | trace->is_shared);
+
+	key = hash_bytes(head->comm, NAME_SIZE, hash_combine(key, head->cgroup));
+	return hash_bytes(head->thread_name, NAME_SIZE, key);
+}
+
+static uint64_t label_set_of(struct conversion *c, const struct trace *trace,
+			     enum row_detail detail)
+{
+	uint64_t key = label_key_of(trace);
+	uint64_t set = trace->labels ? 0 : map_get_num(&c->label_sets, key);
+	AUTO(sample_labels) struct sample_labels labels = {};
+
+	if (set)
+		return set;
+	set = NO_LABEL_SET;
+	if (make_labels(c->profile, trace, c->options, detail, &labels))
+		set = (uint64_t)profile_add_label_set(c->profile, labels.items, labels.len) + 1;
+	if (!trace->labels)
+		map_put_num(&c->label_sets, key, set);
+	return set;
+}
+
+static void add_row(struct conversion *c, const struct window_row *row, enum row_detail detail)
+{
+	struct profile *profile = c->profile;
+	struct kind_stats *stats = c->stats;
 	struct amount in_use =
-		options->more_to_come && !row->last_in_use ? (struct amount){} : row->in_use;
+		c->options->more_to_come && !row->last_in_use ? (struct amount){} : row->in_use;
 	int64_t count = whole_count(row->taken);
 	int64_t values[PROFILE_KIND_MAX_TYPES] = { count, (int64_t)row->taken.bytes,
 						   whole_count(in_use), (int64_t)in_use.bytes };
-	AUTO(sample_labels) struct sample_labels labels = {};
-	struct stack stack;
 
 	if (!row->taken.count && !in_use.count)
 		return;
-	if (!make_labels(profile, row->trace, options, detail, &labels)) {
+
+	uint64_t label_set = label_set_of(c, row->trace, detail);
+
+	if (label_set == NO_LABEL_SET) {
 		stats->excluded += count;
 		return;
 	}
@@ -227,23 +185,20 @@ static void add_row(struct symbolizer *symbolizer, const struct window_row *row,
 		values[1] = count * profile->period;
 	if (profile->kind == PROFILE_FAULTS)
 		values[0] = count * profile->period;
-	name_stack(symbolizer, options, row, detail, &stack);
-	profile_add_sample(profile, &(struct profile_sample){
-					    .locations = stack.locations,
-					    .nr_locations = stack.len,
-					    .labels = labels.items,
-					    .nr_labels = labels.len,
-					    .values = values,
-				    });
+	row_frames_list(row, detail,
+			c->kind == SAMPLE_ALLOC ||
+				(c->kind == SAMPLE_FAULT && c->options->faults_are_growth),
+			&c->frames);
+	stats->named += locate_frames(c) ? count : 0;
+	profile_add_row(profile, c->locations, c->frames.len, (uint32_t)label_set - 1, values);
 	stats->samples += count;
-	stats->by_end[stack.end] += count;
-	stats->named += stack.named ? count : 0;
+	stats->by_end[c->frames.end] += count;
 	stats->walked_in_kernel +=
 		row->trace->copied || (row->trace->head.flags & TRACE_GO_HEAP) ? 0 : count;
 }
 
 /* pprof takes the first mapping for the program. Make that the one of the heaviest stack. */
-static void add_main_mapping(struct symbolizer *symbolizer, const struct window *window,
+static void add_main_mapping(struct dictionary *dictionary, const struct window *window,
 			     enum sample_kind kind)
 {
 	const struct mapping *best = NULL;
@@ -263,7 +218,7 @@ static void add_main_mapping(struct symbolizer *symbolizer, const struct window 
 		}
 	}
 	if (best)
-		symbolizer_mapping(symbolizer, best);
+		dictionary_add_mapping(dictionary, best);
 }
 
 void convert_prepare(const struct window *window, struct jit *jit)
@@ -272,19 +227,6 @@ void convert_prepare(const struct window *window, struct jit *jit)
 		for (size_t i = 0; i < row->trace->nr_mappings; i++)
 			if (jit_may_name(row->trace->mappings[i]))
 				jit_update(jit, row->trace->process, window->end_ns);
-}
-
-static void demangle_names(struct symbolizer *symbolizer, const struct window *window,
-			   enum sample_kind kind, uint32_t budget_ms)
-{
-	vec_for_each(row, &window->rows) {
-		const struct trace *trace = row->trace;
-		const uint64_t *user = trace_user_frames(trace);
-
-		for (size_t i = 0; trace->head.kind == kind && i < trace->head.nr_user; i++)
-			symbolizer_expect(symbolizer, trace_mapping(trace, user[i]), user[i]);
-	}
-	demangler_run(symbolizer->options.demangler, budget_ms);
 }
 
 /* Each kind that has rows gets an equal part. UINT64_MAX if none could fill its part. */
@@ -306,24 +248,22 @@ static uint64_t bytes_for_each_kind(const struct window *window, uint64_t max_by
 	return nr_kinds && largest > max_bytes / nr_kinds / 2 ? max_bytes / nr_kinds : UINT64_MAX;
 }
 
-static void add_rows(struct symbolizer *symbolizer, const struct window *window,
-		     enum sample_kind kind, const struct convert_options *options,
-		     uint64_t max_bytes, struct kind_stats *stats)
+static void add_rows(struct conversion *c, uint64_t max_bytes)
 {
 	AUTO(map) struct map whole = {}; /* the copies of one stack are rows of their own */
 
-	vec_for_each(row, &window->rows) {
-		if (row->trace->head.kind != kind)
+	vec_for_each(row, &c->window->rows) {
+		if (row->trace->head.kind != c->kind)
 			continue;
 
-		uint64_t bytes = profile_bytes(symbolizer->profile);
-		enum detail detail = bytes < max_bytes ? DETAIL_LEAF : DETAIL_NONE;
+		uint64_t bytes = profile_bytes(c->profile);
+		enum row_detail detail = bytes < max_bytes ? DETAIL_LEAF : DETAIL_NONE;
 
 		if (bytes < max_bytes / 4 * 3 || map_get(&whole, (uintptr_t)row->trace))
 			detail = DETAIL_WHOLE;
 		if (detail == DETAIL_WHOLE && row->trace->copied && max_bytes != UINT64_MAX)
 			map_put(&whole, (uintptr_t)row->trace, row->trace);
-		add_row(symbolizer, row, options, detail, stats);
+		add_row(c, row, detail);
 	}
 }
 
@@ -335,17 +275,19 @@ void convert_window(struct window *window, const struct convert_options *options
 	if (max_bytes != UINT64_MAX)
 		window_sort_rows(window);
 	for (enum sample_kind kind = 0; kind < NR_SAMPLE_KINDS; kind++) {
-		AUTO(symbolizer) struct symbolizer symbolizer = {};
 		struct profile *profile = profiles[convert_profile_kinds[kind]];
 
 		if (!profile)
 			continue;
-		symbolizer_init(&symbolizer, &options->symbolizer, profile);
-		demangle_names(&symbolizer, window, kind, options->demangle_budget_ms);
-		add_main_mapping(&symbolizer, window, kind);
-		add_rows(&symbolizer, window, kind, options, max_bytes, &stats->kinds[kind]);
+
+		struct conversion c = { window, options, kind, profile, &stats->kinds[kind] };
+
+		dictionary_begin(options->dictionary, profile);
+		add_main_mapping(options->dictionary, window, kind);
+		add_rows(&c, max_bytes);
+		dictionary_end(options->dictionary);
+		map_fini(&c.label_sets);
 	}
-	demangler_trim(options->symbolizer.demangler);
 	stats->labels_kept_local = options->series_budget->refused;
 	series_budget_renew(options->series_budget, window->end_ns);
 	stats->windows++;

@@ -5,18 +5,17 @@
 #include "agent/stats.h"
 #include "discovery/discovery.h"
 #include "runtimes/perfmap/jit.h"
-#include "symbolizer/symbolizer.h"
+#include "symbolizer/dictionary.h"
 
 struct convert_options {
-	struct symbolizer_options symbolizer;
-	struct jit *jit;
+	struct dictionary *dictionary;
 	uint32_t demangle_budget_ms;
 	struct discovery *discovery; /* NULL for no labels but those of the process and thread */
 	struct series_budget *series_budget;
 	/* For the profiles together. Near it, the lightest stacks lose their callers. */
 	uint64_t max_profile_bytes;
-	/* A later window will be added to the same profiles, and bring the in-use figures. */
 	bool faults_are_growth; /* they stand in for a heap profile */
+	/* A later window will be added to the same profiles, and bring the in-use figures. */
 	bool more_to_come;
 };
 

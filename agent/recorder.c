@@ -22,7 +22,7 @@
 /* The loop waits for the demangler, while the ring fills. */
 #define DAEMON_DEMANGLE_MS 400
 #define ONESHOT_DEMANGLE_MS 4000
-#define JIT_PATIENCE_NS (3 * NS_PER_SEC)
+#define READERS_PATIENCE_NS (3 * NS_PER_SEC)
 
 static const enum demangle_style demangle_styles[] = {
 	[CONFIG_DEMANGLE_SHORT] = DEMANGLE_SHORT,
@@ -46,11 +46,9 @@ struct recorder {
 	uint64_t heap_due_ns;
 	struct demangler demangler;
 	struct jit *jit;
-	struct window *held; /* until its generated code's names and Go's heaps have been read */
-	uint64_t held_until_ns, hurry_ns;
+	struct dictionary *dictionary;
 	uint64_t sweep_due_ns;
-	uint64_t lines_deadline_ns; /* until when closed windows wait for DWARF */
-	bool stopped;
+	bool stopped, hurried;
 	struct series_budget series_budget;
 	struct census census;
 	struct stats stats;
@@ -177,6 +175,45 @@ static int start_heap(struct recorder *recorder, struct error *err)
 	return heap_new(&options, &recorder->heap, err);
 }
 
+static void rows_made(void *ctx, const struct window *window)
+{
+	convert_prepare(window, ((struct recorder *)ctx)->jit);
+}
+
+static size_t count_files_without_lines(void *ctx, struct window *window)
+{
+	const struct recorder *recorder = ctx;
+
+	return recorder->hurried ? 0 : objfiles_lines_pending(recorder->files);
+}
+
+/* Of perf maps, of processes' labels, and of Go's heaps. */
+static size_t count_readings(void *ctx, struct window *window)
+{
+	const struct recorder *recorder = ctx;
+
+	return (size_t)jit_is_updating(recorder->jit, window->end_ns) +
+	       (recorder->discovery && discovery_is_reading(recorder->discovery, window->end_ns)) +
+	       (recorder->heap && heap_is_reading_for(recorder->heap, window));
+}
+
+static void add_window_work(struct recorder *recorder)
+{
+	/* The daemon's windows never wait for lines: later ones will have them. */
+	if (recorder->config->oneshot)
+		capture_add_work(recorder->capture,
+				 (struct window_work){ count_files_without_lines, recorder,
+						       recorder->config->lines_wait_ns });
+	capture_add_work(recorder->capture,
+			 (struct window_work){ count_readings, recorder, READERS_PATIENCE_NS,
+					       .needs_rows = true });
+}
+
+static const char *kernel_name(void *capture, uint64_t addr)
+{
+	return capture_kernel_name(capture, addr);
+}
+
 static int start_capture(struct recorder *recorder, struct error *err)
 {
 	struct capture_options options = tuning_capture(recorder->config);
@@ -187,12 +224,19 @@ static int start_capture(struct recorder *recorder, struct error *err)
 	options.process_changed = process_changed;
 	options.process_sampled = process_sampled;
 	options.notice = take_notice;
+	options.rows_made = rows_made;
 	options.admit = recorder->discovery ? admit : NULL;
 	options.cgroup_seen = recorder->discovery ? cgroup_seen : NULL;
 	options.ctx = recorder;
 	if (capture_new(&options, &recorder->capture, err) < 0)
 		return error_code(err);
 	capture_set_sharing(recorder->capture, !rules_select(&recorder->config->rules));
+	add_window_work(recorder);
+	recorder->dictionary = dictionary_new(&(struct symbolizer_options){
+		.kernel_name = kernel_name,
+		.ctx = recorder->capture,
+		.demangler = &recorder->demangler,
+		.addresses_only = recorder->config->symbols == CONFIG_SYMBOLS_NONE });
 	return options.programs.heap ? start_heap(recorder, err) : 0;
 }
 
@@ -237,7 +281,6 @@ int recorder_new(const struct config *config, const struct targets *targets, pid
 				       .heap_due_ns = UINT64_MAX };
 	recorder->demangler.style = demangle_styles[config->demangle];
 	recorder->demangler.keeps_child = !config->oneshot;
-	recorder->hurry_ns = UINT64_MAX;
 	mallopt(M_ARENA_MAX, 1); /* the other threads seldom allocate */
 	raise_file_limit();
 	limits_init(&recorder->limits, config);
@@ -266,7 +309,7 @@ void recorder_free(struct recorder *recorder)
 	heap_free(TAKE(recorder->heap));
 	workers_free(recorder->workers);
 	discovery_free(recorder->discovery);
-	window_free(recorder->held);
+	dictionary_free(recorder->dictionary);
 	census_fini(&recorder->census);
 	capture_free(recorder->capture);
 	jit_free(recorder->jit);
@@ -361,8 +404,6 @@ struct signal_seen recorder_wait(struct recorder *recorder, uint64_t until_ns, i
 
 	due_ns = MIN(due_ns, MIN(until_ns, sweeps ? recorder->sweep_due_ns : UINT64_MAX));
 	due_ns = MIN(due_ns, jit_due_ns(recorder->jit));
-	if (recorder->held)
-		due_ns = MIN(due_ns, MIN(recorder->held_until_ns, recorder->hurry_ns));
 	due_ns = MIN(due_ns, recorder->heap_due_ns);
 
 	struct timespec timeout = timespec_from_ns(due_ns - MIN(due_ns, now_ns));
@@ -387,13 +428,6 @@ struct signal_seen recorder_wait(struct recorder *recorder, uint64_t until_ns, i
 	return fds[SIGNALS].revents ? signals_read(recorder->signal_fd) : (struct signal_seen){};
 }
 
-/* The daemon's windows never wait: later ones will have the lines. */
-static void allow_time_for_lines(struct recorder *recorder)
-{
-	if (recorder->config->oneshot)
-		recorder->lines_deadline_ns = clock_mono_ns() + recorder->config->lines_wait_ns;
-}
-
 static void close_window(struct recorder *recorder)
 {
 	if (recorder->heap)
@@ -409,8 +443,6 @@ void recorder_reload(struct recorder *recorder)
 
 void recorder_close_window(struct recorder *recorder)
 {
-	if (!recorder_has_closed_windows(recorder))
-		allow_time_for_lines(recorder);
 	close_window(recorder);
 	limits_set_frequency(&recorder->limits, recorder->capture, &recorder->stats);
 	if (clock_mono_ns() >= recorder->sweep_due_ns)
@@ -420,26 +452,19 @@ void recorder_close_window(struct recorder *recorder)
 void recorder_stop(struct recorder *recorder)
 {
 	recorder->stopped = true;
-	allow_time_for_lines(recorder);
 	capture_stop_sampling(recorder->capture);
 	close_window(recorder);
 }
 
 void recorder_hurry(struct recorder *recorder, uint64_t limit_ns)
 {
-	recorder->lines_deadline_ns = 0;
-	recorder->hurry_ns = MIN(recorder->hurry_ns, clock_mono_ns() + limit_ns);
-	capture_hurry(recorder->capture, recorder->hurry_ns);
+	recorder->hurried = true;
+	capture_hurry(recorder->capture, clock_mono_ns() + limit_ns);
 }
 
 bool recorder_has_closed_windows(const struct recorder *recorder)
 {
-	return recorder->held || capture_has_closed_windows(recorder->capture);
-}
-
-static const char *kernel_name(void *capture, uint64_t addr)
-{
-	return capture_kernel_name(capture, addr);
+	return capture_has_closed_windows(recorder->capture);
 }
 
 static void want_lines(struct recorder *recorder, const struct window *window)
@@ -447,26 +472,6 @@ static void want_lines(struct recorder *recorder, const struct window *window)
 	vec_for_each(row, &window->rows)
 		for (size_t i = 0; i < row->trace->nr_mappings; i++)
 			objfiles_want_lines(recorder->files, row->trace->mappings[i]->file);
-}
-
-static struct window *take_named_window(struct recorder *recorder)
-{
-	uint64_t now_ns = clock_mono_ns();
-
-	if (!recorder->held) {
-		recorder->held = capture_take_window(recorder->capture);
-		if (!recorder->held)
-			return NULL;
-		recorder->held_until_ns = now_ns + JIT_PATIENCE_NS;
-		convert_prepare(recorder->held, recorder->jit);
-	}
-	if (now_ns < MIN(recorder->held_until_ns, recorder->hurry_ns) &&
-	    (jit_is_updating(recorder->jit, recorder->held->end_ns) ||
-	     (recorder->discovery &&
-	      discovery_is_reading(recorder->discovery, recorder->held->end_ns)) ||
-	     (recorder->heap && heap_is_reading_for(recorder->heap, recorder->held))))
-		return NULL;
-	return TAKE(recorder->held);
 }
 
 static void add_missing_profiles(const struct recorder *recorder, const struct window *window,
@@ -495,11 +500,7 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 {
 	const struct config *config = recorder->config;
 	size_t lines_pending = objfiles_lines_pending(recorder->files);
-
-	if (lines_pending && clock_mono_ns() < recorder->lines_deadline_ns)
-		return false;
-
-	AUTO(window) struct window *window = take_named_window(recorder);
+	AUTO(window) struct window *window = capture_take_window(recorder->capture);
 
 	if (!window)
 		return false;
@@ -510,11 +511,7 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 
 	bool is_last = recorder->stopped && !recorder_has_closed_windows(recorder);
 	struct convert_options options = {
-		.symbolizer = { .kernel_name = kernel_name,
-				.ctx = recorder->capture,
-				.demangler = &recorder->demangler,
-				.addresses_only = config->symbols == CONFIG_SYMBOLS_NONE },
-		.jit = recorder->jit,
+		.dictionary = recorder->dictionary,
 		.demangle_budget_ms = config->oneshot ? ONESHOT_DEMANGLE_MS : DAEMON_DEMANGLE_MS,
 		.discovery = recorder->discovery,
 		.series_budget = &recorder->series_budget,

@@ -21,3 +21,6 @@ static inline uint64_t round_up_pow2(uint64_t value)
 {
 	return value <= 1 ? 1 : UINT64_C(1) << (64 - __builtin_clzll(value - 1));
 }
+
+/* The @type whose @member is at @ptr. */
+#define CONTAINER_OF(ptr, type, member) ((type *)((char *)(ptr)-offsetof(type, member)))

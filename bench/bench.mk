@@ -93,3 +93,7 @@ bench-offcpu: $(BUILD)/smolder $(BUILD)/ping-pong
 $(BUILD)/ping-pong: bench/ping_pong.c
 	$(call say,CC,$@)
 	$(Q)$(CC) -I. -D_GNU_SOURCE $(WARNINGS) -O2 -pthread -o $@ $<
+
+.PHONY: bench-deep
+bench-deep: all
+	$(Q)$(AS_ROOT) $(PYTHON) bench/deep_stacks.py --build $(BUILD) $(BENCH_FLAGS)

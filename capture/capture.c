@@ -31,6 +31,7 @@
 struct closed {
 	struct window *window;
 	struct live_snapshot live;
+	uint64_t rows_ns; /* when it got its rows, or 0 */
 };
 
 struct capture {
@@ -43,6 +44,7 @@ struct capture {
 	struct sleepers *sleepers; /* NULL unless waits are timed */
 
 	VEC(struct closed) closed; /* oldest first; only the last can be draining */
+	VEC(struct window_work) work;
 	uint64_t deadline_ns;
 	uint64_t events_due_ns; /* until then, process events do not wake us */
 	uint64_t events_seen_ns;
@@ -155,6 +157,33 @@ static int open_source(struct capture *capture, struct error *err)
 	return perf_source_new(options, &capture->sink, &capture->source, err);
 }
 
+static struct give_up give_up_at(const struct capture *capture, uint64_t now_ns)
+{
+	return (struct give_up){ now_ns - MIN(now_ns, capture->options.patience_ns),
+				 now_ns - MIN(now_ns, INDEX_PATIENCE_NS) };
+}
+
+static size_t count_stacks_being_copied(void *ctx, struct window *window)
+{
+	const struct capture *capture = ctx;
+
+	return capture->sleepers && sleepers_are_copying(capture->sleepers, window);
+}
+
+static size_t count_unfinished_stacks(void *ctx, struct window *window)
+{
+	const struct capture *capture = ctx;
+
+	return window->nr_unfinished ?:
+				       window_awaits_names(window, capture->processes,
+							   give_up_at(capture, clock_mono_ns()));
+}
+
+void capture_add_work(struct capture *capture, struct window_work work)
+{
+	vec_push(&capture->work, work);
+}
+
 int capture_new(const struct capture_options *options, struct capture **out, struct error *err)
 {
 	AUTO(capture) struct capture *capture = xcalloc(1, sizeof(*capture));
@@ -206,6 +235,10 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 		.nr_scratch = programs ? programs_sample_maps(programs)->nr_scratch : 1,
 		.max_held_bytes = options->max_held_bytes,
 	});
+	capture_add_work(capture, (struct window_work){ count_stacks_being_copied, capture,
+							options->patience_ns });
+	capture_add_work(capture, (struct window_work){ count_unfinished_stacks, capture,
+							INDEX_PATIENCE_NS });
 	capture->sink.open = window_new(0, clock_mono_ns());
 	*out = TAKE(capture);
 	return 0;
@@ -222,6 +255,7 @@ void capture_free(struct capture *capture)
 		live_snapshot_fini(&closed->live);
 	}
 	vec_fini(&capture->closed);
+	vec_fini(&capture->work);
 	window_free(capture->sink.open);
 	live_fini(&capture->live);
 	sideband_free(capture->sink.sideband);
@@ -378,12 +412,6 @@ uint64_t capture_prepare(struct capture *capture, struct pollfd fds[CAPTURE_NR_F
 	return due_ns;
 }
 
-static struct give_up give_up_at(const struct capture *capture, uint64_t now_ns)
-{
-	return (struct give_up){ now_ns - MIN(now_ns, capture->options.patience_ns),
-				 now_ns - MIN(now_ns, INDEX_PATIENCE_NS) };
-}
-
 void capture_run(struct capture *capture, const struct pollfd fds[CAPTURE_NR_FDS], bool unblocked)
 {
 	uint64_t now_ns = clock_mono_ns();
@@ -420,36 +448,53 @@ void capture_hurry(struct capture *capture, uint64_t deadline_ns)
 	capture->deadline_ns = MIN(capture->deadline_ns, deadline_ns);
 }
 
-struct window *capture_take_window(struct capture *capture)
+static size_t pending_work(const struct capture *capture, const struct closed *closed)
 {
-	if (!capture->closed.len || capture->closed.items[0].window == capture->sink.draining)
-		return NULL;
+	uint64_t now_ns = clock_mono_ns(), since_ns = closed->rows_ns ?: closed->window->end_ns;
+	size_t count = closed->window == capture->sink.draining;
 
-	struct closed closed = capture->closed.items[0];
-	struct window *window = closed.window;
-	struct sleepers *sleepers = capture->sleepers;
-	uint64_t now_ns = clock_mono_ns();
+	vec_for_each(work, &capture->work)
+		if (!count && work->needs_rows == (closed->rows_ns != 0) &&
+		    now_ns < MIN(capture->deadline_ns, since_ns + work->patience_ns))
+			count += work->count(work->ctx, closed->window);
+	return count;
+}
 
-	if (now_ns < MIN(capture->deadline_ns, window->end_ns + capture->options.patience_ns) &&
-	    sleepers && sleepers_are_copying(sleepers, window))
-		return NULL;
-	if (now_ns < MIN(capture->deadline_ns, window->end_ns + INDEX_PATIENCE_NS) &&
-	    (window->nr_unfinished ||
-	     window_awaits_names(window, capture->processes, give_up_at(capture, now_ns))))
-		return NULL;
-	if (sleepers)
-		sleepers_flush(sleepers, window);
+/* What is unfinished by now is cut short. */
+static void make_rows(struct capture *capture, struct closed *closed)
+{
+	struct window *window = closed->window;
+
+	if (capture->sleepers)
+		sleepers_flush(capture->sleepers, window);
 	finisher_flush(capture->sink.finisher, window);
-	if (sleepers)
-		sleepers_keep_traces(sleepers, window);
+	if (capture->sleepers)
+		sleepers_keep_traces(capture->sleepers, window);
 	if (capture->source->interpreters)
 		interpreters_sweep(capture->source->interpreters);
 	window_make_rows(window, window->period_ns);
 	if (capture->options.programs.heap)
-		live_add_rows(&capture->live, &closed.live, window);
-	live_snapshot_fini(&closed.live);
-	memmove(capture->closed.items, capture->closed.items + 1,
-		--capture->closed.len * sizeof(closed));
+		live_add_rows(&capture->live, &closed->live, window);
+	live_snapshot_fini(&closed->live);
+	closed->rows_ns = clock_mono_ns();
+	if (capture->options.rows_made)
+		capture->options.rows_made(capture->options.ctx, window);
+}
+
+struct window *capture_take_window(struct capture *capture)
+{
+	struct closed *closed = capture->closed.items;
+
+	if (!capture->closed.len || pending_work(capture, closed))
+		return NULL;
+	if (!closed->rows_ns) {
+		make_rows(capture, closed);
+		return capture_take_window(capture);
+	}
+
+	struct window *window = closed->window;
+
+	memmove(closed, closed + 1, --capture->closed.len * sizeof(*closed));
 	/* A sample of the next window can carry a time from just before it opened. */
 	processes_reap(capture->processes, window->end_ns - MIN(window->end_ns, WRITER_WAIT_NS));
 	return window;

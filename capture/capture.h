@@ -33,8 +33,20 @@ struct capture_options {
 	enum admission (*admit)(void *ctx, struct process *process,
 				const struct trace_head *sample);
 	void (*cgroup_seen)(void *ctx, uint64_t id, const char *path); /* once a window, or more */
+	void (*rows_made)(void *ctx, const struct window *window);
 	void (*notice)(void *ctx, const struct notice_record *notice);
 	void *ctx;
+};
+
+/*
+ * Work that a closed window waits for. The window is handed over when the count of all such work is
+ * zero. Work that has outlasted its patience no longer counts.
+ */
+struct window_work {
+	size_t (*count)(void *ctx, struct window *window);
+	void *ctx;
+	uint64_t patience_ns;
+	bool needs_rows; /* it starts once the rest is done and the window has its rows */
 };
 
 struct capture_stats {
@@ -84,6 +96,7 @@ void capture_run(struct capture *capture, const struct pollfd fds[CAPTURE_NR_FDS
 /* The caller has slow work to do before its next capture_run(), which must not cost samples. */
 void capture_expect_delay(struct capture *capture);
 
+void capture_add_work(struct capture *capture, struct window_work work);
 /* Ends the open window now and opens the next. */
 void capture_close_window(struct capture *capture);
 /* Closed windows are handed over by @deadline_ns, named or not. */

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/hash.h"
+#include "runtimes/generated.h"
 #include "runtimes/interpreted.h"
 
 /* An allocation or a wait ends in the same few functions, whoever asked for it. */
@@ -78,6 +79,7 @@ struct trace *trace_coarsen(const struct trace *trace, bool keep_leaf)
 		&head, head.nr_kernel ? trace->frames : trace_user_frames(trace), trace->process);
 
 	coarse->copied = trace->copied;
+	coarse->generated = generated_below(trace->generated, coarse->head.nr_user);
 	return coarse;
 }
 
@@ -89,6 +91,7 @@ size_t trace_size(const struct trace *trace)
 	       (trace->interpreted ?
 			trace->interpreted->nr_calls * sizeof(struct interpreted_call) :
 			0) +
+	       (trace->generated ? trace->generated->len * sizeof(struct generated_name) : 0) +
 	       (trace->labels ? label_record_size(trace->labels) : 0);
 }
 
@@ -106,6 +109,7 @@ void trace_unref(struct trace *trace)
 		mapping_unref(trace->mappings[i]);
 	process_unref(trace->process);
 	interpreted_free(trace->interpreted);
+	generated_free(trace->generated);
 	free(trace->labels);
 	free(trace);
 }
@@ -132,7 +136,7 @@ uint64_t trace_content_hash(const struct trace *trace)
 	hash = hash_combine(hash, (head->flags & TRACE_WAIT_MASK) << 1 | trace->copied);
 	hash = hash_bytes(head->comm, NAME_SIZE, hash_combine(hash, head->cgroup));
 	hash = hash_bytes(head->thread_name, NAME_SIZE, hash);
-	hash = interpreted_hash(trace->interpreted, hash);
+	hash = generated_hash(trace->generated, interpreted_hash(trace->interpreted, hash));
 	if (trace->labels)
 		hash = hash_bytes(trace->labels->trace_id,
 				  label_record_size(trace->labels) -

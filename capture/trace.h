@@ -9,6 +9,7 @@ struct trace {
 	struct trace_head head; /* of its first sample */
 	struct process *process;
 	struct interpreted *interpreted; /* or NULL */
+	struct generated *generated;	 /* or NULL */
 	struct label_record *labels;	 /* the program's own, or NULL */
 	bool copied;			 /* user space walked some of it */
 	bool is_shared;			 /* by several processes, of which this is the first */

@@ -24,8 +24,9 @@ struct reading {
 };
 
 struct process_entry {
+	struct process_attachment attachment;
 	struct reading reading;
-	struct process *process;
+	struct process *process; /* a reference while the reading is busy */
 	pid_t pid;
 	struct process_facts facts;
 };
@@ -44,7 +45,7 @@ struct cgroup_entry {
 
 struct facts {
 	struct workers *workers;
-	struct map processes, containers, cgroups;
+	struct map containers, cgroups;
 	struct reading *running[MAX_READING];
 	struct reading *waiting, **waiting_end;
 };
@@ -143,37 +144,51 @@ const struct container *facts_container(struct facts *facts, const struct place 
 	return entry->reading.busy ? NULL : &entry->container;
 }
 
+static struct process_entry *entry_of(struct job *job)
+{
+	return CONTAINER_OF(job, struct process_entry, reading.job);
+}
+
 static void read_process(struct job *job)
 {
-	struct process_entry *entry = (struct process_entry *)job;
-	struct process_facts *facts = &entry->facts;
+	struct process_facts *facts = &entry_of(job)->facts;
 
-	program_describe(&facts->program, entry->pid);
+	program_describe(&facts->program, entry_of(job)->pid);
 	facts->cgroup.path = facts->program.cgroup_path;
 	facts->cgroup.place = place_of_path(facts->cgroup.path ?: "");
 }
 
 static void end_process(struct job *job)
 {
-	((struct process_entry *)job)->facts.ready = true;
+	entry_of(job)->facts.ready = true;
 	end(job);
+	process_unref(TAKE(entry_of(job)->process));
 }
+
+static void free_process_entry(void *attachment)
+{
+	struct process_entry *entry = attachment;
+
+	program_fini(&entry->facts.program);
+	free(entry);
+}
+
+static const struct attachment_kind facts_kind = { free_process_entry };
 
 const struct process_facts *facts_process(struct facts *facts, struct process *process,
 					  const struct trace_head *sample)
 {
-	struct process_entry *entry = map_get(&facts->processes, (uintptr_t)process);
+	struct process_entry *entry = process_attached(process, &facts_kind);
 
 	if (!entry) {
-		entry = xcalloc(1, sizeof(*entry));
-		entry->process = process_watch(process);
+		entry = process_attach(process, &facts_kind, xcalloc(1, sizeof(*entry)));
 		entry->pid = process->pid;
-		map_put(&facts->processes, (uintptr_t)process, entry);
 		/* Once it has ended, its pid may be another program's. */
-		if (process_is_running(process))
+		entry->facts.ready = !process_is_running(process);
+		if (!entry->facts.ready) {
+			entry->process = process_ref(process);
 			begin(facts, &entry->reading, (struct job){ read_process, end_process });
-		else
-			entry->facts.ready = true;
+		}
 	}
 	if (sample) {
 		entry->facts.last_cgroup = sample->cgroup ?: entry->facts.last_cgroup;
@@ -183,18 +198,6 @@ const struct process_facts *facts_process(struct facts *facts, struct process *p
 }
 
 /* With @all, only what an abandoned worker may still be writing to is spared. */
-static bool keep_process(struct map_slot *slot, void *all)
-{
-	struct process_entry *entry = slot->ptr;
-
-	if (entry->reading.busy || (!all && process_is_needed(entry->process)))
-		return true;
-	process_unwatch(entry->process);
-	program_fini(&entry->facts.program);
-	free(entry);
-	return false;
-}
-
 static bool keep_container(struct map_slot *slot, void *all)
 {
 	struct container_entry *entry = slot->ptr;
@@ -219,7 +222,6 @@ static bool keep_cgroup(struct map_slot *slot, void *all)
 
 static void sweep(struct facts *facts, void *all)
 {
-	map_filter(&facts->processes, keep_process, all);
 	map_filter(&facts->containers, keep_container, all);
 	map_filter(&facts->cgroups, keep_cgroup, all);
 }
@@ -234,7 +236,6 @@ void facts_free(struct facts *facts)
 	if (!facts)
 		return;
 	sweep(facts, facts);
-	map_fini(&facts->processes);
 	map_fini(&facts->containers);
 	map_fini(&facts->cgroups);
 	free(facts);

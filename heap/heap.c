@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "capture/in_use.h"
 #include "heap/library/library.h"
 #include "heap/target.h"
 #include "heap/uprobe/turns.h"
@@ -377,7 +378,7 @@ static bool keep_target(struct map_slot *slot, void *unused)
 	/* A process that is exiting has left its cgroup's list, and its last snapshot is still
 	 * true. */
 	if (alive && target->program.has_source && procfs_status_field(process->pid, "VmSize") >= 0)
-		process->in_use_since_ns = IN_USE_UNKNOWN;
+		in_use_set_since(process, IN_USE_UNKNOWN);
 	if (alive && target->program.runs_go && !target->context->options.whole_host &&
 	    procfs_status_field(process->pid, "VmSize") >= 0)
 		go_heaps_drop(target->context->go, process);

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "capture/in_use.h"
 #include "heap/advice.h"
 #include "heap/coverage.h"
 #include "heap/library/library.h"
@@ -93,7 +94,7 @@ void target_set_process(struct target *target, struct process *process)
 	books_close(target->context->books, target->process, false);
 	target->program = (struct target_program){};
 	if (target->probing)
-		process->in_use_since_ns = target->process->in_use_since_ns;
+		in_use_set_since(process, in_use_since_ns(target->process));
 	process_unref(target->process);
 	target->process = process_ref(process);
 	target->dirty = true;
@@ -147,7 +148,7 @@ void target_leader_left(struct target *target)
 {
 	if (!target->probing && !target->own_library)
 		return;
-	target->process->in_use_since_ns = IN_USE_UNKNOWN;
+	in_use_set_since(target->process, IN_USE_UNKNOWN);
 	target->context->stats.unprobed++;
 	log_warn(
 		"the main thread of pid %d has exited, and uprobes cannot be relied on without it: "
@@ -159,7 +160,7 @@ void target_stop_probing(struct target *target)
 {
 	/* Beside the library's blocks, the probes' own cannot be marked as unknown. */
 	if (target->probing && !target->program.has_library)
-		target->process->in_use_since_ns = IN_USE_UNKNOWN;
+		in_use_set_since(target->process, IN_USE_UNKNOWN);
 	if (!target->program.has_library) {
 		books_close(target->context->books, target->process, false);
 		target->program.has_account = false;
@@ -253,8 +254,8 @@ static void use_library(struct target *target, const struct mapping *mapping)
 		return;
 	drop_library(target);
 	target->library_key = key;
-	if (target->process->in_use_since_ns == IN_USE_UNKNOWN)
-		target->process->in_use_since_ns = clock_mono_ns();
+	if (in_use_since_ns(target->process) == IN_USE_UNKNOWN)
+		in_use_set_since(target->process, clock_mono_ns());
 	if ((target->reasons & HEAP_IN_TREE) && mapping->info.ino == context->command_library_ino)
 		return;
 	/* Probes for all of a file's users cover each child from its birth, at no cost for each. */
@@ -293,8 +294,8 @@ static bool use_uprobes(struct target *target, struct mapping *mapping, uint64_t
 		target->probing = probing_new(&context->probing, target->process->pid,
 					      target->ran_unwatched, now_ns);
 		context->stats.unprobed += !target->probing;
-		if (target->probing && target->process->in_use_since_ns == IN_USE_UNKNOWN)
-			target->process->in_use_since_ns = now_ns;
+		if (target->probing && in_use_since_ns(target->process) == IN_USE_UNKNOWN)
+			in_use_set_since(target->process, now_ns);
 	}
 	if (target->probing)
 		probing_add_file(target->probing, target->process, mapping, &allocator);
@@ -508,7 +509,7 @@ static uint64_t run_probing(struct target *target, uint64_t now_ns)
 		return UINT64_MAX;
 	if (!target->program.has_library &&
 	    (!probing_sees_frees(&target->context->probing) || probing_failure(target->probing)))
-		target->process->in_use_since_ns = IN_USE_UNKNOWN;
+		in_use_set_since(target->process, IN_USE_UNKNOWN);
 	return probing_run(target->probing, now_ns);
 }
 

@@ -50,25 +50,9 @@ void process_unref(struct process *process)
 {
 	if (!process || --process->refs)
 		return;
+	process_detach(process, NULL);
 	space_unref(process->space);
 	free(process);
-}
-
-struct process *process_watch(struct process *process)
-{
-	process->watchers++;
-	return process_ref(process);
-}
-
-void process_unwatch(struct process *process)
-{
-	process->watchers--;
-	process_unref(process);
-}
-
-bool process_is_needed(const struct process *process)
-{
-	return process->refs > process->watchers;
 }
 
 static bool has_exited(const struct process *process)

@@ -8,10 +8,10 @@
 #include "base/map.h"
 #include "base/workers.h"
 #include "bpf/abi/shared.h"
+#include "process/attachment.h"
 #include "process/space.h"
 
 #define PROCESS_CURRENT UINT64_MAX
-#define IN_USE_UNKNOWN UINT64_MAX
 
 /* Whether a process is to be profiled. */
 enum admission {
@@ -34,13 +34,11 @@ struct process {
 	bool is_wanted;		  /* someone has asked for its mappings, so it is never ignored */
 	bool sampled;		  /* it has been admitted with a sample */
 	enum admission admission; /* as last decided */
-	/* Blocks from before this may have been freed unseen. IN_USE_UNKNOWN while that goes on. */
-	uint64_t in_use_since_ns;
 	uint64_t load_started_ns;
 	uint64_t load_failed_ns; /* or when a mapping last had no room */
 	uint64_t rests_until_ns; /* its list of mappings is too long to read again before then */
-	uint64_t labels_due_ns;	 /* when to look at its files for labels again */
-	uint32_t refs, watchers;
+	uint32_t refs;
+	struct process_attachment *attachments;
 	struct process *older; /* what had the pid before */
 };
 
@@ -76,10 +74,6 @@ void processes_free(struct processes *processes); /* accepts NULL */
 
 struct process *process_ref(struct process *process); /* returns @process */
 void process_unref(struct process *process);	      /* accepts NULL */
-/* References for those who keep something about a process for as long as others need it. */
-struct process *process_watch(struct process *process);
-void process_unwatch(struct process *process);
-bool process_is_needed(const struct process *process);
 /* False once it has ended, or has exited and is yet to be noticed. */
 bool process_is_running(const struct process *process);
 /* Whether we knew by @time_ns that it had exited or run exec. */

@@ -30,38 +30,14 @@ void interpreted_place_by_code(struct runtime_stack *stack, const uint16_t *loop
 				(struct runtime_entry){ 0, loops[next++], RUNTIME_IN_FRAME };
 }
 
-/* The search for one stack's lines, which must be brief whatever tables a process has made. */
-struct line_search {
-	int32_t positions[MAX_RUNTIME_ENTRIES]; /* of the calls so far */
-	size_t bytes_read;
-};
-
-static uint32_t find_line(const struct interpreted *interpreted, struct line_search *search,
-			  const struct symbol *symbol, int32_t position)
-{
-	for (size_t i = interpreted->nr_calls; i--;)
-		if (interpreted->calls[i].symbol == symbol && search->positions[i] == position)
-			return interpreted->calls[i].line;
-	if (search->bytes_read > MAX_STACK_SYMBOL_BYTES)
-		return 0;
-	search->bytes_read += symbol->lines.len;
-	return interpreted->runtime->module->line_at(symbol, position);
-}
-
 /* Takes over @symbol, which may be NULL. */
-static void add_call(struct interpreted *interpreted, struct line_search *search,
-		     struct symbol *symbol, int32_t position)
+static void add_call(struct interpreted *interpreted, struct symbol *symbol, int32_t position)
 {
-	if (symbol && interpreted->runtime->module->is_hidden(symbol)) {
+	if (symbol && interpreted->runtime->module->is_hidden(symbol))
 		symbol_unref(symbol);
-		return;
-	}
-
-	uint32_t line = symbol ? find_line(interpreted, search, symbol, position) : 0;
-
-	search->positions[interpreted->nr_calls] = position;
-	interpreted->calls[interpreted->nr_calls++] =
-		(struct interpreted_call){ symbol, line, .host = INTERPRETED_UNPLACED };
+	else
+		interpreted->calls[interpreted->nr_calls++] =
+			(struct interpreted_call){ symbol, position, .host = INTERPRETED_UNPLACED };
 }
 
 struct interpreted *interpreted_new(const struct runtime_stack *stack,
@@ -74,7 +50,6 @@ struct interpreted *interpreted_new(const struct runtime_stack *stack,
 
 	struct interpreted *interpreted =
 		xmalloc(sizeof(*interpreted) + stack->nr_entries * sizeof(*interpreted->calls));
-	struct line_search search = {};
 	size_t anchored = 0;
 
 	*interpreted = (struct interpreted){ .runtime = runtime,
@@ -84,8 +59,7 @@ struct interpreted *interpreted_new(const struct runtime_stack *stack,
 		const struct runtime_entry *entry = &stack->entries[i];
 
 		if (entry->kind == RUNTIME_CALL) {
-			add_call(interpreted, &search, symbols_hold(symbols, entry->value),
-				 entry->position);
+			add_call(interpreted, symbols_hold(symbols, entry->value), entry->position);
 			continue;
 		}
 		for (; anchored < interpreted->nr_calls; anchored++) {

@@ -9,9 +9,9 @@
 
 struct interpreted_call {
 	struct symbol *symbol; /* NULL if it could not be read */
-	uint32_t line;
-	uint16_t host;	   /* the native frame that runs it, or INTERPRETED_UNPLACED */
-	uint16_t replaces; /* that frame is the interpreter's loop, and is not to be shown */
+	int32_t position;      /* within its code; the module's line_at() turns it into a line */
+	uint16_t host;	       /* the native frame that runs it, or INTERPRETED_UNPLACED */
+	uint16_t replaces;     /* that frame is the interpreter's loop, and is not to be shown */
 };
 
 struct interpreted {

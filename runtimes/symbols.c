@@ -99,15 +99,10 @@ void symbols_sweep(struct symbols *symbols)
 	symbols->retired.len = kept;
 }
 
-/* A trace has looked up its lines already, and needs only the names. */
 static void begin_generation(struct symbols *symbols)
 {
-	map_for_each(slot, &symbols->old) {
-		struct symbol *symbol = slot->ptr;
-
-		vec_fini(&symbol->lines);
-		vec_push(&symbols->retired, symbol);
-	}
+	map_for_each(slot, &symbols->old)
+		vec_push(&symbols->retired, slot->ptr);
 	map_fini(&symbols->old);
 	symbols->old = symbols->young;
 	symbols->young = (struct map){};
@@ -119,7 +114,8 @@ static struct symbol *add_young(struct symbols *symbols, const struct symbol_pie
 {
 	struct symbol *symbol = xmalloc(sizeof(*symbol));
 
-	*symbol = (struct symbol){ .name = xstrdup(""),
+	*symbol = (struct symbol){ .id = piece->symbol,
+				   .name = xstrdup(""),
 				   .file = xstrdup(""),
 				   .first_line = piece->first_line,
 				   .format = piece->format,

@@ -11,6 +11,7 @@
 
 /* Counted references. */
 struct symbol {
+	uint64_t id;
 	char *name, *file; /* UTF-8; "" if it could not be read */
 	struct bytes lines;
 	uint32_t first_line, format;

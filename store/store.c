@@ -23,8 +23,6 @@ struct store {
 	struct store_limits limits;
 	VEC(struct slot) slots;
 	uint64_t last_id;
-	/* The file of last_id until it is first loaded, so that it outlives a deleted directory. */
-	struct bytes fresh;
 	uint64_t peak_bytes; /* the most that it has held on this disk */
 	bool displaced;	     /* the directory went away, and is not yet made again */
 	struct store_stats stats;
@@ -168,7 +166,6 @@ void store_free(struct store *store)
 	vec_for_each(slot, &store->slots)
 		free(slot->memory);
 	vec_fini(&store->slots);
-	vec_fini(&store->fresh);
 	store_dir_fini(&store->dir);
 	free(store);
 }
@@ -308,14 +305,16 @@ int store_append(struct store *store, const struct stored_window *window, bool u
 		slot.memory = xmemdup(data.items, data.len);
 	if (code == 0 || unsent)
 		add_slot(store, slot);
-	vec_fini(&store->fresh);
-	if (code == 0 && unsent)
-		vec_append(&store->fresh, data.items, data.len);
 	if (code == 0)
 		move_memory_to_disk(store);
 	evict(store, window->time_ns + window->duration_ns, true);
 	evict(store, window->time_ns + window->duration_ns, false);
 	return code;
+}
+
+uint64_t store_last_id(const struct store *store)
+{
+	return store->last_id;
 }
 
 size_t store_count(const struct store *store)
@@ -343,12 +342,6 @@ int store_load(struct store *store, uint64_t id, struct stored_window *window, s
 		return error_set(err, -ENOENT, "window %" PRIu64, id);
 	if (slot->memory)
 		return stored_window_decode(slot->memory, slot->entry.size, window, err);
-	if (id == store->last_id && store->fresh.len) {
-		AUTO(bytes) struct bytes fresh = store->fresh;
-
-		store->fresh = (struct bytes){};
-		return stored_window_decode(fresh.items, fresh.len, window, err);
-	}
 	if (stored_window_read(store->dir.fd, file_of(slot).text, window, err) < 0)
 		return error_wrap(err, "%s", store->dir.path);
 	return 0;

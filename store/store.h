@@ -53,6 +53,8 @@ void store_set_limits(struct store *store, struct store_limits limits);
 MUST_CHECK int store_append(struct store *store, const struct stored_window *window, bool unsent,
 			    struct error *err);
 /* Entries are in order of id. */
+/* The id of the window that was appended last. */
+uint64_t store_last_id(const struct store *store);
 size_t store_count(const struct store *store);
 struct store_entry store_entry(const struct store *store, size_t index);
 /* False too if the window has gone. */

@@ -1,40 +1,11 @@
 #include "symbolizer/symbolizer.h"
 
 #include "base/alloc.h"
-#include "base/hash.h"
 #include "base/text.h"
 #include "profile/pprof/pprof.h"
 #include "profile/unnamed.h"
 
 #define MAX_INLINED 64
-
-void symbolizer_init(struct symbolizer *symbolizer, const struct symbolizer_options *options,
-		     struct profile *profile)
-{
-	*symbolizer = (struct symbolizer){ .options = *options, .profile = profile };
-}
-
-void symbolizer_fini(struct symbolizer *symbolizer)
-{
-	map_fini(&symbolizer->mappings);
-	map_fini(&symbolizer->locations);
-	map_fini(&symbolizer->kernel_locations);
-	map_fini(&symbolizer->expected);
-}
-
-static bool recall(const struct map *cache, uint64_t key, struct symbolized *result)
-{
-	uint64_t packed = map_get_num(cache, key);
-
-	*result = (struct symbolized){ (uint32_t)(packed >> 1), packed & 1 };
-	return packed;
-}
-
-static struct symbolized remember(struct map *cache, uint64_t key, uint32_t location, bool named)
-{
-	map_put_num(cache, key, (uint64_t)location << 1 | named);
-	return (struct symbolized){ location, named };
-}
 
 /*
  * pprof takes a name that equals its system name for one that nobody has tidied. If it looks like
@@ -96,11 +67,6 @@ static uint64_t address_in(const struct symbolizer *symbolizer, const struct map
 
 uint32_t symbolizer_mapping(struct symbolizer *symbolizer, const struct mapping *mapping)
 {
-	uint32_t id = (uint32_t)map_get_num(&symbolizer->mappings, (uintptr_t)mapping);
-
-	if (id)
-		return id;
-
 	struct profile *profile = symbolizer->profile;
 	const struct index *index = mapping_index(mapping);
 	AUTO(free) char *path = mapping_display_path(mapping->path);
@@ -112,9 +78,7 @@ uint32_t symbolizer_mapping(struct symbolizer *symbolizer, const struct mapping 
 		.build_id = profile_add_string(profile, index ? index_build_id(index) : ""),
 	};
 
-	id = profile_add_mapping(profile, &entry, flags_of(symbolizer, mapping));
-	map_put_num(&symbolizer->mappings, (uintptr_t)mapping, id);
-	return id;
+	return profile_add_mapping(profile, &entry, flags_of(symbolizer, mapping));
 }
 
 static uint32_t add_unnamed(struct symbolizer *symbolizer, const struct mapping *mapping,
@@ -131,53 +95,52 @@ static uint32_t add_unnamed(struct symbolizer *symbolizer, const struct mapping 
 			 address_in(symbolizer, mapping, addr), name);
 }
 
-void symbolizer_expect(struct symbolizer *symbolizer, const struct mapping *mapping, uint64_t addr)
+bool symbolizer_expect(struct symbolizer *symbolizer, const struct typed_frame *frame)
 {
-	const struct index *index = mapping_index(mapping);
-	uint64_t file_off = mapping_file_off(mapping, addr);
-	uint64_t key = hash_combine((uintptr_t)index, file_off);
+	const struct index *index =
+		frame->type == FRAME_TYPE_NATIVE ? mapping_index(frame->mapping) : NULL;
 	struct index_frame frames[MAX_INLINED];
+	bool must_run = false;
 
-	if (!index || symbolizer->options.addresses_only || map_get_num(&symbolizer->expected, key))
-		return;
-	map_put_num(&symbolizer->expected, key, 1);
+	if (!index || symbolizer->options.addresses_only)
+		return false;
+
+	uint64_t file_off = mapping_file_off(frame->mapping, frame->addr);
+
 	for (size_t i = index_frames(index, file_off, frames, MAX_INLINED); i-- > 0;)
-		demangler_want(symbolizer->options.demangler, frames[i].name);
+		must_run |= demangler_want(symbolizer->options.demangler, frames[i].name);
+	return must_run;
 }
 
-struct symbolized symbolizer_user(struct symbolizer *symbolizer, const struct mapping *mapping,
-				  uint64_t addr)
+static struct symbolized name_native(struct symbolizer *symbolizer, const struct mapping *mapping,
+				     uint64_t addr)
 {
 	const struct index *index = mapping_index(mapping);
 	uint32_t id = symbolizer_mapping(symbolizer, mapping);
 	uint64_t address = address_in(symbolizer, mapping, addr);
-	/* Two files can have one path and one build-id, and so one id in the profile. */
-	uint64_t key = hash_combine(
-		(uint64_t)id << 32 | (index ? objfile_serial(mapping->file) : 0), address);
-	struct symbolized result;
 
-	if (recall(&symbolizer->locations, key, &result))
-		return result;
 	if (is_left_to_reader(symbolizer, mapping))
-		return remember(&symbolizer->locations, key,
-				profile_add_location(symbolizer->profile, id, address, NULL, 0),
-				false);
+		return (struct symbolized){ profile_add_location(symbolizer->profile, id, address,
+								 NULL, 0) };
 
 	struct index_frame frames[MAX_INLINED];
 	struct profile_line lines[MAX_INLINED];
 	size_t count = index ? index_frames(index, address, frames, MAX_INLINED) : 0;
+	bool is_mangled = false;
 
 	if (!count)
-		return remember(&symbolizer->locations, key, add_unnamed(symbolizer, mapping, addr),
-				false);
-	for (size_t i = 0; i < count; i++)
+		return (struct symbolized){ add_unnamed(symbolizer, mapping, addr) };
+	for (size_t i = 0; i < count; i++) {
 		lines[i] = line_for(symbolizer, &frames[i]);
-	return remember(&symbolizer->locations, key,
-			profile_add_location(symbolizer->profile, id, address, lines, count), true);
+		is_mangled |= demangler_want(symbolizer->options.demangler, frames[i].name);
+	}
+	return (struct symbolized){ profile_add_location(symbolizer->profile, id, address, lines,
+							 count),
+				    .named = true, .may_change = is_mangled };
 }
 
 /* Its address would mean nothing to a reader, and would keep processes from sharing a location. */
-struct symbolized symbolizer_generated(struct symbolizer *symbolizer, const char *name)
+static struct symbolized name_from_perf_map(struct symbolizer *symbolizer, const char *name)
 {
 	struct profile *profile = symbolizer->profile;
 	struct profile_mapping entry = { .filename =
@@ -187,36 +150,63 @@ struct symbolized symbolizer_generated(struct symbolizer *symbolizer, const char
 	return (struct symbolized){ add_plain(symbolizer, mapping, 0, name), true };
 }
 
-struct symbolized symbolizer_interpreted(struct symbolizer *symbolizer, const char *runtime,
-					 const struct index_frame *frame)
+/* A call whose name is "" is shown by its runtime's name. */
+static struct symbolized name_calls(struct symbolizer *symbolizer, const struct runtime *runtime,
+				    const struct index_frame *calls, size_t count)
 {
 	struct profile *profile = symbolizer->profile;
+	struct profile_line lines[CODE_NAME_MAX_LINES];
 	char file[64];
 
-	snprintf(file, sizeof(file), PROFILE_RUNTIME_PREFIX "%s]", runtime);
+	snprintf(file, sizeof(file), PROFILE_RUNTIME_PREFIX "%s]", runtime->name);
 
 	struct profile_mapping entry = { .filename = profile_add_string(profile, file) };
-	uint32_t mapping = profile_add_mapping(profile, &entry,
-					       PROFILE_HAS_FUNCTIONS | PROFILE_HAS_FILENAMES |
-						       PROFILE_HAS_LINE_NUMBERS);
-	/* With no system name, nothing takes it for a mangled one. */
-	struct profile_function function = {
-		.name = profile_add_string(profile, *frame->name ? frame->name : file),
-		.filename = profile_add_string(profile, frame->file),
-	};
-	struct profile_line line = { profile_add_function(profile, &function), frame->line };
+	uint32_t mapping =
+		profile_add_mapping(profile, &entry,
+				    PROFILE_HAS_FUNCTIONS | PROFILE_HAS_FILENAMES |
+					    PROFILE_HAS_LINE_NUMBERS | PROFILE_HAS_INLINE_FRAMES);
 
-	return (struct symbolized){ profile_add_location(profile, mapping, 0, &line, 1),
-				    *frame->name };
+	for (size_t i = 0; i < count; i++) {
+		/* With no system name, nothing takes it for a mangled one. */
+		struct profile_function function = {
+			.name = profile_add_string(profile, *calls[i].name ? calls[i].name : file),
+			.filename = profile_add_string(profile, calls[i].file),
+			.start_line = calls[i].start_line,
+		};
+
+		lines[i] = (struct profile_line){ profile_add_function(profile, &function),
+						  calls[i].line };
+	}
+	return (struct symbolized){ profile_add_location(profile, mapping, 0, lines, count),
+				    *calls->name };
 }
 
-struct symbolized symbolizer_kernel(struct symbolizer *symbolizer, uint64_t addr)
+static const struct index_frame unread_call = { "", "" };
+
+static struct symbolized name_interpreted(struct symbolizer *symbolizer,
+					  const struct typed_frame *frame)
 {
-	struct symbolized result;
+	const struct symbol *symbol = frame->call->symbol;
 
-	if (recall(&symbolizer->kernel_locations, addr, &result))
-		return result;
+	if (!symbol)
+		return name_calls(symbolizer, frame->runtime, &unread_call, 1);
 
+	struct index_frame call = { symbol->name, symbol->file };
+	bool can_afford = symbol->lines.len <= symbolizer->line_bytes_left;
+
+	if (can_afford) {
+		symbolizer->line_bytes_left -= symbol->lines.len;
+		call.line = frame->runtime->module->line_at(symbol, frame->call->position);
+	}
+
+	struct symbolized result = name_calls(symbolizer, frame->runtime, &call, 1);
+
+	result.may_change = !can_afford;
+	return result;
+}
+
+static struct symbolized name_kernel(struct symbolizer *symbolizer, uint64_t addr)
+{
 	struct profile *profile = symbolizer->profile;
 	const char *text = symbolizer->options.kernel_name(symbolizer->options.ctx, addr);
 	const char *module = text ? strstr(text, " [") : NULL;
@@ -229,11 +219,28 @@ struct symbolized symbolizer_kernel(struct symbolizer *symbolizer, uint64_t addr
 		profile, &(struct profile_mapping){ .filename = profile_add_string(profile, file) },
 		PROFILE_HAS_FUNCTIONS);
 
-	return remember(&symbolizer->kernel_locations, addr,
-			add_plain(symbolizer, mapping, 0, name), text);
+	/* Modules and BPF programs come and go, and their addresses are reused. */
+	return (struct symbolized){ add_plain(symbolizer, mapping, 0, name), .named = text,
+				    .may_change =
+					    !text || module || text_starts_with(text, "bpf_") };
 }
 
-uint32_t symbolizer_marker(struct symbolizer *symbolizer, const char *name)
+struct symbolized symbolizer_name(struct symbolizer *symbolizer, const struct typed_frame *frame)
 {
-	return add_plain(symbolizer, 0, 0, name);
+	switch (frame->type) {
+	case FRAME_TYPE_NATIVE:
+		return name_native(symbolizer, frame->mapping, frame->addr);
+	case FRAME_TYPE_KERNEL:
+		return name_kernel(symbolizer, frame->addr);
+	case FRAME_TYPE_INTERPRETED:
+		return name_interpreted(symbolizer, frame);
+	case FRAME_TYPE_GENERATED:
+		return frame->name ? name_calls(symbolizer, frame->runtime, frame->name->lines,
+						frame->name->nr_lines) :
+				     name_calls(symbolizer, frame->runtime, &unread_call, 1);
+	case FRAME_TYPE_PERF_MAP:
+		return name_from_perf_map(symbolizer, frame->text);
+	default:
+		return (struct symbolized){ add_plain(symbolizer, 0, 0, frame->text), true };
+	}
 }

@@ -27,7 +27,7 @@ struct upload *upload_new(uint64_t id, const struct stored_window *window,
 	struct upload *upload = xmalloc(sizeof(*upload));
 	struct protocol_requests wires = { 0 };
 
-	*upload = (struct upload){ .id = id, .time_ns = window->time_ns };
+	*upload = (struct upload){ .id = id, .time_ns = window->time_ns, .protocol = protocol };
 	vec_for_each(profile, &window->profiles)
 		protocol_encode(protocol, *profile, &window->labels, protocol->limits, &wires);
 	add_requests(upload, &wires, record, 0);
@@ -43,6 +43,8 @@ static void free_request(struct upload_request *request)
 
 void upload_free(struct upload *upload)
 {
+	if (!upload)
+		return;
 	vec_for_each(request, &upload->requests)
 		free_request(*request);
 	vec_fini(&upload->requests);

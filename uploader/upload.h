@@ -23,6 +23,7 @@ struct upload_request {
 
 struct upload {
 	uint64_t id, time_ns;
+	const struct protocol *protocol;
 	VEC(struct upload_request *) requests;
 	size_t nr_under_way, nr_held, nr_accepted, bytes;
 	size_t nr_refused_in_a_row, most_refused_in_a_row; /* of those held */
@@ -34,7 +35,7 @@ struct upload {
 /* Borrows @window for the call. Each request starts with @record. */
 MUST_CHECK struct upload *upload_new(uint64_t id, const struct stored_window *window,
 				     const struct protocol *protocol, struct pacing_record record);
-void upload_free(struct upload *upload);
+void upload_free(struct upload *upload); /* accepts NULL */
 /* Takes @request out of its upload, and frees it. */
 void upload_settle(struct upload_request *request);
 /* Frees @request and appends its halves. Returns false, and changes nothing, if it cannot. */

@@ -124,15 +124,23 @@ static int compare_uploads(const void *a, const void *b)
 	return COMPARE((*(struct upload *const *)b)->id, (*(struct upload *const *)a)->id);
 }
 
-void uploader_add(struct uploader *uploader, uint64_t id, const struct stored_window *window,
-		  bool fresh)
+struct upload *uploader_encode(struct uploader *uploader, uint64_t id,
+			       const struct stored_window *window)
+{
+	return upload_new(id, window, uploader->protocol, pacing_new_record(&uploader->pacing));
+}
+
+bool uploader_can_send(const struct uploader *uploader, const struct upload *upload)
+{
+	return upload->protocol == uploader->protocol;
+}
+
+void uploader_add(struct uploader *uploader, struct upload *upload, bool fresh)
 {
 	if (fresh && !uploader->hurried)
 		make_room(uploader);
-
-	struct upload *upload =
-		upload_new(id, window, uploader->protocol, pacing_new_record(&uploader->pacing));
-
+	vec_for_each(request, &upload->requests)
+		(*request)->record = pacing_new_record(&uploader->pacing);
 	upload->fresh = fresh;
 	vec_push(&uploader->uploads, upload);
 	vec_sort(&uploader->uploads, compare_uploads);

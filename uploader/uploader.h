@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "store/stored_window.h"
-#include "uploader/protocol.h"
+#include "uploader/upload.h"
 
 /* Enough for 1,600 profiles in 10 s from a server that takes 200 ms over each. */
 #define UPLOADER_DEFAULT_REQUESTS 32
@@ -57,12 +56,16 @@ bool uploader_has_window(const struct uploader *uploader, uint64_t id);
 struct uploader_load uploader_get_load(const struct uploader *uploader);
 /* Whether the server is taking profiles, and everything added so far has had a try. */
 bool uploader_wants_backlog(const struct uploader *uploader);
+/* Makes the requests for @window, which is borrowed for the call. */
+MUST_CHECK struct upload *uploader_encode(struct uploader *uploader, uint64_t id,
+					  const struct stored_window *window);
+/* False if @upload was encoded for another protocol. */
+bool uploader_can_send(const struct uploader *uploader, const struct upload *upload);
 /*
- * Borrows @window for the call. A higher @id goes first. A @fresh one makes the uploader forget the
- * windows that have got nowhere, so an outage takes no memory.
+ * Takes over @upload. A higher id goes first. A @fresh one makes the uploader forget the windows
+ * that have got nowhere, so an outage takes no memory.
  */
-void uploader_add(struct uploader *uploader, uint64_t id, const struct stored_window *window,
-		  bool fresh);
+void uploader_add(struct uploader *uploader, struct upload *upload, bool fresh);
 
 /* Starts no more requests, so that another uploader can take over without repeating any. */
 void uploader_drain(struct uploader *uploader);

@@ -221,7 +221,7 @@ static void store_window(struct delivery *d, const struct stored_window *window)
 	if (code < 0 && !after.homeless)
 		report_disk(&err, d->uploader);
 	if (d->uploader)
-		outbox_add_fresh(&d->outbox, d->uploader, clock_mono_ns());
+		outbox_add_fresh(&d->outbox, d->uploader, window, clock_mono_ns());
 	coarsen_store(d->outbox.store);
 	publish_levels(d);
 	if (code == 0 || !d->uploader)
@@ -310,6 +310,7 @@ static void delivery_free(struct delivery *d)
 		return;
 	uploader_free(d->uploader);
 	change_free(d->change);
+	upload_free(d->outbox.fresh);
 	store_free(d->outbox.store);
 	labels_fini(&d->labels);
 	cleanup_fd(&d->wake_fd);

@@ -55,7 +55,7 @@ static bool hand_over(struct outbox *outbox, struct uploader *uploader, uint64_t
 	int code = store_load(outbox->store, id, &window, &err);
 
 	if (code == 0) {
-		uploader_add(uploader, id, &window, fresh);
+		uploader_add(uploader, uploader_encode(uploader, id, &window), fresh);
 		return true;
 	}
 	log_warn("a stored window cannot be sent: %s", err.text);
@@ -68,20 +68,24 @@ static bool hand_over(struct outbox *outbox, struct uploader *uploader, uint64_t
 
 static void release_fresh(struct outbox *outbox, struct uploader *uploader)
 {
-	uint64_t id = outbox->fresh_id;
+	struct upload *upload = TAKE(outbox->fresh);
 
-	outbox->fresh_id = 0;
-	if (id && store_is_unsent(outbox->store, id))
-		hand_over(outbox, uploader, id, true);
+	if (!upload)
+		return;
+	if (uploader_can_send(uploader, upload)) {
+		uploader_add(uploader, upload, true);
+		return;
+	}
+	if (store_is_unsent(outbox->store, upload->id))
+		hand_over(outbox, uploader, upload->id, true);
+	upload_free(upload);
 }
 
-void outbox_add_fresh(struct outbox *outbox, struct uploader *uploader, uint64_t now_ns)
+void outbox_add_fresh(struct outbox *outbox, struct uploader *uploader,
+		      const struct stored_window *window, uint64_t now_ns)
 {
-	size_t count = store_count(outbox->store);
-	uint64_t id = count ? store_entry(outbox->store, count - 1).id : 0;
-
 	release_fresh(outbox, uploader);
-	outbox->fresh_id = id;
+	outbox->fresh = uploader_encode(uploader, store_last_id(outbox->store), window);
 	outbox->fresh_due_ns = now_ns + outbox->pace.turn_ns;
 }
 
@@ -96,7 +100,8 @@ static bool find_oldest(const struct outbox *outbox, const struct uploader *uplo
 		struct store_entry each = store_entry(outbox->store, i);
 
 		nr_unsent -= each.unsent;
-		if (each.unsent && each.id > after_id && each.id != outbox->fresh_id &&
+		if (each.unsent && each.id > after_id &&
+		    !(outbox->fresh && each.id == outbox->fresh->id) &&
 		    !uploader_has_window(uploader, each.id)) {
 			*entry = each;
 			found = true;
@@ -138,7 +143,7 @@ uint64_t outbox_feed(struct outbox *outbox, struct uploader *uploader, uint64_t 
 
 	uint64_t due_ns = feed_backlog(outbox, uploader, now_ns);
 
-	return outbox->fresh_id ? MIN(due_ns, outbox->fresh_due_ns) : due_ns;
+	return outbox->fresh ? MIN(due_ns, outbox->fresh_due_ns) : due_ns;
 }
 
 void outbox_hurry(struct outbox *outbox)

@@ -19,8 +19,8 @@ struct outbox_pace {
 struct outbox {
 	struct store *store;
 	struct outbox_pace pace;
-	uint64_t fresh_id;   /* of the window that is waiting, or 0 */
-	uint64_t backlog_id; /* of the window of the backlog that was last handed over */
+	struct upload *fresh; /* the window that is waiting for its turn, or NULL */
+	uint64_t backlog_id;  /* of the window of the backlog that was last handed over */
 	uint64_t fresh_due_ns, backlog_due_ns;
 	uint64_t nr_given_up;
 };
@@ -30,8 +30,12 @@ uint64_t outbox_host_id(void);
 /* With @backlog_rate windows of the backlog an interval. An @interval_ns of 0 means no waiting. */
 struct outbox_pace outbox_pace_of(uint64_t host_id, uint64_t interval_ns, uint64_t backlog_rate);
 
-/* The store's newest window is a fresh one. If another is still waiting, that goes now. */
-void outbox_add_fresh(struct outbox *outbox, struct uploader *uploader, uint64_t now_ns);
+/*
+ * @window has just been stored. It is encoded now, so that it need not be read back. If another is
+ * still waiting, that one goes at once.
+ */
+void outbox_add_fresh(struct outbox *outbox, struct uploader *uploader,
+		      const struct stored_window *window, uint64_t now_ns);
 /* Gives @uploader what is due. Returns when to call again if it does nothing before, or UINT64_MAX.
  */
 uint64_t outbox_feed(struct outbox *outbox, struct uploader *uploader, uint64_t now_ns);

@@ -87,7 +87,7 @@ int sender_send(struct sender *sender, const struct stored_window *window, unsig
 	if (uploader_is_too_old(sender->uploader, window->time_ns))
 		return error_msg(err, -ESTALE, "it is too old for the server");
 	*progress = (struct progress){};
-	uploader_add(sender->uploader, 0, window, true);
+	uploader_add(sender->uploader, uploader_encode(sender->uploader, 0, window), true);
 	while (!progress->finished && !progress->hopeless && clock_mono_ns() < deadline_ns)
 		uploader_run(sender->uploader, -1, deadline_ns);
 	sender->tally.is_stuck = !progress->finished;

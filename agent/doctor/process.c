@@ -92,7 +92,7 @@ static void examine_sample(struct patient *patient, size_t index)
 		const struct profile_location *at = profile_location(cpu, sample.locations[i]);
 		const char *name = profile_frame_name(cpu, at, 0);
 
-		whole = strcmp(name, SYMBOLIZER_TRUNCATED) != 0;
+		whole = strcmp(name, FRAME_TRUNCATED) != 0;
 		patient->frames += at->mapping ? count * at->nr_lines : 0;
 		if (!at->mapping || profile_location_in_kernel(cpu, at))
 			continue;

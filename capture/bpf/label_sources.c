@@ -1,5 +1,6 @@
 #include "capture/bpf/label_sources.h"
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "capture/bpf/seqlock.h"
@@ -10,6 +11,13 @@
 /* With no more mappings than this, each sample may look while an index is awaited. */
 #define FEW_MAPPINGS 64
 #define FIRST_GO_WITH_SLICE 24
+
+struct label_search {
+	struct process_attachment attachment;
+	uint64_t due_ns; /* when to look at the process's files again */
+};
+
+static const struct attachment_kind label_search_kind = { free };
 
 static void write_source(struct label_source *source, struct process_key key,
 			 struct label_places places)
@@ -71,17 +79,19 @@ static bool find_places(struct processes *processes, const struct process *proce
 void label_sources_update(const struct walk_maps *maps, struct processes *processes,
 			  struct process *process, uint64_t now_ns)
 {
+	struct label_search *search = process_attached(process, &label_search_kind);
 	struct label_places places = {};
 
-	if (now_ns < process->labels_due_ns || process->ended_ns != PROCESS_CURRENT ||
-	    !process->key.pid)
+	if (!search)
+		search = process_attach(process, &label_search_kind, xcalloc(1, sizeof(*search)));
+	if (now_ns < search->due_ns || process->ended_ns != PROCESS_CURRENT || !process->key.pid)
 		return;
 
 	size_t count = process->space->nr_live;
 	uint64_t pause_ns = count > FEW_MAPPINGS ? count * PAUSE_NS_PER_MAPPING : 0;
 	bool settled = find_places(processes, process, &places);
 
-	process->labels_due_ns = now_ns + MAX(pause_ns, settled ? LOOK_AGAIN_NS : 0);
+	search->due_ns = now_ns + MAX(pause_ns, settled ? LOOK_AGAIN_NS : 0);
 	if (!places.go_labels && !places.tls_model) {
 		label_sources_forget(maps, process);
 		return;

@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 
 #include "base/hash.h"
+#include "capture/in_use.h"
 
 #define BATCH 1024
 
@@ -120,7 +121,7 @@ static bool is_in_peak(const struct map *peaks, const struct live_key *key,
 static bool may_have_been_freed(const struct live *live, const struct trace *trace,
 				const struct live_block *block)
 {
-	return block->time_ns < trace->process->in_use_since_ns ||
+	return block->time_ns < in_use_since_ns(trace->process) ||
 	       (trace->head.phase && !heap_phase_is_whole(live->budgets, trace->head.phase));
 }
 

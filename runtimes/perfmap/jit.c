@@ -33,9 +33,10 @@ struct dump_mapping {
 };
 
 struct jit_process {
+	struct process_attachment attachment;
 	struct job job;
 	struct jit *jit;
-	struct process *process;
+	struct process *process; /* a reference while a task is waiting or running */
 	enum task next, running;
 	bool closed, warned;
 	uint64_t asked_ns; /* when a window last asked for a read */
@@ -53,8 +54,8 @@ struct jit_process {
 
 struct jit {
 	struct workers *workers;
-	struct map sources; /* by the address of the process */
-	struct map changed; /* processes to look at, likewise; each holds a reference */
+	struct map sources; /* by their own address */
+	struct map changed; /* processes to look at, by address; each holds a reference */
 	size_t bytes;
 	unsigned int nr_running;
 	uint64_t check_due_ns;
@@ -71,27 +72,40 @@ int jit_new(struct jit **out, struct error *err)
 	return 0;
 }
 
-static void source_free(struct jit_process *source)
+static void source_free(void *attachment)
 {
+	struct jit_process *source = attachment;
+
+	map_remove(&source->jit->sources, (uintptr_t)source);
 	source->jit->bytes -= source->bytes;
 	jit_file_fini(&source->map);
 	jit_file_fini(&source->dump);
 	cleanup_fd(&source->owner.tmp_fd);
-	process_unwatch(source->process);
 	free(source);
 }
+
+static const struct attachment_kind jit_kind = { source_free };
 
 void jit_free(struct jit *jit)
 {
 	if (!jit)
 		return;
+
+	AUTO(map) struct map sources = jit->sources;
+
+	jit->sources = (struct map){};
 	workers_free(jit->workers);
-	map_for_each(slot, &jit->sources)
-		if (!((struct jit_process *)slot->ptr)->running)
-			source_free(slot->ptr);
+	map_for_each(slot, &sources) {
+		struct jit_process *source = slot->ptr;
+		struct process *waiting = source->next ? source->process : NULL;
+
+		if (source->running)
+			continue; /* an abandoned worker may still write to it */
+		process_detach(source->process, &jit_kind);
+		process_unref(waiting);
+	}
 	map_for_each(slot, &jit->changed)
 		process_unref(slot->ptr);
-	map_fini(&jit->sources);
 	map_fini(&jit->changed);
 	free(jit);
 }
@@ -124,7 +138,7 @@ static void read_file(const struct jit_process *source, struct jit_file *file)
 
 static void run_task(struct job *job)
 {
-	struct jit_process *source = (struct jit_process *)job;
+	struct jit_process *source = CONTAINER_OF(job, struct jit_process, job);
 
 	open_files(source);
 	if (source->running == TASK_OPEN)
@@ -156,7 +170,7 @@ static size_t table_bytes(const struct jit_process *source)
 
 static void finish_task(struct job *job)
 {
-	struct jit_process *source = (struct jit_process *)job;
+	struct jit_process *source = CONTAINER_OF(job, struct jit_process, job);
 
 	source->running = TASK_NONE;
 	source->jit->nr_running--;
@@ -167,6 +181,8 @@ static void finish_task(struct job *job)
 			source->process->pid);
 		source->warned = true;
 	}
+	if (!source->next)
+		process_unref(source->process);
 }
 
 /* The idle source with the most bytes or, if @smallest_waiting, the waiting one with the least. */
@@ -241,6 +257,8 @@ static void ask(struct jit_process *source, enum task task)
 {
 	if (source->closed)
 		return;
+	if (!source->next && !source->running)
+		process_ref(source->process);
 	source->next = MAX(source->next, task);
 	source->closed = task == TASK_LAST_READ;
 	source->jit->has_waiting = true;
@@ -257,21 +275,22 @@ static struct jit_process *source_new(struct jit *jit, struct process *process)
 
 	*source = (struct jit_process){ .job = { .run = run_task, .done = finish_task },
 					.jit = jit,
-					.process = process_watch(process),
+					.process = process,
 					.owner = { .pid = process->pid, .tmp_fd = -1 },
 					.map = { .fd = -1 },
 					.dump = { .fd = -1, .is_dump = true } };
 	/* The pid's start time does not tell of an exec. */
 	if (process->space->saw_exec)
 		source->owner.born_unix_ns = clock_unix_ns() - (clock_mono_ns() - process->born_ns);
-	map_put(&jit->sources, (uintptr_t)process, source);
+	map_put(&jit->sources, (uintptr_t)source,
+		process_attach(process, &jit_kind, &source->attachment));
 	ask(source, TASK_OPEN);
 	return source;
 }
 
 static void look_at(struct jit *jit, struct process *process)
 {
-	struct jit_process *source = map_get(&jit->sources, (uintptr_t)process);
+	struct jit_process *source = process_attached(process, &jit_kind);
 	const struct mapping *mapped = process->space->jit_dump;
 	bool generates_code = mapped || process->space->may_generate_code;
 	struct dump_mapping dump = {};
@@ -293,19 +312,13 @@ void jit_notice(struct jit *jit, struct process *process)
 		map_put(&jit->changed, (uintptr_t)process, process_ref(process));
 }
 
-static bool check_exit(struct map_slot *slot, void *ctx)
+static void check_exit(struct jit_process *source)
 {
-	struct jit_process *source = slot->ptr;
 	const struct process *process = source->process;
 
 	if (process->ended_ns != PROCESS_CURRENT ||
 	    (!source->closed && kill(process->pid, 0) < 0 && errno == ESRCH))
 		ask(source, TASK_LAST_READ);
-	/* While anything else refers to the process, a sample may yet need its names. */
-	if (process_is_needed(process) || source->running || source->next)
-		return true;
-	source_free(source);
-	return false;
 }
 
 int jit_fd(const struct jit *jit)
@@ -328,7 +341,8 @@ void jit_run(struct jit *jit, bool readable, uint64_t now_ns)
 	}
 	map_fini(&jit->changed);
 	if (now_ns >= jit->check_due_ns) {
-		map_filter(&jit->sources, check_exit, NULL);
+		map_for_each(slot, &jit->sources)
+			check_exit(slot->ptr);
 		jit->check_due_ns = clock_next_tick_ns(now_ns, EXIT_CHECK_NS);
 	}
 	start_waiting(jit);
@@ -336,10 +350,10 @@ void jit_run(struct jit *jit, bool readable, uint64_t now_ns)
 
 void jit_update(struct jit *jit, struct process *process, uint64_t since_ns)
 {
-	if (!map_get(&jit->sources, (uintptr_t)process))
+	if (!process_attached(process, &jit_kind))
 		look_at(jit, process);
 
-	struct jit_process *source = map_get(&jit->sources, (uintptr_t)process);
+	struct jit_process *source = process_attached(process, &jit_kind);
 
 	if (source && source->asked_ns <= since_ns) {
 		/* Even if it is closed: its last read may be under way, and is then waited for. */
@@ -360,10 +374,9 @@ bool jit_is_updating(const struct jit *jit, uint64_t since_ns)
 	return false;
 }
 
-const char *jit_name(const struct jit *jit, const struct process *process, uint64_t addr,
-		     uint64_t time_ns)
+const char *jit_name(const struct process *process, uint64_t addr, uint64_t time_ns)
 {
-	const struct jit_process *source = map_get(&jit->sources, (uintptr_t)process);
+	const struct jit_process *source = process_attached(process, &jit_kind);
 
 	/* An open touches neither table. */
 	if (!source || source->running > TASK_OPEN)

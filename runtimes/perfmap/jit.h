@@ -29,5 +29,4 @@ void jit_update(struct jit *jit, struct process *process, uint64_t since_ns);
 /* Whether a read that jit_update() wanted after @since_ns is under way. */
 bool jit_is_updating(const struct jit *jit, uint64_t since_ns);
 /* NULL if the code at @addr had no name at @time_ns. It lives until the next call but this. */
-const char *jit_name(const struct jit *jit, const struct process *process, uint64_t addr,
-		     uint64_t time_ns);
+const char *jit_name(const struct process *process, uint64_t addr, uint64_t time_ns);

@@ -33,11 +33,17 @@ static int ready_child(struct demangler *demangler, uint32_t limit_ms, struct er
 	return error_code(err);
 }
 
-void demangler_want(struct demangler *demangler, const char *name)
+bool demangler_want(struct demangler *demangler, const char *name)
 {
-	if (demangler->style != DEMANGLE_NONE && demangle_applies(name) &&
+	if (demangler->style == DEMANGLE_NONE || !demangle_applies(name))
+		return false;
+
+	uint32_t id = UINT32_MAX;
+
+	if (!interner_find(&demangler->names, name, strlen(name), &id) &&
 	    demangler->names.arena.total < memory_share(MAX_BYTES, SHARE_DEMANGLED_NAMES))
-		interner_add_str(&demangler->names, name);
+		id = interner_add_str(&demangler->names, name);
+	return id >= demangler->results.len;
 }
 
 static void take_results(struct demangler *demangler, size_t end, const struct bytes *output)

@@ -18,8 +18,9 @@ struct demangler {
 	struct demangle_child *child;
 };
 
-/* Adds @name to the next batch, unless it is known or not mangled. */
-void demangler_want(struct demangler *demangler, const char *name);
+/* Adds @name to the next batch, unless it is known or not mangled. True if it is yet to be tried.
+ */
+bool demangler_want(struct demangler *demangler, const char *name);
 /* Works through the batch for about @budget_ms at most. What is left stays for the next call. */
 void demangler_run(struct demangler *demangler, uint32_t budget_ms);
 /* The readable form of @name, or @name itself. It lives until demangler_trim(). */

@@ -111,8 +111,10 @@ static void print_stack(struct target *target)
 	for (size_t i = 0; stack && i < stack->nr_calls; i++) {
 		const struct symbol *symbol = stack->calls[i].symbol;
 
-		printf("call %u %s %s\n", stack->calls[i].line, symbol ? symbol->name : "?",
-		       symbol ? symbol->file : "?");
+		printf("call %u %s %s\n",
+		       symbol ? stack->runtime->module->line_at(symbol, stack->calls[i].position) :
+				0,
+		       symbol ? symbol->name : "?", symbol ? symbol->file : "?");
 	}
 	fflush(stdout);
 	interpreted_free(stack);

@@ -408,5 +408,6 @@ TEST(facts_need_no_worker_for_a_process_that_has_exited)
 	struct facts *facts = facts_new(NULL);
 
 	CHECK(facts_process(facts, &process, NULL)->ready);
+	process_detach(&process, NULL);
 	facts_free(facts);
 }

@@ -100,7 +100,7 @@ TEST(jit_window_waits_for_a_last_read_that_began_before_it_closed)
 	CHECK(jit_is_updating(jit, end_ns - 1));
 	finish_task(jit);
 	CHECK(!jit_is_updating(jit, end_ns - 1));
-	CHECK_STR(jit_name(jit, process, 0x1010, 2), "generated");
+	CHECK_STR(jit_name(process, 0x1010, 2), "generated");
 	jit_free(jit);
 	processes_free(processes);
 }

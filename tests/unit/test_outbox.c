@@ -1,3 +1,5 @@
+#include <glob.h>
+
 /* The uploader is never run here, so nothing is sent. */
 #include "agent/delivery/outbox.h"
 #include "base/clock.h"
@@ -29,13 +31,15 @@ static void start(void)
 	replace_uploader();
 }
 
+static struct stored_window newest;
+
 static void store_one(uint64_t age_sec)
 {
 	struct profile *profile = sample_profile_new(PROFILE_CPU, clock_unix_ns() - age_sec * SEC);
-	AUTO(stored_window) struct stored_window window = { 0 };
 
-	stored_window_add_profiles(&window, &profile, 1);
-	CHECK_EQ(store_append(outbox.store, &window, true, &err), 0);
+	stored_window_fini(&newest);
+	stored_window_add_profiles(&newest, &profile, 1);
+	CHECK_EQ(store_append(outbox.store, &newest, true, &err), 0);
 }
 
 /* As if the uploader had sent window @id, which is all that it has. */
@@ -62,17 +66,34 @@ TEST(outbox_holds_a_fresh_window_for_its_turn_except_at_shutdown)
 {
 	start();
 	store_one(10);
-	outbox_add_fresh(&outbox, uploader, 0);
+	outbox_add_fresh(&outbox, uploader, &newest, 0);
 	CHECK_EQ(outbox_feed(&outbox, uploader, SEC), 3 * SEC);
 	CHECK(!uploader_has_window(uploader, 1));
 	outbox_feed(&outbox, uploader, 3 * SEC);
 	finish(1);
 
 	store_one(0);
-	outbox_add_fresh(&outbox, uploader, 10 * SEC);
+	outbox_add_fresh(&outbox, uploader, &newest, 10 * SEC);
 	outbox_hurry(&outbox);
 	outbox_feed(&outbox, uploader, 10 * SEC);
 	finish(2);
+}
+
+TEST(outbox_sends_a_fresh_window_without_reading_its_file)
+{
+	glob_t files;
+
+	start();
+	store_one(0);
+	outbox_add_fresh(&outbox, uploader, &newest, 0);
+	CHECK_EQ(chdir(check_tmp_dir()), 0);
+	CHECK_EQ(glob("*.unsent", 0, NULL, &files), 0);
+	CHECK_EQ(unlink(files.gl_pathv[0]), 0);
+	globfree(&files);
+	outbox_feed(&outbox, uploader, 3 * SEC);
+	CHECK(uploader_get_load(uploader).requests > 0);
+	finish(1);
+	CHECK_EQ(outbox.nr_given_up, 0);
 }
 
 TEST(outbox_sends_the_fresh_window_and_then_the_backlog_at_its_rate)
@@ -81,7 +102,7 @@ TEST(outbox_sends_the_fresh_window_and_then_the_backlog_at_its_rate)
 	store_one(7200); /* whether that is too old is for the server to say */
 	store_one(20);
 	store_one(10);
-	outbox_add_fresh(&outbox, uploader, 0);
+	outbox_add_fresh(&outbox, uploader, &newest, 0);
 	outbox_feed(&outbox, uploader, 3 * SEC);
 	finish(3);
 	outbox_feed(&outbox, uploader, 3 * SEC);
@@ -98,7 +119,7 @@ TEST(outbox_keeps_one_window_in_memory_however_long_the_outage)
 	start();
 	for (uint64_t i = 0; i < 200; i++) {
 		store_one(0);
-		outbox_add_fresh(&outbox, uploader, 10 * i * SEC);
+		outbox_add_fresh(&outbox, uploader, &newest, 10 * i * SEC);
 		outbox_feed(&outbox, uploader, (10 * i + 3) * SEC);
 		CHECK_EQ(uploader_get_load(uploader).windows, 1);
 	}

@@ -74,30 +74,6 @@ TEST(traces_hold_only_so_many_symbols)
 	symbols_fini(&symbols);
 }
 
-TEST(a_stack_gets_only_so_much_work_on_its_lines)
-{
-	static struct runtime_stack stack = { .walker = WALKER_PYTHON, .nr_entries = 100 };
-	struct symbol_piece piece = {
-		.part = SYMBOL_LINES, .len = SYMBOL_PIECE_SIZE, .first_line = 7, .format = 11
-	};
-	struct symbols symbols = {};
-	char table[SYMBOL_PIECE_SIZE];
-
-	memset(table, 0x80, sizeof(table)); /* one more instruction on the same line */
-	for (; piece.at < MAX_LINES_PIECES * sizeof(table); piece.at += sizeof(table))
-		send(&symbols, 1, piece, table);
-	for (int32_t i = 0; i < 100; i++)
-		stack.entries[i] = (struct runtime_entry){ 1, i % 99, RUNTIME_CALL };
-
-	struct interpreted *interpreted = interpreted_new(&stack, &symbols);
-
-	CHECK_EQ(interpreted->calls[30].line, 7);
-	CHECK_EQ(interpreted->calls[98].line, 0);
-	CHECK_EQ(interpreted->calls[99].line, 7);
-	interpreted_free(interpreted);
-	symbols_fini(&symbols);
-}
-
 static uint32_t line_at(uint32_t minor, const char *table, size_t len, int32_t position)
 {
 	struct symbol symbol = { .lines = { (uint8_t *)table, len },

@@ -228,15 +228,3 @@ TEST(store_makes_again_whichever_part_is_deleted)
 	CHECK(stats.nr_remade == 2 && stats.vanished == 3 && stats.vanished_unsent == 1);
 	CHECK(stats.bytes == 4096 && !stats.unsent && !stats.homeless);
 }
-
-TEST(store_still_has_a_window_that_is_deleted_while_it_awaits_its_turn)
-{
-	AUTO(store) struct store *store = open_store(roomy);
-	AUTO(stored_window) struct stored_window window = { 0 };
-
-	CHECK_EQ(append(store, 10, true), 0);
-	CHECK_EQ(unlink(FIRST_FILE ".unsent"), 0);
-	CHECK_EQ(store_load(store, 1, &window, &err), 0);
-	CHECK_STR(sample_profile_folded(window.profiles.items[0]), STACKS);
-	CHECK_EQ(store_settle(store, 1, &err), 0);
-}

@@ -1,5 +1,4 @@
 /* Compares our tables of offsets with the headers of the CPython that it is built against. */
-*against.*/
 #define Py_BUILD_CORE 1
 #include <Python.h>
 #include <frameobject.h>
