@@ -20,8 +20,10 @@ enum memory_run {
 	X(STACK_RESERVE,    32, 1, BOTH)    /* each process's first stacks, when memory is short */ \
 	X(SHARED_TOTALS,     8, 1, BOTH)    /* totals of processes that have no room for their own */ \
 	X(MAPPINGS,         16, 1, BOTH)    /* beyond each process's usual number */ \
-	X(PERF_MAPS,         7, 1, BOTH)    /* names of generated code */ \
-	X(RUNTIME_SYMBOLS,  24, 3, BOTH)    /* interpreters' names: young, old and retired */ \
+	X(PERF_MAPS,        10, 1, BOTH)    /* names of generated code, from files */ \
+	X(CODE_NAMES,       20, 1, BOTH)    /* names of generated code, from runtimes */ \
+	X(DICTIONARY,       48, 1, BOTH)    /* frames' names from earlier windows */ \
+	X(RUNTIME_SYMBOLS,  32, 3, BOTH)    /* interpreters' names: young, old and retired */ \
 	X(DEMANGLED_NAMES,  32, 2, BOTH)    /* before and after demangling */ \
 	X(WINDOW_PROFILE,   10, 1, DAEMON)  /* the profile that a window becomes */ \
 	X(UNSTORED_WINDOWS, 16, 1, DAEMON)  /* windows that the disk had no room for */ \

@@ -7,7 +7,6 @@
 #include "profile/copier.h"
 
 #define MAX_BYTES (2 * MIB)
-#define MEMORY_PARTS 32
 #define LINE_BYTES_PER_PROFILE (32 * MIB)
 
 struct dictionary {
@@ -45,7 +44,7 @@ static bool is_full(const struct dictionary *dictionary)
 {
 	return profile_bytes(dictionary->symbolizer.profile) +
 		       dictionary->frames.cap * sizeof(struct map_slot) >
-	       memory_share(MAX_BYTES, MEMORY_PARTS);
+	       memory_share(MAX_BYTES, SHARE_DICTIONARY);
 }
 
 static void forget_copies(struct dictionary *dictionary)
