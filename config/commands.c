@@ -29,6 +29,12 @@ const struct command_row commands[] = {
 	  &nr_merge_options,
 	  INPUTS "\n"
 		 "  smolder merge --since 1h --type cpu --split-by service_name -o hour.pb.gz\n" },
+	{ "changes", "[FLAG]...", "find what shifted, and when", changes_options,
+	  &nr_changes_options,
+	  "Finds the moments in the daemon's store at which a service's CPU, allocation or\n"
+	  "heap in use shifted, and says whether traffic or one function explains each.\n\n"
+	  "  smolder changes --since 6h\n"
+	  "  smolder changes --match service_name=shop --type cpu --json\n" },
 	{ "push", "[FILE]... [FLAG]...", "send profiles again", push_options, &nr_push_options,
 	  "A file is a window, pprof as smolder writes it, or a state directory. With none,\n"
 	  "it sends a range of the daemon's store.\n\n"

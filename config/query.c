@@ -12,7 +12,10 @@
 #define UNSET UINT64_MAX
 
 static const char *const names[] = {
-	[QUERY_REPORT] = "report", [QUERY_DIFF] = "diff", [QUERY_MERGE] = "merge"
+	[QUERY_REPORT] = "report",
+	[QUERY_DIFF] = "diff",
+	[QUERY_MERGE] = "merge",
+	[QUERY_CHANGES] = "changes",
 };
 
 const struct command_row *query_command_row(const char *name)
@@ -48,7 +51,8 @@ static int read_arguments(struct query *query, char **argv, struct error *err)
 
 bool query_names_a_view(const struct query *query)
 {
-	return query->tree || query->lines || query->function || query->by || query->growth;
+	return query->tree || query->lines || query->function || query->by || query->growth ||
+	       query->timeline || query->wakers;
 }
 
 static int settle_output(struct query *query, struct error *err)
@@ -115,8 +119,16 @@ int query_parse(struct query *query, char **argv, struct error *err)
 			err, -EINVAL,
 			"give BEFORE and AFTER: two files, two ranges of time such as 2h..1h, "
 			"or two selectors such as service_version=1.2");
-	if (query->growth &&
-	    (query->tree || query->lines || query->function || query->by || query->output))
+	if (query->command > QUERY_MERGE && query->arguments.len > 1)
+		return error_msg(err, -EINVAL,
+				 "'%.80s' is one argument too many; see smolder %s --help",
+				 query->arguments.items[1], *argv);
+	if (query->timeline && query->output)
+		return error_msg(
+			err, -EINVAL,
+			"--timeline is for the terminal; a page has one already, so leave it out");
+	if (query->growth && (query->timeline || query->wakers || query->tree || query->lines ||
+			      query->function || query->by || query->output))
 		return error_msg(err, -EINVAL,
 				 "--growth goes with no other view or output; run it alone");
 	return settle_output(query, err) ?: settle_gate(query, err);

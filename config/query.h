@@ -1,4 +1,4 @@
-/* The flags of the commands that read profiles: report, diff and merge. */
+/* The flags of the commands that read profiles: report, diff, merge and others. */
 #pragma once
 
 #include "config/commands.h"
@@ -8,6 +8,7 @@ enum query_command {
 	QUERY_REPORT,
 	QUERY_DIFF,
 	QUERY_MERGE,
+	QUERY_CHANGES,
 };
 
 enum query_sort {
@@ -42,7 +43,7 @@ struct query {
 	uint64_t limit; /* of rows; 0 for none */
 
 	enum query_sort sort;
-	bool tree, growth, lines;
+	bool tree, growth, lines, timeline, wakers, idle;
 	char *function, *by, *source_dirs;
 
 	bool normalize, no_pairing;
@@ -55,10 +56,10 @@ struct query {
 	bool drop_build_ids;
 };
 
-extern const struct setting report_options[], diff_options[], merge_options[];
-extern const size_t nr_report_options, nr_diff_options, nr_merge_options;
+extern const struct setting report_options[], diff_options[], merge_options[], changes_options[];
+extern const size_t nr_report_options, nr_diff_options, nr_merge_options, nr_changes_options;
 
-/* NULL unless @name is one of the three. */
+/* NULL unless @name is one of those. */
 const struct command_row *query_command_row(const char *name);
 /* @argv starts with the command's name. Call query_fini() whether or not this succeeds. */
 MUST_CHECK int query_parse(struct query *query, char **argv, struct error *err);

@@ -13,7 +13,7 @@ static const char *const counts[] = { [QUERY_COUNTS_AUTO] = "auto",
 				      NULL };
 
 /* clang-format off */
-#define INPUT_ROWS                                                                                 \
+#define STORE_ROWS                                                                                 \
 	{ .heading = "What to read",                                                               \
 	  .name = "since", TEXT(since, "TIME"),                                                    \
 	  .help = "Only what was recorded after this: 10m (ago), 03:15 or 2030-01-31 03:15" },     \
@@ -22,7 +22,10 @@ static const char *const counts[] = { [QUERY_COUNTS_AUTO] = "auto",
 	{ .name = "match", LIST(match, "LABEL=VALUE"),                                             \
 	  .help = "Only the samples with this label. It may have !=, wildcards and a|b" },         \
 	{ .name = "state-dir", TEXT(state_dir, "DIR"),                                             \
-	  .help = "The store to read if no file is given, in place of the daemon's" },             \
+	  .help = "The store to read if no file is given, in place of the daemon's" }
+
+#define INPUT_ROWS                                                                                 \
+	STORE_ROWS,                                                                                \
 	{ .name = "type", TEXT(type, "NAME"),                                                      \
 	  .help = "A sample type such as inuse_space, a kind such as memory, or a bpftrace map" }, \
 	{ .name = "focus", TEXT(focus, "REGEX"),                                                   \
@@ -74,6 +77,12 @@ const struct setting report_options[] = {
 	  .help = "The total for each value of a label" },
 	{ .name = "growth", SWITCH(growth),
 	  .help = "The call sites whose bytes in use rise fastest" },
+	{ .name = "timeline", SWITCH(timeline),
+	  .help = "The rate over time, with new versions and incidents" },
+	{ .name = "wakers", SWITCH(wakers),
+	  .help = "Each wait beside the function and the process that ended it" },
+	{ .name = "idle", SWITCH(idle),
+	  .help = "Count the waits of threads that had nothing to do" },
 	OUTPUT_ROWS("Write x.html or x.svg, a flame graph; or convert to x.pb.gz or x.folded"),
 	TABLE_ROWS,
 	{ .name = "sort", CHOICE(sort, sorts), .preset = "self",
@@ -109,8 +118,16 @@ const struct setting merge_options[] = {
 	{ .name = "drop-build-ids", SWITCH(drop_build_ids),
 	  .help = "Leave them out, so that go tool pprof takes files from PPROF_BINARY_PATH" },
 };
+
+const struct setting changes_options[] = {
+	STORE_ROWS,
+	{ .name = "type", TEXT(type, "NAME"),
+	  .help = "Only cpu, alloc_space or inuse_space; or offcpu or faults in their place" },
+	TABLE_ROWS,
+};
 /* clang-format on */
 
 const size_t nr_report_options = ARRAY_SIZE(report_options);
 const size_t nr_diff_options = ARRAY_SIZE(diff_options);
 const size_t nr_merge_options = ARRAY_SIZE(merge_options);
+const size_t nr_changes_options = ARRAY_SIZE(changes_options);

@@ -22,10 +22,18 @@
 #define PROFILE_LABEL_COMM "comm"
 #define PROFILE_LABEL_THREAD "thread_name"
 #define PROFILE_LABEL_SERVICE "service_name"
+#define PROFILE_LABEL_VERSION "service_version"
 /* "unknown" on the allocations of a process whose frees were not all seen. */
 #define PROFILE_LABEL_IN_USE "in_use"
 /* Why a thread was off the CPU. */
 #define PROFILE_LABEL_WAIT "wait_reason"
+/* What it waited on: see profile/wait_class.h. */
+#define PROFILE_LABEL_WAIT_ON "wait_on"
+/* Who ended the wait. The stack has its frames from the root, with ';' between. */
+#define PROFILE_LABEL_WAKER "waker"
+#define PROFILE_LABEL_WAKER_STACK "waker_stack"
+#define PROFILE_LABEL_WAKER_COMM "waker_comm"
+#define PROFILE_LABEL_WAKER_SERVICE "waker_service"
 #define PROFILE_LABEL_SPAN "span_id"
 #define PROFILE_LABEL_TRACE "trace_id"
 /* The keys, with spaces between, of the sample's labels that must make no series. */

@@ -42,6 +42,20 @@ int dataset_find(const struct dataset *dataset, const char *name, struct measure
 			 name ?: "", all);
 }
 
+const struct time_slot *dataset_slot_of(const struct dataset *dataset,
+					const struct profile *profile,
+					const struct profile_sample *sample)
+{
+	for (size_t i = 0; i < sample->nr_labels; i++) {
+		const struct profile_label *label = &sample->labels[i];
+
+		if (label->num > 0 && (uint64_t)label->num <= dataset->slots.len &&
+		    strcmp(profile_string(profile, label->key), DATASET_SLOT_LABEL) == 0)
+			return &dataset->slots.items[label->num - 1];
+	}
+	return NULL;
+}
+
 void dataset_note_totals(struct dataset *dataset)
 {
 	vec_for_each(profile, &dataset->profiles)
@@ -68,4 +82,13 @@ void dataset_fini(struct dataset *dataset)
 	vec_fini(&dataset->unfiltered);
 	profile_list_fini(&dataset->profiles);
 	vec_fini(&dataset->slots);
+	cleanup_time_marks(&dataset->marks);
+	free(TAKE(dataset->idle_note));
+}
+
+void cleanup_time_marks(struct time_marks *marks)
+{
+	vec_for_each(mark, marks)
+		free(mark->text);
+	vec_fini(marks);
 }

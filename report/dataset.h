@@ -14,11 +14,25 @@ struct time_slot {
 	uint64_t covered_ns; /* how much of it has data */
 };
 
+/* An event on a timeline. */
+struct time_mark {
+	uint64_t time_ns;
+	bool is_incident; /* or else a new version */
+	char *text;
+};
+
+struct time_marks {
+	struct time_mark *items;
+	size_t len, cap;
+};
+
 /* All zeroes is an empty one. */
 struct dataset {
 	struct profile_list profiles;
 	/* In no particular order. Within each, snapshots are their owners' last. */
 	VEC(struct time_slot) slots;
+	struct time_marks marks;
+	char *idle_note;	/* how much idle waiting was left out; NULL for none */
 	bool of_windows;	/* for merger_owner_keys() */
 	uint64_t covered_ns;	/* the inputs' durations together; 0 if any is unknown */
 	struct frame_view view; /* it owns the pattern */
@@ -52,11 +66,16 @@ static inline uint64_t dataset_process_ns(const struct dataset *dataset, struct 
 /* @name is a sample type, one of our kinds or a bpftrace map; or NULL for the usual one. */
 MUST_CHECK int dataset_find(const struct dataset *dataset, const char *name, struct measure *out,
 			    struct error *err);
+/* NULL if @sample, of one of the dataset's profiles, has no slot. */
+const struct time_slot *dataset_slot_of(const struct dataset *dataset,
+					const struct profile *profile,
+					const struct profile_sample *sample);
 /* Call it before leaving stacks out. */
 void dataset_note_totals(struct dataset *dataset);
 /* With the stacks that were left out. */
 int64_t dataset_whole_total(const struct dataset *dataset, struct measure measure);
 void dataset_fini(struct dataset *dataset);
+void cleanup_time_marks(struct time_marks *marks);
 
 static inline void cleanup_dataset(struct dataset *dataset)
 {

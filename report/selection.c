@@ -92,6 +92,12 @@ int selection_narrow(struct selection *selection, const char *side, uint64_t now
 	return 0;
 }
 
+void selection_require(struct selection *selection, const char *key, const char *value)
+{
+	vec_push(&selection->tests,
+		 (struct label_test){ xstrdup(key), xstrdup(value), .is_exact = true });
+}
+
 void selection_fini(struct selection *selection)
 {
 	vec_for_each(test, &selection->tests) {
@@ -119,7 +125,7 @@ static bool passes(const struct label_test *test, const char *value)
 	/* A value such as [kworker] or a|b is not meant as a pattern. */
 	if (strcmp(globs, value ?: "") == 0)
 		return !test->negated;
-	for (char *rest = globs, *glob; value && (glob = strsep(&rest, "|"));)
+	for (char *rest = globs, *glob; value && !test->is_exact && (glob = strsep(&rest, "|"));)
 		if (fnmatch(text_trim(glob), value, FNM_NOESCAPE) == 0)
 			return !test->negated;
 	return test->negated;
@@ -133,6 +139,14 @@ bool selection_matches(const struct selection *selection, const struct labels *c
 	vec_for_each(test, &selection->tests)
 		if (!passes(test, labels_get(common, test->key) ?:
 					  profile_sample_text(profile, sample, test->key, number)))
+			return false;
+	return true;
+}
+
+bool selection_matches_labels(const struct selection *selection, const struct labels *labels)
+{
+	vec_for_each(test, &selection->tests)
+		if (!passes(test, labels_get(labels, test->key)))
 			return false;
 	return true;
 }

@@ -7,6 +7,7 @@
 struct label_test {
 	char *key, *globs;
 	bool negated;
+	bool is_exact; /* globs is a value, whatever it holds */
 };
 
 struct selection {
@@ -28,6 +29,8 @@ MUST_CHECK int selection_init(struct selection *selection, const struct query *q
  */
 MUST_CHECK int selection_narrow(struct selection *selection, const char *side, uint64_t now_unix_ns,
 				struct error *err);
+/* Narrows it to the samples whose label @key is @value itself. */
+void selection_require(struct selection *selection, const char *key, const char *value);
 void selection_fini(struct selection *selection);
 
 bool selection_has_range(const struct selection *selection);
@@ -35,6 +38,8 @@ bool selection_overlaps(const struct selection *selection, uint64_t time_ns, uin
 /* @common holds for every sample, and overrides its own labels. */
 bool selection_matches(const struct selection *selection, const struct labels *common,
 		       const struct profile *profile, const struct profile_sample *sample);
+/* The same for something that has only @labels. */
+bool selection_matches_labels(const struct selection *selection, const struct labels *labels);
 /* Whether @sample has every label that is tested. */
 bool selection_can_judge(const struct selection *selection, const struct labels *common,
 			 const struct profile *profile, const struct profile_sample *sample);

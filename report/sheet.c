@@ -139,6 +139,16 @@ json_t *sheet_names(const struct frames *frames, struct stack_view stack)
 	return names;
 }
 
+static struct readable shorten(const char *text)
+{
+	struct readable out;
+	size_t len = strlen(text_escape(out.text, sizeof(out.text) - strlen("..."), text));
+
+	if (strlen(text) > len)
+		memcpy(out.text + len, "...", sizeof("..."));
+	return out;
+}
+
 static struct readable format_cell(const struct sheet *sheet, const json_t *row,
 				   const struct column *column)
 {
@@ -151,6 +161,12 @@ static struct readable format_cell(const struct sheet *sheet, const json_t *row,
 		return units_value(value, sheet->unit);
 	if (column->type == COLUMN_CHANGE)
 		return units_change(value, sheet->unit);
+	if (column->type == COLUMN_COUNT)
+		return units_value(value, "count");
+	if (column->type == COLUMN_TIME)
+		return units_time((uint64_t)(value * NS_PER_SEC));
+	if (column->type == COLUMN_WORD)
+		return shorten(json_string_value(cell) ?: "");
 	if (column->type == COLUMN_PER_MINUTE)
 		snprintf(out.text, sizeof(out.text), "%.50s/min",
 			 units_change(value * 60, sheet->unit).text);
@@ -261,6 +277,8 @@ static void print_table(const struct sheet *sheet, const struct table *table, FI
 
 			widths[last] = MAX(widths[last], len);
 		}
+		if (columns[last].type == COLUMN_WORD || columns[last].type == COLUMN_TIME)
+			widths[last] = -widths[last];
 		indent += fprintf(out, "%*s  ", widths[last], columns[last].heading);
 	}
 	fprintf(out, "%s\n", columns[last].heading);

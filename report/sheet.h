@@ -13,7 +13,10 @@ enum column_type {
 	COLUMN_CHANGE_SHARE,
 	COLUMN_PER_MINUTE, /* from a value that is for a second */
 	COLUMN_STATUS,	   /* text, marked if the row is "within_noise" */
-	COLUMN_LINE,	   /* a line's number, or 0 if it is unknown */
+	COLUMN_COUNT,
+	COLUMN_TIME, /* from a Unix time in seconds */
+	COLUMN_WORD, /* short text, aligned to the left */
+	COLUMN_LINE, /* a line's number, or 0 if it is unknown */
 	/* Always last: a name or a stack, with the row's "depth", "class" and pairings. */
 	COLUMN_NAME,
 	COLUMN_TEXT,   /* always last, and nothing more */

@@ -65,6 +65,17 @@ struct readable units_change(double value, const char *unit)
 	return with_sign(value ? "+" : "", value, unit);
 }
 
+struct readable units_rate(double per_second, const char *type, const char *unit)
+{
+	struct readable out;
+
+	if (strcmp(type, "cpu") == 0 && strcmp(unit, "nanoseconds") == 0)
+		snprintf(out.text, sizeof(out.text), "%.2f cores", per_second / NS_PER_SEC);
+	else
+		snprintf(out.text, sizeof(out.text), "%.60s/s", units_value(per_second, unit).text);
+	return out;
+}
+
 struct readable units_time(uint64_t unix_ns)
 {
 	time_t seconds = (time_t)(unix_ns / NS_PER_SEC);

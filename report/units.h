@@ -11,5 +11,7 @@ struct readable {
 struct readable units_value(double value, const char *unit);
 /* The same, with a sign even if it is positive. */
 struct readable units_change(double value, const char *unit);
+/* "0.25 cores" for the sample type "cpu", or else as in "3.5 MiB/s". */
+struct readable units_rate(double per_second, const char *type, const char *unit);
 /* "2030-01-31 23:59:00", in local time. */
 struct readable units_time(uint64_t unix_ns);

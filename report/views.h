@@ -13,3 +13,6 @@ MUST_CHECK int view_label(struct sheet *sheet, struct measure measure, const cha
 /* @dataset has slots, and @measure is a snapshot. */
 MUST_CHECK int view_growth(struct sheet *sheet, const struct dataset *dataset,
 			   struct measure measure, struct error *err);
+/* @dataset has slots. The sheet's limit is the most steps. */
+MUST_CHECK int view_timeline(struct sheet *sheet, const struct dataset *dataset,
+			     struct measure measure, struct error *err);

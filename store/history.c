@@ -54,6 +54,11 @@ int history_load(const struct history *history, struct store_entry entry,
 	return code < 0 ? error_wrap(err, "%s", history->path) : 0;
 }
 
+bool history_load_digest(const struct history *history, struct store_entry entry, struct bytes *out)
+{
+	return stored_window_read_digest(history->dir_fd, store_name_of(entry).text, out);
+}
+
 void history_fini(struct history *history)
 {
 	if (history->path)

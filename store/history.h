@@ -18,6 +18,9 @@ MUST_CHECK int history_open(struct history *history, const char *dir, struct err
 /* As stored_window_decode(). -ENOENT if the daemon has since removed it. */
 MUST_CHECK int history_load(const struct history *history, struct store_entry entry,
 			    struct stored_window *window, struct error *err);
+/* As stored_window_read_digest(). */
+bool history_load_digest(const struct history *history, struct store_entry entry,
+			 struct bytes *out);
 void history_fini(struct history *history); /* accepts all zeroes */
 
 static inline void cleanup_history(struct history *history)

@@ -1,5 +1,6 @@
 #include "store/stored_window.h"
 
+#include <fcntl.h>
 #include <zlib.h>
 
 #include "base/alloc.h"
@@ -7,11 +8,15 @@
 #include "base/memory.h"
 #include "base/reader.h"
 #include "profile/lives.h"
+#include "profile/pprof/gzip.h"
 #include "profile/pprof/pprof.h"
+#include "store/digest.h"
 
 #define MAGIC "SMOLDWIN"
 #define MAGIC_LEN 8
+#define HEADER_LEN (MAGIC_LEN + 4 + 8 + 8)
 #define CHECKSUM_LEN 4
+#define MAX_DIGEST_BYTES ((size_t)64 << 20)
 /* To send or merge a window takes about this many times the bytes of its file. */
 #define EXPANSION 30
 #define MAX_FILE_BYTES ((size_t)256 << 20)
@@ -20,6 +25,7 @@ enum record_type {
 	RECORD_LABEL = 1,
 	RECORD_PROFILE = 2,
 	RECORD_LIVES = 3,
+	RECORD_DIGEST = 4, /* always the first */
 };
 
 void stored_window_add_profiles(struct stored_window *window, struct profile *const *profiles,
@@ -59,6 +65,15 @@ static void put_profile(struct bytes *out, enum record_type type, enum profile_k
 		   pprof.len);
 }
 
+static void put_digest(struct bytes *out, const struct stored_window *window)
+{
+	AUTO(bytes) struct bytes plain = {}, packed = {};
+
+	digest_make(window, NULL, NULL, &plain);
+	gzip_compress(plain.items, plain.len, &packed);
+	put_record(out, RECORD_DIGEST, "", packed.items, packed.len);
+}
+
 void stored_window_encode(const struct stored_window *window, struct bytes *out)
 {
 	size_t start = out->len;
@@ -67,6 +82,7 @@ void stored_window_encode(const struct stored_window *window, struct bytes *out)
 	put_uint(out, WINDOW_FORMAT_VERSION, 4);
 	put_uint(out, window->time_ns, 8);
 	put_uint(out, window->duration_ns, 8);
+	put_digest(out, window);
 	vec_for_each(label, &window->labels)
 		put_record(out, RECORD_LABEL, label->key, label->value, strlen(label->value));
 	vec_for_each(profile, &window->profiles) {
@@ -171,6 +187,34 @@ int stored_window_read(int dir_fd, const char *name, struct stored_window *windo
 	return stored_window_decode(data.items, data.len, window, err) < 0 ?
 		       error_wrap(err, "%s", name) :
 		       0;
+}
+
+/* The file's checksum is not read, since gzip has one of its own. */
+bool stored_window_read_digest(int dir_fd, const char *name, struct bytes *out)
+{
+	AUTO(fd) int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
+	uint8_t start[HEADER_LEN + 4 + 4 + 1];
+	struct reader r = reader_of(start, sizeof(start));
+	struct error ignored;
+
+	if (fd < 0 || read(fd, start, sizeof(start)) != sizeof(start) ||
+	    !stored_window_detect(reader_take(&r, MAGIC_LEN), MAGIC_LEN) ||
+	    reader_u32(&r) != WINDOW_FORMAT_VERSION)
+		return false;
+	reader_seek(&r, HEADER_LEN);
+
+	uint32_t type = reader_u32(&r), len = reader_u32(&r) - 1;
+
+	if (type != RECORD_DIGEST || len > MAX_DIGEST_BYTES)
+		return false;
+
+	AUTO(free) void *packed = xmalloc(len + 1);
+
+	if (read(fd, packed, len) == (ssize_t)len &&
+	    gzip_decompress(packed, len, MAX_DIGEST_BYTES, out, &ignored) == 0)
+		return true;
+	out->len = 0;
+	return false;
 }
 
 bool stored_window_detect(const void *data, size_t len)

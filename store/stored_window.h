@@ -30,6 +30,8 @@ MUST_CHECK int stored_window_decode(const void *data, size_t len, struct stored_
 /* The same for the file @name. */
 MUST_CHECK int stored_window_read(int dir_fd, const char *name, struct stored_window *window,
 				  struct error *err);
+/* Fills the empty @out for digest_read(). False if the file has no digest that can be read. */
+bool stored_window_read_digest(int dir_fd, const char *name, struct bytes *out);
 bool stored_window_detect(const void *data, size_t len);
 void stored_window_fini(struct stored_window *window);
 

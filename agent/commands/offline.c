@@ -5,6 +5,8 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "agent/commands/changes.h"
+#include "agent/commands/default_store.h"
 #include "agent/commands/offline_output.h"
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -18,8 +20,10 @@
 #include "report/late_names.h"
 #include "report/lines.h"
 #include "report/load.h"
+#include "report/marks.h"
 #include "report/trim.h"
 #include "report/views.h"
+#include "report/waits.h"
 
 #define EXIT_GREW 1
 #define EXIT_ERROR 2
@@ -45,18 +49,6 @@ static bool stdin_has_data(void)
 	return false;
 }
 
-/* The daemon's settings may be closed to us, or wrong, and its default may still be right. */
-static char *daemons_state_dir(void)
-{
-	AUTO(config) struct config config = {};
-	struct error ignored;
-
-	if (config_load(&config, (char *[]){ "smolder", "--log-level=error", NULL }, environ,
-			&ignored) == 0)
-		return xstrdup(config.state_dir);
-	return xstrdup(getenv("SMOLDER_STATE_DIR") ?: settings_find("state-dir")->preset);
-}
-
 static int choose_default_input(const struct query *query, struct selection *selection,
 				struct error *err)
 {
@@ -67,14 +59,7 @@ static int choose_default_input(const struct query *query, struct selection *sel
 		strings_add(&selection->paths, "-");
 		return 0;
 	}
-	vec_push(&selection->paths,
-		 query->state_dir ? xstrdup(query->state_dir) : daemons_state_dir());
-	if (access(*selection->paths.items, F_OK) < 0 && errno == ENOENT)
-		return error_msg(
-			err, -ENOENT,
-			"there is no store in %s; start the daemon, or give a file or --state-dir",
-			*selection->paths.items);
-	return 0;
+	return default_store_add(query, &selection->paths, err);
 }
 
 static int read_renames(const struct query *query, struct labels *renames, struct error *err)
@@ -186,6 +171,9 @@ static int print_report(const struct query *query, const struct dataset *dataset
 
 	if (dataset_find(dataset, query->type, &measure, err) < 0)
 		return error_code(err);
+
+	bool is_of_waits = measure.profile->kind == PROFILE_OFFCPU;
+
 	measure.view.mode = mode_of_tables(query);
 	sheet_init(&sheet, measure, query->limit, query->json);
 	if (query->growth) {
@@ -198,8 +186,16 @@ static int print_report(const struct query *query, const struct dataset *dataset
 	}
 	if (!query->type)
 		mention_other_types(dataset, measure, &sheet);
-	if (!query_names_a_view(query))
+	if (is_of_waits && dataset->idle_note)
+		sheet_say(&sheet, "%s --idle shows it.", dataset->idle_note);
+	if (!query_names_a_view(query) &&
+	    (!is_of_waits || query->json || query->frames_given || query->sort == QUERY_BY_TOTAL))
 		view_top(&sheet, measure, query->sort == QUERY_BY_TOTAL);
+	if (!query_names_a_view(query) && is_of_waits && (query->json || !sheet.tables.len))
+		view_waits(&sheet, measure);
+	if ((query->wakers && view_wakers(&sheet, measure, query->idle, err) < 0) ||
+	    (query->timeline && view_timeline(&sheet, dataset, measure, err) < 0))
+		return error_code(err);
 	if (query->tree)
 		view_tree(&sheet, measure);
 	if (query->lines && !query->function &&
@@ -223,23 +219,37 @@ static void leave_out_gaps(struct dataset *dataset)
 			(*profile)->duration_ns = MIN((*profile)->duration_ns, dataset->covered_ns);
 }
 
+/* Scripts and converted files get every wait, as they get every frame. */
+static bool hides_idle_waits(const struct query *query)
+{
+	return !query->idle && !query->json &&
+	       (!query->output || profile_format_is_graph(query->format));
+}
+
 static int report(struct query *query, struct error *err)
 {
 	AUTO(selection) struct selection selection = {};
 	AUTO(dataset) struct dataset dataset = {};
 	AUTO(free) char *title = title_of(query);
 	bool prints = !query->output || query->json || query_names_a_view(query);
-	bool has_timeline = !prints && query->format == PROFILE_FORMAT_HTML;
+	bool has_timeline = query->timeline || (!prints && query->format == PROFILE_FORMAT_HTML);
 
 	if (query->growth && (!query->type || strcmp(query->type, "memory") == 0)) {
 		free(query->type);
 		query->type = xstrdup("inuse_space");
 	}
+	if (query->wakers && !query->type)
+		query->type = xstrdup("offcpu");
 	if (choose(query, NULL, clock_unix_ns(), &selection, err) < 0 ||
 	    load(query, &selection,
 		 (struct load_options){ .with_slots = has_timeline || query->growth }, &dataset,
-		 err) < 0 ||
-	    filter_stacks(&dataset, 1, query, err) < 0)
+		 err) < 0)
+		return error_code(err);
+	if (has_timeline)
+		marks_add(&dataset, &selection);
+	if (query->command == QUERY_REPORT && hides_idle_waits(query))
+		waits_drop_idle(&dataset);
+	if (filter_stacks(&dataset, 1, query, err) < 0)
 		return error_code(err);
 	trim_stacks(&dataset, 1, query);
 	if (query->drop_build_ids)
@@ -359,6 +369,8 @@ static int run(char **argv, struct error *err)
 	}
 	if (offline_check_output(&query, err) < 0)
 		return error_code(err);
+	if (query.command == QUERY_CHANGES)
+		return changes_run(&query, err);
 	return query.command == QUERY_DIFF ? compare(&query, err) : report(&query, err);
 }
 

@@ -245,6 +245,15 @@ static void put_slots(struct bytes *out, const struct dataset *dataset)
 			     (double)slot->start_ns / NS_PER_MS, (double)slot->end_ns / NS_PER_MS,
 			     slot->covered_ns);
 	put_end(out, ']');
+	flame_printf(out, "\"marks\":[");
+	vec_for_each(mark, &dataset->marks) {
+		flame_printf(out, "{\"timeMs\":%.0f,\"isIncident\":%s,",
+			     (double)mark->time_ns / NS_PER_MS,
+			     mark->is_incident ? "true" : "false");
+		put_string(out, "text", mark->text);
+		put_end(out, '}');
+	}
+	put_end(out, ']');
 	flame_printf(out, "\"ownerKeys\":[");
 	for (const char *const *key = merger_owner_keys(dataset->of_windows); *key; key++)
 		put_string(out, NULL, *key);
@@ -292,6 +301,8 @@ void flame_data(const struct dataset *dataset, struct measure first, const char 
 	put_functions(out, &frames);
 	put_view(out, &frames, dataset->view);
 	put_slots(out, dataset);
+	if (dataset->idle_note)
+		put_string(out, "idleNote", dataset->idle_note);
 	put_page_end(out, title);
 	for (size_t i = 0; i < dataset->profiles.len; i++)
 		cleanup_flame_fit(&fits[i]);

@@ -28,7 +28,7 @@ class App {
 		this.graph = new Graph(node => this.choose({ zoom: node.path() }),
 			(node, event) => showDetails(node || this.graph.cursor, node ? event : undefined));
 		this.table = new FunctionTable(this.samples.isDiff, frame => this.focusOn(frame), sort => this.choose(sort));
-		this.timeline = new Timeline(dataset.slots, range => this.choose({ range }));
+		this.timeline = new Timeline(dataset.slots, dataset.data.marks, range => this.choose({ range }));
 		this.showSamples();
 		this.showTree();
 		addEventListener("popstate", () => this.apply(this.address.read()));
@@ -135,6 +135,8 @@ class App {
 			notes.push(`To keep this page small, only the ${formatValue(wholeStacks, "count")} heaviest stacks ` +
 				"are whole. The rest keep their leaf, below [coarsened]: self values are exact, " +
 				"but callers' totals are too low.");
+		if (this.dataset.data.idleNote && this.samples.profile.data.types.some(type => type.name === "offcpu"))
+			notes.push(this.dataset.data.idleNote);
 		if (droppedLabels.length)
 			notes.push(`These labels had too many values and are left out: ${droppedLabels.join(", ")}.`);
 		byId("view", HTMLElement).hidden = this.samples.profile.mode === "all";

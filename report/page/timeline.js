@@ -4,9 +4,10 @@
 class Timeline {
 	/**
 	 * @param {Slot[]} slots in order
+	 * @param {Mark[]} marks
 	 * @param {(range: Steps | null) => void} onSelect
 	 */
-	constructor(slots, onSelect) {
+	constructor(slots, marks, onSelect) {
 		this.slots = slots;
 		this.onSelect = onSelect;
 		this.element = byId("bars", HTMLElement);
@@ -15,6 +16,8 @@ class Timeline {
 		this.dragging = false;
 		this.bars = slots.map((slot, step) => this.makeBar(slot, step));
 		this.element.replaceChildren(...this.bars);
+		for (const mark of marks)
+			this.addMark(mark);
 		this.element.onkeydown = event => this.onKey(event);
 		this.element.onpointerdown = event => {
 			this.dragging = event.button === 0;
@@ -43,6 +46,15 @@ class Timeline {
 	makeBar(slot, step) {
 		const afterGap = step > 0 && slot.startMs - this.slots[step - 1].endMs > (slot.endMs - slot.startMs) / 2;
 		return make("div", afterGap ? "bar after-gap" : "bar", make("i", ""));
+	}
+
+	/** @param {Mark} mark */
+	addMark({ timeMs, isIncident, text }) {
+		const bar = this.bars[this.slots.filter(slot => slot.startMs <= timeMs).length - 1];
+		const flag = make("b", isIncident ? "mark incident" : "mark");
+		flag.title = `${formatTime(timeMs)}: ${text}`;
+		if (bar)
+			bar.append(flag);
 	}
 
 	/**

@@ -17,6 +17,9 @@ interface PageData {
 	/** Counted over the types of all profiles. */
 	firstType: number;
 	slots: Slot[];
+	marks: Mark[];
+	/** How much idle waiting the off-CPU profile lacks. */
+	idleNote?: string;
 	/** The label that has a sample's slot, counted from 1. */
 	slotLabel: string;
 	ownerKeys: string[];
@@ -33,6 +36,13 @@ interface Slot {
 	startMs: number;
 	endMs: number;
 	coveredNs: number;
+}
+
+/** An incident, or else a new version. */
+interface Mark {
+	timeMs: number;
+	isIncident: boolean;
+	text: string;
 }
 
 interface ProfileData {

@@ -1,0 +1,210 @@
+/* Tells traffic from code, by how a shift divides among a service's functions. */
+#include "report/changes/track.h"
+
+#include <math.h>
+
+#define NEARLY_ALL 0.9
+#define NEARLY_NONE 0.02 /* of the level on the other side */
+#define LEAST_TOTAL_RATIO 1.05
+/* Of two functions that trade places, the one that rose is named. */
+#define RISER_BIAS 1.05
+
+struct function_level {
+	uint32_t function;
+	double of[NR_SIDES];
+};
+
+struct levels {
+	double total[NR_SIDES];
+	double samples[NR_SIDES];
+	VEC(struct function_level) functions;
+	struct map numbers; /* by function: its index plus one */
+};
+
+static void cleanup_levels(struct levels *levels)
+{
+	vec_fini(&levels->functions);
+	map_fini(&levels->numbers);
+}
+
+static void add_side(struct levels *levels, const struct track *track, enum side side, size_t first,
+		     size_t end)
+{
+	const struct track_point *points = track->points.items;
+	double weight = 0;
+
+	for (size_t i = first; i < end; i++)
+		weight += points[i].weight;
+	for (size_t i = first; i < end; i++) {
+		const struct trend_point *point = &points[i].of;
+
+		levels->total[side] += point->total / weight;
+		levels->samples[side] += point->total / fmax(point->grain, 1);
+		for (size_t nth = 0; nth < point->nr_parts; nth++) {
+			struct trend_part part = track->trend->parts.items[point->first_part + nth];
+
+			if (!map_get_num(&levels->numbers, part.function)) {
+				vec_push(&levels->functions,
+					 (struct function_level){ part.function });
+				map_put_num(&levels->numbers, part.function, levels->functions.len);
+			}
+			levels->functions.items[map_get_num(&levels->numbers, part.function) - 1]
+				.of[side] += part.value / weight;
+		}
+	}
+}
+
+static double share_of(const struct levels *levels, const struct function_level *it, enum side side)
+{
+	return levels->total[side] > 0 ? fmin(it->of[side] / levels->total[side], 1) : 0;
+}
+
+/* Each of these scores a function as the explanation. */
+typedef double scorer(const struct levels *levels, const struct function_level *it);
+
+static double direction_of(const struct levels *levels)
+{
+	return levels->total[AFTER] >= levels->total[BEFORE] ? 1 : -1;
+}
+
+static double own_change(const struct levels *levels, const struct function_level *it)
+{
+	return direction_of(levels) * (it->of[AFTER] - it->of[BEFORE]);
+}
+
+/* How much more it changed than if it had kept pace with the other functions. */
+static double excess_change(const struct levels *levels, const struct function_level *it)
+{
+	double rest_before = levels->total[BEFORE] - it->of[BEFORE];
+	double rest_after = levels->total[AFTER] - it->of[AFTER];
+
+	if (own_change(levels, it) <= 0)
+		return 0;
+	if (rest_before <= 0)
+		return own_change(levels, it);
+	return fmin(own_change(levels, it),
+		    direction_of(levels) *
+			    (it->of[AFTER] - it->of[BEFORE] * rest_after / rest_before));
+}
+
+/* The change in its share, against the noise of sampling. */
+static double share_change(const struct levels *levels, const struct function_level *it)
+{
+	double before = share_of(levels, it, BEFORE), after = share_of(levels, it, AFTER);
+	double mean = (before + after) / 2;
+
+	return (after > before ? RISER_BIAS : 1) * fabs(after - before) /
+	       sqrt(fmax(mean * (1 - mean), 1e-9));
+}
+
+static struct function_level best_by(const struct levels *levels, scorer *score)
+{
+	struct function_level best = {};
+	double most = 0;
+
+	vec_for_each(it, &levels->functions) {
+		if (score(levels, it) > most) {
+			most = score(levels, it);
+			best = *it;
+		}
+	}
+	return best;
+}
+
+/* Whether another function appeared as @it vanished, or the reverse, at much the same cost. */
+static bool is_renamed(const struct levels *levels, const struct function_level *it)
+{
+	enum side has = it->of[AFTER] > it->of[BEFORE] ? AFTER : BEFORE;
+
+	vec_for_each(other, &levels->functions)
+		if (it->of[!has] <= NEARLY_NONE * it->of[has] &&
+		    other->of[has] <= NEARLY_NONE * other->of[!has] &&
+		    fabs(it->of[has] - other->of[!has]) <= it->of[has] / 5)
+			return true;
+	return false;
+}
+
+static bool has_total_moved(const struct levels *levels)
+{
+	double low = fmin(levels->total[BEFORE], levels->total[AFTER]);
+	double high = fmax(levels->total[BEFORE], levels->total[AFTER]);
+	double noise =
+		sqrt(1 / fmax(levels->samples[BEFORE], 1) + 1 / fmax(levels->samples[AFTER], 1));
+
+	return high >= low * fmax(LEAST_TOTAL_RATIO, 1 + NOISE_DEVIATIONS * noise);
+}
+
+static enum change_cause find_cause(const struct levels *levels, enum steps_kind kind,
+				    struct function_level *blamed)
+{
+	double change = fabs(levels->total[AFTER] - levels->total[BEFORE]);
+	bool rose = direction_of(levels) > 0;
+
+	*blamed = best_by(levels, own_change);
+	if (kind == STEPS_GROWTH)
+		return CHANGE_GROWING;
+	if (levels->total[rose ? BEFORE : AFTER] == 0)
+		return rose ? CHANGE_STARTED : CHANGE_STOPPED;
+	/* A service that uses all the CPU that it can get shows slower code only in its shares. */
+	if (kind == STEPS_SHARE && !has_total_moved(levels)) {
+		*blamed = best_by(levels, share_change);
+		return share_of(levels, blamed, AFTER) > share_of(levels, blamed, BEFORE) ?
+			       CHANGE_FUNCTION_ROSE :
+			       CHANGE_FUNCTION_FELL;
+	}
+	if (fmin(share_of(levels, blamed, BEFORE), share_of(levels, blamed, AFTER)) >= NEARLY_ALL)
+		return rose ? CHANGE_ROSE : CHANGE_FELL;
+
+	struct function_level outlier = best_by(levels, excess_change);
+
+	if (excess_change(levels, &outlier) < change / 2)
+		return rose ? CHANGE_MORE_TRAFFIC : CHANGE_LESS_TRAFFIC;
+	*blamed = outlier;
+	return rose ? CHANGE_FUNCTION_ROSE : CHANGE_FUNCTION_FELL;
+}
+
+/* The window next to a step may hold both versions, so this takes the second that has one. */
+static const char *version_near(const struct track *track, const struct step *step, enum side side)
+{
+	size_t count = side == BEFORE ? step->at - step->first : step->end - step->at;
+	uint32_t version = 0;
+
+	for (size_t i = 0; i < count && (i < 2 || !version); i++)
+		version =
+			track->points.items[side == BEFORE ? step->at - 1 - i : step->at + i].of.version ?:
+				version;
+	return trends_word(track->trends, version);
+}
+
+static struct store_entry entry_at(const struct track *track, size_t point)
+{
+	return track->trends->windows.items[track->points.items[point].of.window].entry;
+}
+
+bool track_explain(const struct track *track, const struct step *step, enum steps_kind kind,
+		   struct change *out)
+{
+	AUTO(levels) struct levels levels = {};
+	struct store_entry last = entry_at(track, step->end - 1);
+	bool is_growth = kind == STEPS_GROWTH;
+	struct function_level blamed;
+
+	add_side(&levels, track, BEFORE, is_growth ? step->at - 1 : step->first, step->at);
+	add_side(&levels, track, AFTER, is_growth ? step->end - 1 : step->at, step->end);
+
+	enum change_cause cause = find_cause(&levels, kind, &blamed);
+
+	*out = (struct change){
+		.service = track->trend->service,
+		.measure = track->trend->measure,
+		.since_ns = entry_at(track, step->first).time_ns,
+		.time_ns = entry_at(track, step->at).time_ns,
+		.until_ns = last.time_ns + last.duration_ns,
+		.cause = cause,
+		.level = { levels.total[BEFORE], levels.total[AFTER] },
+		.function = trends_word(track->trends, blamed.function),
+		.share = { share_of(&levels, &blamed, BEFORE), share_of(&levels, &blamed, AFTER) },
+		.version = { version_near(track, step, BEFORE), version_near(track, step, AFTER) },
+	};
+	return kind != STEPS_SHARE || has_total_moved(&levels) || !is_renamed(&levels, &blamed);
+}
