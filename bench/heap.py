@@ -18,7 +18,7 @@ from overhead import spread
 
 Wrapper = Callable[[Sequence[str]], list[str]]
 LIBC = "/lib/x86_64-linux-gnu/libc.so.6"
-LOOP, PYTHON = "malloc-loop", "python"
+LOOP, PYTHON, STALLED = "malloc-loop", "python", "stalled"
 QUOTA_US, PERIOD_US = 25_000, 100_000
 
 
@@ -31,6 +31,10 @@ class Tool:
     loop_seconds: int = 1
     is_slow: bool = False  # so far from bare that one round will do
     only: str = ""  # the one workload that it is for
+
+    @property
+    def is_governed(self) -> bool:
+        return "governed" in self.name
 
 
 def prefixed(*prefix: str) -> Wrapper:
@@ -71,10 +75,9 @@ def all_tools(build: Path, cgroup: Path) -> list[Tool]:
             Tool("smolder, preload", prefixed(*smolder, "--heap-mode=preload", "--")),
             Tool("smolder, governed uprobes", prefixed(*smolder, "--heap-mode=uprobe", "--"),
                  loop_seconds=10),
-            Tool("a quota of 250m", prefixed(*limited), baseline="a quota of 250m", loop_seconds=10,
+            Tool("smolder, governed uprobes, quota of 250m",
+                 prefixed(*smolder, "--heap-mode=uprobe", "--", *limited), loop_seconds=10,
                  only=LOOP),
-            Tool("governed uprobes, 250m", prefixed(*smolder, "--heap-mode=uprobe", "--", *limited),
-                 baseline="a quota of 250m", loop_seconds=10, only=LOOP),
             Tool("memray", lambda argv: [*peers, *argv, "memray"], only=PYTHON),
             Tool("memray, with small objects", lambda argv: [*peers, *argv, "memray-objects"],
                  only=PYTHON, is_slow=True),
@@ -100,7 +103,7 @@ def all_workloads(build: Path) -> dict[str, list[str]]:
 
 
 def measure(tool: Tool, name: str, argv: list[str], build: Path) -> float:
-    """Nanoseconds a pair for the loop, and seconds for the others."""
+    """The target's CPU time: nanoseconds a pair for the loop, and seconds for the others."""
     result = Path("pairs" if name == LOOP else "stopwatch")
     result.unlink(missing_ok=True)
     env = os.environ | {"LD_PRELOAD": f"{build}/stopwatch.so {tool.preload}",
@@ -123,6 +126,8 @@ def cell(tool: Tool, name: str, results: dict[tuple[str, str], list[float]]) -> 
     if tool.name == tool.baseline:
         return spread(own, 1) + " ns" if name == LOOP else spread(own, 2) + " s"
     ratio = spread([a / b for a, b in zip(own, baseline)], 3 if max(own) < 2 * max(baseline) else 1)
+    if name == LOOP and tool.is_governed:
+        return f"{spread([100 * share for share in results[tool.name, STALLED]], 1)}% in traps"
     added = statistics.median(a - b for a, b in zip(own, baseline))
     return f"×{ratio}, {added:+.1f} ns" if name == LOOP else f"×{ratio}"
 
@@ -151,6 +156,8 @@ def main() -> None:
                 for tool in reversed(tools) if number % 2 else tools:
                     if (number == 0 or not tool.is_slow) and tool.only in ("", name):
                         results[tool.name, name].append(measure(tool, name, argv, build))
+                        if name == LOOP:
+                            results[tool.name, STALLED].append(float(Path(STALLED).read_text()))
     lines = [["", *workloads], ["---"] * (1 + len(workloads))]
     lines += [[tool.name, *(cell(tool, name, results) for name in workloads)] for tool in tools]
     print(*(f"| {' | '.join(line)} |" for line in lines), sep="\n")

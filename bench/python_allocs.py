@@ -1,4 +1,4 @@
-"""Builds and drops many small objects, and writes the seconds to ./stopwatch.
+"""Builds and drops many small objects, and writes the CPU seconds to ./stopwatch.
 
 With an argument it does so under memray: "memray", or "memray-objects" to see small objects too."""
 import contextlib
@@ -23,9 +23,9 @@ def main() -> None:
         tracker = importlib.import_module("memray").Tracker(
             "memray.bin", trace_python_allocators=sys.argv[1] == "memray-objects")
     with tracker:
-        start = time.monotonic()
+        start = time.process_time()
         work()
-        seconds = time.monotonic() - start
+        seconds = time.process_time() - start
     Path("stopwatch").write_text(str(seconds))
 
 
