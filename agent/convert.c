@@ -1,9 +1,11 @@
 #include "agent/convert.h"
 
+#include "agent/asides/wakers.h"
 #include "agent/row_frames.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "capture/in_use.h"
+#include "profile/wait_class.h"
 
 const enum profile_kind convert_profile_kinds[NR_SAMPLE_KINDS] = {
 	[SAMPLE_CPU] = PROFILE_CPU,
@@ -24,6 +26,8 @@ struct conversion {
 	struct kind_stats *stats;
 	struct map label_sets; /* by label_key_of(): the set's id plus one, or NO_LABEL_SET */
 	bool has_demangled;
+	const struct wakers *wakers;
+	struct wait_classifier classifier;
 	struct row_frames frames;
 	uint32_t locations[ARRAY_SIZE(((struct row_frames *)0)->items)];
 };
@@ -145,18 +149,38 @@ static uint64_t label_key_of(const struct trace *trace)
 	return hash_bytes(head->thread_name, NAME_SIZE, key);
 }
 
+static void add_wait_labels(const struct conversion *c, const struct trace *trace,
+			    enum wait_class on, struct sample_labels *out)
+{
+	AUTO(labels) struct labels labels = {};
+
+	labels_set(&labels, PROFILE_LABEL_WAIT_ON, wait_class_names[on]);
+	wakers_label(c->wakers, &trace->head, &labels);
+	vec_for_each(label, &labels)
+		vec_push(out, profile_label_str(c->profile, label->key, label->value));
+}
+
+/* A wait's frames must have been located. */
 static uint64_t label_set_of(struct conversion *c, const struct trace *trace,
 			     enum row_detail detail)
 {
-	uint64_t key = label_key_of(trace);
+	bool is_wait = c->kind == SAMPLE_OFFCPU;
+	enum wait_class on =
+		is_wait ? wait_class_of_stack(&c->classifier, c->profile, c->locations,
+					      c->frames.len, row_wait_reason(&trace->head)) :
+			  WAIT_ON_OTHER;
+	uint64_t key = hash_combine(label_key_of(trace), (uint64_t)trace->head.waker << 32 | on);
 	uint64_t set = trace->labels ? 0 : map_get_num(&c->label_sets, key);
 	AUTO(sample_labels) struct sample_labels labels = {};
 
 	if (set)
 		return set;
 	set = NO_LABEL_SET;
-	if (make_labels(c->profile, trace, c->options, detail, &labels))
+	if (make_labels(c->profile, trace, c->options, detail, &labels)) {
+		if (is_wait)
+			add_wait_labels(c, trace, on, &labels);
 		set = (uint64_t)profile_add_label_set(c->profile, labels.items, labels.len) + 1;
+	}
 	if (!trace->labels)
 		map_put_num(&c->label_sets, key, set);
 	return set;
@@ -174,7 +198,12 @@ static void add_row(struct conversion *c, const struct window_row *row, enum row
 
 	if (!row->taken.count && !in_use.count)
 		return;
+	row_frames_list(row, detail,
+			c->kind == SAMPLE_ALLOC ||
+				(c->kind == SAMPLE_FAULT && c->options->faults_are_growth),
+			&c->frames);
 
+	bool is_named = locate_frames(c);
 	uint64_t label_set = label_set_of(c, row->trace, detail);
 
 	if (label_set == NO_LABEL_SET) {
@@ -185,11 +214,7 @@ static void add_row(struct conversion *c, const struct window_row *row, enum row
 		values[1] = count * profile->period;
 	if (profile->kind == PROFILE_FAULTS)
 		values[0] = count * profile->period;
-	row_frames_list(row, detail,
-			c->kind == SAMPLE_ALLOC ||
-				(c->kind == SAMPLE_FAULT && c->options->faults_are_growth),
-			&c->frames);
-	stats->named += locate_frames(c) ? count : 0;
+	stats->named += is_named ? count : 0;
 	profile_add_row(profile, c->locations, c->frames.len, (uint32_t)label_set - 1, values);
 	stats->samples += count;
 	stats->by_end[c->frames.end] += count;
@@ -271,22 +296,28 @@ void convert_window(struct window *window, const struct convert_options *options
 		    struct profile *const profiles[NR_PROFILE_KINDS], struct stats *stats)
 {
 	uint64_t max_bytes = bytes_for_each_kind(window, options->max_profile_bytes, profiles);
+	AUTO(wakers) struct wakers wakers = {};
 
 	if (max_bytes != UINT64_MAX)
 		window_sort_rows(window);
+	if (profiles[PROFILE_OFFCPU])
+		wakers_describe(&wakers, window, options);
 	for (enum sample_kind kind = 0; kind < NR_SAMPLE_KINDS; kind++) {
 		struct profile *profile = profiles[convert_profile_kinds[kind]];
 
 		if (!profile)
 			continue;
 
-		struct conversion c = { window, options, kind, profile, &stats->kinds[kind] };
+		struct conversion c = {
+			window, options, kind, profile, &stats->kinds[kind], .wakers = &wakers
+		};
 
 		dictionary_begin(options->dictionary, profile);
 		add_main_mapping(options->dictionary, window, kind);
 		add_rows(&c, max_bytes);
 		dictionary_end(options->dictionary);
 		map_fini(&c.label_sets);
+		cleanup_wait_classifier(&c.classifier);
 	}
 	stats->labels_kept_local = options->series_budget->refused;
 	series_budget_renew(options->series_budget, window->end_ns);

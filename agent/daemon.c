@@ -79,6 +79,7 @@ static void deliver_ready_windows(struct daemon *daemon)
 		routes_publish(daemon->routes, &set, recorder_stats(daemon->recorder),
 			       daemon->schedule.due_mono_ns);
 		delivery_submit(daemon->delivery, set.of, NR_PROFILE_KINDS);
+		delivery_submit_incidents(daemon->delivery, recorder_incidents(daemon->recorder));
 		report_losses(daemon);
 		memory_trim();
 	}

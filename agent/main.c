@@ -9,6 +9,7 @@
 #include "agent/oneshot/oneshot.h"
 #include "agent/output.h"
 #include "agent/privileges.h"
+#include "agent/top/top.h"
 #include "capture/host.h"
 #include "config/help.h"
 #include "config/query.h"
@@ -101,6 +102,8 @@ int main(int argc, char **argv)
 									   finish_stdout();
 	if (argc > 1 && strcmp(argv[1], "push") == 0)
 		return push_run(argv + 1);
+	if (argc > 1 && strcmp(argv[1], "top") == 0)
+		return top_run(argv + 1, &err) < 0 ? fail(&err, EXIT_USAGE) : finish_stdout();
 	if (argc > 1 && query_command_row(argv[1]))
 		return offline_run(argv + 1);
 	if (argc > 1 && strcmp(argv[1], "copy-heap-library") == 0)

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include "agent/asides/deaths.h"
 #include "agent/census.h"
 #include "agent/convert.h"
 #include "agent/limits/limits.h"
@@ -51,6 +52,7 @@ struct recorder {
 	bool stopped, hurried;
 	struct series_budget series_budget;
 	struct census census;
+	struct incidents incidents; /* until they are taken */
 	struct stats stats;
 };
 
@@ -311,6 +313,7 @@ void recorder_free(struct recorder *recorder)
 	discovery_free(recorder->discovery);
 	dictionary_free(recorder->dictionary);
 	census_fini(&recorder->census);
+	incidents_fini(&recorder->incidents);
 	capture_free(recorder->capture);
 	jit_free(recorder->jit);
 	objfiles_stop(recorder->files);
@@ -367,8 +370,7 @@ int recorder_finish_loading(struct recorder *recorder, struct error *err)
 {
 	struct programs *programs = capture_programs(recorder->capture);
 
-	capture_expect_delay(recorder->capture);
-	if ((programs && programs_load_heap(programs, err) < 0) ||
+	if (capture_load_late(recorder->capture, err) < 0 ||
 	    privileges_finish_loading(programs, err) < 0)
 		return error_code(err);
 	workers_keep_one(recorder->workers);
@@ -523,6 +525,7 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 
 	recorder->stats.memory_evictions += !memory_has_room(MEMORY_FOR_CACHES, 0);
 	convert_window(window, &options, set->of, &recorder->stats);
+	deaths_describe(window, &options, set->of[PROFILE_MEMORY], &recorder->incidents);
 	if (!config->oneshot)
 		census_take(&recorder->census, window, recorder->discovery, set->of);
 	if (set->of[PROFILE_MEMORY] && !options.more_to_come)
@@ -537,6 +540,11 @@ bool recorder_take_window(struct recorder *recorder, struct profile_set *set)
 	objfiles_trim(recorder->files, clock_mono_ns());
 	pages_release();
 	return true;
+}
+
+struct incidents *recorder_incidents(struct recorder *recorder)
+{
+	return &recorder->incidents;
 }
 
 uint64_t recorder_frequency_hz(const struct recorder *recorder)

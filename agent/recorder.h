@@ -52,6 +52,8 @@ bool recorder_has_closed_windows(const struct recorder *recorder);
  * missing. The caller sets their times.
  */
 bool recorder_take_window(struct recorder *recorder, struct profile_set *set);
+/* Those of the windows taken so far. The caller takes them out. */
+struct incidents *recorder_incidents(struct recorder *recorder);
 
 /* As it now is, which --cpu-limit may have lowered. */
 uint64_t recorder_frequency_hz(const struct recorder *recorder);

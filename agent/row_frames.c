@@ -103,9 +103,10 @@ void row_frames_list(const struct window_row *row, enum row_detail detail, bool 
 		add_marker(out, wait_names[wait_reason_of(&trace->head)].frame);
 	/* Every kernel frame is a return address, but the first of a running thread. */
 	for (size_t i = 0; i < head.nr_kernel; i++)
-		out->items[out->len++] =
-			(struct typed_frame){ FRAME_TYPE_KERNEL,
-					      trace->frames[i] - (i > 0 || is_wait) };
+		out->items[out->len++] = (struct typed_frame){
+			FRAME_TYPE_KERNEL,
+			trace->frames[i] - (i > 0 || is_wait || head.kind == SAMPLE_WAKER)
+		};
 	add_user_frames(trace, is_of_heap ? callers_first_frame(trace, nr_user) : 0, nr_user, out);
 	if (!out->len && out->end == STACK_WHOLE)
 		out->end = STACK_STUCK;

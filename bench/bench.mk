@@ -82,9 +82,13 @@ bench-report: $(BUILD)/smolder $(BUILD)/make-profiles
 	$(Q)$(PYTHON) bench/report.py --build $(BUILD) $(BENCH_FLAGS)
 
 $(BUILD)/make-profiles: $(addprefix $(BUILD)/obj/,bench/make_profiles.o \
-			$(filter base/% profile/% gen/profile/%,$(OBJECTS)))
+			$(filter base/% profile/% store/% gen/profile/%,$(OBJECTS)))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+.PHONY: bench-history
+bench-history: $(BUILD)/smolder $(BUILD)/make-profiles
+	$(Q)$(PYTHON) -B bench/history.py --build $(BUILD) $(BENCH_FLAGS)
 
 .PHONY: bench-offcpu
 bench-offcpu: $(BUILD)/smolder $(BUILD)/ping-pong

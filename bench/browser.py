@@ -77,12 +77,17 @@ class Browser:
     def reported(self, method: str) -> list[Any]:
         return [event["params"] for event in self.events if event["method"] == method]
 
-    def open(self, path: Path, theme: str = "light", fragment: str = "") -> None:
-        """Returns once the page has been painted."""
+    def open(self, path: Path | str, theme: str = "light", fragment: str = "") -> None:
+        """Takes a file or a URL, and returns once the page has been painted."""
         self.call("Emulation.setEmulatedMedia",
                   features=[{"name": "prefers-color-scheme", "value": theme}])
         self.events.clear()
-        self.call("Page.navigate", url=path.resolve().as_uri() + fragment)
+        url = path if isinstance(path, str) else path.resolve().as_uri()
+        self.call("Page.navigate", url=url + fragment)
+        self.await_load()
+
+    def await_load(self) -> None:
+        """Of the first page to load since `events` was last cleared."""
         while not self.reported("Page.loadEventFired"):
             self._receive()
         self.await_paint()

@@ -1,6 +1,8 @@
 /*
  * make-profiles DIR FILES SAMPLES: writes that many pprof files, as ten-second windows. Their
  * stacks are random walks through a fixed call graph of 20,000 functions, from 50 processes.
+ * With a fourth argument, "windows", they are a store's window files, and in the second half of
+ * them one service has a new version that is slower.
  */
 #include <fcntl.h>
 
@@ -9,11 +11,14 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "profile/pprof/pprof.h"
+#include "store/names.h"
+#include "store/stored_window.h"
 
 #define FUNCTIONS 20000
 #define PROCESSES 50
 #define CALLS 4
 #define MAX_DEPTH 40
+#define SLOWER_PID 7
 #define START_SEC 1700000000
 
 static uint64_t next_random(void)
@@ -49,14 +54,16 @@ static uint32_t add_call(struct profile *profile, struct map *known, uint64_t fu
 	return id;
 }
 
-static void add_sample(struct profile *profile, struct map *known)
+static void add_sample(struct profile *profile, struct map *known, bool is_new_version)
 {
 	uint64_t pid = next_random() % PROCESSES, function = pid;
 	size_t depth = 8 + next_random() % (MAX_DEPTH - 8);
+	bool is_slower = is_new_version && pid == SLOWER_PID;
 	AUTO(free) char *service = xasprintf("service%d", (int)pid);
 	const struct profile_label labels[] = {
 		profile_label_num(profile, PROFILE_LABEL_PID, (int64_t)pid + 1),
-		profile_label_str(profile, PROFILE_LABEL_SERVICE, service)
+		profile_label_str(profile, PROFILE_LABEL_SERVICE, service),
+		profile_label_str(profile, PROFILE_LABEL_VERSION, is_slower ? "2" : ""),
 	};
 	uint32_t stack[MAX_DEPTH];
 
@@ -70,14 +77,20 @@ static void add_sample(struct profile *profile, struct map *known)
 	profile_add_sample(profile,
 			   &(struct profile_sample){ stack, depth, labels, ARRAY_SIZE(labels),
 						     (int64_t[]){ 1, profile->period } });
+	if (is_slower && next_random() % 3 == 0)
+		profile_add_sample(profile,
+				   &(struct profile_sample){ &stack[depth - 1], 1, labels,
+							     ARRAY_SIZE(labels),
+							     (int64_t[]){ 1, profile->period } });
 }
 
 int main(int argc, char **argv)
 {
-	for (long nth = 0; argc == 4 && nth < strtol(argv[2], NULL, 10); nth++) {
+	long count = argc >= 4 ? strtol(argv[2], NULL, 10) : 0;
+	bool is_store = argc == 5;
+
+	for (long nth = 0; nth < count; nth++) {
 		AUTO(profile) struct profile *profile = profile_new(PROFILE_CPU);
-		AUTO(free) char *path = xasprintf("%s/%04ld.pb.gz", argv[1], nth);
-		AUTO(fd) int fd = creat(path, 0644);
 		AUTO(bytes) struct bytes file = {};
 		AUTO(map) struct map known = {};
 
@@ -85,10 +98,24 @@ int main(int argc, char **argv)
 		profile->duration_ns = 10 * NS_PER_SEC;
 		profile->time_ns = (START_SEC + 10 * (uint64_t)nth) * NS_PER_SEC;
 		while (profile_nr_samples(profile) < strtoul(argv[3], NULL, 10))
-			add_sample(profile, &known);
-		pprof_encode(profile, &file);
+			add_sample(profile, &known, is_store && nth >= count / 2);
+
+		const struct store_entry entry = { (uint64_t)nth + 1, profile->time_ns,
+						   profile->duration_ns };
+		AUTO(free)
+		char *path = is_store ? xasprintf("%s/%s", argv[1], store_name_of(entry).text) :
+					xasprintf("%s/%04ld.pb.gz", argv[1], nth);
+		AUTO(fd) int fd = creat(path, 0644);
+
+		if (is_store)
+			stored_window_encode(&(struct stored_window){ entry.time_ns,
+								      entry.duration_ns,
+								      .profiles = { &profile, 1 } },
+					     &file);
+		else
+			pprof_encode(profile, &file);
 		if (file_write_all(fd, file.items, file.len) < 0)
 			return EXIT_FAILURE;
 	}
-	return argc != 4;
+	return !count;
 }

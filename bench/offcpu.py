@@ -8,7 +8,7 @@ from pathlib import Path
 
 from overhead import spread
 
-RATES = (50_000, 200_000, None)  # switches a second on one CPU; None for as many as it can do
+RATES = (50_000, 100_000, 200_000, None)  # switches a second on one CPU; None for as many as it can do
 CALIBRATION_SPINS = 5000
 
 

@@ -318,6 +318,16 @@ int capture_start_sampling(struct capture *capture, struct error *err)
 			      &capture->sleepers, err);
 }
 
+int capture_load_late(struct capture *capture, struct error *err)
+{
+	struct programs *programs = capture->source->programs;
+
+	capture_expect_delay(capture);
+	if (programs && programs_load_late(programs, err) < 0)
+		return error_code(err);
+	return capture->sleepers ? sleepers_renew(capture->sleepers, err) : 0;
+}
+
 void capture_stop_sampling(struct capture *capture)
 {
 	capture->source->ops->stop(capture->source);

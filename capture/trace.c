@@ -67,6 +67,7 @@ struct trace_head trace_coarse_head(const struct trace *trace, bool keep_leaf)
 	uint16_t nr_user = head.kind == SAMPLE_CPU ? !in_kernel : COARSE_FRAMES;
 
 	head.end = STACK_COARSENED;
+	head.waker = 0;
 	head.nr_kernel = keep_leaf && in_kernel;
 	head.nr_user = keep_leaf ? MIN(nr_user, head.nr_user) : 0;
 	return head;
@@ -133,7 +134,9 @@ uint64_t trace_content_hash(const struct trace *trace)
 	uint64_t hash = hash_combine((uintptr_t)trace->process,
 				     (uint64_t)head->phase << 16 | head->kind << 8 | head->end);
 
-	hash = hash_combine(hash, (head->flags & TRACE_WAIT_MASK) << 1 | trace->copied);
+	hash = hash_combine(hash, (head->flags & (TRACE_WAIT_MASK | TRACE_OUTSIDER | TRACE_KERNEL_OUTSIDER)) << 1 |
+					  trace->copied);
+	hash = hash_combine(hash, (uint64_t)head->waker << 32 | head->signal);
 	hash = hash_bytes(head->comm, NAME_SIZE, hash_combine(hash, head->cgroup));
 	hash = hash_bytes(head->thread_name, NAME_SIZE, hash);
 	hash = generated_hash(trace->generated, interpreted_hash(trace->interpreted, hash));

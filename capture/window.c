@@ -106,7 +106,8 @@ static struct tally *add_to_total(struct window *window, const struct trace_head
 	uint64_t shared = shared_total_hash(head);
 	uint64_t own = hash_bytes(&head->process, sizeof(head->process), shared);
 	/* Blocks in use come and go with their process, and labels mostly with the cgroup. */
-	bool may_share = window->may_share && head->cgroup && head->kind != SAMPLE_ALLOC;
+	bool may_share = window->may_share && head->cgroup && head->kind != SAMPLE_ALLOC &&
+			 head->kind != SAMPLE_DEATH;
 	bool is_own = !may_share || map_get(&window->tallies, own) ||
 		      may_add(window, TALLY_PROCESS_TOTAL);
 	enum tally_scope scope = is_own ? TALLY_PROCESS_TOTAL : TALLY_SHARED_TOTAL;
@@ -310,6 +311,12 @@ void window_make_rows(struct window *window, uint64_t cpu_period_ns)
 	map_for_each(slot, &window->tallies) {
 		const struct tally *tally = slot->ptr;
 
+		if (tally->trace->head.kind >= NR_SAMPLE_KINDS) {
+			window->has_deaths |= tally->trace->head.kind == SAMPLE_DEATH;
+			if (!tally->trace->copied)
+				check_repeats(tally);
+			continue;
+		}
 		if (tally->unsure && tally->trace->copied) {
 			tally->trace->frames_beyond_doubt = 0;
 			window_add_row(window,

@@ -51,6 +51,7 @@ struct window {
 	uint64_t start_ns, end_ns;
 	uint64_t period_ns; /* between its CPU samples; set when it closes */
 	bool may_share;	    /* there may be shared totals */
+	bool has_deaths;    /* among its tallies; set with its rows */
 	struct map tallies; /* by hash */
 	struct map aliases; /* the hashes of stacks that went to a total, and that total */
 	/* Copied and coarsened traces by content, so that equal ones are shared. */
@@ -85,7 +86,7 @@ void window_doubt_since(struct window *window, uint64_t from_ns);
  */
 bool window_awaits_names(struct window *window, struct processes *processes,
 			 struct give_up give_up);
-/* Turns the tallies, which must all have their traces, into rows. */
+/* Turns the tallies, which must all have their traces, into rows. Wakers and deaths get none. */
 void window_make_rows(struct window *window, uint64_t cpu_period_ns);
 void window_add_row(struct window *window, struct window_row row);
 /* Puts the heaviest rows first. */

@@ -35,6 +35,25 @@ const struct command_row commands[] = {
 	  "heap in use shifted, and says whether traffic or one function explains each.\n\n"
 	  "  smolder changes --since 6h\n"
 	  "  smolder changes --match service_name=shop --type cpu --json\n" },
+	{ "incidents", "[ID] [FLAG]...", "list crashes and OOM kills", incidents_options,
+	  &nr_incidents_options,
+	  "Lists the profiled processes that died of a fatal signal or were killed for\n"
+	  "memory. With an ID, it shows that one's stack, or writes its page.\n\n"
+	  "  smolder incidents --since 1d\n"
+	  "  smolder incidents 3 -o crash.html\n" },
+	{ "top", "[FLAG]... [-- COMMAND...]", "watch what is hot now", SETTINGS,
+	  "Shows services and their functions in the terminal, from the store of the running\n"
+	  "daemon. If none runs, or with a command or any flag but --state-dir, it captures\n"
+	  "by itself. A command's output is discarded, and it ends when top does.\n\n"
+	  "  smolder top\n"
+	  "  sudo smolder top --unit nginx --profile cpu,offcpu\n",
+	  NAMES("state-dir", "profile", "frequency", "pid", "cgroup", "unit", "pod", "container",
+		"comm") },
+	{ "serve", "[FLAG]...", "show the store in a browser", serve_options, &nr_serve_options,
+	  "Serves flame graphs, comparisons, changes and incidents from the daemon's store.\n"
+	  "It needs only to read the store, and gives up root if it has it.\n\n"
+	  "  smolder serve\n"
+	  "  smolder serve --listen :7071 --listen-token-file token\n" },
 	{ "push", "[FILE]... [FLAG]...", "send profiles again", push_options, &nr_push_options,
 	  "A file is a window, pprof as smolder writes it, or a state directory. With none,\n"
 	  "it sends a range of the daemon's store.\n\n"

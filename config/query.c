@@ -12,10 +12,8 @@
 #define UNSET UINT64_MAX
 
 static const char *const names[] = {
-	[QUERY_REPORT] = "report",
-	[QUERY_DIFF] = "diff",
-	[QUERY_MERGE] = "merge",
-	[QUERY_CHANGES] = "changes",
+	[QUERY_REPORT] = "report",   [QUERY_DIFF] = "diff",	      [QUERY_MERGE] = "merge",
+	[QUERY_CHANGES] = "changes", [QUERY_INCIDENTS] = "incidents", [QUERY_SERVE] = "serve",
 };
 
 const struct command_row *query_command_row(const char *name)
@@ -62,11 +60,17 @@ static int settle_output(struct query *query, struct error *err)
 	if (!query->output && (is_given || query->command == QUERY_MERGE))
 		query->output = xstrdup("-");
 	if (!is_given)
-		query->format = PROFILE_FORMAT_PPROF;
+		query->format = query->command == QUERY_INCIDENTS ? PROFILE_FORMAT_HTML :
+								    PROFILE_FORMAT_PPROF;
 	if (!query->output)
 		return 0;
 	if (profile_format_settle(query->output, is_given, is_given, &query->format, err) < 0)
 		return error_code(err);
+	if (query->command == QUERY_INCIDENTS &&
+	    (query->format != PROFILE_FORMAT_HTML || !query->arguments.len))
+		return error_msg(
+			err, -EINVAL,
+			"-o writes the page of one incident, as in smolder incidents 3 -o x.html");
 	if (query->command == QUERY_DIFF && !profile_format_is_graph(query->format))
 		return error_msg(err, -EINVAL,
 				 "a diff is written as .html or .svg; for text, leave out -o");

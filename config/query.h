@@ -4,11 +4,15 @@
 #include "config/commands.h"
 #include "profile/frames.h"
 
+#define QUERY_SERVE_ADDRESS "7071"
+
 enum query_command {
 	QUERY_REPORT,
 	QUERY_DIFF,
 	QUERY_MERGE,
 	QUERY_CHANGES,
+	QUERY_INCIDENTS,
+	QUERY_SERVE,
 };
 
 enum query_sort {
@@ -54,10 +58,14 @@ struct query {
 	struct strings drop_labels, rename_labels;
 	char *split_by;
 	bool drop_build_ids;
+
+	char *listen, *listen_token_file;
 };
 
-extern const struct setting report_options[], diff_options[], merge_options[], changes_options[];
-extern const size_t nr_report_options, nr_diff_options, nr_merge_options, nr_changes_options;
+extern const struct setting report_options[], diff_options[], merge_options[], changes_options[],
+	incidents_options[], serve_options[];
+extern const size_t nr_report_options, nr_diff_options, nr_merge_options, nr_changes_options,
+	nr_incidents_options, nr_serve_options;
 
 /* NULL unless @name is one of those. */
 const struct command_row *query_command_row(const char *name);

@@ -125,9 +125,29 @@ const struct setting changes_options[] = {
 	  .help = "Only cpu, alloc_space or inuse_space; or offcpu or faults in their place" },
 	TABLE_ROWS,
 };
+
+const struct setting incidents_options[] = {
+	STORE_ROWS,
+	{ .heading = "Output",
+	  .name = "output", .letter = 'o', TEXT(output, "FILE"),
+	  .help = "Write one incident's page, as x.html" },
+	TABLE_ROWS,
+};
+
+const struct setting serve_options[] = {
+	{ .heading = "Serving",
+	  .name = "state-dir", TEXT(state_dir, "DIR"),
+	  .help = "The store to show, in place of the daemon's" },
+	{ .name = "listen", TEXT(listen, "[IP:]PORT"), .preset = QUERY_SERVE_ADDRESS,
+	  .help = "Where to listen. A bare port is on loopback" },
+	{ .name = "listen-token-file", TEXT(listen_token_file, "FILE"),
+	  .help = "Holds the token that requests must give. Needed beyond loopback" },
+};
 /* clang-format on */
 
 const size_t nr_report_options = ARRAY_SIZE(report_options);
 const size_t nr_diff_options = ARRAY_SIZE(diff_options);
 const size_t nr_merge_options = ARRAY_SIZE(merge_options);
 const size_t nr_changes_options = ARRAY_SIZE(changes_options);
+const size_t nr_incidents_options = ARRAY_SIZE(incidents_options);
+const size_t nr_serve_options = ARRAY_SIZE(serve_options);

@@ -336,7 +336,8 @@ static void turn(struct listener *listener)
 	for (size_t i = 0; i < listener->nr_connections; i++)
 		if (fds[CONNECTIONS + i].revents)
 			cut(listener->connections[i]);
-	if (fds[WAKE].revents && eventfd_read(listener->wake_fd, &wakes) == 0)
+	if (fds[WAKE].revents && eventfd_read(listener->wake_fd, &wakes) == 0 &&
+	    listener->hooks.woken)
 		listener->hooks.woken(listener->hooks.ctx, listener);
 	if (fds[SOCKET].revents)
 		admit(listener);

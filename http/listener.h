@@ -28,7 +28,7 @@ struct exchange {
 struct listener_hooks {
 	/* Answers, or holds the exchange to answer later. */
 	void (*asked)(void *ctx, struct listener *listener, struct exchange *exchange);
-	/* After listener_wake(). */
+	/* After listener_wake(). Optional. */
 	void (*woken)(void *ctx, struct listener *listener);
 	/* A held exchange is over, answered or not. */
 	void (*ended)(void *ctx, struct exchange *exchange);

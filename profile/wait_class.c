@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "profile/frames.h"
 
-/* A little under a second, since a window of one second cuts longer waits to about that. */
-#define LONG_WAIT_NS (900 * NS_PER_MS)
+/* Under a second, since windows of one second cut longer waits into pieces of less than that. */
+#define LONG_WAIT_NS (600 * NS_PER_MS)
 /* Callers further from the system call than this say nothing about the wait. */
 #define MAX_USER_DEPTH 24
 

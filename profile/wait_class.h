@@ -38,7 +38,7 @@ enum wait_class wait_class_of(struct wait_classifier *classifier, const struct p
 			      const struct profile_sample *sample);
 /*
  * Whether a sample of an off-CPU profile is of a thread with nothing to do: it polls for work, or
- * waits for a timer or a child for about a second or more at a time.
+ * waits for a timer or a child for 0.6 s or more at a time.
  */
 bool wait_is_idle(enum wait_class class, const struct profile_sample *sample);
 

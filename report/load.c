@@ -1,6 +1,7 @@
 #include "report/load.h"
 
 #include <fcntl.h>
+#include <math.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -313,6 +314,40 @@ static int choose_windows(struct loader *l, struct store_entries *entries, struc
 	return 0;
 }
 
+/* A diff judges noise by the count of CPU samples, or else by the period, so those stay true. */
+static void scale_window(struct stored_window *window, double scale)
+{
+	vec_for_each(it, &window->profiles) {
+		struct profile *profile = *it;
+		bool is_cpu = profile->kind == PROFILE_CPU;
+
+		for (size_t type = is_cpu; type < profile->types.len; type++) {
+			if (profile_type_is_snapshot(profile, type))
+				continue;
+			for (size_t at = type; at < profile->values.len; at += profile->types.len)
+				profile->values.items[at] =
+					llround((double)profile->values.items[at] * scale);
+		}
+		profile->period = llround((double)profile->period * scale);
+	}
+}
+
+static int compare_picks(const void *a, const void *b)
+{
+	return COMPARE(((const struct load_pick *)a)->id, ((const struct load_pick *)b)->id);
+}
+
+/* 0 for a window that is not to be read. */
+static double scale_of(const struct load_picks *picks, uint64_t id)
+{
+	const struct load_pick *pick = picks && picks->len ?
+					       bsearch(&(struct load_pick){ id }, picks->items,
+						       picks->len, sizeof(*pick), compare_picks) :
+					       NULL;
+
+	return pick ? pick->scale : !picks;
+}
+
 static int load_store(struct loader *l, struct error *err)
 {
 	AUTO(history) struct history history = {};
@@ -322,8 +357,11 @@ static int load_store(struct loader *l, struct error *err)
 		return error_code(err);
 	vec_for_each(entry, &history.entries) {
 		AUTO(stored_window) struct stored_window window = {};
-		int code = history_load(&history, *entry, &window, err);
+		double scale = scale_of(l->options->picks, entry->id);
+		int code = scale ? history_load(&history, *entry, &window, err) : -ENOENT;
 
+		if (code == 0 && scale != 1)
+			scale_window(&window, scale);
 		if (code == -EACCES || (code == 0 && add_window(l, &window, err) < 0))
 			return error_code(err);
 		if (code < 0 && code != -ENOENT)

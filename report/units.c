@@ -76,13 +76,23 @@ struct readable units_rate(double per_second, const char *type, const char *unit
 	return out;
 }
 
-struct readable units_time(uint64_t unix_ns)
+static struct readable local_time(uint64_t unix_ns, bool is_zone)
 {
 	time_t seconds = (time_t)(unix_ns / NS_PER_SEC);
 	struct readable out = {};
 	struct tm local;
 
 	if (localtime_r(&seconds, &local))
-		strftime(out.text, sizeof(out.text), "%Y-%m-%d %H:%M:%S", &local);
+		strftime(out.text, sizeof(out.text), is_zone ? "%Z" : "%Y-%m-%d %H:%M:%S", &local);
 	return out;
+}
+
+struct readable units_zone(uint64_t unix_ns)
+{
+	return local_time(unix_ns, true);
+}
+
+struct readable units_time(uint64_t unix_ns)
+{
+	return local_time(unix_ns, false);
 }

@@ -152,8 +152,8 @@ static struct tally *new_tallies(const struct frames *frames)
 	return tallies;
 }
 
-int view_function(struct sheet *sheet, struct measure measure, const char *name,
-		  const char *source_dirs, struct error *err)
+static int describe_function(struct sheet *sheet, struct measure measure, const char *name,
+			     bool with_lines, const char *source_dirs, struct error *err)
 {
 	static const struct column columns[] = { { "total", "total", COLUMN_VALUE },
 						 { "", "total", COLUMN_SHARE },
@@ -195,12 +195,24 @@ int view_function(struct sheet *sheet, struct measure measure, const char *name,
 	sheet_set_frame(row, frames.all.items[id]);
 	json_object_set_new(row, "self", json_integer(self.value));
 	json_object_set_new(row, "total", json_integer(total.value));
-	lines_of_function(sheet, measure, &map, id, source_dirs);
+	if (with_lines)
+		lines_of_function(sheet, measure, &map, id, source_dirs);
 	add_tallies(sheet, sheet_add_table(sheet, "callers", "Callers", columns), callers,
 		    frames.all.len, true);
 	add_tallies(sheet, sheet_add_table(sheet, "callees", "Callees", columns), callees,
 		    frames.all.len, true);
 	return 0;
+}
+
+int view_function(struct sheet *sheet, struct measure measure, const char *name,
+		  const char *source_dirs, struct error *err)
+{
+	return describe_function(sheet, measure, name, true, source_dirs, err);
+}
+
+int view_callers(struct sheet *sheet, struct measure measure, const char *name, struct error *err)
+{
+	return describe_function(sheet, measure, name, false, NULL, err);
 }
 
 int view_label(struct sheet *sheet, struct measure measure, const char *key, struct error *err)

@@ -8,6 +8,9 @@ void view_tree(struct sheet *sheet, struct measure measure);
 /* @name is a function's, or a part of just one's. @source_dirs is as for struct sources. */
 MUST_CHECK int view_function(struct sheet *sheet, struct measure measure, const char *name,
 			     const char *source_dirs, struct error *err);
+/* The same without its lines, so that no source file is read. */
+MUST_CHECK int view_callers(struct sheet *sheet, struct measure measure, const char *name,
+			    struct error *err);
 MUST_CHECK int view_label(struct sheet *sheet, struct measure measure, const char *key,
 			  struct error *err);
 /* @dataset has slots, and @measure is a snapshot. */

@@ -128,8 +128,9 @@ static int add_window(struct store *store, uint64_t id, struct mergers *mergers,
 
 static struct profile *finish(struct merger *merger)
 {
-	static const char *const endless[] = { PROFILE_LABEL_PID, PROFILE_LABEL_THREAD,
-					       PROFILE_LABEL_SPAN, PROFILE_LABEL_TRACE, NULL };
+	static const char *const endless[] = { PROFILE_LABEL_PID,	  PROFILE_LABEL_THREAD,
+					       PROFILE_LABEL_SPAN,	  PROFILE_LABEL_TRACE,
+					       PROFILE_LABEL_WAKER_STACK, NULL };
 	AUTO(profile) struct profile *whole = merger_finish(merger);
 
 	if (profile_nr_samples(whole) <= COARSEN_MAX_SAMPLES)

@@ -54,13 +54,13 @@ json_t *incident_to_json(const struct incident *incident)
 		json_object_set_new(labels, label->key, json_string(label->value));
 	vec_for_each(frame, &incident->stack)
 		json_array_append_new(stack, json_string(*frame));
-	return json_pack("{sI sf sI sf ss ss sI sI so so}", "id", (json_int_t)incident->id, "time",
-			 (double)incident->time_ns / NS_PER_SEC, "count",
-			 (json_int_t)incident->count, "last_time",
-			 (double)incident->last_ns / NS_PER_SEC, "cause", incident->cause,
-			 "function", incident->function, "heap_bytes",
-			 (json_int_t)incident->heap_bytes, "function_bytes",
-			 (json_int_t)incident->function_bytes, "labels", labels, "stack", stack);
+	return json_pack(
+		"{sI sf sI sf ss ss sI sI sI so so}", "id", (json_int_t)incident->id, "time",
+		(double)incident->time_ns / NS_PER_SEC, "count", (json_int_t)incident->count,
+		"last_time", (double)incident->last_ns / NS_PER_SEC, "cause", incident->cause,
+		"function", incident->function, "heap_bytes", (json_int_t)incident->heap_bytes,
+		"function_bytes", (json_int_t)incident->function_bytes, "resident_bytes",
+		(json_int_t)incident->resident_bytes, "labels", labels, "stack", stack);
 }
 
 static uint64_t number_at(const json_t *object, const char *key, double scale)
@@ -81,6 +81,7 @@ static void from_json(json_t *object, struct incident *incident)
 	incident->count = number_at(object, "count", 1);
 	incident->heap_bytes = number_at(object, "heap_bytes", 1);
 	incident->function_bytes = number_at(object, "function_bytes", 1);
+	incident->resident_bytes = number_at(object, "resident_bytes", 1);
 	incident->cause = xstrdup(json_string_value(json_object_get(object, "cause")) ?: "");
 	incident->function = xstrdup(json_string_value(json_object_get(object, "function")) ?: "");
 	json_object_foreach(json_object_get(object, "labels"), key, value)

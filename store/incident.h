@@ -21,7 +21,9 @@ struct incident {
 	char *cause;		 /* INCIDENT_CAUSE_OOM, or a signal's name such as "SIGSEGV" */
 	char *function;	     /* the largest holder of memory, or else the one that was running */
 	uint64_t heap_bytes; /* in use at the end; 0 if the heap was not profiled */
-	uint64_t function_bytes;
+	uint64_t function_bytes; /* 0 unless the function is the holder */
+	uint64_t resident_bytes; /* its anonymous memory; 0 if unknown */
+	bool is_repeat; /* not stored: it has no stack, and only adds to the count of one like it */
 	struct labels labels;
 	struct strings stack; /* the dying thread's, leaf first */
 };

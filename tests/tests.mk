@@ -59,7 +59,7 @@ arm64:
 	$(Q)tests/guest/fetch-sysroot $(BUILD)/guest busybox-static libc6-dev libbpf-dev libelf-dev \
 		libdw-dev libprotobuf-c-dev zlib1g-dev libxxhash-dev libseccomp-dev \
 		liblzma-dev libzstd-dev libjansson-dev libdeflate-dev libiberty-dev \
-		libcurl4-openssl-dev libmicrohttpd-dev libstdc++6 sqlite3
+		libcurl4-openssl-dev libmicrohttpd-dev libncurses-dev libstdc++6 sqlite3
 	$(Q)$(MAKE) --no-print-directory BUILD=$(BUILD)/arm64 all $(BUILD)/arm64/inject-rounds \
 		CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT)' \
 		PKG_CONFIG='PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \

@@ -7,9 +7,11 @@
 #include "profile/transform.h"
 
 /* These stay in the store: as labels of a series, they would make one for each process. */
-static const char *const local_labels[] = { PROFILE_LABEL_PID,	  PROFILE_LABEL_COMM,
-					    PROFILE_LABEL_THREAD, PROFILE_LABEL_SERVICE,
-					    PROFILE_LABEL_IN_USE, NULL };
+static const char *const local_labels[] = { PROFILE_LABEL_PID,		 PROFILE_LABEL_COMM,
+					    PROFILE_LABEL_THREAD,	 PROFILE_LABEL_SERVICE,
+					    PROFILE_LABEL_IN_USE,	 PROFILE_LABEL_WAKER,
+					    PROFILE_LABEL_WAKER_STACK,	 PROFILE_LABEL_WAKER_COMM,
+					    PROFILE_LABEL_WAKER_SERVICE, NULL };
 
 /* Blanks at the ends go because some servers trim them, which could make two series one. */
 static char *clean_value(const char *text, const struct series_rules *rules)

@@ -7,7 +7,9 @@
 
 #include "agent/commands/changes.h"
 #include "agent/commands/default_store.h"
+#include "agent/commands/incidents.h"
 #include "agent/commands/offline_output.h"
+#include "agent/commands/serve.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -244,7 +246,10 @@ static int report(struct query *query, struct error *err)
 	    load(query, &selection,
 		 (struct load_options){ .with_slots = has_timeline || query->growth }, &dataset,
 		 err) < 0)
-		return error_code(err);
+		return query->wakers && strstr(err->text, "no sample type") ?
+			       error_remedy(err,
+					    "--wakers needs a recording with --profile offcpu") :
+			       error_code(err);
 	if (has_timeline)
 		marks_add(&dataset, &selection);
 	if (query->command == QUERY_REPORT && hides_idle_waits(query))
@@ -371,6 +376,10 @@ static int run(char **argv, struct error *err)
 		return error_code(err);
 	if (query.command == QUERY_CHANGES)
 		return changes_run(&query, err);
+	if (query.command == QUERY_INCIDENTS)
+		return incidents_run(&query, err);
+	if (query.command == QUERY_SERVE)
+		return serve_run(&query, err);
 	return query.command == QUERY_DIFF ? compare(&query, err) : report(&query, err);
 }
 

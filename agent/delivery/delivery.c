@@ -12,8 +12,11 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "store/coarsen.h"
+#include "store/incident_log.h"
 
 #define MAX_QUEUED 8
+#define MAX_QUEUED_INCIDENTS 512
+#define PRUNE_NS (600 * NS_PER_SEC)
 #define REMINDER_NS (60 * NS_PER_SEC)
 /* The thread stops this long before the deadline, to leave time for cleaning up. */
 #define STOP_MARGIN_NS (100 * NS_PER_MS)
@@ -35,6 +38,8 @@ struct delivery {
 
 	/* The thread's alone. */
 	struct outbox outbox;
+	char *state_dir;
+	uint64_t prune_due_ns;	   /* of incidents */
 	struct uploader *uploader; /* NULL without a URL */
 	struct uploader *next;	   /* takes over once that has drained, or at next_due_ns */
 	uint64_t next_due_ns;
@@ -43,6 +48,7 @@ struct delivery {
 	pthread_mutex_t lock; /* for the rest; never held across I/O */
 	struct stored_window queue[MAX_QUEUED];
 	size_t nr_queued;
+	struct incidents incidents;
 	struct change *change;
 	uint64_t deadline_ns;
 	struct delivery_stats stats;
@@ -228,6 +234,23 @@ static void store_window(struct delivery *d, const struct stored_window *window)
 		bump(d, code < 0 ? &d->stats.windows_dropped : &d->stats.windows_stored);
 }
 
+static void store_incidents(struct delivery *d, struct incidents *incidents)
+{
+	size_t nr_lost =
+		incidents->len ? incident_log_add(d->state_dir, d->outbox.store, incidents) : 0;
+
+	if (nr_lost) {
+		pthread_mutex_lock(&d->lock);
+		d->stats.incidents_dropped += nr_lost;
+		pthread_mutex_unlock(&d->lock);
+	}
+	if (clock_mono_ns() >= d->prune_due_ns) {
+		incident_log_prune(d->state_dir, store_get_limits(d->outbox.store),
+				   clock_unix_ns());
+		d->prune_due_ns = clock_mono_ns() + PRUNE_NS;
+	}
+}
+
 /* The caller holds the lock, and the queue is not empty. */
 static struct stored_window dequeue(struct delivery *d)
 {
@@ -242,16 +265,23 @@ static uint64_t store_queued(struct delivery *d)
 {
 	for (;;) {
 		AUTO(stored_window) struct stored_window window = { 0 };
+		AUTO(incidents) struct incidents incidents = {};
 
 		pthread_mutex_lock(&d->lock);
 		uint64_t deadline_ns = d->deadline_ns;
 
-		if (d->nr_queued)
+		if (d->nr_queued) {
 			window = dequeue(d);
+		} else {
+			incidents = d->incidents;
+			d->incidents = (struct incidents){};
+		}
 		pthread_mutex_unlock(&d->lock);
 		take_change(d);
-		if (!window.profiles.len)
+		if (!window.profiles.len) {
+			store_incidents(d, &incidents);
 			return deadline_ns;
+		}
 		store_window(d, &window);
 	}
 }
@@ -312,6 +342,8 @@ static void delivery_free(struct delivery *d)
 	change_free(d->change);
 	upload_free(d->outbox.fresh);
 	store_free(d->outbox.store);
+	incidents_fini(&d->incidents);
+	free(d->state_dir);
 	labels_fini(&d->labels);
 	cleanup_fd(&d->wake_fd);
 	free(d);
@@ -333,6 +365,7 @@ int delivery_start(const struct delivery_options *options, struct delivery **out
 	const struct store_limits limits = { options->store_bytes, options->store_age_ns };
 
 	*d = (struct delivery){ .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+				.state_dir = xstrdup(options->state_dir),
 				.lock = PTHREAD_MUTEX_INITIALIZER,
 				.deadline_ns = NO_DEADLINE };
 	if (d->wake_fd < 0)
@@ -376,6 +409,25 @@ void delivery_submit(struct delivery *d, struct profile *const *profiles, size_t
 	eventfd_write(d->wake_fd, 1);
 	if (dropped.profiles.len)
 		log_warn("dropped a window, because the state directory's disk is not keeping up");
+}
+
+void delivery_submit_incidents(struct delivery *d, struct incidents *incidents)
+{
+	if (!incidents->len)
+		return;
+	pthread_mutex_lock(&d->lock);
+	vec_for_each(incident, incidents) {
+		if (d->incidents.len == MAX_QUEUED_INCIDENTS) {
+			d->stats.incidents_dropped++;
+			continue;
+		}
+		labels_set_all(&incident->labels, &d->labels);
+		vec_push(&d->incidents, *incident);
+		*incident = (struct incident){};
+	}
+	pthread_mutex_unlock(&d->lock);
+	incidents_fini(incidents);
+	eventfd_write(d->wake_fd, 1);
 }
 
 int delivery_reconfigure(struct delivery *d, const struct delivery_options *options,

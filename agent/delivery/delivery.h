@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "profile/labels.h"
 #include "profile/profile.h"
+#include "store/incident.h"
 #include "uploader/protocol.h"
 
 struct config;
@@ -33,6 +34,7 @@ struct delivery_stats {
 	uint64_t windows_unsent;   /* waiting in the store now */
 	uint64_t windows_given_up; /* too old, evicted or damaged before they were sent */
 	uint64_t windows_traded;   /* of history, deleted to make room on a full disk */
+	uint64_t incidents_dropped;
 	uint64_t profiles_accepted;
 	uint64_t profiles_refused; /* for good */
 	uint64_t retries;
@@ -63,6 +65,8 @@ MUST_CHECK int delivery_start(const struct delivery_options *options, struct del
  * oldest window is dropped.
  */
 void delivery_submit(struct delivery *delivery, struct profile *const *profiles, size_t count);
+/* Empties @incidents, whose windows have been submitted. Never blocks. */
+void delivery_submit_incidents(struct delivery *delivery, struct incidents *incidents);
 /*
  * Changes everything but the state directory, from the thread that submits. It does not wait for
  * the disk or the server, and no window is lost. On failure nothing changes.

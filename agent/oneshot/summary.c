@@ -8,7 +8,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "profile/ranking.h"
+#include "profile/transform.h"
 #include "profile/unnamed.h"
+#include "report/waits.h"
 
 #define TOP_FUNCTIONS 10
 
@@ -64,6 +66,27 @@ static void print_top(const struct profile *profile, const char *type, const cha
 				text_escape(name, sizeof(name), row->frame.name),
 				row->frame.class == FRAME_KERNEL ? " [kernel]" : "");
 	}
+}
+
+static void print_waits(const struct profile *profile)
+{
+	AUTO(dataset) struct dataset dataset = {};
+	AUTO(sheet) struct sheet sheet = {};
+
+	vec_push(&dataset.profiles, profile_normalize(profile));
+	waits_drop_idle(&dataset);
+
+	const struct measure measure = { *dataset.profiles.items,
+					 profile_kinds[PROFILE_OFFCPU].default_type };
+
+	sheet_init(&sheet, measure, TOP_FUNCTIONS, false);
+	if (dataset.idle_note)
+		sheet_say(&sheet, "smolder: %s", dataset.idle_note);
+	if (profile_nr_samples(measure.profile))
+		view_waits(&sheet, measure);
+	vec_for_each(table, &sheet.tables)
+		table->nr_left_out = 0;
+	sheet_print(&sheet, stderr);
 }
 
 static int64_t total_of(const struct profile *profile, const char *type)
@@ -156,7 +179,7 @@ void summary_profile(const struct profile *profile, const struct stats *all)
 	} else if (profile->kind == PROFILE_OFFCPU) {
 		fprintf(stderr, "smolder: %" PRIu64 " waits, %.2f s off the CPU in %.1f s\n",
 			stats->samples, (double)total_of(profile, "offcpu") / NS_PER_SEC, seconds);
-		print_top(profile, "offcpu", "reason");
+		print_waits(profile);
 	} else {
 		print_memory(profile, stats->samples, seconds);
 	}

@@ -20,6 +20,9 @@ enum sample_kind {
 	SAMPLE_FAULT,
 	SAMPLE_OFFCPU, /* its bytes are nanoseconds */
 	NR_SAMPLE_KINDS,
+	/* These go into no profile of their own. */
+	SAMPLE_WAKER = NR_SAMPLE_KINDS, /* the thread that ended a wait, or that had the CPU */
+	SAMPLE_DEATH,			/* its bytes are the process's anonymous pages */
 };
 
 /* One program image in one process. A pid alone is reused, and survives exec. */
@@ -92,8 +95,11 @@ enum record_type {
 #define TRACE_WAIT_MASK 0x70	/* an enum wait_reason */
 #define TRACE_LABELLED 0x80	/* a label_record came ahead of it */
 #define TRACE_INTERPRETED 0x100 /* a runtime_stack came ahead of it */
-#define TRACE_EXCLUDED 0x4000	/* user space only: it has no frames, and goes into no profile */
-#define TRACE_GO_HEAP 0x8000	/* user space only: from the records of Go's runtime */
+#define TRACE_REPEATED_DEATH 0x400 /* it has no frames, and counts a crash loop's deaths */
+#define TRACE_OUTSIDER 0x1000 /* a waker out of scope; the head is of the thread that it woke */
+#define TRACE_KERNEL_OUTSIDER 0x2000 /* that waker is a kernel thread */
+#define TRACE_EXCLUDED 0x4000 /* user space only: it has no frames, and goes into no profile */
+#define TRACE_GO_HEAP 0x8000  /* user space only: from the records of Go's runtime */
 
 /* A stack, and the first sample that had it. Later ones go to the count table under its hash. */
 struct trace_head {
@@ -113,6 +119,8 @@ struct trace_head {
 	__u16 flags;
 	__u32 phase;  /* of an allocation that a uprobe saw; else 0. See bpf/abi/heap.h. */
 	__u32 family; /* shared by the processes that descend from one exec by forks alone; or 0 */
+	__u32 waker;  /* of a wait; else 0. See bpf/abi/waits.h. */
+	__u32 signal; /* of a death; else 0 */
 	/* Then the kernel's frames and the user's, each leaf first. For STACK_COPIED, a cursor. */
 };
 
@@ -183,6 +191,8 @@ enum bpf_counter {
 	BPF_LOST_WAITS_FULL,
 	BPF_LOST_LABELS,
 	BPF_RUNTIME_DISCARDED,
+	BPF_OOM_KILLS,
+	BPF_CRASHES,
 	NR_BPF_COUNTERS,
 };
 
@@ -281,7 +291,7 @@ static inline __u64 exclusion_of_process(const struct trace_head *head)
 #define KERNEL_NAME_SIZE 600 /* KSYM_NAME_LEN, and a module's name */
 
 _Static_assert(sizeof(struct cursor) == 96 + 8 * ARCH_NR_REGS, "cursor layout changed");
-_Static_assert(sizeof(struct trace_head) == 120, "trace_head layout changed");
+_Static_assert(sizeof(struct trace_head) == 128, "trace_head layout changed");
 _Static_assert(sizeof(struct cpu_state) == 256 && NR_BPF_COUNTERS <= 30, "cpu_state overflows");
 _Static_assert(sizeof(struct process_table) == 32 + 24 * MAX_TABLE_MAPPINGS, "layout changed");
 _Static_assert(sizeof(struct granule_set) == 64, "a granule_set is one cache line");

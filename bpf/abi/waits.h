@@ -24,7 +24,20 @@ static inline enum wait_reason wait_reason_of(const struct trace_head *head)
 	return (head->flags & TRACE_WAIT_MASK) >> TRACE_WAIT_SHIFT;
 }
 
+/* A wait's waker is one of these, or the waker_reference() of a SAMPLE_WAKER in the same window. */
+enum {
+	WAKER_UNKNOWN,
+	WAKER_OUTSIDER, /* a thread out of scope had the CPU */
+	WAKER_IDLE_CPU, /* nothing had it: the wait was for the CPU to wake */
+};
+
+static inline __u32 waker_reference(__u64 hash)
+{
+	return (__u32)(hash >> 32) | 1U << 31;
+}
+
 #define WAIT_WAYS 8
+#define NR_THROTTLE_NOTES 4096
 #define SAMPLES_PER_PERIOD 16 /* of pacing */
 
 /* The threads that own the next WAIT_WAYS of the table's waits. A thread keeps its place. */
@@ -39,9 +52,12 @@ struct wait {
 	__u64 woken_ns;	    /* when it became runnable, or 0 */
 	__u64 queue;	    /* its cgroup's run queue then, */
 	__u64 throttled_ns; /* and for how long that had ever been throttled */
-	__u64 reason;	    /* for the time before woken_ns */
 	__u64 born_ns;	    /* tells the thread from an earlier one at its address */
-	__u64 reserved;
+	__u32 reason;	    /* for the time before woken_ns */
+	__u32 waker;
+	/* The time before woken_ns is sampled if it is over due_ns, drawn from below threshold_ns.
+	 */
+	__u32 threshold_ns, due_ns;
 };
 
 enum {

@@ -112,6 +112,7 @@ typedef struct {
 struct signal_struct {
 	atomic_t live;
 	unsigned int flags;
+	struct mm_struct *oom_mm;
 };
 
 struct rq {
@@ -131,7 +132,7 @@ struct sched_entity {
 struct task_struct {
 	unsigned int __state, flags;
 	unsigned int in_execve : 1, in_iowait : 1;
-	int on_cpu, exit_state;
+	int on_cpu, wake_cpu, exit_state;
 	struct sched_entity se;
 	int pid, tgid;
 	struct mm_struct *mm;

@@ -32,7 +32,7 @@ static __always_inline void begin_sample(struct scratch *s, struct task_struct *
 	head->generation = 0;
 	head->nr_kernel = head->nr_user = 0;
 	head->flags = 0;
-	head->phase = head->family = 0;
+	head->phase = head->family = head->waker = head->signal = 0;
 	head->end = STACK_WHOLE;
 	__builtin_memcpy(head->comm, task->group_leader->comm, NAME_SIZE);
 	__builtin_memcpy(head->thread_name, task->comm, NAME_SIZE);
@@ -60,7 +60,7 @@ static __always_inline bool ring_has_room(const struct scratch *s, bool for_copy
 {
 	__u64 eighths = for_copy ? 6 : 8;
 
-	if (samples_cpu && s->head.kind != SAMPLE_CPU)
+	if (samples_cpu && s->head.kind != SAMPLE_CPU && s->head.kind != SAMPLE_DEATH)
 		eighths = for_copy ? 3 : 4;
 	return ring_used() < ring_size / 8 * eighths;
 }
@@ -118,7 +118,7 @@ static __always_inline void copy_stack(struct scratch *s)
 static __always_inline bool send_trace(struct scratch *s)
 {
 	/* A wait's thread need not be the current one, so it is announced when it is chosen. */
-	if (s->head.kind != SAMPLE_OFFCPU)
+	if (s->head.kind != SAMPLE_OFFCPU && s->head.kind != SAMPLE_WAKER)
 		announce_cgroup(s, bpf_get_current_task());
 
 	bool sent_parts = ring_has_room(s, false) && send_runtime_stack(s) && send_labels(s);

@@ -6,14 +6,16 @@
  */
 #pragma once
 
-#include "bpf/programs/cpu.bpf.h"
-#include "bpf/programs/wait_table.bpf.h"
+#include "bpf/programs/holders.bpf.h"
 
 /* A wait at least as long as its CPU's threshold is always chosen. */
 #define MIN_THRESHOLD_NS (1ULL << 17)
 #define MAX_THRESHOLD_NS 1000000000ULL
 /* A wait that is younger than this at a window's end is left for the next. */
 #define SLEEPER_MIN_NS 10000000ULL
+#define CLOCK_CHECK_NS 10000000ULL
+/* No shorter wait for a CPU is worth asking whether it was throttled. */
+#define LEAST_THROTTLE_NS 100000ULL
 
 struct wait_cpu {
 	__u64 chosen; /* the thread that the bell was rung for, or 0 */
@@ -23,12 +25,15 @@ struct wait_cpu {
 	__u64 ip, sp; /* the chosen thread's, in user mode */
 	struct wait_parts parts;
 	__u64 counts[NR_WAIT_PARTS];
-	__u64 padding[2];
+	__u32 wakers[NR_WAIT_PARTS + 1];
+	__u64 clock_checked_ns;
+	struct turns turns;
+	__u64 padding[6];
 };
 
 /* The time in which each CPU may take SAMPLES_PER_PERIOD. */
 const volatile __u64 pacing_period_ns = 1;
-/* One for each CPU starts here, and the iterator's follows. */
+/* One for each CPU starts here, and the iterator's and the wakers' follow. */
 const volatile __u32 first_wait_scratch;
 
 ARRAY_MAP(wait_cpus, struct wait_cpu, 0);
@@ -40,14 +45,6 @@ struct {
 	__type(key, __u32);
 	__type(value, __u32);
 } bells SEC(".maps");
-
-/* Of the agent's program file, which its helper processes share. */
-__u64 own_inode;
-
-static __always_inline __u64 program_inode(struct task_struct *task)
-{
-	return (__u64)BPF_CORE_READ(task, mm, exe_file, f_inode);
-}
 
 /* Fills in the head and the kernel's frames for a thread that is off the CPU, if it is wanted. */
 static __always_inline bool begin_wait_sample(struct scratch *s, struct task_struct *task)
@@ -98,20 +95,21 @@ static __always_inline void pace(struct wait_cpu *cpu, __u64 now_ns)
 	cpu->period_samples = 0;
 }
 
-/* A shorter wait than the threshold is chosen by a chance in proportion to its length. */
-static __always_inline bool is_chosen(struct wait_cpu *cpu, __u64 ns)
+/* A wait is chosen if it is longer than this: by a chance in proportion, below the threshold. */
+static __always_inline __u64 draw_due_ns(struct wait_cpu *cpu)
 {
 	cpu->random = cpu->random * 6364136223846793005ULL + 1442695040888963407ULL;
-	return (cpu->random >> 32) * threshold_of(cpu) >> 32 < ns;
+	return (cpu->random >> 32) * threshold_of(cpu) >> 32;
 }
 
 /* Scales the chosen parts up to stand for those that were passed over. */
-static __always_inline void weigh(struct wait_cpu *cpu, const struct wait *wait)
+static __always_inline void weigh(struct wait_cpu *cpu, const struct wait *wait, __u64 throttled_ns)
 {
-	__u64 *ns = cpu->parts.ns, threshold_ns = threshold_of(cpu);
-	__u64 throttled_ns = throttled_part(wait, ns[PART_QUEUED]);
+	__u64 *ns = cpu->parts.ns;
 
 	for (int part = PART_BLOCKED; part <= PART_QUEUED; part++) {
+		__u64 threshold_ns = part == PART_BLOCKED ? wait->threshold_ns : threshold_of(cpu);
+
 		cpu->counts[part] = COUNT_ONE;
 		if (ns[part] && ns[part] < threshold_ns) {
 			cpu->counts[part] = COUNT_ONE * threshold_ns / ns[part];
@@ -144,7 +142,8 @@ __noinline int submit_wait(struct scratch *s, struct wait_cpu *cpu)
 
 		if (!cpu->parts.ns[part])
 			continue;
-		s->head.hash = mix(hash, reason);
+		s->head.waker = cpu->wakers[part];
+		s->head.hash = mix(hash, (__u64)s->head.waker << 32 | reason);
 		s->head.flags = flags | wait_flags(reason);
 		s->head.nr_user = nr_user;
 		s->head.end = end;
@@ -167,13 +166,20 @@ static __always_inline struct scratch *wait_scratch(__u32 nth)
 }
 
 static __always_inline void take_wait(void *ctx, struct wait_cpu *cpu, struct task_struct *task,
-				      const struct wait *wait, __u64 now_ns)
+				      const struct wait *wait, __u64 now_ns,
+				      __u64 moved_throttled_ns)
 {
 	struct scratch *s = wait_scratch(bpf_get_smp_processor_id());
+	__u64 queued_ns = cpu->parts.ns[PART_QUEUED];
 
-	if (!s || !begin_wait_sample(s, task))
+	if (!s || !task_in_scope(address_of(task), pid_of(task)))
 		return;
-	weigh(cpu, wait);
+	cpu->wakers[PART_BLOCKED] = wait->waker;
+	cpu->wakers[PART_QUEUED] =
+		queued_ns ? sample_holder(s, &cpu->turns, queued_ns) : WAKER_UNKNOWN;
+	if (!begin_wait_sample(s, task))
+		return;
+	weigh(cpu, wait, !queued_ns ? 0 : moved_throttled_ns ?: throttled_part(wait, queued_ns));
 	pace(cpu, now_ns);
 	if (has_user_stack(task)) {
 		const struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
@@ -201,6 +207,22 @@ static __always_inline __u64 end_wait(struct wait *wait, __u64 now_ns)
 	return since_ns;
 }
 
+/* 0 unless @task is on another queue than when it woke. See note_throttle(). */
+static __always_inline __u64 throttled_after_move(const struct wait *wait, struct task_struct *task,
+						  __u64 queued_ns, __u64 now_ns)
+{
+	if (!can_throttle() || queued_ns < LEAST_THROTTLE_NS)
+		return 0;
+
+	struct cfs_rq *queue = task->se.cfs_rq;
+	__u64 total_ns = THROTTLED_NS(READ_FIELD, queue);
+	__u64 ns = total_ns ?
+			   note_throttle(address_of(queue), total_ns, now_ns - queued_ns, now_ns) :
+			   0;
+
+	return address_of(queue) != wait->queue && ns <= queued_ns ? ns : 0;
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *args)
 {
@@ -213,24 +235,37 @@ int on_switch(__u64 *args)
 		return 0;
 	if (cpu->chosen) /* its bell was never answered */
 		submit_wait(wait_scratch(nth_cpu), cpu);
+	if (now_ns - cpu->clock_checked_ns >= CLOCK_CHECK_NS) {
+		compare_clocks(now_ns, now_ns - cpu->clock_checked_ns);
+		cpu->clock_checked_ns = now_ns;
+	}
+	end_turn(&cpu->turns, prev, now_ns);
 	/* A preempted thread stays runnable, whatever state it had asked for. */
 	if (state & TASK_DEAD)
 		release_wait_slot(address_of(prev));
 	else if (prev->pid)
-		begin_wait(prev, (bool)args[0] ? 0 : state, now_ns);
+		begin_wait(prev, (bool)args[0] ? 0 : state, now_ns, threshold_of(cpu),
+			   draw_due_ns(cpu));
 
 	struct wait *wait = next->pid ? array_at(&waits, wait_slot(address_of(next))) : NULL;
 	__u64 since_ns = wait ? end_wait(wait, now_ns) : 0;
 
 	if (!wait || !since_ns || since_ns > now_ns)
 		return 0;
+	/* Its wake-up came while it was still leaving its CPU. */
+	if (!wait->woken_ns && now_ns - since_ns < SLEEPER_MIN_NS)
+		wait_for_cpu(wait, next, since_ns);
 	cpu->parts = parts_of(wait, since_ns, now_ns);
-	for (int part = PART_BLOCKED; part <= PART_QUEUED; part++)
-		if (!is_chosen(cpu, cpu->parts.ns[part]))
-			cpu->parts.ns[part] = 0;
+
+	__u64 throttled_ns = throttled_after_move(wait, next, cpu->parts.ns[PART_QUEUED], now_ns);
+
+	if (cpu->parts.ns[PART_BLOCKED] <= wait->due_ns)
+		cpu->parts.ns[PART_BLOCKED] = 0;
+	if (cpu->parts.ns[PART_QUEUED] <= draw_due_ns(cpu))
+		cpu->parts.ns[PART_QUEUED] = 0;
 	if ((cpu->parts.ns[PART_BLOCKED] | cpu->parts.ns[PART_QUEUED]) &&
 	    wait->born_ns == next->start_time)
-		take_wait(args, cpu, next, wait, now_ns);
+		take_wait(args, cpu, next, wait, now_ns, throttled_ns);
 	return 0;
 }
 

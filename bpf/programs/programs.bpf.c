@@ -1,7 +1,9 @@
 /* Every program is in this one object, so that they share the walker's tables and the ring. */
 #include "bpf/programs/cpu.bpf.h"
+#include "bpf/programs/deaths.bpf.h"
 #include "bpf/programs/heap.bpf.h"
 #include "bpf/programs/sleepers.bpf.h"
+#include "bpf/programs/wakers.bpf.h"
 
 /* The agent runs this once, in its own context. */
 SEC("raw_tp")
@@ -11,6 +13,7 @@ int learn_namespace(void *ctx)
 
 	learn_pid_namespace(task);
 	learn_label_subsystem(task);
+	own_inode = program_inode(task);
 	return 0;
 }
 

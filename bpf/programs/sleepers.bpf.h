@@ -60,8 +60,6 @@ int list_sleepers(struct task_iteration *ctx)
 	struct task_struct *task = ctx->task;
 	struct scratch *s = wait_scratch(nr_cpus);
 
-	if (!own_inode)
-		own_inode = program_inode((void *)bpf_get_current_task());
 	/* on_cpu is an int in some kernels and a byte in others, and this reads either. */
 	if (!task || !s || BPF_CORE_READ_BITFIELD(task, on_cpu) || task->exit_state)
 		return 0;
@@ -72,7 +70,7 @@ int list_sleepers(struct task_iteration *ctx)
 
 	/* It left its CPU before we began to look. */
 	if (!wait) {
-		begin_wait(task, task->__state, now_ns);
+		begin_wait(task, task->__state, now_ns, 0, 0);
 		return 0;
 	}
 

@@ -11,6 +11,8 @@
 #define TASK_FROZEN 0x8000
 
 #define NO_WAIT_SLOT 0xffffffff
+#define CLOCK_DRIFT_PARTS 2048 /* NTP slews by at most 500 parts in a million */
+#define CLOCK_JUMP_NS 1000000
 
 const volatile __u32 nr_wait_sets = 1;
 
@@ -82,6 +84,35 @@ static __always_inline __u64 scheduler_ns(struct task_struct *task)
 							  bpf_ktime_get_ns();
 }
 
+/* By CPU: its scheduler's clock less CLOCK_MONOTONIC, or 0 until that is known. */
+ARRAY_MAP(clock_offsets, __s64, 0);
+
+/*
+ * The scheduler's clock stands still between its updates, so a reading may be early but never late.
+ * An offset therefore rises at once, and falls no faster than the two clocks can drift.
+ */
+__noinline int compare_clocks(__u64 now_ns, __u64 elapsed_ns)
+{
+	__s64 *offset = array_at(&clock_offsets, bpf_get_smp_processor_id());
+	__s64 seen = now_ns - bpf_ktime_get_ns(), drift = elapsed_ns / CLOCK_DRIFT_PARTS;
+
+	if (offset)
+		*offset = (*offset && seen < *offset - drift && seen > *offset - CLOCK_JUMP_NS ?
+				   *offset - drift :
+				   seen) |
+			  1;
+	return 0;
+}
+
+/* The time now, by the clock of the CPU that @task last ran on. No scheduler has just read it. */
+static __always_inline __u64 waking_ns(struct task_struct *task)
+{
+	const __s64 *offset = array_at(&clock_offsets,
+				       bpf_core_field_exists(task->wake_cpu) ? task->wake_cpu : 0);
+
+	return offset && *offset ? bpf_ktime_get_ns() + *offset : scheduler_ns(task);
+}
+
 static __always_inline bool can_throttle(void)
 {
 	return bpf_core_field_exists(struct cfs_rq, throttle_count);
@@ -108,8 +139,9 @@ static __always_inline void wait_for_cpu(struct wait *wait, struct task_struct *
 	wait->woken_ns = now_ns;
 }
 
-/* @state is 0 for a thread that could go on running. */
-static __always_inline void begin_wait(struct task_struct *task, __u32 state, __u64 now_ns)
+/* @state is 0 for a thread that could go on running. For the last two, see struct wait. */
+static __always_inline void begin_wait(struct task_struct *task, __u32 state, __u64 now_ns,
+				       __u32 threshold_ns, __u32 due_ns)
 {
 	__u32 slot = wait_slot(address_of(task));
 	struct wait *wait =
@@ -123,6 +155,9 @@ static __always_inline void begin_wait(struct task_struct *task, __u32 state, __
 	} else {
 		wait_for_cpu(wait, task, now_ns);
 	}
+	wait->waker = WAKER_UNKNOWN;
+	wait->threshold_ns = threshold_ns;
+	wait->due_ns = due_ns;
 	wait->born_ns = task->start_time;
 	wait->began_ns = wait->since_ns = now_ns;
 }
@@ -156,14 +191,32 @@ static __always_inline __u64 throttled_part(const struct wait *wait, __u64 runna
 	return ns < 0 ? 0 : (__u64)ns < runnable_ns ? (__u64)ns : runnable_ns;
 }
 
-/* It also fires for a thread that is still queued: preempted, or left by a delayed dequeue. */
-SEC("tp_btf/sched_wakeup")
-int on_wakeup(__u64 *args)
-{
-	struct task_struct *task = (void *)args[0];
-	struct wait *wait = array_at(&waits, wait_slot(address_of(task)));
+/* The last throttle of a run queue, as seen when one of its threads next got the CPU. */
+struct throttle_note {
+	__u64 queue, total_ns;
+	__u64 start_ns, end_ns;
+};
 
-	if (wait && wait->since_ns && !wait->woken_ns)
-		wait_for_cpu(wait, task, scheduler_ns(task));
-	return 0;
+ARRAY_MAP(throttle_notes, struct throttle_note, 0);
+
+/*
+ * A thread may be put on another CPU's queue as it wakes, so that its wait has no earlier reading
+ * of that queue's total. Returns how much of the time since @woken_ns the last throttle of @queue
+ * took.
+ */
+__noinline __u64 note_throttle(__u64 queue, __u64 total_ns, __u64 woken_ns, __u64 now_ns)
+{
+	struct throttle_note *note = array_at(&throttle_notes, set_of(queue, NR_THROTTLE_NOTES));
+
+	if (!note)
+		return 0;
+	if (note->queue != queue || total_ns < note->total_ns)
+		*note = (struct throttle_note){ queue, total_ns };
+	else if (total_ns > note->total_ns)
+		*note = (struct throttle_note){ queue, total_ns,
+						now_ns - (total_ns - note->total_ns), now_ns };
+
+	__u64 start_ns = note->start_ns > woken_ns ? note->start_ns : woken_ns;
+
+	return note->end_ns > start_ns ? note->end_ns - start_ns : 0;
 }

@@ -63,7 +63,7 @@ static void size_maps(struct programs *programs, const struct programs_options *
 				1;
 	uint32_t wait_sets = options->offcpu ? nr_wait_sets() : 1;
 
-	programs->samples.nr_scratch = cpus + probe_scratch + (options->offcpu ? cpus + 1 : 0);
+	programs->samples.nr_scratch = cpus + probe_scratch + (options->offcpu ? 2 * cpus + 1 : 0);
 	programs->samples.ring_bytes = round_up_pow2(options->ring_bytes);
 	programs->samples.nr_count_slots =
 		pow2_between(options->heap_is_busy || options->faults || options->offcpu ?
@@ -105,6 +105,8 @@ static void size_maps(struct programs *programs, const struct programs_options *
 		{ bpf->maps.wait_sets, wait_sets },
 		{ bpf->maps.waits, (uint64_t)wait_sets * WAIT_WAYS },
 		{ bpf->maps.wait_cpus, options->offcpu ? cpus : 1 },
+		{ bpf->maps.clock_offsets, options->offcpu ? cpus : 1 },
+		{ bpf->maps.throttle_notes, options->offcpu ? NR_THROTTLE_NOTES : 1 },
 		{ bpf->maps.bells, options->offcpu ? cpus : 1 },
 		{ bpf->maps.exclusions, NR_EXCLUSION_SETS },
 		{ bpf->maps.open_calls, options->heap_is_busy ? MAX_OPEN_CALLS : 1 },

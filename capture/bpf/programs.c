@@ -36,15 +36,18 @@ static PRINTF_LIKE(2, 0) int log_libbpf(enum libbpf_print_level level, const cha
 }
 
 /* capture/offcpu/waits.c attaches these when sampling starts. */
-static void configure_waits(struct programs_bpf *bpf, bool wanted)
+static void configure_waits(struct programs_bpf *bpf, bool wanted, bool loads_late)
 {
-	struct bpf_program *programs[] = { bpf->progs.on_switch, bpf->progs.on_wakeup,
-					   bpf->progs.on_bell, bpf->progs.list_sleepers };
+	struct bpf_program *programs[] = { bpf->progs.on_switch, bpf->progs.on_waking,
+					   bpf->progs.on_waking_at_first, bpf->progs.on_bell,
+					   bpf->progs.list_sleepers };
 
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
 		bpf_program__set_autoload(programs[i], wanted);
 		bpf_program__set_autoattach(programs[i], false);
 	}
+	bpf_program__set_autoload(loads_late ? bpf->progs.on_waking : bpf->progs.on_waking_at_first,
+				  false);
 }
 
 static void configure(struct programs *programs, const struct programs_options *options)
@@ -63,10 +66,13 @@ static void configure(struct programs *programs, const struct programs_options *
 	bpf_program__set_autoload(bpf->progs.on_cpu_clock, options->cpu);
 	bpf_program__set_autoload(bpf->progs.on_fork, options->by_pid);
 	bpf_program__set_autoload(bpf->progs.on_page_fault, programs_sample_faults(options));
-	bpf_program__set_autoload(bpf->progs.on_heap_probe, options->heap && !options->heap_later);
+	bpf_program__set_autoload(bpf->progs.on_heap_probe, options->heap && !options->loads_late);
 	bpf_program__set_autoload(bpf->progs.on_thread_exit, options->heap);
 	bpf->rodata->pacing_period_ns = options->wait_period_ns * SAMPLES_PER_PERIOD;
-	configure_waits(bpf, options->offcpu);
+	configure_waits(bpf, options->offcpu, options->loads_late);
+	bpf_program__set_autoload(bpf->progs.on_signal, false);
+	bpf_program__set_autoload(bpf->progs.on_oom_kill, false);
+	programs->options = *options;
 	programs->heap.link_type = options->heap ? uprobe_best_link_type() : UPROBE_PERF_LINK;
 	bpf_program__set_expected_attach_type(bpf->progs.on_heap_probe,
 					      (enum bpf_attach_type)programs->heap.link_type);
@@ -214,7 +220,7 @@ int programs_load(const struct programs_options *options, struct programs **out,
 	code = programs_bpf__attach(programs->bpf);
 	if (code < 0)
 		return load_failed(code, "attach to the scheduler's tracepoints", err);
-	if (!options->heap || !options->heap_later)
+	if (!options->loads_late)
 		close(take_fd(&programs->types_fd));
 	malloc_trim(0); /* with a cold cache, megabytes of the kernel's types were just freed */
 	*out = TAKE(programs);
@@ -236,8 +242,18 @@ bool programs_are_reachable(const struct programs *programs)
 	return bpf_obj_get_info_by_fd(programs->samples.ring_map, &info, &size) == 0;
 }
 
+/* Profiles are of use without incidents, so a kernel that lacks a tracepoint stops nothing. */
+static void watch_deaths(struct programs_bpf *bpf)
+{
+	bpf->links.on_oom_kill = bpf_program__attach(bpf->progs.on_oom_kill);
+	bpf->links.on_signal = bpf_program__attach(bpf->progs.on_signal);
+	if (!bpf->links.on_signal)
+		log_warn("no incidents will be kept: attach to signal_deliver: %s",
+			 strerror(errno));
+}
+
 /* libbpf loads an object only once, so this is a second one that has the maps of the first. */
-int programs_load_heap(struct programs *programs, struct error *err)
+int programs_load_late(struct programs *programs, struct error *err)
 {
 	AUTO(fd) int types_fd = take_fd(&programs->types_fd);
 
@@ -246,13 +262,19 @@ int programs_load_heap(struct programs *programs, struct error *err)
 	if (open_programs(types_fd, &programs->late_bpf, err) < 0)
 		return error_code(err);
 
-	struct bpf_object *object = programs->late_bpf->obj;
-	struct bpf_program *heap = programs->late_bpf->progs.on_heap_probe, *program;
+	const struct programs_options *options = &programs->options;
+	struct programs_bpf *late = programs->late_bpf;
+	struct bpf_object *object = late->obj;
+	struct bpf_program *heap = late->progs.on_heap_probe, *program;
 	struct bpf_map *map;
 	int code = 0;
 
 	bpf_object__for_each_program(program, object)
-		bpf_program__set_autoload(program, program == heap);
+		bpf_program__set_autoload(program, false);
+	bpf_program__set_autoload(heap, options->heap);
+	bpf_program__set_autoload(late->progs.on_waking, options->offcpu);
+	bpf_program__set_autoload(late->progs.on_signal, options->deaths);
+	bpf_program__set_autoload(late->progs.on_oom_kill, options->deaths);
 	bpf_program__set_expected_attach_type(heap, (enum bpf_attach_type)programs->heap.link_type);
 	bpf_object__for_each_map(map, object) {
 		int fd = bpf_object__find_map_fd_by_name(programs->bpf->obj, bpf_map__name(map));
@@ -261,8 +283,12 @@ int programs_load_heap(struct programs *programs, struct error *err)
 	}
 	code = code ?: bpf_object__load(object);
 	if (code < 0)
-		return load_failed(code, "load the BPF program for heaps", err);
+		return load_failed(code, "load the BPF programs for heaps, wakers and incidents",
+				   err);
 	programs->heap.program = bpf_program__fd(heap);
+	if (options->deaths)
+		watch_deaths(late);
+	malloc_trim(0);
 	return 0;
 }
 
@@ -331,4 +357,12 @@ const struct heap_maps *programs_heap_maps(const struct programs *programs)
 struct programs_bpf *programs_skeleton(const struct programs *programs)
 {
 	return programs->bpf;
+}
+
+struct bpf_program *programs_waking(const struct programs *programs)
+{
+	if (programs->late_bpf)
+		return programs->late_bpf->progs.on_waking;
+	return programs->options.loads_late ? programs->bpf->progs.on_waking_at_first :
+					      programs->bpf->progs.on_waking;
 }

@@ -27,7 +27,8 @@ struct programs_options {
 	uint64_t heap_sample_bytes, heap_live_blocks;
 	bool heap_is_busy; /* expect many more allocation samples than CPU samples */
 	bool heap_peaks;
-	bool heap_later; /* leave its program to programs_load_heap() */
+	bool loads_late; /* leave some programs to programs_load_late() */
+	bool deaths;	 /* only with loads_late */
 
 	bool by_pid, follow_forks; /* with neither pids nor cgroups, everything is in scope */
 
@@ -88,10 +89,10 @@ bool programs_were_refused(int code);
 /* Whether bpf() still serves our maps with the capabilities now in effect. */
 bool programs_are_reachable(const struct programs *programs);
 /*
- * The verifier takes longest over the heap's program, so CPUs can be sampled meanwhile. Does
- * nothing unless that was left for later.
+ * The verifier takes long over each program that walks stacks. With loads_late, those for heaps,
+ * wakers and deaths wait for this call, so that CPUs can be sampled meanwhile.
  */
-MUST_CHECK int programs_load_heap(struct programs *programs, struct error *err);
+MUST_CHECK int programs_load_late(struct programs *programs, struct error *err);
 void programs_free(struct programs *programs); /* accepts NULL */
 
 /* Brings @pid into scope. A command stays out of it until its exec. */
@@ -109,3 +110,5 @@ const struct walk_maps *programs_walk_maps(const struct programs *programs);
 const struct heap_maps *programs_heap_maps(const struct programs *programs);
 /* For a module that attaches programs of its own. */
 struct programs_bpf *programs_skeleton(const struct programs *programs);
+/* The best of the programs for sched_waking that have been loaded. */
+struct bpf_program *programs_waking(const struct programs *programs);

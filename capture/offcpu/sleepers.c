@@ -75,6 +75,11 @@ int sleepers_cover_cpus(struct sleepers *sleepers, struct error *err)
 	return sleepers->waits ? waits_cover_cpus(sleepers->waits, err) : 0;
 }
 
+int sleepers_renew(struct sleepers *sleepers, struct error *err)
+{
+	return sleepers->waits ? waits_renew(sleepers->waits, err) : 0;
+}
+
 static void drop_oldest_scan(struct sleepers *sleepers)
 {
 	struct scan *scan = sleepers->scans;

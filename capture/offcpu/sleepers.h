@@ -14,6 +14,8 @@ MUST_CHECK int sleepers_start(struct source *source, const struct sink *sink,
 			      struct workers *workers, struct sleepers **out, struct error *err);
 /* Call it after workers_free(). Accepts NULL. */
 void sleepers_free(struct sleepers *sleepers);
+/* See waits_renew(). */
+MUST_CHECK int sleepers_renew(struct sleepers *sleepers, struct error *err);
 MUST_CHECK int sleepers_cover_cpus(struct sleepers *sleepers, struct error *err);
 
 /* Call it just before the open window closes. Timing ends with the one that @is_last. */

@@ -20,7 +20,7 @@ struct bell {
 
 struct waits {
 	struct programs *programs;
-	struct bpf_link *on_bell, *on_wakeup, *on_switch, *iterator;
+	struct bpf_link *on_bell, *on_waking, *on_switch, *iterator;
 	struct bell *bells; /* by CPU */
 };
 
@@ -109,11 +109,23 @@ static int attach_all(struct waits *waits, struct error *err)
 	if (waits_cover_cpus(waits, err) < 0 ||
 	    attach(bpf->progs.list_sleepers, &waits->iterator, err) < 0 ||
 	    attach(bpf->progs.on_bell, &waits->on_bell, err) < 0 ||
-	    attach(bpf->progs.on_wakeup, &waits->on_wakeup, err) < 0 ||
+	    attach(programs_waking(waits->programs), &waits->on_waking, err) < 0 ||
 	    attach(bpf->progs.on_switch, &waits->on_switch, err) < 0)
 		return error_code(err);
 	/* The first pass starts the clock for the threads that are already waiting. */
 	return waits_list_sleepers(waits, &none, err);
+}
+
+/* Both run for a moment, which does no harm: a wait takes only its first wake-up. */
+int waits_renew(struct waits *waits, struct error *err)
+{
+	struct bpf_link *link;
+
+	if (attach(programs_waking(waits->programs), &link, err) < 0)
+		return error_code(err);
+	bpf_link__destroy(waits->on_waking);
+	waits->on_waking = link;
+	return 0;
 }
 
 int waits_start(struct programs *programs, struct waits **out, struct error *err)
@@ -135,7 +147,7 @@ void waits_stop(struct waits *waits)
 	if (!waits)
 		return;
 	bpf_link__destroy(waits->on_switch);
-	bpf_link__destroy(waits->on_wakeup);
+	bpf_link__destroy(waits->on_waking);
 	bpf_link__destroy(waits->on_bell);
 	bpf_link__destroy(waits->iterator);
 	for (uint32_t cpu = 0; cpu < programs_sample_maps(waits->programs)->nr_cpus; cpu++)

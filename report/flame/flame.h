@@ -14,4 +14,10 @@ void flame_page(const struct dataset *dataset, struct measure first, const char 
 		struct bytes *out);
 void flame_page_of_diff(const struct stacks *stacks, const struct flame_caption *caption,
 			struct bytes *out);
+/* A page with the same style and policy, and nothing in it. */
+void flame_page_without_graph(const char *title, struct bytes *out);
+/* Puts @html at the start of @page's body. Any text from a profile in it must be escaped. */
+void flame_page_prepend(struct bytes *page, const struct bytes *html);
+/* The script element that goes after the controls of `smolder serve`. */
+void flame_page_put_serve_script(struct bytes *out);
 void flame_svg(const struct stacks *stacks, const struct flame_caption *caption, struct bytes *out);

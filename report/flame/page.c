@@ -2,6 +2,8 @@
 #include "report/flame/flame.h"
 #include "report/flame/text.h"
 
+#define BODY "<body>"
+#define MAX_TITLE_CHARS 200
 #define PAGE_FILE(name) ".incbin \"report/page/" name "\"\n"
 /* Defines the string @symbol. The Makefile knows that this object depends on those files. */
 #define EMBED(symbol, files)                                                               \
@@ -11,6 +13,7 @@
 
 EMBED(page_html, PAGE_FILE("page.html"));
 EMBED(page_style, PAGE_FILE("page.css"));
+EMBED(serve_script, PAGE_FILE("serve.js"));
 /* clang-format off */
 EMBED(page_script,
       PAGE_FILE("dom.js") PAGE_FILE("units.js") PAGE_FILE("profile.js") PAGE_FILE("selection.js")
@@ -55,4 +58,34 @@ void flame_page_of_diff(const struct stacks *stacks, const struct flame_caption 
 
 	flame_data_of_diff(stacks, caption, &data);
 	put_page(&data, out);
+}
+
+void flame_page_without_graph(const char *title, struct bytes *out)
+{
+	const char *at = copy_through(page_html, "<title>", out);
+
+	flame_put_xml(out, title, MAX_TITLE_CHARS);
+	at = copy_through(strstr(at, "</title>"), "<style>", out);
+	flame_printf(out, "%s", page_style);
+	copy_through(at, BODY, out);
+	flame_printf(out,
+		     "<script>if (matchMedia(\"(prefers-color-scheme: dark)\").matches) "
+		     "document.documentElement.dataset.theme = \"dark\";</script></body></html>\n");
+}
+
+void flame_page_prepend(struct bytes *page, const struct bytes *html)
+{
+	size_t at = (size_t)((uint8_t *)memmem(page->items, page->len, BODY, strlen(BODY)) -
+			     page->items) +
+		    strlen(BODY);
+
+	vec_reserve(page, html->len);
+	memmove(page->items + at + html->len, page->items + at, page->len - at);
+	memcpy(page->items + at, html->items, html->len);
+	page->len += html->len;
+}
+
+void flame_page_put_serve_script(struct bytes *out)
+{
+	flame_printf(out, "<script>\"use strict\";\n%s</script>", serve_script);
 }

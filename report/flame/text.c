@@ -41,7 +41,11 @@ static const char *in_xml(const char *c)
 	/* These two are well-formed UTF-8, but XML has no way to write them. */
 	if (text_starts_with(c, "\xef\xbf\xbe") || text_starts_with(c, "\xef\xbf\xbf"))
 		return "\ufffd";
-	return *c == '<' ? "&lt;" : *c == '>' ? "&gt;" : *c == '&' ? "&amp;" : NULL;
+	return *c == '<' ? "&lt;" :
+	       *c == '>' ? "&gt;" :
+	       *c == '&' ? "&amp;" :
+	       *c == '"' ? "&quot;" :
+			   NULL;
 }
 
 static void put_text(struct bytes *out, const char *text, size_t most_chars,

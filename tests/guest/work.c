@@ -1,6 +1,6 @@
 /*
  * Known stacks and known allocations, for the guest tests.
- * Usage: work spin | work allocate SHELL-COMMAND-TO-RUN-AFTERWARDS
+ * Usage: work spin | sleep | crash | leak, or work allocate SHELL-COMMAND-TO-RUN-AFTERWARDS
  */
 #include <pthread.h>
 #include <stdlib.h>
@@ -44,6 +44,17 @@ FUNCTION void *in_thread(void *unused)
 	return NULL;
 }
 
+FUNCTION void crash(void)
+{
+	*(volatile char *)block = 0;
+}
+
+FUNCTION void leak(void)
+{
+	while ((block = malloc(1000)))
+		memset(block, 1, 1000);
+}
+
 int main(int argc, char **argv)
 {
 	pthread_t thread;
@@ -52,6 +63,10 @@ int main(int argc, char **argv)
 		outer();
 	if (argc == 2 && strcmp(argv[1], "sleep") == 0)
 		return pause();
+	if (argc == 2 && strcmp(argv[1], "crash") == 0)
+		crash();
+	if (argc == 2 && strcmp(argv[1], "leak") == 0)
+		leak();
 	keep();
 	churn();
 	return argc != 3 || pthread_create(&thread, NULL, in_thread, NULL) ||

@@ -1,0 +1,156 @@
+#include "agent/asides/deaths.h"
+
+#include <signal.h>
+
+#include "agent/asides/aside.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "profile/lives.h"
+#include "profile/own_frame.h"
+
+#define MAX_DEATHS 256 /* in a window */
+/* A heap that is less than this part of a process's memory does not say why it was killed. */
+#define LEAST_EXPLAINED_PARTS 4
+
+static void set_label(struct labels *labels, const char *key, const char *value, size_t most)
+{
+	AUTO(free) char *repaired = utf8_repair(value, strnlen(value, most));
+
+	labels_set(labels, key, repaired);
+}
+
+static void add_frames(const struct profile *names, uint32_t id, struct strings *stack)
+{
+	const struct profile_location *location = profile_location(names, id);
+
+	for (size_t i = 0; i < MAX(location->nr_lines, 1); i++) {
+		const char *name = profile_frame_name(names, location, i);
+		const struct profile_line *line = location->nr_lines ? &location->lines[i] : NULL;
+
+		if (line && line->line)
+			vec_push(stack,
+				 xasprintf("%.500s (%s:%u)", name,
+					   text_basename(profile_string(
+						   names, profile_function(names, line->function)
+								  ->filename)),
+					   line->line));
+		else
+			strings_add(stack, name);
+	}
+}
+
+/* A program's own handler may report a fault and raise it again. The fault is below that. */
+static const char *crashed_function(const struct asides *asides, const struct aside *aside,
+				    struct own_frames *own)
+{
+	size_t first = 0;
+
+	for (size_t i = 0; i + 1 < aside->stack.len; i++)
+		if (text_ends_with(asides_frame_name(asides, aside, i), "_restore_rt") ||
+		    text_ends_with(asides_frame_name(asides, aside, i), "_rt_sigreturn"))
+			first = i + 1;
+	return own_frames_name(own, &(struct profile_sample){ aside->stack.items + first,
+							      aside->stack.len - first });
+}
+
+/* Returns the string id of the largest holder's name, with its bytes. */
+static struct map_slot weigh_heap(const struct profile *heap, pid_t pid, uint64_t *total)
+{
+	int type = profile_find_type(heap, "inuse_space");
+	AUTO(own_frames) struct own_frames own = {};
+	AUTO(map) struct map holders = {};
+	struct map_slot largest = {};
+
+	own_frames_init(&own, heap);
+	for (size_t i = 0; type >= 0 && i < profile_nr_samples(heap); i++) {
+		struct profile_sample sample = profile_sample(heap, i);
+
+		if (sample.values[type] <= 0 || lives_pid_of(heap, &sample) != pid)
+			continue;
+
+		uint32_t function = own_frames_find(&own, &sample);
+		struct map_slot holder = { function ? profile_function(heap, function)->name : 0 };
+
+		holder.num = map_get_num(&holders, holder.key) + (uint64_t)sample.values[type];
+		map_put_num(&holders, holder.key, holder.num);
+		largest = holder.num > largest.num ? holder : largest;
+		*total += (uint64_t)sample.values[type];
+	}
+	return largest;
+}
+
+static void blame_holder(struct incident *incident, const struct profile *heap, pid_t pid)
+{
+	struct map_slot holder = weigh_heap(heap, pid, &incident->heap_bytes);
+
+	if (strcmp(incident->cause, INCIDENT_CAUSE_OOM) != 0 || !holder.num ||
+	    incident->heap_bytes < incident->resident_bytes / LEAST_EXPLAINED_PARTS)
+		return;
+	free(incident->function);
+	incident->function = xstrdup(profile_string(heap, (uint32_t)holder.key));
+	incident->function_bytes = holder.num;
+}
+
+static struct incident describe(const struct asides *asides, const struct aside *aside,
+				struct own_frames *own, const struct profile *heap)
+{
+	const struct tally *tally = aside->tally;
+	const struct trace_head *head = &tally->trace->head;
+	uint64_t mono_to_unix_ns = clock_unix_ns() - clock_mono_ns();
+	AUTO(free) char *pid = xasprintf("%u", head->process.pid);
+	struct incident incident = {
+		.time_ns = tally->first_ns + mono_to_unix_ns,
+		.count = (tally->first.count + tally->repeats.count) / COUNT_ONE,
+		.last_ns = MAX(tally->first_ns, tally->last_ns) + mono_to_unix_ns,
+		.cause = head->signal == SIGKILL ?
+				 xstrdup(INCIDENT_CAUSE_OOM) :
+				 xasprintf("SIG%s", sigabbrev_np((int)head->signal) ?: ""),
+		.function = xstrdup(crashed_function(asides, aside, own)),
+		.resident_bytes = tally->first.bytes * (uint64_t)getpagesize(),
+		.is_repeat = head->flags & TRACE_REPEATED_DEATH,
+	};
+
+	vec_for_each(label, &aside->labels)
+		set_label(&incident.labels, label->key, label->value, LABELS_MAX_VALUE_BYTES);
+	labels_set(&incident.labels, PROFILE_LABEL_PID, pid);
+	set_label(&incident.labels, PROFILE_LABEL_COMM, head->comm, NAME_SIZE);
+	set_label(&incident.labels, PROFILE_LABEL_THREAD, head->thread_name, NAME_SIZE);
+	vec_for_each(id, &aside->stack)
+		add_frames(asides->names, *id, &incident.stack);
+	if (heap && !incident.is_repeat)
+		blame_holder(&incident, heap, (pid_t)head->process.pid);
+	return incident;
+}
+
+static int earliest_first(const void *a, const void *b)
+{
+	return COMPARE(((const struct aside *)a)->tally->first_ns,
+		       ((const struct aside *)b)->tally->first_ns);
+}
+
+void deaths_describe(const struct window *window, const struct convert_options *options,
+		     const struct profile *heap, struct incidents *out)
+{
+	AUTO(asides) struct asides asides = {};
+	AUTO(own_frames) struct own_frames own = {};
+	AUTO(map) struct map seen = {};
+
+	if (!window->has_deaths)
+		return;
+	map_for_each(slot, &window->tallies)
+		if (((struct tally *)slot->ptr)->trace->head.kind == SAMPLE_DEATH)
+			asides_add(&asides, slot->ptr);
+	vec_sort(&asides.all, earliest_first);
+	asides.all.len = MIN(asides.all.len, MAX_DEATHS);
+	asides_name(&asides, options);
+	own_frames_init(&own, asides.names);
+	vec_for_each(aside, &asides.all) {
+		uintptr_t process = (uintptr_t)aside->tally->trace->process;
+
+		/* Two of a process's threads may both have told of its death. */
+		if (aside->is_wanted && !map_get_num(&seen, process))
+			vec_push(out, describe(&asides, aside, &own, heap));
+		map_put_num(&seen, process, true);
+	}
+}
