@@ -33,7 +33,11 @@ void interpreted_place_by_code(struct runtime_stack *stack, const uint16_t *loop
 /* Takes over @symbol, which may be NULL. */
 static void add_call(struct interpreted *interpreted, struct symbol *symbol, int32_t position)
 {
-	if (symbol && interpreted->runtime->module->is_hidden(symbol))
+	const struct runtime_module *module = interpreted->runtime->module;
+
+	if (symbol && module->full_name)
+		symbol_qualify(symbol, module->full_name);
+	if (symbol && module->is_hidden && module->is_hidden(symbol))
 		symbol_unref(symbol);
 	else
 		interpreted->calls[interpreted->nr_calls++] =
@@ -108,8 +112,10 @@ size_t interpreted_weave(const struct interpreted *interpreted, size_t first, si
 		*end = STACK_STUCK;
 	}
 	for (size_t i = first; i < nr_native && !(is_cut && call == nr_calls); i++) {
-		if (call == nr_calls || interpreted->calls[call].host != i ||
-		    !interpreted->calls[call].replaces)
+		bool is_replaced = call < nr_calls && interpreted->calls[call].host == i &&
+				   interpreted->calls[call].replaces;
+
+		if (!is_replaced && !(interpreted && frame_set_has(&interpreted->hidden, i)))
 			out[len++] = (struct woven_frame){ WOVEN_NATIVE, (uint32_t)i };
 		while (call < nr_calls && interpreted->calls[call].host <= i)
 			out[len++] = (struct woven_frame){ WOVEN_CALL, (uint32_t)call++ };

@@ -1,6 +1,7 @@
 /* The interpreted calls of one stack, and where they belong among its native frames. */
 #pragma once
 
+#include "runtimes/runs.h"
 #include "runtimes/runtime.h"
 #include "runtimes/symbols.h"
 
@@ -17,6 +18,7 @@ struct interpreted_call {
 struct interpreted {
 	const struct runtime *runtime;
 	bool is_cut, is_unsure;
+	struct frame_set hidden; /* native frames that the calls stand for */
 	size_t nr_calls;
 	struct interpreted_call calls[]; /* leaf first */
 };

@@ -25,6 +25,22 @@ static long bpf_probe_read_user(void *to, __u64 size, void *from)
 	return -1;
 }
 
+/* Reads a page at a time, since the one after the string may not be there. */
+static long bpf_probe_read_user_str(void *to, __u64 size, void *from)
+{
+	char *text = to;
+
+	for (__u64 done = 0, more; done < size; done += more) {
+		more = MIN(size - done, COPY_PAGE_SIZE - ((uintptr_t)from + done) % COPY_PAGE_SIZE);
+		if (bpf_probe_read_user(text + done, more, (void *)((uintptr_t)from + done)) < 0)
+			return -1;
+		if (memchr(text + done, 0, more))
+			break;
+	}
+	text[size - 1] = 0;
+	return (long)strlen(text) + 1;
+}
+
 static long keep_piece(const void *piece, size_t size)
 {
 	if (current->walk->pieces.len > MAX_PIECES_BYTES)
@@ -50,6 +66,7 @@ static void bpf_loop(__u32 count, long (*step)(__u32, struct scratch **), struct
 #define ring_size 0
 #define counter_add(counter, amount) (current->walk->counters[counter] += (amount))
 #define thread_pointer(task) (current->walk->thread_pointer)
+#define runtime_register(s, reg) 0
 #define symbol_seed (current->walk->seed)
 
 #include "bpf/walk/walkers.bpf.h"

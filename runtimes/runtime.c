@@ -4,7 +4,10 @@
 #include <limits.h>
 
 #include "base/text.h"
+#include "runtimes/perl/perl.h"
+#include "runtimes/php/php.h"
 #include "runtimes/python/python.h"
+#include "runtimes/ruby/ruby.h"
 
 #define DELETED " (deleted)"
 
@@ -16,11 +19,11 @@ static const struct runtime runtimes[] = {
 	{ "jvm",
 	  { "java", "libjvm.so" },
 	  "start Java with -XX:+PreserveFramePointer, and run jcmd PID Compiler.perfmap" },
-	{ "ruby", { "ruby", "ruby[0-9]*", "libruby*" } },
-	{ "php", { "php", "php[0-9]*", "php-[fc][pg][mi]*", "libphp*" } },
+	{ "ruby", { "ruby", "ruby[0-9]*", "libruby*" }, .module = &ruby_module },
+	{ "php", { "php", "php[0-9]*", "php-[fc][pg][mi]*", "libphp*" }, .module = &php_module },
 	{ "dotnet", { "dotnet", "libcoreclr.so" }, "start .NET with DOTNET_PerfMapEnabled=1" },
 	{ "erlang", { "beam", "beam.*" }, "start Erlang with +JPperf true" },
-	{ "perl", { "perl", "perl5*", "libperl.so*" } },
+	{ "perl", { "perl", "perl5*", "libperl.so*" }, .module = &perl_module },
 };
 
 #define for_each_runtime(it) \

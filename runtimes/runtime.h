@@ -32,8 +32,16 @@ struct runtime_module {
 			 __u64 config[RUNTIME_CONFIG_WORDS], struct error *err);
 	/* The line of a call at @position, or 0. */
 	uint32_t (*line_at)(const struct symbol *symbol, int32_t position);
+	/* The rest may be left out. The name to show, which the caller frees; NULL for its own. */
+	char *(*full_name)(const struct symbol *symbol);
 	/* Whether the runtime made up @symbol, and leaves it out of its own tracebacks. */
 	bool (*is_hidden)(const struct symbol *symbol);
+	/* Prefixes of the native functions that only carry out instructions, and are not shown. */
+	const char *handlers[6];
+	/* A frame of the loop with at most this many between it and the last may be of the same
+	 * run.
+	 */
+	unsigned int run_resumes_within;
 };
 
 struct runtime {

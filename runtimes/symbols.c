@@ -13,8 +13,22 @@ void symbol_unref(struct symbol *symbol)
 		return;
 	free(symbol->name);
 	free(symbol->file);
+	free(symbol->scope);
 	vec_fini(&symbol->lines);
 	free(symbol);
+}
+
+void symbol_qualify(struct symbol *symbol, char *(*full_name)(const struct symbol *symbol))
+{
+	char *name = symbol->is_qualified ? NULL : full_name(symbol);
+
+	if (name) {
+		free(symbol->name);
+		symbol->name = name;
+	}
+	free(symbol->scope);
+	symbol->scope = NULL;
+	symbol->is_qualified = true;
 }
 
 static void drop_all(struct map *generation)
@@ -73,14 +87,14 @@ static void append_text(char **text, const struct symbol_piece *piece)
 		end = mempcpy(buffer, piece->data, piece->len);
 	while (piece->width && reader_left(&r) >= piece->width)
 		end = put_utf8(end, reader_uint(&r, piece->width));
-	*text = xasprintf("%s%.*s", before, (int)(end - buffer), buffer);
+	*text = xasprintf("%s%.*s", before ?: "", (int)(end - buffer), buffer);
 	free(before);
 }
 
 static size_t size_of(const struct symbol *symbol)
 {
 	return sizeof(*symbol) + ALLOCATION_OVERHEAD + strlen(symbol->name) + strlen(symbol->file) +
-	       symbol->lines.cap;
+	       (symbol->scope ? strlen(symbol->scope) : 0) + symbol->lines.cap;
 }
 
 void symbols_sweep(struct symbols *symbols)
@@ -136,12 +150,14 @@ bool symbols_add(struct symbols *symbols, const struct symbol_piece *piece, size
 	struct symbol *symbol = symbols_find(symbols, piece->symbol) ?: add_young(symbols, piece);
 
 	/* Several CPUs can send one symbol at once. */
-	if (piece->at == symbol->received[piece->part]) {
+	if (piece->len && piece->at == symbol->received[piece->part]) {
 		size_t before = size_of(symbol);
 
 		symbol->received[piece->part] += piece->len;
 		if (piece->part == SYMBOL_LINES)
 			vec_append(&symbol->lines, piece->data, piece->len);
+		else if (piece->part == SYMBOL_SCOPE)
+			append_text(&symbol->scope, piece);
 		else
 			append_text(piece->part == SYMBOL_NAME ? &symbol->name : &symbol->file,
 				    piece);

@@ -13,10 +13,12 @@
 struct symbol {
 	uint64_t id;
 	char *name, *file; /* UTF-8; "" if it could not be read */
+	char *scope;	   /* NULL if it has none, or once the name has been qualified */
 	struct bytes lines;
 	uint32_t first_line, format;
 	uint32_t received[NR_SYMBOL_PARTS]; /* bytes */
 	uint32_t refs;
+	bool is_qualified;
 };
 
 /* All zeroes is an empty one. It holds two generations, since stacks on their way need the last. */
@@ -36,4 +38,6 @@ MUST_CHECK struct symbol *symbols_hold(const struct symbols *symbols, uint64_t i
 void symbols_sweep(struct symbols *symbols);
 void symbols_fini(struct symbols *symbols);
 
+/* The first time, replaces the name by what @full_name makes of @symbol, unless that is NULL. */
+void symbol_qualify(struct symbol *symbol, char *(*full_name)(const struct symbol *symbol));
 void symbol_unref(struct symbol *symbol); /* accepts NULL */

@@ -4,7 +4,7 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-o
 UNIT_OBJECTS := $(patsubst %.c,%.o,$(wildcard tests/unit/*.c))
 C_FILES = $(shell find $(wildcard $(MODULES) bpf deploy preload tests bench) -name '*.[ch]')
 SHELL_FILES := .ci/run $(wildcard scripts/*) $(addprefix tests/guest/,apt-in fetch-kernel fetch-sysroot init)
-SHELL_FILES += tests/system/fetch-pythons bench/with-cpus
+SHELL_FILES += tests/system/fetch-interpreters tests/system/fetch-pythons bench/with-cpus
 SHELL_FILES += tests/guest/fetch-debian deploy/build-image deploy/render-manifest \
 	       $(addprefix deploy/debian/,build postinst prerm postrm)
 GUEST_KERNELS := 6.1 6.12
@@ -43,6 +43,13 @@ test-pythons: all $(BUILD)/walker-check $(BUILD)/python-peers/ok
 	$(Q)tests/system/fetch-pythons $(abspath $(BUILD))/pythons 3.9 3.10 3.11 3.12 3.13 3.14
 	$(Q)$(AS_ROOT) CI=true TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest --all-pythons $(PYTEST_FLAGS) tests/system/test_python*.py
+
+.PHONY: test-scripts
+test-scripts: all $(BUILD)/walker-check
+	$(Q)tests/system/fetch-interpreters $(abspath $(BUILD))/runtimes php-7.4 php-8.0 php-8.1 \
+		php-8.5 ruby-3.2 ruby-3.3 ruby-3.4 ruby-4.0 perl-5.30 perl-5.32 perl-5.44
+	$(Q)$(AS_ROOT) CI=true TEST_STOPS=$(or $(STOPS),2500) TEST_SMOLDER=$(abspath $(BUILD))/smolder \
+		$(PYTHON) -m pytest --all-scripts $(PYTEST_FLAGS) tests/system/test_script*.py
 
 # Its tests are skipped if it cannot be had.
 one-python:
@@ -134,9 +141,13 @@ TIDY_FLAGS = $(ALL_CPPFLAGS) -std=gnu11
 $(BUILD)/tidy/bpf/%.ok: TIDY_FLAGS = $(BPF_CFLAGS)
 $(BUILD)/tidy/tests/system/programs/python_layout.ok: TIDY_FLAGS += -isystem \
 	$(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+$(BUILD)/tidy/tests/system/programs/scripts/%.ok: TIDY_FLAGS += $(subst -I,-isystem , \
+	$(shell php-config --includes; $(PKG_CONFIG) --cflags ruby; \
+		perl -MConfig -e 'print "-I$$Config{archlibexp}/CORE"'))
 $(BUILD)/tidy/heap/inject/arm64/arch.ok: TIDY_FLAGS = -I. -D_GNU_SOURCE -std=gnu11 --target=aarch64-linux-gnu \
 	-isystem /usr/aarch64-linux-gnu/include
-$(BUILD)/tidy/indexer/rows/arm64/%.ok $(BUILD)/tidy/runtimes/go/indexer/arm64/%.ok:\
+$(BUILD)/tidy/indexer/code/arm64/%.ok $(BUILD)/tidy/indexer/rows/arm64/%.ok \
+$(BUILD)/tidy/runtimes/go/indexer/arm64/%.ok:\
 	 TIDY_FLAGS += -D__TARGET_ARCH_arm64
 
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)

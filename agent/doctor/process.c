@@ -280,7 +280,8 @@ static void check_interpreter(struct patient *patient, const struct recorder *re
 
 		if (!runtime)
 			continue;
-		if (runtime->module->configure(index_runtime(index), 0, config, &err) < 0)
+		if (runtime->module->configure(index_runtime(index), &(struct runtime_target){},
+					       config, &err) < 0)
 			findings_add(patient->findings, VERDICT_WARNING, runtime->name,
 				     "stacks have native frames alone: %s", err.text);
 		else if (!recorder_uses_bpf(recorder))

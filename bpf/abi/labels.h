@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/abi/shared.h"
+#include "bpf/abi/tls.h"
 
 #define MAX_PROGRAM_LABELS 16
 
@@ -25,15 +26,6 @@ static inline __u64 label_record_size(const struct label_record *record)
 	return __builtin_offsetof(struct label_record, labels) +
 	       (__u64)record->nr_labels * sizeof(struct program_label);
 }
-
-/* How a file reaches OpenTelemetry's thread-local variable, and so what tls_at is. */
-enum tls_model {
-	TLS_NONE,
-	TLS_LOCAL_EXEC,	  /* the offset from the thread pointer */
-	TLS_INITIAL_EXEC, /* the address of that offset */
-	TLS_DESCRIPTOR,	  /* the address of a function and its argument */
-	TLS_DYNAMIC,	  /* the address of a module's number and an offset in its block */
-};
 
 /* Where one process keeps its labels, in one of the TABLE_WAYS slots that its pid picks. */
 struct label_source {

@@ -6,6 +6,9 @@
 enum runtime_walker {
 	WALKER_NONE,
 	WALKER_PYTHON,
+	WALKER_PHP,
+	WALKER_RUBY,
+	WALKER_PERL,
 };
 
 #define RUNTIME_CONFIG_WORDS 13
@@ -48,6 +51,14 @@ struct runtime_entry {
 #define RUNTIME_CUT 1	  /* there were more calls than these */
 #define RUNTIME_UNSURE 2  /* the calls are right, but the anchors may not be */
 #define RUNTIME_BY_CODE 4 /* no addresses: each frame of the interpreter's loop has one anchor */
+#define RUNTIME_BY_RUN \
+	8 /* likewise, and the calls stand for the interpreter's own frames: runs.h */
+#define RUNTIME_OPEN_ROOT \
+	16 /* with RUNTIME_BY_RUN: no loop may be running the last anchor's calls */
+
+/* With RUNTIME_BY_RUN, a call's position is its line, or one of these. */
+#define POSITION_IN_C (-1)	/* a function that is written in C */
+#define POSITION_OF_MARKER (-2) /* no function at all, such as the collector */
 
 /* It comes ahead of a trace that has TRACE_INTERPRETED, and is cut after its last entry. */
 struct runtime_stack {
@@ -91,11 +102,12 @@ static inline __attribute__((always_inline)) void runtime_place(struct runtime_s
 enum symbol_part {
 	SYMBOL_NAME,
 	SYMBOL_FILE,
+	SYMBOL_SCOPE, /* its class or package, where the name lacks that */
 	SYMBOL_LINES,
 	NR_SYMBOL_PARTS,
 };
 
-#define SYMBOL_PIECE_SIZE 1024 /* a name and a file get one piece each */
+#define SYMBOL_PIECE_SIZE 1024 /* a name, a file and a scope get one piece each */
 #define MAX_LINES_PIECES 16
 #define SYMBOL_HASH_STRIDE 8 /* words */
 /* A stack's calls get no lines once this much has been gone through for the inner ones. */
@@ -129,6 +141,7 @@ struct runtime_walk {
 	} parts[NR_SYMBOL_PARTS];
 	__u64 symbol;
 	__u64 is_partial; /* some of the symbol was left out */
+	__u64 word;	  /* for runtime_word() */
 	__u32 last_anchor;
 	__u32 bytes_read; /* of all the symbols so far */
 	struct runtime_stack stack;

@@ -26,6 +26,9 @@
 
 /* Random, since processes share the hashes. A change has every symbol sent again. */
 __u64 symbol_seed;
+
+/* By DWARF number, as the thread left it. A walker must check what it finds there. */
+#define runtime_register(s, reg) ((s)->cursor.regs[reg])
 #endif
 
 /* CPUs share these with no lock. An entry that is read in mid-write matches no key. */
@@ -35,6 +38,19 @@ struct keyed_symbol {
 
 FIXED_ARRAY_MAP(announced_symbols, __u64, NR_ANNOUNCED_SYMBOLS);
 FIXED_ARRAY_MAP(keyed_symbols, struct keyed_symbol, NR_KEYED_SYMBOLS);
+
+/* If it fails, @to holds zeroes. */
+static __always_inline bool runtime_read(void *to, __u64 size, __u64 addr)
+{
+	return !bpf_probe_read_user(to, size, (void *)addr);
+}
+
+/* 0 if it cannot be read. It takes none of BPF's stack. */
+static __always_inline __u64 runtime_word(struct scratch *s, __u64 addr)
+{
+	runtime_read(&s->runtime.word, sizeof(s->runtime.word), addr);
+	return s->runtime.word;
+}
 
 /* The native walk has not begun, so its blocks are free. */
 static __always_inline struct symbol_piece *piece_of(struct scratch *s)
@@ -57,20 +73,20 @@ static __always_inline __u64 read_piece(struct scratch *s, __u64 nth)
 	struct symbol_source *source = &s->runtime.parts[part];
 	__u64 at = (nth - part) * SYMBOL_PIECE_SIZE, len = source->len - at;
 
+	piece->part = part;
+	piece->width = source->width;
+	piece->at = at;
+	piece->len = 0;
 	if (at >= source->len)
 		return 0;
 	barrier_var(len);
 	if (len > SYMBOL_PIECE_SIZE)
 		len = SYMBOL_PIECE_SIZE;
 	barrier_var(len);
-	piece->part = part;
-	piece->width = source->width;
-	piece->at = at;
-	piece->len = len;
 	for (int i = 0; i < SYMBOL_HASH_STRIDE; i++)
 		piece->data[len / 8 + i] = 0;
 	if (!bpf_probe_read_user(piece->data, len, (void *)(source->addr + at)))
-		return len;
+		return piece->len = len;
 	/* Its page is not in memory. What is sent must be what was hashed. */
 	source->len = at;
 	s->runtime.is_partial = true;
@@ -101,8 +117,11 @@ __noinline int send_piece(struct scratch *s, __u64 nth)
 {
 	__u64 len = s ? read_piece(s, nth) : 0;
 
-	/* A process with endless new code must leave room for the samples of others. */
-	if (s && len &&
+	/*
+	 * The name is sent even if it is empty, as the format alone may tell what the symbol is. A
+	 * process with endless new code must leave room for the samples of others.
+	 */
+	if (s && (len || nth == SYMBOL_NAME) &&
 	    (ring_used() > ring_size / 8 * 7 ||
 	     bpf_ringbuf_output(&records, piece_of(s), offsetof(struct symbol_piece, data) + len,
 				BPF_RB_NO_WAKEUP)))
@@ -114,6 +133,7 @@ static __always_inline void visit_pieces(struct scratch *s, int (*visit)(struct 
 {
 	visit(s, SYMBOL_NAME);
 	visit(s, SYMBOL_FILE);
+	visit(s, SYMBOL_SCOPE);
 	for (__u64 nth = 0; nth < MAX_LINES_PIECES; nth++)
 		if (visit(s, SYMBOL_LINES + nth) != SYMBOL_PIECE_SIZE)
 			break;
@@ -129,7 +149,7 @@ __noinline int runtime_read_symbol(struct scratch *s, __u32 first_line, __u32 fo
 		return 0;
 	/* This runs with interrupts off. */
 	s->runtime.is_partial = s->runtime.bytes_read > MAX_STACK_SYMBOL_BYTES;
-	if (s->runtime.is_partial)
+	if (s->runtime.is_partial && s->runtime.parts[SYMBOL_LINES].len)
 		s->runtime.parts[SYMBOL_LINES].len = format = 0;
 	piece_of(s)->type = RECORD_SYMBOL;
 	piece_of(s)->first_line = first_line;
@@ -177,6 +197,13 @@ static __always_inline void runtime_keep_symbol(struct scratch *s, __u64 key)
 
 	if (kept && s->runtime.symbol && !s->runtime.is_partial)
 		*kept = (struct keyed_symbol){ key ^ s->runtime.symbol, s->runtime.symbol };
+}
+
+/* Leaves every part of the next symbol empty. */
+static __always_inline void runtime_clear_symbol(struct scratch *s)
+{
+	for (int i = 0; i < NR_SYMBOL_PARTS; i++)
+		s->runtime.parts[i] = (struct symbol_source){};
 }
 
 static __always_inline struct runtime_entry *runtime_entry_at(struct scratch *s, __u64 nth)
@@ -231,6 +258,20 @@ static __always_inline bool runtime_push_anchor(struct scratch *s, __u64 addr)
 	s->runtime.last_anchor = stack->nr_entries++;
 	s->head.hash = mix(s->head.hash, RUNTIME_ANCHOR);
 	return true;
+}
+
+/* For a walk by runs that has reached the root, or has been cut: gives the last calls an anchor. */
+static __always_inline void runtime_end_runs(struct scratch *s)
+{
+	struct runtime_stack *stack = &s->runtime.stack;
+	const struct runtime_entry *last = runtime_entry_at(s, stack->nr_entries - 1);
+
+	stack->flags |= RUNTIME_BY_RUN;
+	if (!last || last->kind != RUNTIME_CALL)
+		return;
+	runtime_push_anchor(s, 0);
+	if (!(stack->flags & RUNTIME_CUT))
+		stack->flags |= RUNTIME_OPEN_ROOT;
 }
 
 /* Forgets the calls so far. With none, the sample keeps its native stack. */

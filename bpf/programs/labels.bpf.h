@@ -14,9 +14,6 @@
 #define GO_MIN_TOP_HASH 5
 #define GO_MAX_BUCKET_BITS 3
 
-/* No thread's static TLS is further than this from its thread pointer, and no heap is so near 0. */
-#define MAX_STATIC_TLS (1LL << 22)
-
 const volatile __u32 nr_label_sets = 1;
 
 bool has_label_sources;

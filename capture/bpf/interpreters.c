@@ -117,37 +117,51 @@ static void start_walking(struct interpreters *interpreters, const struct trace 
 		put_table(interpreters, &wanted);
 }
 
-static bool is_in_loop(const struct trace *trace, uint64_t addr)
-{
-	const struct mapping *mapping = trace_mapping(trace, addr);
-	const struct index *index = mapping_index(mapping);
-	const struct index_runtime *file = index ? index_runtime(index) : NULL;
-
-	for (size_t i = 0; file && i < ARRAY_SIZE(file->loop); i++)
-		if (mapping_file_off(mapping, addr) - file->loop[i].file_off < file->loop[i].size)
-			return true;
-	return false;
-}
-
-static void place_by_code(const struct trace *trace, struct runtime_stack *stack)
+static void place_by_code(const struct native_stack *native, struct runtime_stack *stack)
 {
 	uint16_t loops[MAX_USER_FRAMES];
 	size_t nr_loops = 0;
 
-	for (uint16_t i = 0; i < trace->head.nr_user; i++)
-		if (is_in_loop(trace, trace_user_frames(trace)[i]))
+	for (uint16_t i = 0; i < native->len; i++)
+		if (native->roles[i] == ROLE_LOOP)
 			loops[nr_loops++] = i;
-	interpreted_place_by_code(stack, loops, nr_loops, trace->head.end == STACK_WHOLE);
+	interpreted_place_by_code(stack, loops, nr_loops, native->end == STACK_WHOLE);
+}
+
+/* Makes the trace's calls from @stack, and finds their places among its native frames. */
+static void add_calls(struct interpreters *interpreters, struct trace *trace,
+		      struct runtime_stack *stack)
+{
+	const struct runtime *runtime = runtime_of_walker(stack->walker);
+	struct native_stack native = { .len = trace->head.nr_user, .end = trace->head.end };
+	struct frame_set hidden = {};
+
+	if (!runtime)
+		return;
+	for (size_t i = 0; i < native.len; i++) {
+		uint64_t addr = trace_user_frames(trace)[i];
+
+		native.roles[i] = role_of(runtime->module, trace_mapping(trace, addr), addr);
+	}
+	if (stack->flags & RUNTIME_BY_RUN) {
+		runs_place(stack, &native, runtime->module->run_resumes_within, &hidden);
+	} else {
+		if (stack->flags & RUNTIME_BY_CODE)
+			place_by_code(&native, stack);
+		runs_hide_handlers(stack, &native, &hidden);
+	}
+	trace->interpreted = interpreted_new(stack, &interpreters->symbols);
+	if (trace->interpreted) {
+		trace->interpreted->hidden = hidden;
+		trace->head.end = native.end;
+	}
 }
 
 void interpreters_finish(struct interpreters *interpreters, struct trace *trace,
 			 struct runtime_stack *stack)
 {
-	if (stack) {
-		if (stack->flags & RUNTIME_BY_CODE)
-			place_by_code(trace, stack);
-		trace->interpreted = interpreted_new(stack, &interpreters->symbols);
-	}
+	if (stack)
+		add_calls(interpreters, trace, stack);
 	/* A fork that was walked by its family's table needs its own too, for while it waits. */
 	if (stack && interpreters_plan_walk(interpreters, &trace->process->key, NULL))
 		return;

@@ -39,9 +39,11 @@ struct index_code {
 /* An interpreter, as its module in runtimes/ described it. */
 struct index_runtime {
 	uint32_t walker;
-	uint32_t code_off;	   /* some code, from which the module counts addresses */
-	struct index_code loop[2]; /* the parts of the function that runs interpreted calls */
-	uint64_t facts[16];	   /* the module's own */
+	uint32_t code_off; /* some code, from which the module counts addresses */
+	/* The parts of the function that runs interpreted calls. One with no symbol has size 0. */
+	struct index_code loop[2];
+	struct index_code start; /* if there is one, the function that runs the main program */
+	uint64_t facts[16];	 /* the module's own */
 };
 
 /* Where the file's code keeps a thread's labels; see bpf/abi/labels.h. */

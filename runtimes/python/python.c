@@ -55,4 +55,5 @@ const struct runtime_module python_module = {
 	.configure = configure,
 	.line_at = python_line_at,
 	.is_hidden = is_hidden,
+	.handlers = { "_TAIL_CALL_" },
 };

@@ -16,7 +16,7 @@ MOST_DUMPED = 100
 def parse(stop):
     """Our calls and CPython's, leaf first. It prints no class, and a line of ??? or -1 for none."""
     ours = [(name.split(".")[-1], file, int(line))
-            for line, name, file in re.findall(r"^call (\d+) (.*?) ([<f/].*)", stop, re.M)]
+            for line, name, file in re.findall(r"^call\t(\d+)\t(.*)\t(.*)", stop, re.M)]
     theirs = [(name, file, int(line) if line.isdigit() else 0)
               for file, line, name in re.findall(r'^  File "(.*)", line (\S+) in (.*)', stop, re.M)]
     return ours, [call for call in theirs if call[:2] != ("__init__", "__init__")]

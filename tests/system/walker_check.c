@@ -3,10 +3,13 @@
  *
  * Checks an interpreter's walker against the interpreter. It sends the command SIGUSR1 at random
  * moments, COUNT times. As each signal is about to be delivered, it runs the walker's own source on
- * the stopped process, and prints "stop" and then "call LINE NAME FILE" for each call, leaf first.
- * The command's handler must then print the runtime's own view of the same stack to stdout.
- * The command stops itself with SIGSTOP when it is ready. If it dies, this prints "died" and starts
- * it again, because a runtime's dump of its stack can crash on a frame that is half made.
+ * the stopped process, and prints "stop" and then "call LINE NAME FILE" for each call, leaf first,
+ * with tabs. The command's handler must then print the runtime's own view of the same stack to
+ * stdout. The command stops itself with SIGSTOP when it is ready. If it dies, this prints "died"
+ * and starts it again, because a runtime's dump of its stack can crash on a frame that is half
+ * made.
+ *
+ * $MAX_GAP_US is the longest that the command runs between two signals.
  */
 #include <elf.h>
 #include <fcntl.h>
@@ -24,7 +27,7 @@
 #include "runtimes/interpreted.h"
 #include "runtimes/remote.h"
 
-#define MAX_GAP_US 400
+static uint64_t max_gap_us = 400;
 
 struct target {
 	pid_t pid;
@@ -94,10 +97,23 @@ static uint64_t thread_pointer_of(pid_t pid)
 #endif
 }
 
+static uint64_t stack_pointer_of(pid_t pid)
+{
+	struct user_regs_struct regs = {};
+
+	ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &(struct iovec){ &regs, sizeof(regs) });
+#ifdef __x86_64__
+	return regs.rsp;
+#else
+	return regs.sp;
+#endif
+}
+
 static void print_stack(struct target *target)
 {
 	struct remote_walk walk = { .table = target->table,
 				    .thread_pointer = thread_pointer_of(target->pid),
+				    .sp = stack_pointer_of(target->pid),
 				    .seed = target->seed,
 				    .cache = &target->cache };
 
@@ -111,7 +127,7 @@ static void print_stack(struct target *target)
 	for (size_t i = 0; stack && i < stack->nr_calls; i++) {
 		const struct symbol *symbol = stack->calls[i].symbol;
 
-		printf("call %u %s %s\n",
+		printf("call\t%u\t%s\t%s\n",
 		       symbol ? stack->runtime->module->line_at(symbol, stack->calls[i].position) :
 				0,
 		       symbol ? symbol->name : "?", symbol ? symbol->file : "?");
@@ -153,9 +169,9 @@ static bool run_to_next_stop(pid_t pid, int signal)
 		return false;
 	ptrace(PTRACE_CONT, pid, 0, 0);
 	do
-		usleep(hash_u64(++nr_gaps) % MAX_GAP_US);
+		usleep(hash_u64(++nr_gaps) % max_gap_us);
 	while (is_in_handler(pid));
-	kill(pid, SIGUSR1);
+	tgkill(pid, pid, SIGUSR1);
 	return wait_for(pid, SIGUSR1);
 }
 
@@ -197,6 +213,8 @@ int main(int argc, char **argv)
 {
 	if (argc < 3)
 		fail("usage: walker-check COUNT COMMAND...");
+	if (getenv("MAX_GAP_US"))
+		max_gap_us = strtoull(getenv("MAX_GAP_US"), NULL, 10) ?: 1;
 	for (long left = strtol(argv[1], NULL, 10); left > 0;)
 		left -= run(argv + 2, left) ?: left;
 	return 0;

@@ -20,6 +20,9 @@
 #define ARCH_RED_ZONE 16 /* the ABI has none, but Go keeps a frame pointer there */
 #define ARCH_MAX_PAGE_SIZE 65536
 #define ARCH_MAX_PTHREAD_BELOW 4096
+#define ARCH_DTV_IN_TLS 0
+#define ARCH_MUSL_DTV_IN_TLS (-8)
+#define ARCH_KEYS_IN_TLS 0 /* at no fixed place */
 
 #define ARCH_ELF_MACHINE 183  /* EM_AARCH64 */
 #define ARCH_ELF_MACHINE_32 0 /* 32-bit Arm's files are not read */
@@ -29,6 +32,8 @@
 #define ARCH_GO_PC_UNIT 4
 #define ARCH_GO_DEPTH_AT 8
 #define ARCH_GO_G_AT 0
+#define ARCH_PHP_FRAME_REG 27
+#define ARCH_PHP_OP_REG 28
 
 #define ARCH_JUMP "b"
 /* A branch to the next instruction: before Linux 6.13, a nop is stepped. */

@@ -24,6 +24,10 @@
 #define ARCH_MAX_PAGE_SIZE 4096
 /* How far below the thread pointer a pthread_t can point. */
 #define ARCH_MAX_PTHREAD_BELOW 0
+/* From the thread pointer: glibc's and musl's tables of TLS blocks, and glibc's pthread keys. */
+#define ARCH_DTV_IN_TLS 8
+#define ARCH_MUSL_DTV_IN_TLS 8
+#define ARCH_KEYS_IN_TLS 784
 
 #define ARCH_ELF_MACHINE 62   /* EM_X86_64 */
 #define ARCH_ELF_MACHINE_32 3 /* EM_386, whose programs run here too */
@@ -34,6 +38,9 @@
 /* See step_goroutine(). */
 #define ARCH_GO_DEPTH_AT 0
 #define ARCH_GO_G_AT 8
+/* Where PHP's loop, if GCC compiled it, keeps its frame and its instruction. */
+#define ARCH_PHP_FRAME_REG 14
+#define ARCH_PHP_OP_REG 15
 
 #define ARCH_JUMP "jmp"
 /* It does nothing, and the kernel emulates it. Others it steps, at many times the cost. */

@@ -16,10 +16,9 @@
 #define XOL_SLOT_SIZE 8 /* one instruction, and the address after it */
 #define MAX_ALLOCATOR_FRAMES 6
 #define ARCH_IRQ_WORK_TRACEPOINT "ipi_entry"
-/* Where Go keeps its goroutine, and glibc its table of TLS blocks. */
+/* Where Go keeps its goroutine. */
 #define ARCH_GO_G_REG 28
 #define ARCH_GO_G_IN_TLS 0 /* at no fixed place */
-#define ARCH_DTV_IN_TLS 0
 
 /* BPF has no fence, but the JIT makes an exchange a full one. */
 static __always_inline void order_memory(void)

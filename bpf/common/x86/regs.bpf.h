@@ -15,10 +15,9 @@
 #define NR_CLONE3 435
 #define XOL_SLOT_SIZE 128
 #define ARCH_IRQ_WORK_TRACEPOINT "irq_work_entry"
-/* Where Go keeps its goroutine, and glibc its table of TLS blocks. */
+/* Where Go keeps its goroutine. */
 #define ARCH_GO_G_REG 14
 #define ARCH_GO_G_IN_TLS (-8)
-#define ARCH_DTV_IN_TLS 8
 
 /* x86-64 keeps loads in order by itself. */
 #define order_loads() asm volatile("" ::: "memory")

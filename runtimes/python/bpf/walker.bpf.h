@@ -19,7 +19,6 @@ struct python_walk {
 	__u64 frame, cframe, first_cframe;
 	__u64 last_code;
 	__u64 key_seed, key; /* of the code; 0 if it has none */
-	__u64 word;
 	/* What frames[] holds, and where in it this one is. */
 	__u64 frames_addr, frames_end, frame_at;
 	__u64 frames[(PYTHON_FRAMES_BYTES + PYTHON_MAX_OBJECT) / 8];
@@ -45,13 +44,6 @@ FIXED_ARRAY_MAP(python_threads, __u64, NR_PYTHON_THREAD_HINTS);
 #define PYTHON_FRAME(s, type, field)                     \
 	(*(const type *)((__u8 *)PYTHON_FRAME_WORDS(s) + \
 			 (PYTHON_AT(s, field) & (PYTHON_MAX_OBJECT - sizeof(type)))))
-
-/* 0 if it cannot be read. */
-static __always_inline __u64 python_word(struct scratch *s, __u64 addr)
-{
-	bpf_probe_read_user(&PYTHON_WALK(s)->word, 8, (void *)addr);
-	return PYTHON_WALK(s)->word;
-}
 
 static __always_inline bool python_object(struct scratch *s, __u64 addr, __u64 size)
 {
@@ -97,24 +89,24 @@ __noinline int python_try_thread(struct scratch *s, __u64 thread)
 
 	struct python_walk *w = PYTHON_WALK(s);
 
-	if (w->self - python_word(s, thread + PYTHON_AT(s, thread_id)) > ARCH_MAX_PTHREAD_BELOW)
+	if (w->self - runtime_word(s, thread + PYTHON_AT(s, thread_id)) > ARCH_MAX_PTHREAD_BELOW)
 		return false;
 	w->cframe = PYTHON_AT(s, thread_cframe) ?
-			    python_word(s, thread + PYTHON_AT(s, thread_cframe)) :
+			    runtime_word(s, thread + PYTHON_AT(s, thread_cframe)) :
 			    0;
-	w->frame =
-		python_word(s, PYTHON_AT(s, thread_frame) ? thread + PYTHON_AT(s, thread_frame) :
-							    w->cframe + PYTHON_AT(s, cframe_frame));
+	w->frame = runtime_word(s, PYTHON_AT(s, thread_frame) ?
+					   thread + PYTHON_AT(s, thread_frame) :
+					   w->cframe + PYTHON_AT(s, cframe_frame));
 	if (w->frame)
 		w->thread = thread;
 	w->first_cframe = w->cframe;
 	w->key_seed = runtime_key_seed(s);
 	/* From 3.13, each interpreter numbers its own code. */
 	if (w->frame && PYTHON_AT(s, interpreter_id)) {
-		__u64 interpreter = python_word(s, thread + PYTHON_AT(s, thread_interpreter));
+		__u64 interpreter = runtime_word(s, thread + PYTHON_AT(s, thread_interpreter));
 
 		w->key_seed = mix(w->key_seed,
-				  python_word(s, interpreter + PYTHON_AT(s, interpreter_id)));
+				  runtime_word(s, interpreter + PYTHON_AT(s, interpreter_id)));
 	}
 	return w->frame != 0;
 }
@@ -133,8 +125,8 @@ __noinline int python_begin(struct scratch *s)
 	const __u64 *hint = python_hint(s);
 
 	if (!hint || !python_try_thread(s, *hint))
-		w->interpreter = python_word(s, PYTHON_CONFIG(s)->runtime +
-							PYTHON_AT(s, runtime_interpreters));
+		w->interpreter = runtime_word(s, PYTHON_CONFIG(s)->runtime +
+							 PYTHON_AT(s, runtime_interpreters));
 	return 0;
 }
 
@@ -149,15 +141,15 @@ __noinline int python_search(struct scratch *s)
 	if (!w->thread) {
 		if (!w->interpreter)
 			return true;
-		w->thread = python_word(s, w->interpreter + PYTHON_AT(s, interpreter_threads));
-		w->interpreter = python_word(s, w->interpreter + PYTHON_AT(s, interpreter_next));
+		w->thread = runtime_word(s, w->interpreter + PYTHON_AT(s, interpreter_threads));
+		w->interpreter = runtime_word(s, w->interpreter + PYTHON_AT(s, interpreter_next));
 	} else if (python_try_thread(s, w->thread)) {
 		__u64 *hint = python_hint(s);
 
 		if (hint)
 			*hint = w->thread;
 	} else {
-		w->thread = python_word(s, w->thread + PYTHON_AT(s, thread_next));
+		w->thread = runtime_word(s, w->thread + PYTHON_AT(s, thread_next));
 	}
 	return false;
 }
@@ -201,7 +193,7 @@ __noinline int python_find_symbol(struct scratch *s, __u64 code)
 
 	s->runtime.parts[SYMBOL_LINES] =
 		(struct symbol_source){ lines + PYTHON_BYTES_DATA,
-					(__u32)python_word(s, lines + PYTHON_LENGTH) };
+					(__u32)runtime_word(s, lines + PYTHON_LENGTH) };
 	return true;
 }
 
@@ -213,8 +205,8 @@ __noinline int python_add_names_to_key(struct scratch *s, __u64 code)
 
 	struct python_walk *w = PYTHON_WALK(s);
 	bool is_code = python_read_code(s, code);
-	__u64 name = python_word(s, PYTHON_FIELD(s, __u64, code_name) + PYTHON_STR_HASH);
-	__u64 file = python_word(s, PYTHON_FIELD(s, __u64, code_file) + PYTHON_STR_HASH);
+	__u64 name = runtime_word(s, PYTHON_FIELD(s, __u64, code_name) + PYTHON_STR_HASH);
+	__u64 file = runtime_word(s, PYTHON_FIELD(s, __u64, code_file) + PYTHON_STR_HASH);
 
 	w->key = mix(mix(mix(w->key, name), file), PYTHON_FIELD(s, __u32, code_first_line));
 	if (!is_code || name == ~0ULL || file == ~0ULL)
@@ -228,7 +220,7 @@ static __always_inline void python_find_key(struct scratch *s, __u64 code)
 	struct python_walk *w = PYTHON_WALK(s);
 	struct python_version at = PYTHON_CONFIG(s)->version;
 	__u64 addr = at.in_function ? *PYTHON_FRAME_WORDS(s) + at.in_function : code + at.in_code;
-	__u32 version = at.in_function || at.in_code ? (__u32)python_word(s, addr) : 0;
+	__u32 version = at.in_function || at.in_code ? (__u32)runtime_word(s, addr) : 0;
 
 	w->key = version ? mix(mix(w->key_seed, code), version) : 0;
 	if (version && PYTHON_CONFIG(s)->versions_may_repeat)
@@ -276,10 +268,10 @@ __noinline int python_leave_loop(struct scratch *s, __u64 frame)
 	if (!runtime_push_anchor(s, minor >= 12 ? frame : w->cframe))
 		return false;
 	if (PYTHON_AT(s, thread_cframe))
-		w->cframe = python_word(s, w->cframe + PYTHON_AT(s, cframe_previous));
+		w->cframe = runtime_word(s, w->cframe + PYTHON_AT(s, cframe_previous));
 	/* In 3.11 and 3.12, a new cframe is linked in before it is filled. */
 	return PYTHON_AT(s, thread_frame) ||
-	       python_word(s, w->cframe + PYTHON_AT(s, cframe_frame)) == w->frame;
+	       runtime_word(s, w->cframe + PYTHON_AT(s, cframe_frame)) == w->frame;
 }
 
 static __always_inline void python_finish(struct scratch *s)
@@ -309,8 +301,8 @@ __noinline int python_start_over(struct scratch *s)
 	runtime_discard(s);
 	if (PYTHON_AT(s, thread_frame) || !w->first_cframe)
 		return false;
-	w->cframe = python_word(s, w->first_cframe + PYTHON_AT(s, cframe_previous));
-	w->frame = python_word(s, w->cframe + PYTHON_AT(s, cframe_frame));
+	w->cframe = runtime_word(s, w->first_cframe + PYTHON_AT(s, cframe_previous));
+	w->frame = runtime_word(s, w->cframe + PYTHON_AT(s, cframe_frame));
 	w->first_cframe = w->last_code = 0;
 	return w->frame != 0;
 }

@@ -1,5 +1,7 @@
 #include "runtimes/python/indexer/describe.h"
 
+#include "indexer/code/accessors.h"
+
 #define LOOP_FUNCTION "_PyEval_EvalFrameDefault"
 
 static struct reader variable(const struct elf_file *elf, const char *name)
@@ -93,15 +95,8 @@ static enum python_fault find_layout(const struct elf_file *elf, struct python_c
 /* The compiler may move a function's unlikely code to a part of its own. */
 static bool find_loop(const struct elf_symbols *symbols, struct index_runtime *out)
 {
-	static const char *const names[] = { LOOP_FUNCTION, LOOP_FUNCTION ".cold" };
-
-	vec_for_each(symbol, &symbols->all)
-		for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-			if (!symbol->plt && !symbol->from_debug_file &&
-			    symbol->name_len == strlen(names[i]) &&
-			    memcmp(symbol->name, names[i], symbol->name_len) == 0)
-				out->loop[i] =
-					(struct index_code){ symbol->file_off, symbol->size };
+	out->loop[0] = accessor_code(symbols, LOOP_FUNCTION);
+	out->loop[1] = accessor_code(symbols, LOOP_FUNCTION ".cold");
 	return out->loop[0].size;
 }
 

@@ -1,0 +1,25 @@
+/* Recognises PHP in an ELF file, and works out the walker's config as far as the file tells. */
+#pragma once
+
+#include "indexer/elf/elf_symbols.h"
+#include "objfile/index/index.h"
+#include "runtimes/php/bpf/config.h"
+
+enum php_fault {
+	PHP_READABLE,
+	PHP_TOO_OLD,
+	PHP_THREAD_SAFE,
+	PHP_UNKNOWN_LAYOUT,
+};
+
+/* What the index keeps. The config's addresses are the file's own. */
+struct php_file {
+	struct php_config config;
+	uint64_t code_vaddr; /* of the index's code_off */
+	uint32_t fault;
+};
+
+_Static_assert(sizeof(struct php_file) <= sizeof(((struct index_runtime *)0)->facts), "too big");
+
+bool php_describe(const struct elf_file *elf, const struct elf_symbols *symbols,
+		  struct index_runtime *out);
