@@ -75,6 +75,9 @@ $(BUILD)/$(1)/gen/%.o: $(BUILD)/gen/%.c | $(GENERATED)
 endef
 $(eval $(call object_rules,obj,$$(CC) $$(HARDEN_CFLAGS) $$(CFLAGS)))
 
+# The walkers lay their own structs over arrays of words.
+%/runtimes/code_copy.o: ALL_CFLAGS += -fno-strict-aliasing
+
 # The assembler reads these, so the compiler does not list them.
 $(foreach flavour,obj san fuzz/obj,$(BUILD)/$(flavour)/report/flame/page.o): $(wildcard report/page/*)
 

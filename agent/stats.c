@@ -25,6 +25,8 @@
 	  what " cut short because a file was not indexed in time" },                              \
 	{ prefix "_truncated_remapped", AT(kinds[kind].by_end[STACK_REMAPPED]), STAT_TRUNCATION,   \
 	  what " cut short where one library had just replaced another" },                         \
+	{ prefix "_truncated_guessed", AT(kinds[kind].by_end[STACK_GUESSED]), STAT_TRUNCATION,     \
+	  what " that may skip frames, as their runtime could not be read" },                      \
 	{ prefix "_truncated_memory_limit", AT(kinds[kind].by_end[STACK_COARSENED]),               \
 	  STAT_TRUNCATION, what " that lost their callers to --memory-limit" }
 

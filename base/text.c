@@ -150,3 +150,16 @@ bool text_split_test(char *text, char **key, char **value, bool *negated)
 	*key = text_trim(text);
 	return true;
 }
+
+char *utf8_put(char *out, uint64_t c)
+{
+	if (!c || c > 0x10ffff || (c >= 0xd800 && c < 0xe000))
+		c = 0xfffd;
+
+	int more = (c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
+
+	*out++ = (char)((more ? 0xff80 >> more : 0) | c >> 6 * more);
+	while (more--)
+		*out++ = (char)(0x80 | (c >> 6 * more & 0x3f));
+	return out;
+}

@@ -5,6 +5,10 @@
 
 /* Length of the well-formed UTF-8 character at @text, or 0. @len must not be 0. */
 size_t utf8_char_len(const char *text, size_t len);
+#define UTF8_MAX_CHAR 4
+
+/* Writes the code point @c, or U+FFFD for NUL and what is no character. Returns the end. */
+char *utf8_put(char *out, uint64_t c);
 bool utf8_valid(const char *text, size_t len);
 /* A NUL-terminated copy with U+FFFD for each NUL or ill-formed byte. The caller frees it. */
 MUST_CHECK char *utf8_repair(const char *text, size_t len);

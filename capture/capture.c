@@ -39,6 +39,7 @@ struct capture {
 	struct source *source;
 	struct sink sink;
 	struct processes *processes;
+	struct instances *instances;
 	struct live live;
 	struct phase phase;
 	struct sleepers *sleepers; /* NULL unless waits are timed */
@@ -218,6 +219,7 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 		.ctx = capture,
 	});
 	capture->live.processes = capture->processes;
+	capture->instances = instances_new(capture->processes, options->workers);
 
 	struct sideband_options events = { capture->processes,
 					   source->ops->thread_changed ? thread_changed : NULL,
@@ -230,6 +232,7 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 		.sideband = capture->sink.sideband,
 		.tables = source->tables,
 		.pool = source->pool,
+		.instances = capture->instances,
 		.interpreters = source->interpreters,
 		.maps = options->program_labels ? programs_walk_maps(source->programs) : NULL,
 		.nr_scratch = programs ? programs_sample_maps(programs)->nr_scratch : 1,
@@ -260,6 +263,7 @@ void capture_free(struct capture *capture)
 	live_fini(&capture->live);
 	sideband_free(capture->sink.sideband);
 	processes_free(capture->processes);
+	instances_free(capture->instances);
 	if (capture->source)
 		capture->source->ops->free(capture->source);
 	free(capture);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "capture/bpf/label_sources.h"
+#include "capture/generated_frames.h"
 #include "capture/unwind.h"
 
 #define LEAST_CODE_ADDRESS 0x10000 /* the usual vm.mmap_min_addr */
@@ -23,10 +24,12 @@ struct sample {
 	struct cursor cursor;
 	struct pages stack;
 	struct runtime_stack *calls; /* or NULL */
+	struct code_trace *code;     /* or NULL */
 	struct label_record *labels; /* or NULL */
-	uint64_t arrived_ns;
-	uint16_t nr_walked; /* user frames from the kernel that are yet to be checked */
+	uint64_t arrived_ns;	     /* or when it last began to wait for something else */
+	uint16_t nr_walked;	     /* user frames from the kernel that are yet to be checked */
 	bool copied, pinned, admitted;
+	bool is_stepping;	 /* its code trace has the stack, for a worker */
 	struct mapping *awaited; /* whose index the walk stopped for, or NULL */
 	size_t held_bytes;
 	uint64_t *frames; /* the finisher's working space; while it is held, a copy of its own */
@@ -36,6 +39,7 @@ struct finisher {
 	struct finisher_options options;
 	struct pages *arriving;		 /* by scratch slot */
 	struct label_record **labels;	 /* likewise */
+	struct code_stack **code_stacks; /* likewise */
 	struct sample *held, **held_end; /* oldest first */
 	size_t held_bytes;
 	uint64_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];
@@ -49,12 +53,14 @@ struct finisher *finisher_new(const struct finisher_options *options)
 	finisher->options = *options;
 	finisher->arriving = xcalloc(options->nr_scratch, sizeof(*finisher->arriving));
 	finisher->labels = xcalloc(options->nr_scratch, sizeof(void *));
+	finisher->code_stacks = xcalloc(options->nr_scratch, sizeof(void *));
 	finisher->held_end = &finisher->held;
 	return finisher;
 }
 
 static void sample_free(struct sample *sample)
 {
+	code_trace_free(sample->code);
 	process_unref(sample->process);
 	mapping_unref(sample->awaited);
 	vec_fini(&sample->stack.bytes);
@@ -136,9 +142,11 @@ void finisher_free(struct finisher *finisher)
 	for (size_t i = 0; i < finisher->options.nr_scratch; i++) {
 		vec_fini(&finisher->arriving[i].bytes);
 		free(finisher->labels[i]);
+		free(finisher->code_stacks[i]);
 	}
 	map_fini(&finisher->held_by_user);
 	free(finisher->labels);
+	free(finisher->code_stacks);
 	free(finisher->arriving);
 	free(finisher);
 }
@@ -171,6 +179,15 @@ void finisher_take_labels(struct finisher *finisher, const struct label_record *
 	*slot = xmemdup(labels, label_record_size(labels));
 }
 
+void finisher_take_code(struct finisher *finisher, const struct code_stack *stack)
+{
+	struct code_stack **slot =
+		&finisher->code_stacks[stack->scratch % finisher->options.nr_scratch];
+
+	free(*slot);
+	*slot = xmemdup(stack, code_stack_size(stack));
+}
+
 static enum unwind_code find_rows(void *ctx, uint64_t addr, struct unwind_rows *rows)
 {
 	struct sample *sample = ctx;
@@ -188,7 +205,20 @@ static enum unwind_code find_rows(void *ctx, uint64_t addr, struct unwind_rows *
 		return UNWIND_CODE_LATER;
 	}
 
-	const struct index *index = mapping_index(mapping);
+	struct mapping *awaited = NULL;
+	enum code_owner owner =
+		sample->head.flags & TRACE_32_BIT ?
+			CODE_IS_NATIVE :
+			instances_find_owner(options->instances, sample->process, mapping, addr,
+					     sample->head.time_ns, &awaited);
+
+	sample->awaited = mapping_ref(awaited);
+	if (owner == CODE_AWAITS_INDEX || owner == CODE_AWAITS_ATTACH)
+		return UNWIND_CODE_LATER;
+
+	const struct index *index = owner == CODE_IS_NATIVE ? mapping_index(mapping) : NULL;
+	enum unwind_code found =
+		owner == CODE_IS_NATIVE ? UNWIND_CODE_FOUND : UNWIND_CODE_GENERATED;
 
 	rows->file_off = mapping_file_off(mapping, addr);
 
@@ -197,11 +227,11 @@ static enum unwind_code find_rows(void *ctx, uint64_t addr, struct unwind_rows *
 	if (index)
 		rows->table = index_rows(index, granule, &rows->size);
 	if (!options->tables || (sample->head.flags & TRACE_32_BIT))
-		return UNWIND_CODE_FOUND;
+		return found;
 	if (index)
 		pool_need(options->pool, objfile_serial(mapping->file), index, granule);
 	tables_need(options->tables, sample->process, span, sideband_drained_ns(options->sideband));
-	return UNWIND_CODE_FOUND;
+	return found;
 }
 
 /*
@@ -248,28 +278,66 @@ static void cut_at_stale_frame(struct sample *sample)
 	sample->nr_walked = 0;
 }
 
-/* False if it has to wait. */
-static bool advance(struct sample *sample)
+static const struct mapping *mapping_at(const struct sample *sample, uint64_t addr)
+{
+	const struct span *span = space_find(sample->process->space, addr, sample->head.time_ns);
+
+	return span ? span->mapping : NULL;
+}
+
+/* Hands the stack to the runtime's walker, which needs the live process too. */
+static void start_step(struct sample *sample)
+{
+	const struct trace_head *head = &sample->head;
+	struct instance_view view = instance_view_of(sample->process);
+	uint64_t callee = head->nr_user ? sample->frames[head->nr_kernel + head->nr_user - 1] : 0;
+	const struct mapping *callees = mapping_at(sample, callee);
+
+	if (!sample->code) {
+		sample->code = xcalloc(1, sizeof(*sample->code));
+		sample->code->thread = head->time_ns; /* unknown, so like no other */
+	}
+	if (!sample->code->copy)
+		sample->code->copy = xcalloc(1, sizeof(*sample->code->copy));
+
+	struct code_copy *copy = sample->code->copy;
+
+	copy->cursor = sample->cursor;
+	copy->stack_addr = sample->stack.addr;
+	copy->stack = sample->stack.bytes;
+	copy->nr_user = head->nr_user;
+	copy->is_in_file = mapping_index(mapping_at(sample, sample->cursor.pc));
+	copy->is_caller = callees && instance_owns(&view, callees, callee);
+	sample->stack.bytes = (struct bytes){};
+	sample->is_stepping = true;
+	sample->arrived_ns = clock_mono_ns();
+	instance_step(sample->process, sample->code);
+}
+
+static void finish_step(struct sample *sample)
 {
 	struct trace_head *head = &sample->head;
-	struct processes *processes = sample->finisher->options.processes;
+	struct code_copy *copy = sample->code->copy;
 
-	if (sample->awaited && mapping_is_pending(sample->awaited))
-		return false;
-	mapping_unref(TAKE(sample->awaited));
-	if (!sample->admitted) {
-		enum admission admission = processes_admit(processes, sample->process, head);
+	generated_frames_take_step(sample->code, head, sample->frames + head->nr_kernel);
+	sample->cursor = copy->cursor;
+	sample->stack.bytes = copy->stack;
+	copy->stack = (struct bytes){};
+	sample->is_stepping = false;
+	if (sample->calls && head->nr_user)
+		runtime_place(sample->calls, &sample->cursor, head->nr_user - 1u);
+}
 
-		if (admission < ADMISSION_GRANTED)
-			return admission == ADMISSION_REFUSED;
-		sample->admitted = true;
-	}
-	if (!processes_load_as_of(processes, sample->process, head->time_ns))
-		return !sample->copied && !head->nr_user;
-	cut_at_stale_frame(sample);
+/* False if it has to wait. */
+static bool walk_copy(struct sample *sample)
+{
+	struct trace_head *head = &sample->head;
+
+	spread_out(sample);
+	if (sample->is_stepping)
+		finish_step(sample);
 	if (head->end != STACK_COPIED)
 		return true;
-	spread_out(sample);
 
 	struct unwind_walk walk = {
 		.cursor = sample->cursor,
@@ -285,11 +353,41 @@ static bool advance(struct sample *sample)
 
 	sample->cursor = walk.cursor;
 	head->nr_user = (uint16_t)walk.nr_frames;
-	if (end != STACK_NO_INDEX)
+	if (end == STACK_COPIED)
+		start_step(sample);
+	else if (end != STACK_NO_INDEX)
 		head->end = end;
 	else if (!sample->pinned)
 		pin_files(sample);
-	return end != STACK_NO_INDEX;
+	return head->end != STACK_COPIED;
+}
+
+/* False if it has to wait. */
+static bool advance(struct sample *sample)
+{
+	struct trace_head *head = &sample->head;
+	struct processes *processes = sample->finisher->options.processes;
+
+	if ((sample->awaited && mapping_is_pending(sample->awaited)) ||
+	    (sample->code && sample->code->queue))
+		return false;
+	if (sample->awaited)
+		sample->arrived_ns = clock_mono_ns();
+	mapping_unref(TAKE(sample->awaited));
+	if (!sample->admitted) {
+		enum admission admission = processes_admit(processes, sample->process, head);
+
+		if (admission < ADMISSION_GRANTED)
+			return admission == ADMISSION_REFUSED;
+		sample->admitted = true;
+	}
+	if (!processes_load_as_of(processes, sample->process, head->time_ns))
+		return !sample->copied && !head->nr_user;
+	cut_at_stale_frame(sample);
+	if (head->end == STACK_COPIED && !walk_copy(sample))
+		return false;
+	sample->arrived_ns = sample->code ? clock_mono_ns() : sample->arrived_ns;
+	return !sample->code || instance_name(sample->process, sample->code);
 }
 
 static void complete(struct sample *sample)
@@ -298,6 +396,7 @@ static void complete(struct sample *sample)
 
 	spread_out(sample);
 	cut_at_stale_frame(sample);
+	generated_frames_check(sample->code, head);
 	if (!sample->admitted) {
 		head->flags |= TRACE_EXCLUDED;
 		head->nr_kernel = head->nr_user = 0;
@@ -311,9 +410,16 @@ static void complete(struct sample *sample)
 	struct trace *trace = trace_new(head, sample->frames, sample->process);
 
 	trace->copied = sample->copied;
-	for (size_t i = 0; i < trace->nr_mappings; i++)
+	for (size_t i = 0; i < trace->nr_mappings; i++) {
 		processes_bind(sample->finisher->options.processes, sample->process,
 			       trace->mappings[i]);
+		instances_notice(sample->finisher->options.instances, sample->process,
+				 trace->mappings[i]);
+	}
+	/* The kernel's table is from before the runtime was found. */
+	if (!generated_frames_finish(sample->code, trace) && !sample->copied &&
+	    sample->finisher->options.tables)
+		tables_forget_stale(sample->finisher->options.tables, sample->process);
 	if (sample->finisher->options.interpreters && sample->admitted)
 		interpreters_finish(sample->finisher->options.interpreters, trace, sample->calls);
 	if (sample->finisher->options.maps && sample->admitted) {
@@ -346,9 +452,12 @@ static void hold(struct finisher *finisher, struct sample *sample)
 	*finisher->held_end = sample;
 	finisher->held_end = &sample->next;
 	pack(sample);
-	sample->held_bytes = sizeof(*sample) + sample->stack.bytes.cap +
-			     frames_size_of(&sample->head) +
-			     (sample->calls ? runtime_stack_size(sample->calls) : 0);
+	sample->held_bytes =
+		sizeof(*sample) + sample->stack.bytes.cap + frames_size_of(&sample->head) +
+		(sample->calls ? runtime_stack_size(sample->calls) : 0) +
+		(sample->code ? sample->code->entries.cap * sizeof(struct code_entry) : 0) +
+		(sample->is_stepping ? sizeof(struct code_copy) + sample->code->copy->stack.cap :
+				       0);
 	count_held(finisher, sample, sample->held_bytes);
 	while (finisher->held &&
 	       finisher->held_bytes >
@@ -428,6 +537,14 @@ void finisher_take_trace(struct finisher *finisher, struct window *window,
 	if (head->flags & TRACE_LABELLED)
 		sample->labels =
 			TAKE(finisher->labels[head->scratch % finisher->options.nr_scratch]);
+	if (head->flags & TRACE_GENERATED) {
+		AUTO(free)
+		struct code_stack *stack =
+			TAKE(finisher->code_stacks[head->scratch % finisher->options.nr_scratch]);
+
+		sample->code = generated_frames_new(stack, sample->frames + head->nr_kernel,
+						    head->nr_user);
+	}
 	sample->nr_walked = head->nr_user;
 	finish_or_hold(sample);
 }

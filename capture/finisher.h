@@ -9,12 +9,14 @@
 #include "capture/bpf/tables.h"
 #include "capture/sideband.h"
 #include "capture/window.h"
+#include "runtimes/instance.h"
 
 struct finisher_options {
 	struct processes *processes;
 	const struct sideband *sideband;
 	struct tables *tables; /* NULL to give the kernel nothing */
 	struct pool *pool;
+	struct instances *instances;
 	struct interpreters *interpreters; /* NULL without BPF */
 	const struct walk_maps *maps;	   /* NULL to read no program's labels */
 	uint32_t nr_scratch;
@@ -27,6 +29,7 @@ MUST_CHECK struct finisher *finisher_new(const struct finisher_options *options)
 void finisher_free(struct finisher *finisher); /* accepts NULL */
 
 void finisher_take_page(struct finisher *finisher, const struct page_record *page);
+void finisher_take_code(struct finisher *finisher, const struct code_stack *stack);
 void finisher_take_labels(struct finisher *finisher, const struct label_record *labels);
 /* The process events must be up to date as of the sample. @window must outlive its samples. */
 void finisher_take_trace(struct finisher *finisher, struct window *window,

@@ -83,6 +83,8 @@ enum stack_end unwind_run(struct unwind_walk *walk)
 		struct unwind_rows rows = {};
 		enum unwind_code code = walk->find(walk->ctx, walk->cursor.pc, &rows);
 
+		if (code == UNWIND_CODE_GENERATED)
+			return STACK_COPIED;
 		if (code != UNWIND_CODE_FOUND)
 			return code == UNWIND_CODE_LATER ? STACK_NO_INDEX : STACK_STUCK;
 

@@ -13,8 +13,9 @@ struct stack_copy {
 
 enum unwind_code {
 	UNWIND_CODE_FOUND,
-	UNWIND_CODE_NONE,  /* nothing executable is there */
-	UNWIND_CODE_LATER, /* its index is on the way */
+	UNWIND_CODE_NONE,      /* nothing executable is there */
+	UNWIND_CODE_GENERATED, /* a runtime's walker steps it */
+	UNWIND_CODE_LATER,     /* its index is on the way */
 };
 
 /* The rows for one address. */
@@ -37,7 +38,8 @@ struct unwind_walk {
 
 /*
  * Adds frames from the cursor outwards and says how the stack ends. STACK_NO_INDEX means that it
- * stopped ahead of the cursor's frame, and can go on from there.
+ * stopped ahead of the cursor's frame, and can go on from there. STACK_COPIED means the same, of a
+ * frame in generated code.
  */
 enum stack_end unwind_run(struct unwind_walk *walk);
 /* A damaged table gives UNWIND_UNSUPPORTED. */

@@ -105,8 +105,17 @@ static bool matches(const regex_t *app, const char *text)
 	return *text && regexec(app, text, 0, NULL, 0) == 0;
 }
 
+/* The JVM gives a file's package and name, and not where it is. */
+static bool is_jvm_source(const char *path)
+{
+	return text_ends_with(path, ".java") || text_ends_with(path, ".kt") ||
+	       text_ends_with(path, ".scala");
+}
+
 static enum frame_origin guess(const struct frame *frame)
 {
+	if (frame->class == FRAME_INTERPRETED && is_jvm_source(frame->source))
+		return origin_of_method(frame->function);
 	if (frame->class == FRAME_INTERPRETED)
 		return *frame->source ? origin_of_source(frame->source) :
 					origin_of_generated(frame->function);

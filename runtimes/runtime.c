@@ -4,10 +4,12 @@
 #include <limits.h>
 
 #include "base/text.h"
+#include "runtimes/hotspot/hotspot.h"
 #include "runtimes/perl/perl.h"
 #include "runtimes/php/php.h"
 #include "runtimes/python/python.h"
 #include "runtimes/ruby/ruby.h"
+#include "runtimes/v8/v8.h"
 
 #define DELETED " (deleted)"
 
@@ -15,10 +17,14 @@ static const struct runtime runtimes[] = {
 	{ "python",
 	  { "python", "python[23]", "python[23].*", "libpython[23]*" },
 	  .module = &python_module },
-	{ "node", { "node", "nodejs", "libnode.so*" }, "start Node with --perf-basic-prof" },
+	{ "node",
+	  { "node", "nodejs", "libnode.so*" },
+	  "start Node with --perf-basic-prof",
+	  .jit = &v8_module },
 	{ "jvm",
 	  { "java", "libjvm.so" },
-	  "start Java with -XX:+PreserveFramePointer, and run jcmd PID Compiler.perfmap" },
+	  "start Java with -XX:+PreserveFramePointer, and run jcmd PID Compiler.perfmap",
+	  .jit = &hotspot_module },
 	{ "ruby", { "ruby", "ruby[0-9]*", "libruby*" }, .module = &ruby_module },
 	{ "php", { "php", "php[0-9]*", "php-[fc][pg][mi]*", "libphp*" }, .module = &php_module },
 	{ "dotnet", { "dotnet", "libcoreclr.so" }, "start .NET with DOTNET_PerfMapEnabled=1" },
@@ -58,15 +64,28 @@ const struct runtime *runtime_of_index(const struct index *index)
 	return file ? runtime_of_walker(file->walker) : NULL;
 }
 
+const struct runtime *runtime_of_jit_index(const struct index *index)
+{
+	const struct index_runtime *file = index ? index_runtime(index) : NULL;
+
+	for_each_runtime(runtime)
+		if (file && runtime->jit && runtime->jit->walker == file->walker)
+			return runtime;
+	return NULL;
+}
+
 void runtime_describe(const struct elf_file *elf, const struct elf_symbols *symbols,
 		      struct index_writer *writer)
 {
 	for_each_runtime(runtime) {
 		struct index_runtime file = {};
 
-		if (!runtime->module || !runtime->module->describe(elf, symbols, &file))
+		if (runtime->module && runtime->module->describe(elf, symbols, &file))
+			file.walker = runtime->module->walker;
+		else if (runtime->jit && runtime->jit->describe(elf, symbols, &file))
+			file.walker = runtime->jit->walker;
+		else
 			continue;
-		file.walker = runtime->module->walker;
 		index_writer_begin(writer, INDEX_RUNTIME);
 		index_writer_put(writer, &file, sizeof(file));
 		return;

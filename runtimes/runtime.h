@@ -12,6 +12,7 @@
 #define RUNTIME_GO "go"
 #define RUNTIME_NATIVE "native"
 
+struct jit_module;
 struct symbol;
 
 /* The process that a module is to read. */
@@ -48,12 +49,15 @@ struct runtime {
 	const char *name;
 	const char *files[4]; /* patterns for the base name of its program or its library */
 	const char *perf_map; /* how to have it name its generated code, or NULL */
-	const struct runtime_module *module; /* or NULL */
+	const struct runtime_module *module; /* for frames on a stack of its own; or NULL */
+	const struct jit_module *jit;	     /* for frames on the machine stack; or NULL */
 };
 
 /* These three return NULL if there is none. */
 const struct runtime *runtime_of_path(const char *path);
 const struct runtime *runtime_of_walker(uint32_t walker);
 const struct runtime *runtime_of_index(const struct index *index); /* accepts NULL */
+/* The runtime with a jit module that the file holds, or NULL. Accepts NULL. */
+const struct runtime *runtime_of_jit_index(const struct index *index);
 
 index_describer runtime_describe;

@@ -3,9 +3,9 @@
 #include "base/alloc.h"
 #include "base/memory.h"
 #include "base/reader.h"
+#include "base/text.h"
 
 #define ALLOCATION_OVERHEAD 128 /* for a symbol's four blocks and its slot */
-#define REPLACEMENT_CHARACTER 0xfffd
 
 void symbol_unref(struct symbol *symbol)
 {
@@ -64,19 +64,6 @@ struct symbol *symbols_hold(const struct symbols *symbols, uint64_t id)
 	return symbol;
 }
 
-static char *put_utf8(char *out, uint64_t c)
-{
-	if (!c || c > 0x10ffff || (c >= 0xd800 && c < 0xe000))
-		c = REPLACEMENT_CHARACTER;
-
-	int more = (c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
-
-	*out++ = (char)((more ? 0xff80 >> more : 0) | c >> 6 * more);
-	while (more--)
-		*out++ = (char)(0x80 | (c >> 6 * more & 0x3f));
-	return out;
-}
-
 static void append_text(char **text, const struct symbol_piece *piece)
 {
 	struct reader r = reader_of(piece->data, piece->len);
@@ -86,7 +73,7 @@ static void append_text(char **text, const struct symbol_piece *piece)
 	if (!piece->width)
 		end = mempcpy(buffer, piece->data, piece->len);
 	while (piece->width && reader_left(&r) >= piece->width)
-		end = put_utf8(end, reader_uint(&r, piece->width));
+		end = utf8_put(end, reader_uint(&r, piece->width));
 	*text = xasprintf("%s%.*s", before ?: "", (int)(end - buffer), buffer);
 	free(before);
 }

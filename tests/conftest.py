@@ -11,6 +11,7 @@ pytest.register_assert_rewrite("harness")
 
 # Markers of tests that are too slow for CI, and the targets that run them.
 OPTIONAL = {"all_guests": "test-guests", "real_api_server": "test-kubernetes",
+            "all_jits": "test-jits",
             "all_pythons": "test-pythons", "all_scripts": "test-scripts", "long": "test-long"}
 TIMED_TRIES = 3
 

@@ -40,6 +40,8 @@ static inline int same_process(const struct process_key *a, const struct process
 /* Walking */
 
 #define MAX_HIJACKED 4
+/* A frame pointer further than this above the stack pointer is some other value. */
+#define MAX_FRAME_SIZE (16 << 20)
 
 /* The registers of one frame. */
 struct cursor {
@@ -73,6 +75,8 @@ enum stack_end {
 	STACK_REMAPPED,	 /* user space only: other code was mapped where a frame was */
 	STACK_UNREAD,	 /* a waiting thread's user stack could not be had */
 	STACK_COARSENED, /* user space only: its callers were given up, as memory was short */
+	STACK_GUESSED,	 /* user space only: it crossed a runtime that we cannot read, by frame
+			    pointers */
 	NR_STACK_ENDS,
 };
 
@@ -85,12 +89,14 @@ enum record_type {
 	RECORD_CGROUP,
 	RECORD_RUNTIME_STACK, /* these two are in bpf/abi/runtime.h */
 	RECORD_SYMBOL,
-	RECORD_LABELS, /* in bpf/abi/labels.h */
+	RECORD_LABELS,	   /* in bpf/abi/labels.h */
+	RECORD_CODE_STACK, /* in bpf/abi/code.h */
 };
 
 #define TRACE_KERNEL_THREAD 1
-#define TRACE_NO_PAGES 2 /* a copy of a stack that could not be read */
-#define TRACE_32_BIT 4	 /* its stack has words of 4 bytes, and only user space can walk it */
+#define TRACE_NO_PAGES 2  /* a copy of a stack that could not be read */
+#define TRACE_32_BIT 4	  /* its stack has words of 4 bytes, and only user space can walk it */
+#define TRACE_GENERATED 8 /* a code_stack came ahead of it */
 #define TRACE_WAIT_SHIFT 4
 #define TRACE_WAIT_MASK 0x70	/* an enum wait_reason */
 #define TRACE_LABELLED 0x80	/* a label_record came ahead of it */
@@ -213,8 +219,9 @@ struct slot_head {
 };
 
 #define MAX_TABLE_MAPPINGS 64
-#define FILE_NO_TABLE 0		/* anonymous code, or a file that could not be indexed */
-#define FILE_UNKNOWN 0xffffffff /* not indexed yet */
+#define FILE_NO_TABLE 0		  /* anonymous code, or a file that could not be indexed */
+#define FILE_GENERATED 0xfffffffe /* anonymous code that a runtime's walker steps */
+#define FILE_UNKNOWN 0xffffffff	  /* not indexed yet */
 
 struct table_mapping {
 	__u64 start, file_off;
@@ -230,6 +237,11 @@ struct process_table {
 	struct process_key key;
 	/* When the addresses last took on a new meaning. No two tables ever share a value. */
 	__u64 generation;
+	/* If the process has a code_table: its walker, and the generated code in the runtime's
+	 * file. */
+	struct table_runtime {
+		__u32 walker, file, file_off, size;
+	} runtime;
 	struct table_mapping mappings[MAX_TABLE_MAPPINGS]; /* sorted */
 };
 
@@ -293,5 +305,5 @@ static inline __u64 exclusion_of_process(const struct trace_head *head)
 _Static_assert(sizeof(struct cursor) == 96 + 8 * ARCH_NR_REGS, "cursor layout changed");
 _Static_assert(sizeof(struct trace_head) == 128, "trace_head layout changed");
 _Static_assert(sizeof(struct cpu_state) == 256 && NR_BPF_COUNTERS <= 30, "cpu_state overflows");
-_Static_assert(sizeof(struct process_table) == 32 + 24 * MAX_TABLE_MAPPINGS, "layout changed");
+_Static_assert(sizeof(struct process_table) == 48 + 24 * MAX_TABLE_MAPPINGS, "layout changed");
 _Static_assert(sizeof(struct granule_set) == 64, "a granule_set is one cache line");

@@ -15,6 +15,7 @@
 ASSERT_SLOT(struct process_table);
 ASSERT_SLOT(struct runtime_table);
 ASSERT_SLOT(struct label_source);
+ASSERT_SLOT(struct code_table);
 
 struct slot_read {
 	__u32 index, seq;

@@ -1,6 +1,7 @@
 /* The settings, maps and scratch space that all programs share. User space sizes every map. */
 #pragma once
 
+#include "bpf/abi/code.h"
 #include "bpf/abi/labels.h"
 #include "bpf/abi/runtime.h"
 #include "bpf/common/kernel.bpf.h"
@@ -30,6 +31,7 @@ const volatile __u64 ring_size = 4096;
 
 /* The walk reads the stack in aligned blocks, and keeps the last two. */
 #define STACK_BLOCK 1024
+#define NO_BLOCK 1
 
 /*
  * Working space for one sample. Each CPU's clock has its own. A probe can be preempted by another
@@ -50,6 +52,7 @@ struct scratch {
 	__u64 frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES + sizeof(struct cursor) / 8 + 1];
 	__u64 blocks[2][STACK_BLOCK / 8];
 	struct runtime_walk runtime;
+	struct code_walk code;
 	struct label_places label_places;
 	__u64 label_hash;
 	struct label_record labels;
@@ -101,6 +104,23 @@ static __always_inline __u64 *next_frame(struct scratch *s)
 	/* Or clang computes the address before the check, and the verifier loses the bound. */
 	barrier_var(nth);
 	return &s->frames[nth];
+}
+
+static __always_inline void push_frame(struct scratch *s, __u64 addr)
+{
+	*next_frame(s) = addr;
+	s->head.nr_user++;
+	s->head.hash = mix(s->head.hash, addr);
+}
+
+/* A block lies within one page, so it is readable whole or not at all. */
+static __always_inline bool read_stack_block(struct scratch *s, __u64 block)
+{
+	__u64 way = block / STACK_BLOCK % 2;
+	bool failed = bpf_probe_read_user(s->blocks[way], STACK_BLOCK, (void *)block);
+
+	s->block_addr[way] = failed ? NO_BLOCK : block;
+	return !failed;
 }
 
 static long try_scratch(__u32 nth, __u32 *claimed)

@@ -121,11 +121,12 @@ static __always_inline bool send_trace(struct scratch *s)
 	if (s->head.kind != SAMPLE_OFFCPU && s->head.kind != SAMPLE_WAKER)
 		announce_cgroup(s, bpf_get_current_task());
 
-	bool sent_parts = ring_has_room(s, false) && send_runtime_stack(s) && send_labels(s);
+	bool sent_parts = ring_has_room(s, false) && send_runtime_stack(s) && send_code_stack(s) &&
+			  send_labels(s);
 	__u64 *after = next_frame(s);
 	__u64 size = sizeof(s->head) + 8 * ((__u64)s->head.nr_kernel + s->head.nr_user);
 	/* A copy means a process or a file to look at while it is still there. */
-	bool urgent = s->head.end == STACK_COPIED || ring_used() > ring_size / 4;
+	bool urgent = s->head.end == STACK_COPIED || has_new_code(s) || ring_used() > ring_size / 4;
 
 	if (s->head.end == STACK_COPIED) {
 		__builtin_memcpy(after, &s->cursor, sizeof(s->cursor));

@@ -9,8 +9,6 @@
 #include "bpf/abi/shared.h"
 
 #define STEP_INLINE static inline __attribute__((always_inline))
-/* A frame pointer further than this above the stack pointer is some other value. */
-#define MAX_FRAME_SIZE (16 << 20)
 #define GOROUTINE_STACK_TOP 8 /* the offset of stack.hi in Go's runtime.g */
 
 struct step_source;

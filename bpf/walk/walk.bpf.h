@@ -9,10 +9,10 @@
 #include "bpf/common/regs.bpf.h"
 #include "bpf/common/slots.bpf.h"
 #include "bpf/common/state.bpf.h"
+#include "bpf/walk/generated.bpf.h"
 #include "bpf/walk/runtimes.bpf.h"
 #include "bpf/walk/step.h"
 
-#define NO_BLOCK 1
 /*
  * With the kernel's defences against speculation, a return costs more than a whole step. So the
  * common step makes no call, and one call takes many of them.
@@ -52,18 +52,9 @@ enum lookup {
 	LOOKUP_NOT_CODE,
 };
 
-/* A block lies within one page, so it is readable whole or not at all. */
 __noinline int load_block(struct scratch *s, __u64 block)
 {
-	__u64 way = block / STACK_BLOCK % 2;
-
-	if (!s)
-		return false;
-
-	bool failed = bpf_probe_read_user(s->blocks[way], STACK_BLOCK, (void *)block);
-
-	s->block_addr[way] = failed ? NO_BLOCK : block;
-	return !failed;
+	return s && read_stack_block(s, block);
 }
 
 STEP_INLINE bool step_read(struct step_source *source, __u64 addr, __u64 *value)
@@ -124,6 +115,9 @@ __noinline int rule_in_tables(struct scratch *s)
 
 	struct table_mapping mapping = table->mappings[at];
 	bool complete = table->complete;
+	__u64 file_off = pc - mapping.start + mapping.file_off;
+	bool is_runtimes = mapping.file == table->runtime.file &&
+			   file_off - table->runtime.file_off < table->runtime.size;
 
 	if (table->generation != s->head.generation)
 		return LOOKUP_MISS;
@@ -133,9 +127,11 @@ __noinline int rule_in_tables(struct scratch *s)
 	if (pc - mapping.start >= mapping.size)
 		return complete && s->cursor.guessed ? LOOKUP_NOT_CODE : LOOKUP_MISS;
 	s->rule = (struct unwind_rule){ .kind = UNWIND_NO_TABLE };
-	if (mapping.file == FILE_NO_TABLE)
-		return LOOKUP_FOUND;
-	return rule_in_file(s, mapping.file, pc - mapping.start + mapping.file_off);
+	if (mapping.file == FILE_GENERATED || is_runtimes)
+		s->rule = (struct unwind_rule){ .kind = UNWIND_GENERATED, .cfa_off = is_runtimes };
+	else if (mapping.file != FILE_NO_TABLE)
+		return rule_in_file(s, mapping.file, file_off);
+	return LOOKUP_FOUND;
 }
 
 /* Leaves the rule for the cursor's address in s->rule. */
@@ -167,13 +163,6 @@ static __always_inline enum lookup find_rule(struct scratch *s)
 	return result;
 }
 
-static __always_inline void push_frame(struct scratch *s, __u64 addr)
-{
-	*next_frame(s) = addr;
-	s->head.nr_user++;
-	s->head.hash = mix(s->head.hash, addr);
-}
-
 __noinline int step_by_any_rule(struct scratch *s)
 {
 	return s && step((struct step_source *)s, &s->cursor, &s->rule);
@@ -193,6 +182,11 @@ static __always_inline bool walk_frame(struct scratch *s)
 		s->head.end = result == LOOKUP_MISS ? STACK_COPIED : STACK_STUCK;
 		return true;
 	}
+	if (s->rule.kind == UNWIND_GENERATED) {
+		s->code.is_next = true;
+		s->code.is_in_file = s->rule.cfa_off;
+		return false;
+	}
 	push_frame(s, s->cursor.pc);
 	if (step_is_plain(&s->rule) ? step_plain((struct step_source *)s, &s->cursor, &s->rule) :
 				      step_by_any_rule(s))
@@ -206,7 +200,7 @@ __noinline int walk_frames(struct scratch *s)
 	for (__u64 i = 0; i < FRAMES_PER_CALL; i++) {
 		if (!s || walk_frame(s))
 			return true;
-		if (has_anchor_ahead(s))
+		if (has_anchor_ahead(s) || s->code.is_next)
 			break;
 	}
 	return false;
@@ -214,7 +208,9 @@ __noinline int walk_frames(struct scratch *s)
 
 static long walk_next(__u32 nth, struct scratch **s)
 {
-	if (walk_frames(*s))
+	if (!(*s)->code.is_next && walk_frames(*s))
+		return 1;
+	if ((*s)->code.is_next && step_generated(*s))
 		return 1;
 	if (has_anchor_ahead(*s))
 		place_anchor(*s);
@@ -271,6 +267,7 @@ __noinline int walk_user_stack(struct scratch *s)
 		return 0;
 	undo_uprobes(bpf_get_current_task_btf(), &s->cursor);
 	walk_runtime(&s);
+	forget_generated(s);
 	s->block_addr[0] = s->block_addr[1] = NO_BLOCK;
 	s->head.end = STACK_COPIED;
 	if (walk_by_frame_pointers || find_process_table(s))

@@ -116,6 +116,9 @@ static void take_record(void *ctx, const void *data, size_t len)
 	} else if (len >= offsetof(struct label_record, labels) && head->type == RECORD_LABELS) {
 		if (len == label_record_size(data))
 			finisher_take_labels(sink->finisher, data);
+	} else if (len >= offsetof(struct code_stack, frames) && head->type == RECORD_CODE_STACK) {
+		if (len == code_stack_size(data))
+			finisher_take_code(sink->finisher, data);
 	} else if (len >= sizeof(*head) && head->type == RECORD_TRACE) {
 		bool is_late = sink->draining && head->epoch == sink->draining->epoch;
 

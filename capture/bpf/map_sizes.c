@@ -84,6 +84,7 @@ static void size_maps(struct programs *programs, const struct programs_options *
 	bpf->rodata->nr_count_slots = programs->samples.nr_count_slots;
 	bpf->rodata->nr_process_sets = programs->walk.nr_process_sets;
 	bpf->rodata->nr_runtime_sets = programs->walk.nr_process_sets;
+	bpf->rodata->nr_code_sets = programs->walk.nr_process_sets;
 	bpf->rodata->nr_granule_sets = programs->walk.nr_granule_sets;
 	bpf->rodata->nr_cached_rules = pow2_between((uint64_t)cpus * 512, 4096, 1 << 16);
 
@@ -97,6 +98,7 @@ static void size_maps(struct programs *programs, const struct programs_options *
 		{ bpf->maps.count_slots, (uint64_t)cpus * 2 * programs->samples.nr_count_slots },
 		{ bpf->maps.process_tables, (uint64_t)programs->walk.nr_process_sets * TABLE_WAYS },
 		{ bpf->maps.runtime_tables, (uint64_t)programs->walk.nr_process_sets * TABLE_WAYS },
+		{ bpf->maps.code_tables, (uint64_t)programs->walk.nr_process_sets * TABLE_WAYS },
 		{ bpf->maps.granule_sets, programs->walk.nr_granule_sets },
 		{ bpf->maps.row_pool, programs->walk.nr_pool_units },
 		{ bpf->maps.cached_rules, bpf->rodata->nr_cached_rules },

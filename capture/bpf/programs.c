@@ -126,6 +126,7 @@ static int share_maps(struct programs *programs)
 	programs->samples.counts = view(programs, bpf->maps.count_slots, &code);
 	programs->walk.process_tables = view_slots(programs, bpf->maps.process_tables, &code);
 	programs->walk.runtime_tables = view_slots(programs, bpf->maps.runtime_tables, &code);
+	programs->walk.code_tables = view_slots(programs, bpf->maps.code_tables, &code);
 	programs->walk.has_runtimes = &bpf->bss->has_runtimes;
 	programs->walk.symbol_seed = &bpf->bss->symbol_seed;
 	programs->walk.granule_sets = view(programs, bpf->maps.granule_sets, &code);

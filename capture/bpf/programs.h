@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
+#include "bpf/abi/code.h"
 #include "bpf/abi/labels.h"
 #include "bpf/abi/runtime.h"
 #include "bpf/abi/waits.h"
@@ -59,6 +60,7 @@ struct sample_maps {
 struct walk_maps {
 	struct slots process_tables; /* of struct process_table */
 	struct slots runtime_tables; /* of struct runtime_table */
+	struct slots code_tables;    /* of struct code_table */
 	struct slots label_sources;  /* of struct label_source */
 	bool *has_runtimes, *has_label_sources;
 	__u64 *symbol_seed;

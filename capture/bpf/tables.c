@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "capture/bpf/seqlock.h"
+#include "runtimes/instance.h"
 
 /*
  * The kernel's table lags behind a change of mappings, and a walk by stale rows has to be cut. So
@@ -12,7 +13,7 @@
 
 static const struct table_mapping unused = { .start = UINT64_MAX };
 
-static struct table_mapping entry_for(const struct span *span)
+static struct table_mapping entry_for(const struct span *span, const struct instance_view *view)
 {
 	const struct mapping *mapping = span->mapping;
 	struct table_mapping entry = { .start = span->node.start,
@@ -22,20 +23,25 @@ static struct table_mapping entry_for(const struct span *span)
 
 	if (mapping_is_pending(mapping) || mapping->origin == ORIGIN_UNCHECKED ||
 	    mapping_may_be_in_archive(mapping) ||
+	    (!view->is_settled && instance_may_own(mapping)) ||
 	    (mapping->kind != MAPPING_ANON && !mapping->file) ||
 	    (mapping->replaced_code && clock_mono_ns() < mapping->info.mapped_ns + SETTLING_NS))
 		entry.file = FILE_UNKNOWN;
 	else if (mapping_index(mapping))
 		entry.file = objfile_serial(mapping->file);
+	else if (instance_owns(view, mapping, entry.start))
+		entry.file = FILE_GENERATED;
 	return entry;
 }
 
-static void fill(struct process_table *table, const struct space *space)
+static void fill(struct process_table *table, const struct space *space,
+		 const struct instance_view *view)
 {
 	table->nr_mappings = 0;
 	table->complete = space->nr_live <= MAX_TABLE_MAPPINGS;
 	if (table->complete)
-		space_for_each(span, space) table->mappings[table->nr_mappings++] = entry_for(span);
+		space_for_each(span, space) table->mappings[table->nr_mappings++] =
+			entry_for(span, view);
 	for (size_t i = table->nr_mappings; i < MAX_TABLE_MAPPINGS; i++)
 		table->mappings[i] = unused;
 }
@@ -70,6 +76,39 @@ static void put(struct tables *tables, struct process_table *table, struct table
 	all[at] = entry;
 }
 
+static struct table_runtime runtime_for(const struct instance_view *view)
+{
+	if (!view->target)
+		return (struct table_runtime){};
+	return (struct table_runtime){ view->runtime->jit->walker, view->file,
+				       view->target->code_in_file.file_off,
+				       view->target->code_in_file.size };
+}
+
+static void put_code_table(struct tables *tables, const struct process *process,
+			   const struct instance_view *view)
+{
+	struct code_table *table = slots_claim(&tables->maps->code_tables, &process->key);
+
+	if (!table || same_process(&table->key, &process->key))
+		return;
+	seqlock_begin(&table->seq);
+	table->key = process->key;
+	table->walker = view->runtime->jit->walker;
+	memcpy(table->config, view->target->config, sizeof(table->config));
+	seqlock_end(&table->seq);
+}
+
+void tables_forget_stale(struct tables *tables, const struct process *process)
+{
+	const struct process_table *table =
+		slots_find(&tables->maps->process_tables, &process->key);
+	struct instance_view view = instance_view_of(process);
+
+	if (table && table->runtime.walker != runtime_for(&view).walker)
+		tables_process_changed(tables, process, PROCESS_REMAPPED);
+}
+
 void tables_need(struct tables *tables, const struct process *process, const struct span *span,
 		 uint64_t as_of_ns)
 {
@@ -77,8 +116,15 @@ void tables_need(struct tables *tables, const struct process *process, const str
 	    span->until_ns != SPAN_LIVE)
 		return;
 
+	struct instance_view view = instance_view_of(process);
+
+	if (view.target) {
+		put_code_table(tables, process, &view);
+		tables_forget_stale(tables, process);
+	}
+
 	struct process_table *table = slots_find(&tables->maps->process_tables, &process->key);
-	struct table_mapping entry = entry_for(span);
+	struct table_mapping entry = entry_for(span, &view);
 	bool is_new = !table;
 	bool refill = is_new || (!table->complete && process->space->nr_live <= MAX_TABLE_MAPPINGS);
 
@@ -97,9 +143,10 @@ void tables_need(struct tables *tables, const struct process *process, const str
 		tables->last_generation = MAX(tables->last_generation + 1, as_of_ns);
 		table->generation = tables->last_generation;
 		table->key = process->key;
+		table->runtime = runtime_for(&view);
 	}
 	if (refill)
-		fill(table, process->space);
+		fill(table, process->space, &view);
 	put(tables, table, entry);
 	seqlock_end(&table->seq);
 }
@@ -116,7 +163,15 @@ void tables_process_changed(struct tables *tables, const struct process *process
 			    enum process_change change)
 {
 	struct process_table *table = slots_find(&tables->maps->process_tables, &process->key);
+	struct code_table *code = change == PROCESS_ENDED ?
+					  slots_find(&tables->maps->code_tables, &process->key) :
+					  NULL;
 
+	if (code) {
+		seqlock_begin(&code->seq);
+		code->key = (struct process_key){};
+		seqlock_end(&code->seq);
+	}
 	if (!table)
 		return;
 	seqlock_begin(&table->seq);

@@ -18,5 +18,7 @@ struct tables {
  */
 void tables_need(struct tables *tables, const struct process *process, const struct span *span,
 		 uint64_t as_of_ns);
+/* Drops the table of @process if that was made before its runtime could be read. */
+void tables_forget_stale(struct tables *tables, const struct process *process);
 void tables_process_changed(struct tables *tables, const struct process *process,
 			    enum process_change change);

@@ -139,6 +139,16 @@ uint64_t elf_symbols_address(const struct elf_file *elf, const char *name)
 		       address_in(table_in_section(elf, ".symtab"), name);
 }
 
+void elf_symbols_visit(const struct elf_file *elf, elf_symbols_visitor *visit, void *ctx)
+{
+	struct symbol_table tables[] = { dynamic_table(elf), table_in_section(elf, ".symtab") };
+
+	for (struct symbol_table *it = tables; it < tables + ARRAY_SIZE(tables); it++)
+		for (Elf64_Sym raw; elf_read_symbol(it->header, &it->symbols, &raw);)
+			if (raw.st_shndx != SHN_UNDEF)
+				visit(ctx, elf_string(it->names, raw.st_name), &raw);
+}
+
 uint64_t elf_symbols_find_dynamic(const struct elf_file *elf, const char *name, int type,
 				  Elf64_Sym *out)
 {

@@ -33,6 +33,9 @@ void elf_symbols_add_debug(struct elf_symbols *symbols, const struct elf_file *e
 struct elf_symbol *elf_symbols_at(const struct elf_symbols *symbols, uint32_t file_off);
 /* Where @elf defines the function or variable @name, or 0. Reads its tables through. */
 uint64_t elf_symbols_address(const struct elf_file *elf, const char *name);
+/* Calls @visit for every function and variable that @elf defines: one pass, for many names. */
+typedef void elf_symbols_visitor(void *ctx, const char *name, const Elf64_Sym *symbol);
+void elf_symbols_visit(const struct elf_file *elf, elf_symbols_visitor *visit, void *ctx);
 /* The number of the dynamic symbol of this name and type, which is copied to @out; or 0. */
 uint64_t elf_symbols_find_dynamic(const struct elf_file *elf, const char *name, int type,
 				  Elf64_Sym *out);

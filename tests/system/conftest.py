@@ -82,3 +82,9 @@ def node(cgroups, cleanup, build, tmp_path, cache_dir):
 @pytest.fixture
 def server(cleanup):
     return cleanup.enter_context(PyroscopeServer())
+
+
+@pytest.fixture
+def stops(request):
+    """How many samples a test of a JIT runtime's walker takes."""
+    return 6000 if request.config.getoption("--all-jits") else 1500

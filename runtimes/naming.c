@@ -1,0 +1,45 @@
+#include "runtimes/naming.h"
+
+#include "base/alloc.h"
+
+static bool is_current(const struct naming *it, const struct jit_module *module, void *state,
+		       struct target_reader *r)
+{
+	r->failed = false;
+	return module->is_current(state, r, &it->frame, it->pc) && !r->failed;
+}
+
+static void read_name(struct naming *it, const struct jit_module *module, void *state,
+		      struct target_reader *r)
+{
+	struct jit_lines lines = {};
+
+	it->verdict = is_current(it, module, state, r) ?
+			      module->name(state, r, &it->frame, it->pc, &lines) :
+			      JIT_GONE;
+	if (r->failed || (it->verdict == JIT_NAMED && !lines.len))
+		it->verdict = JIT_GONE;
+	if (it->verdict == JIT_NAMED) {
+		struct index_frame outermost = lines.items[lines.len - 1];
+
+		outermost.line = 0;
+		it->name = code_name_new(lines.items, lines.len);
+		it->function = code_name_new(&outermost, 1);
+	}
+	arena_fini(&lines.arena);
+}
+
+void naming_run(struct naming *batch, size_t count, const struct jit_module *module, void *state,
+		struct target_reader *r)
+{
+	for (struct naming *it = batch; it < batch + count; it++)
+		read_name(it, module, state, r);
+	target_reader_forget(r);
+	for (struct naming *it = batch; it < batch + count; it++) {
+		if (it->verdict == JIT_GONE || is_current(it, module, state, r))
+			continue;
+		it->verdict = JIT_GONE;
+		free(TAKE(it->name));
+		free(TAKE(it->function));
+	}
+}

@@ -1,0 +1,248 @@
+/*
+ * V8's frames, on x86-64. They are linked by frame pointers. Below the link is either a small
+ * integer that gives the frame's type, or a context and then the function. V8's builtins, among
+ * them the interpreter, are in its file, and the smaller ones run in their caller's frame.
+ *
+ * Functions move at every young collection. Their SharedFunctionInfo seldom does, so that is noted.
+ */
+#pragma once
+
+#include "bpf/common/code.bpf.h"
+#include "runtimes/v8/bpf/config.h"
+
+/* Bytes from the frame pointer. */
+#define V8_FRAME_TYPE (-8)
+#define V8_FRAME_FUNCTION (-16)
+#define V8_FRAME_BYTECODE (-32)
+#define V8_FRAME_OFFSET (-40)
+
+/* The interpreter's registers, by DWARF number. */
+#define V8_OFFSET_REGISTER 9
+#define V8_BYTECODE_REGISTER 12
+
+#define V8_ENTER 0xe5894855 /* push rbp; mov rbp, rsp */
+#define V8_LEAVE 0x5de58b48 /* mov rsp, rbp; pop rbp */
+#define V8_MAX_CHECKS 32    /* bytes of checks that may come before a function makes its frame */
+
+enum v8_function {
+	V8_NO_FUNCTION,
+	V8_BAD_FUNCTION,
+	V8_BUILTIN_FUNCTION,
+	V8_SCRIPT_FUNCTION,
+};
+
+struct v8_walk {
+	__u64 shared_map, script;
+	__u32 leaf_offset; /* of the bytecode that a handler is running, or 0 */
+	__u32 is_builtin;  /* the last script is none */
+	__u64 shared_addr;
+	__u64 shared[V8_SHARED_SIZE / 8];
+	__u64 script_words[V8_SCRIPT_SIZE / 8];
+	__u64 code[(V8_CODE_CHECK_BEFORE + V8_MAX_CHECKS) / 8 + 1];
+};
+
+_Static_assert(sizeof(struct v8_walk) <= sizeof(__u64[CODE_STATE_WORDS]), "too big");
+
+#define V8_WALK(s) ((struct v8_walk *)(s)->code.state)
+#define V8(s) ((const struct v8_config *)(s)->code.config)
+#define V8_SHARED(s, type, field)                     \
+	(*(const type *)((__u8 *)V8_WALK(s)->shared + \
+			 (V8(s)->field & (V8_SHARED_SIZE - sizeof(type)))))
+
+/* While the collector moves an object, its first word is its new address. Returns the address or 0.
+ */
+static __always_inline __u64 v8_read_object(__u64 *words, __u64 size, __u64 object)
+{
+	if (!V8_IS_OBJECT(object) || !code_read(words, size, object - 1))
+		return 0;
+	if (V8_IS_OBJECT(words[0]))
+		return object;
+	object = words[0] + 1;
+	return code_read(words, size, object - 1) ? object : 0;
+}
+
+static __always_inline __u16 v8_type_of_map(struct scratch *s, __u64 map)
+{
+	return (__u16)code_word(s, map - 1 + V8_MAP_TYPE);
+}
+
+/* Reads the function of the frame at the frame pointer. Returns an enum v8_function. */
+__noinline int v8_read_function(struct scratch *s)
+{
+	if (!s)
+		return V8_NO_FUNCTION;
+
+	struct v8_walk *w = V8_WALK(s);
+	__u64 fp = s->cursor.regs[ARCH_REG_FP];
+
+	if (fp + V8_FRAME_FUNCTION < s->cursor.regs[ARCH_REG_SP] ||
+	    !V8_IS_OBJECT(code_stack_word(s, fp + V8_FRAME_TYPE)))
+		return V8_NO_FUNCTION;
+
+	__u64 function = code_stack_word(s, fp + V8_FRAME_FUNCTION);
+
+	w->shared_addr = v8_read_object(w->shared, sizeof(w->shared),
+					code_word(s, function - 1 + V8(s)->function_shared));
+	if (!w->shared_addr || (w->shared[0] != w->shared_map &&
+				v8_type_of_map(s, w->shared[0]) != V8(s)->shared_type))
+		return V8_BAD_FUNCTION;
+	w->shared_map = w->shared[0];
+	if (V8_SHARED(s, __u64, shared_script) != w->script) {
+		w->script = 0;
+		if (!v8_read_object(w->script_words, sizeof(w->script_words),
+				    V8_SHARED(s, __u64, shared_script)))
+			return V8_BAD_FUNCTION;
+		w->script = V8_SHARED(s, __u64, shared_script);
+		w->is_builtin = v8_type_of_map(s, w->script_words[0]) == V8(s)->oddball_type;
+	}
+	return w->is_builtin ? V8_BUILTIN_FUNCTION : V8_SCRIPT_FUNCTION;
+}
+
+static __always_inline bool v8_is_return_address(struct scratch *s, __u64 word)
+{
+	return code_ends_in_call(code_word(s, word - 8));
+}
+
+static __always_inline __u32 v8_read_code_check(struct scratch *s)
+{
+	code_read(V8_WALK(s)->code, 16, s->cursor.pc - V8_CODE_CHECK_BEFORE);
+	return v8_code_check(V8_WALK(s)->code);
+}
+
+/* A builtin is named by its symbol, as native code is. */
+static __always_inline void v8_push_code(struct scratch *s, __u64 type_word)
+{
+	push_frame(s, s->cursor.pc);
+	if (!s->code.is_in_file)
+		code_note(s, 0, v8_read_code_check(s), type_word < 256 ? type_word / 2 : 0,
+			  V8_CODE | CODE_BY_PC);
+}
+
+static __always_inline void v8_push_function(struct scratch *s, __u32 position, __u32 kind)
+{
+	const struct v8_walk *w = V8_WALK(s);
+
+	push_frame(s, s->cursor.pc);
+	code_note(s, w->shared_addr,
+		  v8_function_check(w->script_words[V8_SCRIPT_ID / 8],
+				    V8_SHARED(s, __u32, shared_literal_id)),
+		  position, kind | CODE_BY_THREAD);
+}
+
+static __always_inline bool v8_return(struct scratch *s, __u64 cfa, __u64 fp)
+{
+	__u64 ra = code_stack_word(s, cfa - 8);
+
+	if (!ra)
+		return code_is_stuck(s);
+	code_leave(s, ra, cfa, fp);
+	return false;
+}
+
+/* If the leaf is before or after its frame, how many words it has on the stack; else 0. */
+__noinline int v8_words_without_frame(struct scratch *s)
+{
+	if (!s || !code_read(V8_WALK(s)->code, sizeof(V8_WALK(s)->code),
+			     s->cursor.pc - V8_CODE_CHECK_BEFORE))
+		return 0;
+
+	const __u64 *code = V8_WALK(s)->code;
+	__u64 before = code[0], at = code[1], nr_ahead = 0;
+
+	if ((__u32)(at << 8 | before >> 56) == V8_ENTER)
+		return 2;
+	/* A return may first check how many arguments to drop: "cmp; jg +3; ret n". */
+	if ((__u32)at == V8_ENTER || (at & 0xfe) == 0xc2 || before >> 32 == V8_LEAVE ||
+	    (at & 0xffffff) == 0xc2037f)
+		return 1;
+	if (s->code.is_in_file)
+		return 0;
+	for (int i = 1; i <= V8_MAX_CHECKS / 8; i++)
+		for (int bits = 0; bits < 64; bits += 8) {
+			__u64 word = bits ? code[i] >> bits | code[i + 1] << (64 - bits) : code[i];
+
+			/* Without a branch, which the verifier would have to follow both ways. */
+			nr_ahead |= (((__u64)(__u32)word ^ V8_ENTER) - 1) >> 63;
+			barrier_var(nr_ahead);
+		}
+	return nr_ahead && v8_is_return_address(s, code_stack_word(s, s->cursor.regs[ARCH_REG_SP]));
+}
+
+/* In a copy, the function's address may be another's by now. Its bytecode stays where it is. */
+static __always_inline bool v8_has_bytecode_of_function(struct scratch *s)
+{
+	__u64 bytecode = code_stack_word(s, s->cursor.regs[ARCH_REG_FP] + V8_FRAME_BYTECODE);
+	__u64 data = V8_WALK(s)->shared[V8_SHARED_DATA / 8];
+
+	return data == bytecode || code_word(s, data - 1 + V8(s)->code_bytecode) == bytecode;
+}
+
+/* The innermost builtin under a script's frame has no frame of its own, unless it is the
+ * interpreter. */
+__noinline int v8_leave_frameless(struct scratch *s)
+{
+	if (!s)
+		return true;
+
+	struct v8_walk *w = V8_WALK(s);
+	__u64 sp = s->cursor.regs[ARCH_REG_SP], fp = s->cursor.regs[ARCH_REG_FP];
+
+	if (code_is_leaf(s) &&
+	    s->cursor.regs[V8_BYTECODE_REGISTER] == code_stack_word(s, fp + V8_FRAME_BYTECODE))
+		w->leaf_offset = s->cursor.regs[V8_OFFSET_REGISTER];
+	push_frame(s, s->cursor.pc);
+	if (v8_is_return_address(s, code_stack_word(s, sp))) {
+		v8_return(s, sp + 8, fp);
+		s->cursor.guessed = true;
+		return false;
+	}
+	/* The return address is in a register, so we know the function and not the place in it. */
+	if (s->head.nr_user >= MAX_USER_FRAMES ||
+	    (code_is_late(s) && !v8_has_bytecode_of_function(s)))
+		return code_is_stuck(s);
+	v8_push_function(s, 0, V8_INTERPRETED | CODE_HAS_FUNCTION);
+	w->leaf_offset = 0;
+	return v8_return(s, fp + 16, code_stack_word(s, fp));
+}
+
+__noinline int v8_step(struct scratch *s)
+{
+	if (!s)
+		return true;
+
+	struct v8_walk *w = V8_WALK(s);
+	__u64 sp = s->cursor.regs[ARCH_REG_SP], fp = s->cursor.regs[ARCH_REG_FP];
+	__u64 words = code_is_leaf(s) ? (__u32)v8_words_without_frame(s) : 0;
+
+	if (words || !(s->cursor.known & 1u << ARCH_REG_FP) || fp - sp > MAX_FRAME_SIZE) {
+		v8_push_code(s, 0);
+		return words ? v8_return(s, sp + 8 * words, fp) : code_is_stuck(s);
+	}
+
+	int function = v8_read_function(s);
+	bool is_innermost = sp != s->code.caller_sp;
+
+	if (function != V8_SCRIPT_FUNCTION) {
+		v8_push_code(s, code_stack_word(s, fp + V8_FRAME_TYPE));
+		/* To go on would leave out a call that the interpreter is running. */
+		if (function == V8_BAD_FUNCTION && s->code.is_in_file && !is_innermost)
+			return code_is_stuck(s);
+	} else if (!s->code.is_in_file) {
+		v8_push_function(s, v8_read_code_check(s),
+				 code_is_leaf(s) ?
+					 V8_COMPILED_LEAF | CODE_BY_PC | CODE_HAS_FUNCTION :
+					 V8_COMPILED | CODE_BY_PC);
+	} else if (is_innermost) {
+		return v8_leave_frameless(s);
+	} else if (code_is_late(s) && !v8_has_bytecode_of_function(s)) {
+		return code_is_stuck(s);
+	} else {
+		v8_push_function(
+			s,
+			w->leaf_offset ?:
+				(__u32)V8_SMALL_INTEGER(code_stack_word(s, fp + V8_FRAME_OFFSET)),
+			V8_INTERPRETED | CODE_HAS_FUNCTION);
+	}
+	w->leaf_offset = 0;
+	return v8_return(s, fp + 16, code_stack_word(s, fp));
+}

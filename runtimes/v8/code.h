@@ -1,0 +1,27 @@
+/* Finds the code object that holds an address, and reads the tables that map code to source. */
+#pragma once
+
+#include "runtimes/v8/v8.h"
+
+#define V8_NO_POSITION UINT32_MAX
+#define V8_NOT_INLINED UINT32_MAX
+
+struct v8_code {
+	uint64_t object;
+	uint32_t offset; /* of the address, within its instructions */
+	uint8_t kind;
+};
+
+/* A place in a script, and the inlined call that it is in. */
+struct v8_position {
+	uint32_t at, inlining;
+};
+
+/* False if no code object starts within reach before @pc. */
+bool v8_code_find(const struct v8_heap *heap, uint64_t pc, struct v8_code *out);
+struct v8_position v8_position_unpack(uint64_t packed);
+/* The last position that @table has at or before @offset. */
+struct v8_position v8_position_at(const struct v8_heap *heap, uint64_t table, uint32_t offset);
+/* The offset of the bytecode that baseline @code is running, or V8_NO_POSITION. */
+uint32_t v8_baseline_offset(const struct v8 *v8, const struct v8_heap *heap,
+			    const struct v8_code *code, uint64_t bytecode);
