@@ -1,6 +1,6 @@
 #include "runtimes/v8/code.h"
 
-#define CODE_ALIGN 32
+#define CODE_ALIGN 16
 #define MAX_CODE_SIZE (2 << 20)
 #define MAX_HEADER 128
 #define STREAM_CODE 8
@@ -28,6 +28,7 @@ static bool code_starts_at(const struct v8_heap *heap, uint64_t addr, uint64_t p
 	uint64_t start = has_streams ? v8_field(heap, out->object, CODE_START) :
 				       addr + heap->constants[V8_CODE_BODY];
 
+	out->start = start;
 	out->offset = (uint32_t)(pc - start);
 	out->kind = target_u8(heap->r, out->object - 1 + heap->constants[V8_CODE_FLAGS]) &
 		    CODE_KIND_MASK;
@@ -54,28 +55,23 @@ bool v8_code_find(const struct v8_heap *heap, uint64_t pc, struct v8_code *out)
 	return false;
 }
 
-struct table {
-	struct target_reader *r;
-	uint64_t at, end;
-};
-
-static struct table table_of(const struct v8_heap *heap, uint64_t array)
+struct v8_table v8_table_of(const struct v8_heap *heap, uint64_t array)
 {
 	bool is_table = v8_is(heap, array, V8_TYPE_BYTE_ARRAY) ||
 			v8_is(heap, array, V8_TYPE_TRUSTED_BYTE_ARRAY);
 	uint64_t start = array - 1 + V8_ARRAY_DATA;
 
-	return (struct table){
+	return (struct v8_table){
 		heap->r, start, start + (is_table ? MIN(v8_length(heap, array), MAX_TABLE_SIZE) : 0)
 	};
 }
 
-static bool has_more(const struct table *table)
+bool v8_table_has_more(const struct v8_table *table)
 {
 	return table->at < table->end && !table->r->failed;
 }
 
-static uint64_t take_unsigned(struct table *table)
+uint64_t v8_table_number(struct v8_table *table)
 {
 	uint64_t value = 0, byte = 0x80;
 
@@ -98,16 +94,16 @@ struct v8_position v8_position_unpack(uint64_t packed)
  * position. */
 struct v8_position v8_position_at(const struct v8_heap *heap, uint64_t array, uint32_t offset)
 {
-	struct table table = table_of(heap, array);
+	struct v8_table table = v8_table_of(heap, array);
 	int flag_bits = heap->constants[V8_MAJOR] >= FIRST_MAJOR_WITH_FLAG_BITS ? 2 : 1;
 	uint64_t packed = 0;
 
-	for (int64_t code = -1; has_more(&table);) {
-		code += (int64_t)(take_unsigned(&table) >> flag_bits & INT32_MAX);
+	for (int64_t code = -1; v8_table_has_more(&table);) {
+		code += (int64_t)(v8_table_number(&table) >> flag_bits & INT32_MAX);
 		if (code > offset)
 			break;
 
-		uint64_t zigzag = take_unsigned(&table);
+		uint64_t zigzag = v8_table_number(&table);
 
 		packed += zigzag >> 1 ^ -(zigzag & 1);
 	}
@@ -118,14 +114,14 @@ struct v8_position v8_position_at(const struct v8_heap *heap, uint64_t array, ui
 uint32_t v8_baseline_offset(const struct v8 *v8, const struct v8_heap *heap,
 			    const struct v8_code *code, uint64_t bytecode)
 {
-	struct table table = table_of(heap, v8_field(heap, code->object, v8->code_positions));
+	struct v8_table table = v8_table_of(heap, v8_field(heap, code->object, v8->code_positions));
 	uint64_t start = bytecode - 1 + heap->constants[V8_BYTECODE_DATA];
 	uint32_t offset = 0;
 
-	if (!v8->bytecode_sizes || !has_more(&table))
+	if (!v8->bytecode_sizes || !v8_table_has_more(&table))
 		return V8_NO_POSITION;
-	for (uint64_t end = take_unsigned(&table); has_more(&table);) {
-		end += take_unsigned(&table);
+	for (uint64_t end = v8_table_number(&table); v8_table_has_more(&table);) {
+		end += v8_table_number(&table);
 		if (end > code->offset)
 			return offset;
 

@@ -8,6 +8,7 @@
 
 struct v8_code {
 	uint64_t object;
+	uint64_t start;	 /* of its instructions */
 	uint32_t offset; /* of the address, within its instructions */
 	uint8_t kind;
 };
@@ -16,6 +17,18 @@ struct v8_code {
 struct v8_position {
 	uint32_t at, inlining;
 };
+
+/* The bytes of an array, read in order. */
+struct v8_table {
+	struct target_reader *r;
+	uint64_t at, end;
+};
+
+/* Empty if @array is no array of bytes. */
+struct v8_table v8_table_of(const struct v8_heap *heap, uint64_t array);
+bool v8_table_has_more(const struct v8_table *table);
+/* Seven bits in each byte, the lowest first. */
+uint64_t v8_table_number(struct v8_table *table);
 
 /* False if no code object starts within reach before @pc. */
 bool v8_code_find(const struct v8_heap *heap, uint64_t pc, struct v8_code *out);

@@ -1,6 +1,6 @@
 /* Names V8's frames: functions, their scripts and lines, and the calls that were inlined. */
 #include "base/text.h"
-#include "runtimes/v8/code.h"
+#include "runtimes/v8/maglev.h"
 
 #define MAX_NAME 512
 #define MAX_INLINED 256
@@ -14,6 +14,7 @@
 #define SCOPE_EARLY_START 3	  /* where a later release has it */
 #define SCOPE_MAX_INLINE_NAMES 75 /* more are in a hash table */
 #define INLINING_SIZE 16
+#define DEOPT_NR_INLINED 1
 #define KIND_REGEXP 3
 
 struct context {
@@ -147,6 +148,34 @@ static uint64_t shared_of(const struct context *c, const struct v8_code *code)
 		       v8_field(heap, shared, WRAPPER_SHARED);
 }
 
+/* For code with no table of positions. Where no call is under way, only its own function is known.
+ */
+static bool add_by_recipe(struct context *c, const struct v8_code *code, uint64_t data,
+			  struct jit_lines *out)
+{
+	const struct v8_heap *heap = &c->heap;
+	uint64_t literals = v8_element(heap, data, heap->constants[V8_DEOPT_LITERALS]), shared = 0;
+	struct maglev_call calls[MAGLEV_MAX_CALLS];
+	size_t count = maglev_calls(c->v8, heap, code, calls);
+
+	if (!count && !c->v8->operand_counts &&
+	    V8_SMALL_INTEGER(v8_element(heap, data, DEOPT_NR_INLINED)))
+		jit_lines_add(out, "(inlined calls unknown)", "", 0, 0);
+	if (!count)
+		return add_function(c, shared_of(c, code), V8_NO_POSITION, out);
+	while (count--) {
+		shared = v8_element(heap, literals, calls[count].literal);
+
+		uint64_t bytecode = bytecode_in(c, v8_field(heap, shared, V8_SHARED_DATA));
+
+		if (!add_function(c, shared,
+				  position_in_bytecode(c, bytecode, calls[count].bytecode_offset),
+				  out))
+			return false;
+	}
+	return shared == shared_of(c, code);
+}
+
 /* Each inlined call has its place in its caller, and the index of its function among the literals.
  */
 static bool add_optimized(struct context *c, const struct v8_code *code, struct jit_lines *out)
@@ -156,9 +185,11 @@ static bool add_optimized(struct context *c, const struct v8_code *code, struct 
 		 outermost = shared_of(c, code);
 	uint64_t inlinings = v8_element(heap, data, heap->constants[V8_DEOPT_INLINING]);
 	uint64_t literals = v8_element(heap, data, heap->constants[V8_DEOPT_LITERALS]);
-	struct v8_position position = v8_position_at(
-		heap, v8_field(heap, code->object, c->v8->code_positions), code->offset);
+	uint64_t table = v8_field(heap, code->object, c->v8->code_positions);
+	struct v8_position position = v8_position_at(heap, table, code->offset);
 
+	if (!v8_length(heap, table))
+		return add_by_recipe(c, code, data, out);
 	for (int depth = 0; position.inlining != V8_NOT_INLINED; depth++) {
 		if (depth == MAX_INLINED ||
 		    position.inlining >= v8_length(heap, inlinings) / INLINING_SIZE)

@@ -96,6 +96,7 @@ static int attach(const struct index_runtime *facts, uint64_t code_addr, struct 
 	v8->code_positions = has_wrappers ? 16 : 24;
 	v8->bytecode_positions = has_wrappers ? 24 : 32;
 	v8->bytecode_sizes = v8->file.bytecode_sizes ? code_addr + v8->file.bytecode_sizes : 0;
+	v8->operand_counts = v8->file.operand_counts ? code_addr + v8->file.operand_counts : 0;
 	memcpy(out->config, &v8->config, sizeof(v8->config));
 	out->state = TAKE(v8);
 	return 0;

@@ -10,7 +10,7 @@ extern const struct jit_module v8_module;
 struct v8 {
 	struct v8_file file; /* with the constants that it lacks filled in */
 	struct v8_config config;
-	uint64_t bytecode_sizes; /* the address of V8's table, or 0 */
+	uint64_t bytecode_sizes, operand_counts; /* the addresses of V8's tables, or 0 */
 	/* Offsets of fields that V8 does not publish. */
 	uint8_t code_positions, bytecode_positions;
 	struct v8_lines lines;

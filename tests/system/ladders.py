@@ -33,9 +33,12 @@ class Ladder:
     def fault(self, sample, root):
         """What is wrong with the sample, or None."""
         frames = sample.frames[::-1]
+        # A frame whose code was gone before it could be named stands for any number of steps.
+        unread = [i for i, frame in enumerate(frames) if frame.name.startswith("[runtime:")]
+        frames = frames[unread[-1] + 1:] if unread else frames
         steps = [(frame, match) for frame in frames if (match := NAME.search(frame.name))]
         numbers = [int(match[2]) for _, match in steps]
-        is_whole = stacks.TRUNCATED not in sample.names
+        is_whole = stacks.TRUNCATED not in sample.names and not unread
         if not steps:
             return None
         if numbers != list(range(numbers[0], numbers[0] + len(steps))):
@@ -56,7 +59,8 @@ class Ladder:
             has_runtime = any(frame.mapping and frame.mapping.filename.startswith(GENERATED)
                               for frame in sample.frames)
             if fault := self.fault(sample, root):
-                wrong.append((fault, [(frame.name, frame.line) for frame in sample.frames]))
+                wrong.append(f"{fault}: " + " ".join(f"{frame.name}:{frame.line}"
+                                                     for frame in stacks.user_frames(sample)[:-21:-1]))
             is_good = (stacks.TRUNCATED not in sample.names
                        and not any(name.startswith("[runtime:") for name in sample.names))
             has_lines = all(frame.line > frame.start_line for frame in steps[1:])

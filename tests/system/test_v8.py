@@ -12,7 +12,8 @@ from ladders import JAVASCRIPT
 FETCHED = BINARY.parent / "runtimes"
 RELEASES = ["system", *(pytest.param(release, marks=pytest.mark.all_jits)
                         for release in ("18", "22", "24", "26"))]
-TIERS = {"all": [], "interpreter": ["--max-lazy", "--jitless"],
+TIERS = {"all": [], "interpreter": ["--jitless"],
+         "maglev": ["--maglev", "--no-turbofan"],
          "baseline": ["--sparkplug", "--always-sparkplug", "--no-opt", "--no-maglev"]}
 
 
@@ -35,7 +36,9 @@ def climb(smolder, tmp_path, stops):
 @pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize("tier", TIERS)
 def test_no_frame_is_wrong_or_skipped(climb, stops, release, tier):
-    profile = climb(node_of(release), "steady", "--no-enable-lazy-source-positions", *TIERS[tier])
+    options = subprocess.check_output([node_of(release), "--v8-options"], text=True)
+    flags = [flag for flag in TIERS[tier] if f" --{flag[2:].removeprefix('no-')} " in options]
+    profile = climb(node_of(release), "steady", "--no-enable-lazy-source-positions", *flags)
     counts, wrong = JAVASCRIPT.judge(profile, "work")
     print(counts)
 

@@ -23,6 +23,7 @@ static const struct {
 	{ V8_BYTECODE_DATA, "class_BytecodeArray__data__" },
 	{ V8_CODE_WRAPPER, "class_Code__wrapper__" },
 	{ V8_CODE_FLAGS, "class_Code__flags__" },
+	{ V8_CODE_SIZE, "class_Code__instruction_size__" },
 	{ V8_CODE_BODY, "class_Code__instruction_start__uintptr_t" },
 	{ V8_KIND_BASELINE, "CodeKindBaseline" },
 	{ V8_KIND_INTERPRETED, "CodeKindInterpretedFunction" },
@@ -55,6 +56,7 @@ enum symbol_of_v8 {
 	BUILTINS_GETTER,
 	BUILTINS_SIZE_GETTER,
 	BYTECODE_SIZES,
+	OPERAND_COUNTS,
 	NR_SYMBOLS,
 };
 
@@ -67,6 +69,8 @@ static const char *const symbol_names[NR_SYMBOLS] = {
 	[BUILTINS_GETTER] = "_ZN2v88internal7Isolate23CurrentEmbeddedBlobCodeEv",
 	[BUILTINS_SIZE_GETTER] = "_ZN2v88internal7Isolate27CurrentEmbeddedBlobCodeSizeEv",
 	[BYTECODE_SIZES] = "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE",
+	[OPERAND_COUNTS] =
+		"_ZZN2v88internal29TranslationOpcodeOperandCountENS0_17TranslationOpcodeEE6counts",
 };
 
 struct search {
@@ -98,7 +102,7 @@ static void note_symbol(void *ctx, const char *name, const Elf64_Sym *symbol)
 		}
 	} else if (text_starts_with(name, COLLECTOR) && !strchr(name, '.')) {
 		search->collector = *symbol;
-	} else if (text_starts_with(name, "_ZN2v8") || text_starts_with(name, "v8_")) {
+	} else if (strstr(name, "v8")) {
 		for (size_t i = 0; i < NR_SYMBOLS; i++)
 			if (strcmp(name, symbol_names[i]) == 0)
 				search->symbols[i] = *symbol;
@@ -167,6 +171,8 @@ bool v8_describe(const struct elf_file *elf, const struct elf_symbols *symbols,
 		relative(variable_of(elf, &found[BUILTINS_SIZE_GETTER]), base.vaddr);
 	search.file.bytecode_sizes = relative(found[BYTECODE_SIZES].st_value, base.vaddr);
 	search.file.nr_bytecodes = (uint32_t)(found[BYTECODE_SIZES].st_size / OPERAND_SCALES);
+	search.file.operand_counts = relative(found[OPERAND_COUNTS].st_value, base.vaddr);
+	search.file.nr_recipe_opcodes = (uint32_t)(found[OPERAND_COUNTS].st_size / sizeof(int32_t));
 	out->code_off = (uint32_t)base.file_off;
 	out->loop[0] = (struct index_code){ (uint32_t)base.file_off, (uint32_t)base.size };
 	memcpy(out->facts, &search.file, sizeof(search.file));

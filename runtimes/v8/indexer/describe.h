@@ -17,6 +17,7 @@ enum v8_constant {
 	V8_BYTECODE_DATA,
 	V8_CODE_WRAPPER,
 	V8_CODE_FLAGS,
+	V8_CODE_SIZE,
 	V8_CODE_BODY,
 	V8_KIND_BASELINE,
 	V8_KIND_INTERPRETED,
@@ -45,9 +46,9 @@ struct v8_file {
 	uint16_t constants[NR_V8_CONSTANTS]; /* 0 for those that the file lacks */
 	struct index_code builtins;	     /* if the file has a full symbol table */
 	int32_t builtins_variable,
-		builtins_size_variable; /* otherwise V8 sets these as it starts */
-	int32_t bytecode_sizes;
-	uint32_t nr_bytecodes;
+		builtins_size_variable;		/* otherwise V8 sets these as it starts */
+	int32_t bytecode_sizes, operand_counts; /* two of V8's own tables, and their lengths */
+	uint32_t nr_bytecodes, nr_recipe_opcodes;
 };
 
 _Static_assert(sizeof(struct v8_file) <= sizeof(((struct index_runtime *)0)->facts), "too big");
