@@ -552,6 +552,11 @@ uint64_t recorder_frequency_hz(const struct recorder *recorder)
 	return recorder->limits.cpu.lowered_hz ?: recorder->config->frequency_hz;
 }
 
+struct processes *recorder_processes(struct recorder *recorder)
+{
+	return capture_processes(recorder->capture);
+}
+
 struct objfiles *recorder_files(struct recorder *recorder)
 {
 	return recorder->files;

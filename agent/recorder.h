@@ -57,6 +57,7 @@ struct incidents *recorder_incidents(struct recorder *recorder);
 
 /* As it now is, which --cpu-limit may have lowered. */
 uint64_t recorder_frequency_hz(const struct recorder *recorder);
+struct processes *recorder_processes(struct recorder *recorder);
 struct objfiles *recorder_files(struct recorder *recorder);
 /* Up to date, apart from the delivery's part, which is the caller's to fill in. */
 struct stats *recorder_stats(struct recorder *recorder);

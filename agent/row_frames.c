@@ -45,8 +45,9 @@ static bool ends_at_root(const struct trace *trace)
 }
 
 /* *@next is the first of the trace's generated frames that has not been passed. */
-static struct typed_frame machine_frame(const struct trace *trace, size_t nth, size_t *next)
+static struct typed_frame machine_frame(const struct window_row *row, size_t nth, size_t *next)
 {
+	const struct trace *trace = row->trace;
 	const struct generated *generated = trace->generated;
 
 	for (; generated && *next < generated->len && generated->names[*next].frame <= nth; ++*next)
@@ -57,23 +58,24 @@ static struct typed_frame machine_frame(const struct trace *trace, size_t nth, s
 
 	uint64_t addr = trace_user_frames(trace)[nth];
 	const struct mapping *mapping = trace_mapping(trace, addr);
-	const char *name =
-		jit_may_name(mapping) ? jit_name(trace->process, addr, trace->head.time_ns) : NULL;
+	struct jit_times times = { trace->head.time_ns, MAX(trace->head.time_ns, row->last_ns) };
+	const char *name = jit_may_name(mapping) ? jit_name(trace->process, addr, times) : NULL;
 
 	return name ? (struct typed_frame){ FRAME_TYPE_PERF_MAP, .text = name } :
 		      (struct typed_frame){ FRAME_TYPE_NATIVE, addr, .mapping = mapping };
 }
 
-static void add_user_frames(const struct trace *trace, size_t first, size_t nr_user,
+static void add_user_frames(const struct window_row *row, size_t first, size_t nr_user,
 			    struct row_frames *out)
 {
+	const struct trace *trace = row->trace;
 	const struct interpreted *calls = out->end == STACK_COARSENED ? NULL : trace->interpreted;
 	struct woven_frame frames[MAX_WOVEN_FRAMES];
 	size_t count = interpreted_weave(calls, first, nr_user, &out->end, frames), generated = 0;
 
 	for (const struct woven_frame *it = frames; it < frames + count; it++) {
 		if (it->kind == WOVEN_NATIVE)
-			out->items[out->len++] = machine_frame(trace, it->nth, &generated);
+			out->items[out->len++] = machine_frame(row, it->nth, &generated);
 		else if (it->kind == WOVEN_CALL)
 			out->items[out->len++] =
 				(struct typed_frame){ FRAME_TYPE_INTERPRETED,
@@ -107,7 +109,7 @@ void row_frames_list(const struct window_row *row, enum row_detail detail, bool 
 			FRAME_TYPE_KERNEL,
 			trace->frames[i] - (i > 0 || is_wait || head.kind == SAMPLE_WAKER)
 		};
-	add_user_frames(trace, is_of_heap ? callers_first_frame(trace, nr_user) : 0, nr_user, out);
+	add_user_frames(row, is_of_heap ? callers_first_frame(trace, nr_user) : 0, nr_user, out);
 	if (!out->len && out->end == STACK_WHOLE)
 		out->end = STACK_STUCK;
 	if (out->end != STACK_WHOLE)

@@ -331,7 +331,8 @@ void window_make_rows(struct window *window, uint64_t cpu_period_ns)
 		struct amount sure = { tally->first.count + tally->repeats.count - doubted.count,
 				       tally->first.bytes + tally->repeats.bytes - doubted.bytes };
 
-		window_add_row(window, (struct window_row){ tally->trace, false, sure });
+		window_add_row(window, (struct window_row){ tally->trace, false, sure,
+							    .last_ns = tally->last_ns });
 		if (doubted.count)
 			window_add_row(window, (struct window_row){ tally->trace, true, doubted });
 	}

@@ -43,6 +43,7 @@ struct window_row {
 	bool in_doubt;	      /* only the trace's frames_beyond_doubt are true of these samples */
 	struct amount taken;  /* during the window */
 	struct amount in_use; /* at its end */
+	uint64_t last_ns;     /* of its last sample, or 0 if it has only the trace's */
 	bool last_in_use;     /* the process is gone, and no later window will have these blocks */
 };
 

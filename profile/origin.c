@@ -81,9 +81,10 @@ static enum frame_origin origin_of_generated(const char *name)
 	if (starts_with_any(name, LIST("JS:", "LazyCompile:", "Function:", "Script:", "Eval:",
 				       "InterpretedFunction:")))
 		return origin_of_script(name);
-	if (starts_with_any(name, LIST("Builtin:", "BytecodeHandler:", "Stub:", "Handler:",
-				       "RegExp", "Interpreter", "StubRoutines", "I2C/C2I",
-				       "itable stub", "vtable stub", "call_stub", "stub<", "[")) ||
+	if (starts_with_any(name,
+			    LIST("Builtin:", "BytecodeHandler:", "Stub:", "Handler:", "RegExp",
+				 "Interpreter", "StubRoutines", "I2C/C2I", "itable stub",
+				 "vtable stub", "call_stub", "stub<", "(inlined", "[")) ||
 	    text_ends_with(name, "Blob") || text_ends_with(name, "_Java"))
 		return ORIGIN_RUNTIME;
 	return origin_of_method(name);

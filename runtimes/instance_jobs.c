@@ -1,12 +1,16 @@
 /* An instance's work on a worker. One job serves all the traces that were waiting when it began. */
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/units.h"
 #include "runtimes/instance_private.h"
 
 /* Processes whose memory does not answer must leave workers for everything else. */
 #define MAX_RUNNING 6
-#define MAX_JOB_PAGES (1 << 17)
+/* A process can make its tables as slow to read as it likes. It gets a burst, and then this rate.
+ */
+#define MAX_WORK (100 << 20)   /* reads: about a second's worth */
+#define WORK_PER_MS (10 << 10) /* about a tenth of a core */
 #define MAX_NAMES_BYTES (16 * MIB)
 
 static void run_job(struct job *job)
@@ -15,7 +19,7 @@ static void run_job(struct job *job)
 	const struct jit_module *module = instance->runtime->jit;
 	AUTO(free)
 	struct target_reader *r =
-		target_reader_new(instance->pid, instance->pid ? MAX_JOB_PAGES : 0);
+		target_reader_new(instance->pid, instance->pid ? instance->work_left : 0);
 	struct error err;
 
 	if (instance->attaches) {
@@ -28,6 +32,7 @@ static void run_job(struct job *job)
 		code_copy_step(*copy, module->walker, &instance->target, r);
 	naming_run(instance->namings.items, instance->namings.len, module, instance->target.state,
 		   r);
+	instance->work_left = r->work_left;
 }
 
 static uint64_t key_of(const struct code_trace *trace, const struct code_entry *entry)
@@ -54,7 +59,11 @@ static bool recall_names(struct runtime_instance *instance, struct code_trace *t
 static void plan_job(struct runtime_instance *instance)
 {
 	AUTO(map) struct map planned = {};
+	uint64_t now_ns = clock_mono_ns(), idle_ms = (now_ns - instance->paid_ns) / NS_PER_MS;
 
+	instance->work_left =
+		MIN(instance->work_left + MIN(idle_ms, MAX_WORK) * WORK_PER_MS, MAX_WORK);
+	instance->paid_ns += idle_ms * NS_PER_MS;
 	instance->attaches = instance->state == INSTANCE_ATTACHING;
 	/* Once it has ended, its pid may be another program's. */
 	instance->pid = process_is_running(instance->process) ? instance->process->pid : 0;

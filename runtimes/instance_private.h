@@ -40,6 +40,7 @@ struct runtime_instance {
 	struct job job;
 	pid_t pid;
 	bool attaches;
+	uint64_t work_left, paid_ns; /* for its target_reader, and when that was last added to */
 	struct index_runtime file;
 	uint64_t code_addr;
 	struct jit_target target;

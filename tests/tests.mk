@@ -4,7 +4,7 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-o
 UNIT_OBJECTS := $(patsubst %.c,%.o,$(wildcard tests/unit/*.c))
 C_FILES = $(shell find $(wildcard $(MODULES) bpf deploy preload tests bench) -name '*.[ch]')
 SHELL_FILES := .ci/run $(wildcard scripts/*) $(addprefix tests/guest/,apt-in fetch-kernel fetch-sysroot init)
-SHELL_FILES += tests/system/fetch-interpreters tests/system/fetch-pythons bench/with-cpus
+SHELL_FILES += tests/system/fetch-runtimes tests/system/fetch-pythons bench/with-cpus
 SHELL_FILES += tests/guest/fetch-debian deploy/build-image deploy/render-manifest \
 	       $(addprefix deploy/debian/,build postinst prerm postrm)
 GUEST_KERNELS := 6.1 6.12
@@ -17,7 +17,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env -u SUDO_UID -u SUDO_GID PAT
 .PHONY: test unit-test guest-kernels format
 
 test: all deb image $(BUILD)/unit-tests $(BUILD)/inject-rounds $(BUILD)/walker-check \
-      guest-kernels $(BUILD)/python/ok arm64-bpf one-python \
+      guest-kernels $(BUILD)/python/ok arm64-bpf one-python one-jdk \
       $(if $(filter tests tests/ tests/fuzz%,$(TESTS)),fuzz)
 	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest $(PYTEST_FLAGS) $(TESTS)
@@ -33,6 +33,18 @@ test-long: all
 	$(Q)$(AS_ROOT) CI=true TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest --long -m long $(PYTEST_FLAGS) tests/system
 
+JITS := openjdk-8 openjdk-11 openjdk-21 openjdk-25 nodejs-18 nodejs-22 nodejs-24 nodejs-26
+.PHONY: test-jits one-jdk
+test-jits: all
+	$(Q)tests/system/fetch-runtimes $(abspath $(BUILD))/runtimes $(JITS)
+	$(Q)$(AS_ROOT) CI=true TEST_SMOLDER=$(abspath $(BUILD))/smolder \
+		$(PYTHON) -m pytest --all-jits $(PYTEST_FLAGS) tests/system/test_hotspot.py \
+		tests/system/test_v8.py
+
+# For virtual threads. Its tests are skipped if it cannot be had.
+one-jdk:
+	$(Q)timeout 90 tests/system/fetch-runtimes $(abspath $(BUILD))/runtimes openjdk-21 || true
+
 .PHONY: test-kubernetes
 test-kubernetes: all
 	$(Q)$(AS_ROOT) CI=true TEST_SMOLDER=$(abspath $(BUILD))/smolder \
@@ -46,7 +58,7 @@ test-pythons: all $(BUILD)/walker-check $(BUILD)/python-peers/ok
 
 .PHONY: test-scripts
 test-scripts: all $(BUILD)/walker-check
-	$(Q)tests/system/fetch-interpreters $(abspath $(BUILD))/runtimes php-7.4 php-8.0 php-8.1 \
+	$(Q)tests/system/fetch-runtimes $(abspath $(BUILD))/runtimes php-7.4 php-8.0 php-8.1 \
 		php-8.5 ruby-3.2 ruby-3.3 ruby-3.4 ruby-4.0 perl-5.30 perl-5.32 perl-5.44
 	$(Q)$(AS_ROOT) CI=true TEST_STOPS=$(or $(STOPS),2500) TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest --all-scripts $(PYTEST_FLAGS) tests/system/test_script*.py

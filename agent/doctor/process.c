@@ -12,6 +12,7 @@
 #include "process/descendants.h"
 #include "process/procfs.h"
 #include "profile/unnamed.h"
+#include "runtimes/instance.h"
 #include "runtimes/runtime.h"
 #include "symbolizer/symbolizer.h"
 
@@ -296,6 +297,20 @@ static void check_interpreter(struct patient *patient, const struct recorder *re
 	}
 }
 
+/* It is known only once the process has been sampled in its runtime. */
+static void check_jit(struct patient *patient, struct recorder *recorder)
+{
+	const struct process *process = processes_find(recorder_processes(recorder), patient->pid);
+	struct instance_view view = process ? instance_view_of(process) : (struct instance_view){};
+
+	if (view.fault)
+		findings_add(patient->findings, VERDICT_WARNING, view.runtime->name,
+			     "stacks have native frames alone: %s", view.fault);
+	else if (view.target)
+		findings_add(patient->findings, VERDICT_OK, view.runtime->name,
+			     "its frames can be read");
+}
+
 static bool is_32_bit(pid_t pid)
 {
 	AUTO(free) char *path = xasprintf("/proc/%d/exe", pid);
@@ -345,4 +360,5 @@ void doctor_check_process(struct findings *findings, const struct config *config
 	}
 	check_allocator(&patient, recorder);
 	check_interpreter(&patient, recorder);
+	check_jit(&patient, recorder);
 }

@@ -6,13 +6,13 @@
 #include "base/hash.h"
 #include "process/read/target_memory.h"
 
-struct target_reader *target_reader_new(pid_t pid, uint64_t max_pages)
+struct target_reader *target_reader_new(pid_t pid, uint64_t max_work)
 {
 	struct target_reader *r = xmalloc(sizeof(*r));
 
 	r->pid = pid;
 	r->failed = false;
-	r->pages_left = max_pages;
+	r->work_left = max_work;
 	r->fetch = target_memory_read;
 	target_reader_forget(r);
 	return r;
@@ -27,11 +27,12 @@ static const uint8_t *page_at(struct target_reader *r, uint64_t page)
 {
 	size_t slot = hash_u64(page) % TARGET_READER_PAGES;
 
+	if (r->work_left < TARGET_READER_FETCH_WORK)
+		return NULL;
+	r->work_left--;
 	if (r->cached[slot] == page + 1)
 		return r->pages[slot];
-	if (!r->pages_left)
-		return NULL;
-	r->pages_left--;
+	r->work_left -= TARGET_READER_FETCH_WORK - 1;
 	r->cached[slot] = r->fetch(r->pid, page, r->pages[slot], TARGET_READER_PAGE) ? page + 1 : 0;
 	return r->cached[slot] ? r->pages[slot] : NULL;
 }

@@ -11,11 +11,12 @@
 
 #define TARGET_READER_PAGE 4096
 #define TARGET_READER_PAGES 64
+#define TARGET_READER_FETCH_WORK 256 /* fetching a page takes about as long as this many reads */
 
 struct target_reader {
 	pid_t pid;
 	bool failed;
-	uint64_t pages_left; /* how many more it may fetch, which bounds the work on any input */
+	uint64_t work_left; /* in reads, which bounds the time spent on any input */
 	/* target_memory_read(), unless a test has its own memory. */
 	bool (*fetch)(pid_t pid, uint64_t addr, void *out, size_t size);
 	uint64_t cached[TARGET_READER_PAGES]; /* each page's address plus one, or 0 */
@@ -23,7 +24,7 @@ struct target_reader {
 };
 
 /* Release it with free(). */
-MUST_CHECK struct target_reader *target_reader_new(pid_t pid, uint64_t max_pages);
+MUST_CHECK struct target_reader *target_reader_new(pid_t pid, uint64_t max_work);
 /* The reads that follow see the process as it is then. */
 void target_reader_forget(struct target_reader *r);
 bool target_read(struct target_reader *r, uint64_t addr, void *out, size_t size);

@@ -374,13 +374,13 @@ bool jit_is_updating(const struct jit *jit, uint64_t since_ns)
 	return false;
 }
 
-const char *jit_name(const struct process *process, uint64_t addr, uint64_t time_ns)
+const char *jit_name(const struct process *process, uint64_t addr, struct jit_times times)
 {
 	const struct jit_process *source = process_attached(process, &jit_kind);
 
 	/* An open touches neither table. */
 	if (!source || source->running > TASK_OPEN)
 		return NULL;
-	return jit_file_find(&source->dump, addr, time_ns) ?:
-		       jit_file_find(&source->map, addr, time_ns);
+	return jit_file_find(&source->dump, addr, times) ?:
+							   jit_file_find(&source->map, addr, times);
 }

@@ -24,6 +24,7 @@ static uint64_t parse_map_chunk(struct jit_file *file, const uint8_t *chunk, siz
 	/* No text starts so. This is a hole, and there may be terabytes of it. */
 	if (!chunk[0] && !chunk[len - 1] && len == CHUNK_SIZE)
 		return 0;
+	file->table.reading_ns = clock_mono_ns();
 	if (file->in_long_line) {
 		const uint8_t *end = memchr(chunk, '\n', len);
 
@@ -66,12 +67,15 @@ void jit_file_read(struct jit_file *file, size_t max_bytes, uint64_t deadline_ns
 	}
 
 	AUTO(free) uint8_t *chunk = xmalloc(CHUNK_SIZE);
+	uint64_t start_ns = clock_mono_ns();
 	unsigned int nr_chunks = 0;
 
 	do {
 		file->behind = read_chunk(file, chunk);
 		file->overflowed |= jit_table_shrink(&file->table, max_bytes);
 	} while (file->behind && (++nr_chunks < LEAST_CHUNKS || clock_mono_ns() < deadline_ns));
+	if (!file->behind)
+		file->table.last_read_ns = start_ns;
 	jit_table_sort(&file->table);
 }
 
@@ -81,10 +85,10 @@ void jit_file_shrink(struct jit_file *file, size_t max_bytes)
 	jit_table_sort(&file->table);
 }
 
-const char *jit_file_find(const struct jit_file *file, uint64_t addr, uint64_t time_ns)
+const char *jit_file_find(const struct jit_file *file, uint64_t addr, struct jit_times times)
 {
 	return file->behind || file->dump.damaged ? NULL :
-						    jit_table_find(&file->table, addr, time_ns);
+						    jit_table_find(&file->table, addr, times);
 }
 
 void jit_file_fini(struct jit_file *file)

@@ -22,5 +22,5 @@ void jit_file_read(struct jit_file *file, size_t max_bytes, uint64_t deadline_ns
 /* Drops the oldest names until the table is within @max_bytes. */
 void jit_file_shrink(struct jit_file *file, size_t max_bytes);
 /* As jit_table_find(). */
-const char *jit_file_find(const struct jit_file *file, uint64_t addr, uint64_t time_ns);
+const char *jit_file_find(const struct jit_file *file, uint64_t addr, struct jit_times times);
 void jit_file_fini(struct jit_file *file);

@@ -10,6 +10,7 @@ void jit_table_add(struct jit_table *table, uint64_t start, uint64_t size, uint6
 		return;
 	vec_push(&table->entries, (struct jit_entry){ .start = start,
 						      .time_ns = time_ns,
+						      .known_ns = MAX(time_ns, table->reading_ns),
 						      .size = (uint32_t)size,
 						      .name = (uint32_t)table->names.len });
 	vec_append(&table->names, name, strnlen(name, MIN(name_len, JIT_MAX_NAME)));
@@ -35,7 +36,9 @@ void jit_table_move(struct jit_table *table, uint64_t from, uint64_t to, uint64_
 	if (table->entries.len - table->nr_sorted > MAX_SCANNED)
 		jit_table_sort(table);
 
-	const char *found = find_unsorted(table, from) ?: jit_table_find(table, from, time_ns);
+	const char *found =
+		find_unsorted(table, from) ?:
+			jit_table_find(table, from, (struct jit_times){ time_ns, time_ns });
 	char name[JIT_MAX_NAME];
 	size_t len = found ? strlen(found) : 0;
 
@@ -63,9 +66,9 @@ void jit_table_sort(struct jit_table *table)
 	table->nr_sorted = table->entries.len;
 }
 
-const char *jit_table_find(const struct jit_table *table, uint64_t addr, uint64_t time_ns)
+const char *jit_table_find(const struct jit_table *table, uint64_t addr, struct jit_times times)
 {
-	const struct jit_entry *entries = table->entries.items, *best = NULL;
+	const struct jit_entry *entries = table->entries.items, *surely = NULL, *maybe = NULL;
 	size_t above = 0;
 
 	for (size_t high = table->nr_sorted; above < high;) {
@@ -81,10 +84,22 @@ const char *jit_table_find(const struct jit_table *table, uint64_t addr, uint64_
 
 		if (above - i > MAX_SCANNED)
 			return NULL;
-		if (addr - entry->start < entry->size && entry->time_ns <= time_ns &&
-		    (!best || entry->name > best->name))
-			best = entry;
+		if (addr - entry->start >= entry->size || entry->time_ns > times.last_ns)
+			continue;
+		if (entry->known_ns <= times.first_ns)
+			surely = !surely || entry->name > surely->name ? entry : surely;
+		else if (maybe && strcmp(name_of(table, maybe), name_of(table, entry)) != 0)
+			return NULL;
+		else
+			maybe = entry;
 	}
+	if (surely && maybe && strcmp(name_of(table, surely), name_of(table, maybe)) != 0)
+		return NULL;
+
+	const struct jit_entry *best = surely						 ?:
+					       maybe && maybe->time_ns <= times.first_ns ? maybe :
+											   NULL;
+
 	return best && name_of(table, best)[0] ? name_of(table, best) : NULL;
 }
 
@@ -111,6 +126,7 @@ bool jit_table_shrink(struct jit_table *table, size_t max_bytes)
 	vec_for_each(entry, &table->entries) {
 		const char *name = name_of(table, entry);
 
+		kept.reading_ns = entry->known_ns;
 		/* Leave room, or every further entry would cost a copy of the table. */
 		if (bytes > max_bytes / 4 * 3)
 			bytes -= sizeof(*entry) + strlen(name) + 1;
@@ -118,6 +134,8 @@ bool jit_table_shrink(struct jit_table *table, size_t max_bytes)
 			jit_table_add(&kept, entry->start, entry->size, entry->time_ns, name,
 				      strlen(name));
 	}
+	kept.last_read_ns = table->last_read_ns;
+	kept.reading_ns = table->reading_ns;
 	jit_table_fini(table);
 	*table = kept;
 	return true;

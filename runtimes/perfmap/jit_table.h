@@ -8,8 +8,8 @@
 
 struct jit_entry {
 	uint64_t start;
-	uint64_t time_ns; /* 0 if the file gives no times */
-	uint64_t reach;	  /* the highest end of this entry and those sorted ahead of it */
+	uint64_t time_ns, known_ns; /* the code was made between these times */
+	uint64_t reach;		    /* the highest end of this entry and those sorted ahead of it */
 	uint32_t size;
 	uint32_t name; /* within `names`, so it also tells the order of arrival */
 };
@@ -18,6 +18,13 @@ struct jit_table {
 	VEC(struct jit_entry) entries;
 	size_t nr_sorted;
 	struct bytes names;
+	/* A perf map gives no times. Its new entries were written between these two. */
+	uint64_t last_read_ns, reading_ns;
+};
+
+/* When a stack was sampled, from its first sample to its last. */
+struct jit_times {
+	uint64_t first_ns, last_ns;
 };
 
 void jit_table_add(struct jit_table *table, uint64_t start, uint64_t size, uint64_t time_ns,
@@ -27,8 +34,8 @@ void jit_table_move(struct jit_table *table, uint64_t from, uint64_t to, uint64_
 		    uint64_t time_ns);
 /* Makes the new entries visible to jit_table_find(). */
 void jit_table_sort(struct jit_table *table);
-/* The newest name that @addr had by @time_ns, or NULL. It lives until the table changes. */
-const char *jit_table_find(const struct jit_table *table, uint64_t addr, uint64_t time_ns);
+/* The name that @addr had all through @times, or NULL. It lives until the table changes. */
+const char *jit_table_find(const struct jit_table *table, uint64_t addr, struct jit_times times);
 size_t jit_table_bytes(const struct jit_table *table);
 /* Drops the oldest entries until at most @max_bytes are in use. Returns whether it had to. */
 bool jit_table_shrink(struct jit_table *table, size_t max_bytes);

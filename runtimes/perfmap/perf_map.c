@@ -35,8 +35,8 @@ size_t perf_map_parse(struct reader text, struct jit_table *table)
 		uint64_t size = take_hex(&line);
 
 		if (reader_left(&line))
-			jit_table_add(table, start, size, 0, (const char *)line.data + line.pos,
-				      reader_left(&line));
+			jit_table_add(table, start, size, table->last_read_ns,
+				      (const char *)line.data + line.pos, reader_left(&line));
 		reader_u8(&text);
 	}
 	return text.pos;

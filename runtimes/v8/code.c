@@ -10,11 +10,6 @@
 #define FIRST_MAJOR_WITH_FLAG_BITS 14
 #define NR_PREFIXES 4 /* the first bytecodes, which widen the next one's operands */
 
-static bool may_be_map(uint64_t word)
-{
-	return word % 8 == 1 && word >> 16 && !(word >> 47);
-}
-
 /* In V8 10, a code object holds its instructions. Later, they are in a stream that points to it. */
 static bool code_starts_at(const struct v8_heap *heap, uint64_t addr, uint64_t pc,
 			   struct v8_code *out)
@@ -47,7 +42,7 @@ bool v8_code_find(const struct v8_heap *heap, uint64_t pc, struct v8_code *out)
 
 		if (heap->r->failed)
 			break;
-		if (may_be_map(word) && code_starts_at(heap, addr, pc, out) && !heap->r->failed)
+		if (v8_may_be_map(word) && code_starts_at(heap, addr, pc, out) && !heap->r->failed)
 			return true;
 		heap->r->failed = false; /* instructions can look like a pointer */
 	}

@@ -15,7 +15,6 @@
 #define SCOPE_MAX_INLINE_NAMES 75 /* more are in a hash table */
 #define INLINING_SIZE 16
 #define DEOPT_NR_INLINED 1
-#define KIND_REGEXP 3
 
 struct context {
 	struct v8 *v8;
@@ -247,6 +246,13 @@ static enum jit_verdict name_compiled(struct context *c, const struct code_frame
 	return add_function(c, shared, position, out) ? JIT_NAMED : JIT_GONE;
 }
 
+/* V8 publishes no number for this kind. It comes after the builtins', and before WebAssembly's. */
+static bool is_regexp(const struct context *c, const struct v8_code *code)
+{
+	return code->kind ==
+	       (c->heap.constants[V8_MAJOR] < 12 ? 3 : c->heap.constants[V8_KIND_INTERPRETED] - 6);
+}
+
 static enum jit_verdict name_code(struct context *c, const struct code_frame *frame, uint64_t pc,
 				  struct jit_lines *out)
 {
@@ -257,9 +263,9 @@ static enum jit_verdict name_code(struct context *c, const struct code_frame *fr
 	if (is_found && is_optimized(c, &code))
 		return add_optimized(c, &code, out) ? JIT_NAMED : JIT_GONE;
 	jit_lines_add(out,
-		      is_wasm				   ? "(WebAssembly)" :
-		      is_found && code.kind == KIND_REGEXP ? "(regular expression)" :
-							     "stub<generated>",
+		      is_wasm			      ? "(WebAssembly)" :
+		      is_found && is_regexp(c, &code) ? "(regular expression)" :
+							"stub<generated>",
 		      "", 0, 0);
 	return JIT_NAMED;
 }

@@ -12,7 +12,9 @@ void fuzz_one(const uint8_t *data, size_t size)
 		jit_file_read(&file, MAX_BYTES, UINT64_MAX);
 		FUZZ_CHECK(jit_table_bytes(&file.table) <= MAX_BYTES);
 		vec_for_each(entry, &file.table.entries)
-			fuzz_touch(jit_file_find(&file, entry->start, entry->time_ns) ?: "");
+			fuzz_touch(
+				jit_file_find(&file, entry->start, (struct jit_times){ entry->known_ns, entry->known_ns }) ?:
+					"");
 		jit_file_fini(&file);
 	}
 }

@@ -14,6 +14,11 @@ GENERATED = ("[runtime:", "[anon")
 NAME = re.compile(r"(?:^|\.)([ab])(\d+)$")
 
 
+def index_ahead(smolder, *command):
+    """Names come from the live process, which a short test would end before it was indexed."""
+    smolder.capture("--frequency=999", "--lines-wait=1ms", "--", *command)
+
+
 class Ladder:
     """@function has the fields name, step, a and b, and @last has name."""
 

@@ -8,7 +8,7 @@ import pytest
 
 import stacks
 from harness import BINARY, HERE, need
-from ladders import JAVA
+from ladders import JAVA, index_ahead
 
 FETCHED = BINARY.parent / "runtimes"
 RELEASES = ["system", *(pytest.param(release, marks=pytest.mark.all_jits)
@@ -34,6 +34,7 @@ def classes(tmp_path_factory):
 @pytest.fixture
 def climb(smolder, classes, stops):
     def run(release, mode, *flags):
+        index_ahead(smolder, java_of(release), "-version")
         return smolder.capture("--frequency=999", "--lines-wait=1ms", "--", java_of(release),
                                *flags, "-cp", classes, "com.shop.Ladder", stops / 1000, mode).profile
     return run
@@ -86,6 +87,7 @@ def line_of(text):
 
 
 def test_waits_and_native_calls_have_java_callers(smolder, classes):
+    index_ahead(smolder, need("java"), "-version")
     capture = smolder.capture("--frequency=499", "--lines-wait=1ms", "--fault-period=10", "--",
                               need("java"), "-cp", classes, "Monitors",
                               kinds=["cpu", "offcpu", "faults", "memory"])

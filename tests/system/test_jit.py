@@ -27,19 +27,24 @@ def callers(profile, function):
 
 
 @pytest.mark.parametrize("memory", ["anon", "memfd"])
-@pytest.mark.parametrize("kind, early_name", [("map", "second"), ("dump", "first")])
-def test_the_newest_name_wins(smolder, build, kind, early_name, memory):
+@pytest.mark.parametrize("kind, names", [("map", ("[anon]", "[anon]")),
+                                         ("dump", ("first", "second"))])
+def test_a_reused_address_never_takes_the_wrong_name(smolder, build, kind, names, memory):
+    """A perf map does not say when, so within one window it cannot tell the two apart."""
     profile = smolder.capture("--frequency=499", "--",
                               *contained(build("generator"), kind, memory)).profile
+    unnamed = profile.samples and next(
+        (name for sample in profile.samples for name in sample.names if "memfd:" in name), "[anon]")
 
-    assert callers(profile, "early") == {("main", early_name)}
-    assert callers(profile, "late") == {("main", "second")}
+    for function, name in zip(("early", "late"), names):
+        assert callers(profile, function) == {("main", unnamed if name == "[anon]" else name)}
 
 
 @pytest.mark.parametrize("fault", ["stale", "foreign", "link"])
 def test_a_map_that_is_not_the_processs_own_is_ignored(smolder, build, fault):
     profile = smolder.capture("--frequency=499", "--",
-                              *contained(build("generator"), "map", "anon", fault)).profile
+                              *contained(build("generator"), "unchanged-map", "anon",
+                                         fault)).profile
 
     assert callers(profile, "late") == {("main", "[anon]")}
 
@@ -63,7 +68,7 @@ def test_java(smolder, tmp_path):
 
     assert stacks.share(profile, lambda sample: stacks.TRUNCATED not in sample.names
                         and stacks.user_names(sample)[-2:]
-                        == ["int Hot.outer(int)", "int Hot.inner(int)"]) > 0.3
+                        == ["Hot.outer", "Hot.inner"]) > 0.3
 
 
 def test_names_outlive_the_process_and_its_files_are_let_go(smolder, build, spawn, cgroups):
@@ -77,9 +82,10 @@ def test_names_outlive_the_process_and_its_files_are_let_go(smolder, build, spaw
         except FileNotFoundError:
             return holds_a_map()
 
-    target = spawn(*cgroups.command(cgroup, *contained(build("generator"), "map", "anon")))
+    target = spawn(*cgroups.command(cgroup, *contained(build("generator"), "unchanged-map",
+                                                       "anon")))
     wait_until(holds_a_map, "the map to be opened")
     target.wait()
     wait_until(lambda: not holds_a_map(), "the map to be closed")
-    assert sum(window.profiles["cpu"].total("samples", within="second")
+    assert sum(window.profiles["cpu"].total("samples", within="first")
                for window in daemon.stop().windows) > 10

@@ -7,7 +7,7 @@ import pytest
 
 import stacks
 from harness import BINARY, HERE, need
-from ladders import JAVASCRIPT
+from ladders import JAVASCRIPT, index_ahead
 
 FETCHED = BINARY.parent / "runtimes"
 RELEASES = ["system", *(pytest.param(release, marks=pytest.mark.all_jits)
@@ -27,6 +27,7 @@ def climb(smolder, tmp_path, stops):
     (tmp_path / "ladder.js").write_text(JAVASCRIPT.source)
 
     def run(node, mode, *flags):
+        index_ahead(smolder, node, "-e", "0")
         return smolder.capture("--frequency=999", "--lines-wait=1ms", "--", node, *flags,
                                HERE / "programs/ladder_runner.js", tmp_path / "ladder.js",
                                stops / 1000, mode).profile
@@ -70,6 +71,7 @@ def test_a_worker_thread_of_a_renamed_and_stripped_node(climb, stops, tmp_path):
 
 def test_classes_regular_expressions_and_webassembly(smolder):
     script = HERE / "programs/shop.js"
+    index_ahead(smolder, need("node"), "-e", "0")
     profile = smolder.capture("--frequency=499", "--lines-wait=1ms", "--", need("node"),
                               script).profile
     lines = script.read_text().splitlines()

@@ -1,5 +1,7 @@
-"""The kernel refuses a program once its verifier has stepped through a million instructions."""
+"""The kernel's verifier limits a program's instructions, its stack and the depth of its calls."""
 import re
+
+import bpf_margins
 
 LIMIT = 1_000_000
 ALLOWED_SHARE = 0.05
@@ -22,3 +24,21 @@ def test_programs_are_far_below_the_limit(smolder, cgroups):
                               kinds=["cpu", "memory", "faults", "offcpu"])
 
     assert_far_below_the_limit(capture.stdout.decode())
+
+
+def test_the_stack_and_the_depth_of_calls_leave_room_for_another_walker():
+    """A walker is called from walk_next. HotSpot's, the largest, takes 128 bytes in three calls."""
+    chains = bpf_margins.all_chains()
+    walks = [chain for chain in chains if "walk_user_stack" in dict(chain)]
+    dispatches = [chain[:list(dict(chain)).index("walk_next") + 1]
+                  for chain in chains if "walk_next" in dict(chain)]
+
+    def stack_of(chain):
+        return sum(dict(chain).values())
+
+    assert any("hotspot_step" in dict(chain) for chain in walks)
+    assert max(map(stack_of, chains)) <= bpf_margins.STACK_LIMIT
+    assert max(map(len, chains)) < bpf_margins.DEPTH_LIMIT
+    assert max(map(stack_of, walks)) <= bpf_margins.STACK_LIMIT - 64
+    assert max(map(stack_of, dispatches)) <= bpf_margins.STACK_LIMIT - 224
+    assert max(map(len, dispatches)) <= bpf_margins.DEPTH_LIMIT - 4

@@ -15,19 +15,45 @@ static void append(struct jit_file *file, const char *text)
 	jit_file_read(file, 1 << 20, 0);
 }
 
+static struct jit_times now(void)
+{
+	return (struct jit_times){ clock_mono_ns(), clock_mono_ns() };
+}
+
 TEST(jit_file_follows_a_map_that_grows_and_is_rewritten)
 {
 	struct jit_file file = { .fd = memfd_create("map", 0) };
 
 	append(&file, "1000 100 old name\nnonsense\n0x1010 0x10 ne");
-	CHECK_STR(jit_file_find(&file, 0x1010, 1), "old name");
+	CHECK_STR(jit_file_find(&file, 0x1010, now()), "old name");
 	append(&file, "w\n");
-	CHECK_STR(jit_file_find(&file, 0x1010, 1), "new");
-	CHECK_STR(jit_file_find(&file, 0x1020, 1), "old name");
-	CHECK(!jit_file_find(&file, 0x1100, 1));
+	CHECK_STR(jit_file_find(&file, 0x1010, now()), "new");
+	CHECK_STR(jit_file_find(&file, 0x1020, now()), "old name");
+	CHECK(!jit_file_find(&file, 0x1100, now()));
 	CHECK(ftruncate(file.fd, 0) == 0 && lseek(file.fd, 0, SEEK_SET) == 0);
 	append(&file, "2000 10 a name long enough to make the file larger than it was\n");
-	CHECK(!jit_file_find(&file, 0x1010, 1) && jit_file_find(&file, 0x2000, 1));
+	CHECK(!jit_file_find(&file, 0x1010, now()) && jit_file_find(&file, 0x2000, now()));
+	jit_file_fini(&file);
+}
+
+TEST(perf_map_gives_no_name_to_an_address_while_it_changes_hands)
+{
+	struct jit_file file = { .fd = memfd_create("map", 0) };
+
+	append(&file, "1000 10 old\n2000 10 kept\n");
+
+	struct jit_times early = now();
+
+	append(&file, "3000 10 other\n");
+
+	struct jit_times between = now();
+
+	append(&file, "1000 10 new\n2000 10 kept\n");
+	CHECK_STR(jit_file_find(&file, 0x1000, early), "old");
+	CHECK(!jit_file_find(&file, 0x1000, between));
+	CHECK(!jit_file_find(&file, 0x1000, (struct jit_times){ early.first_ns, now().last_ns }));
+	CHECK_STR(jit_file_find(&file, 0x2000, between), "kept");
+	CHECK_STR(jit_file_find(&file, 0x1000, now()), "new");
 	jit_file_fini(&file);
 }
 
@@ -39,7 +65,8 @@ TEST(jit_table_drops_the_oldest_names_first)
 		jit_table_add(&table, i * 16, 16, 0, "f", 1);
 	CHECK(jit_table_shrink(&table, 4096) && jit_table_bytes(&table) <= 4096);
 	jit_table_sort(&table);
-	CHECK(jit_table_find(&table, 16, 0) && !jit_table_find(&table, 16000, 0));
+	CHECK(jit_table_find(&table, 16, (struct jit_times){ 0, 0 }) &&
+	      !jit_table_find(&table, 16000, (struct jit_times){ 0, 0 }));
 }
 
 TEST(jitdump_follows_moved_code_in_time)
@@ -54,8 +81,8 @@ TEST(jitdump_follows_moved_code_in_time)
 	CHECK_EQ(jitdump_parse(&(struct jitdump){}, reader_of(words, sizeof(words)), &table),
 		 sizeof(words));
 	jit_table_sort(&table);
-	CHECK(!jit_table_find(&table, 0x2000, 19));
-	CHECK_STR(jit_table_find(&table, 0x2000, 20), "f");
+	CHECK(!jit_table_find(&table, 0x2000, (struct jit_times){ 19, 19 }));
+	CHECK_STR(jit_table_find(&table, 0x2000, (struct jit_times){ 20, 20 }), "f");
 }
 
 static void ignore_change(void *ctx, struct process *process, enum process_change change)
@@ -100,7 +127,7 @@ TEST(jit_window_waits_for_a_last_read_that_began_before_it_closed)
 	CHECK(jit_is_updating(jit, end_ns - 1));
 	finish_task(jit);
 	CHECK(!jit_is_updating(jit, end_ns - 1));
-	CHECK_STR(jit_name(process, 0x1010, 2), "generated");
+	CHECK_STR(jit_name(process, 0x1010, (struct jit_times){ 2, 2 }), "generated");
 	jit_free(jit);
 	processes_free(processes);
 }

@@ -170,6 +170,10 @@ __noinline int hotspot_leave_unsized(struct scratch *s)
 			return hotspot_return(s, code_stack_word(s, sp), sp + 8, fp);
 		if (code_is_leaf(s) && hotspot_is_call_of_blob(s, sp + 8))
 			return hotspot_return(s, code_stack_word(s, sp + 8), sp + 16, fp);
+		/* The entry barrier pushes a word before it makes its frame. */
+		if (is_near && ra == ~0ULL && hotspot_is_code(s, code_stack_word(s, fp + 16)))
+			return hotspot_return(s, code_stack_word(s, fp + 16), fp + 24,
+					      code_stack_word(s, fp));
 		/* The frame pointer may be an outer frame's, unless the stub was called from C. */
 		if (!ra || hotspot_is_code(s, ra))
 			return code_is_stuck(s);

@@ -28,6 +28,12 @@ struct v8_config {
 	__u8 code_bytecode; /* where baseline code points to its bytecode */
 };
 
+/* Whether a word can be the first of an object. */
+static inline int v8_may_be_map(__u64 word)
+{
+	return word % 8 == 1 && word >> 16 && !(word >> 47);
+}
+
 /* Scripts are numbered, and so are the functions in each. Neither number is ever reused. */
 static inline __u64 v8_function_check(__u64 script_id_word, __u32 literal_id)
 {

@@ -98,9 +98,11 @@ __noinline int v8_read_function(struct scratch *s)
 	return w->is_builtin ? V8_BUILTIN_FUNCTION : V8_SCRIPT_FUNCTION;
 }
 
+/* The bytes before an object can look like a call too. */
 static __always_inline bool v8_is_return_address(struct scratch *s, __u64 word)
 {
-	return code_ends_in_call(code_word(s, word - 8));
+	return code_ends_in_call(code_word(s, word - 8)) &&
+	       !(word % 8 == 1 && v8_may_be_map(code_word(s, word - 1)));
 }
 
 static __always_inline __u32 v8_read_code_check(struct scratch *s)

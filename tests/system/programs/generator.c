@@ -1,6 +1,7 @@
 /*
- * generator map|dump anon|memfd [stale|foreign|link]: runs generated code as "first" and then as
- * "second", and says so in a perf map or a jitdump file. The last word spoils the map.
+ * generator map|unchanged-map|dump anon|memfd [stale|foreign|link]: runs generated code as "first"
+ * and then as "second", and says so in a perf map or a jitdump file. An unchanged map has only the
+ * first name. The last word spoils the map.
  */
 #include <fcntl.h>
 #include <stdint.h>
@@ -86,7 +87,8 @@ int main(int argc, char **argv)
 	if (argc > 3)
 		file = fopen("/dev/null", "w");
 	generated(early);
-	announce(file, is_dump, start, (char[8]){ "second" });
+	if (strcmp(argv[1], "unchanged-map") != 0)
+		announce(file, is_dump, start, (char[8]){ "second" });
 	generated(late);
 	return 0;
 }
