@@ -68,7 +68,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default="build", help="where the programs are")
     parser.add_argument("--windows", type=int, default=8640, help="of ten seconds each")
-    parser.add_argument("--stacks", type=int, default=200, help="in each window")
+    parser.add_argument("--stacks", type=int, default=120, help="in each window")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--store", type=Path, help="keep the store here, and use it again")
     options = parser.parse_args()

@@ -77,11 +77,11 @@ static void add_sample(struct profile *profile, struct map *known, bool is_new_v
 	profile_add_sample(profile,
 			   &(struct profile_sample){ stack, depth, labels, ARRAY_SIZE(labels),
 						     (int64_t[]){ 1, profile->period } });
-	if (is_slower && next_random() % 3 == 0)
-		profile_add_sample(profile,
-				   &(struct profile_sample){ &stack[depth - 1], 1, labels,
-							     ARRAY_SIZE(labels),
-							     (int64_t[]){ 1, profile->period } });
+	if (is_slower)
+		profile_add_sample(
+			profile,
+			&(struct profile_sample){ &stack[depth - 1], 1, labels, ARRAY_SIZE(labels),
+						  (int64_t[]){ 2, 2 * profile->period } });
 }
 
 int main(int argc, char **argv)

@@ -97,6 +97,8 @@ const struct setting diff_options[] = {
 	  .help = "Scale BEFORE to the time that AFTER ran, or to its total if that is unknown" },
 	{ .name = "counts", CHOICE(counts, counts), .preset = "auto",
 	  .help = "Whether values are exact, or samples that have noise" },
+	{ .name = "idle", SWITCH(idle),
+	  .help = "Count the waits of threads that had nothing to do" },
 	{ .name = "no-pairing", SWITCH(no_pairing),
 	  .help = "Take no function for a renamed or inlined one" },
 	{ .name = "fail-above", TEXT(fail_above, "PERCENT"),

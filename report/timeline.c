@@ -110,7 +110,7 @@ int view_timeline(struct sheet *sheet, const struct dataset *dataset, struct mea
 		  struct error *err)
 {
 	static const struct column columns[] = { { "from", "start", COLUMN_TIME },
-						 { "", "shown", COLUMN_WORD },
+						 { "value", "shown", COLUMN_WORD },
 						 { "", "bar", COLUMN_TEXT },
 						 {} };
 	AUTO(timeline) struct timeline timeline = {};

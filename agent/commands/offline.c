@@ -166,6 +166,14 @@ static enum frame_mode mode_of_tables(const struct query *query)
 	return query->json && !query->frames_given ? FRAMES_ALL : query->frames;
 }
 
+/* Scripts, gates and converted files get every wait. */
+static bool hides_idle_waits(const struct query *query)
+{
+	return !query->idle && !query->json && !query->fail_above &&
+	       query->command != QUERY_MERGE &&
+	       (!query->output || profile_format_is_graph(query->format));
+}
+
 static int print_report(const struct query *query, const struct dataset *dataset, struct error *err)
 {
 	AUTO(sheet) struct sheet sheet = {};
@@ -221,13 +229,6 @@ static void leave_out_gaps(struct dataset *dataset)
 			(*profile)->duration_ns = MIN((*profile)->duration_ns, dataset->covered_ns);
 }
 
-/* Scripts and converted files get every wait, as they get every frame. */
-static bool hides_idle_waits(const struct query *query)
-{
-	return !query->idle && !query->json &&
-	       (!query->output || profile_format_is_graph(query->format));
-}
-
 static int report(struct query *query, struct error *err)
 {
 	AUTO(selection) struct selection selection = {};
@@ -252,7 +253,7 @@ static int report(struct query *query, struct error *err)
 			       error_code(err);
 	if (has_timeline)
 		marks_add(&dataset, &selection);
-	if (query->command == QUERY_REPORT && hides_idle_waits(query))
+	if (hides_idle_waits(query))
 		waits_drop_idle(&dataset);
 	if (filter_stacks(&dataset, 1, query, err) < 0)
 		return error_code(err);
@@ -299,6 +300,9 @@ static int judge(const struct query *query, const struct dataset *sides, struct 
 		return error_code(err);
 	sheet_init(&sheet, diff.measures[BEFORE], query->limit, query->json);
 	diff_describe(views_differ ? &of_json : &diff, &sheet);
+	if (diff.measures[BEFORE].profile->kind == PROFILE_OFFCPU &&
+	    (sides[BEFORE].idle_note || sides[AFTER].idle_note))
+		sheet_say(&sheet, "Idle waiting is left out of both; --idle shows it.");
 
 	bool grew = query->fail_above && gate_check(&diff, query->fail_share, &sheet);
 
@@ -354,6 +358,8 @@ static int compare(const struct query *query, struct error *err)
 
 		if (load(query, &sides.selections[side], options, &sides.of[side], err) < 0)
 			return error_wrap(err, "%s", names[side]);
+		if (hides_idle_waits(query))
+			waits_drop_idle(&sides.of[side]);
 	}
 	if (check_sides_differ(&sides, err) < 0 ||
 	    filter_stacks(sides.of, NR_SIDES, query, err) < 0)

@@ -142,7 +142,7 @@ static double wander_of(struct steps_series *series, const struct step *step)
 
 static bool is_large(const struct steps_series *series, const struct step *step, double weight)
 {
-	double low = fmin(step->before, step->after), high = fmax(step->before, step->after);
+	double low = MIN(step->before, step->after), high = MAX(step->before, step->after);
 
 	if (series->kind == STEPS_GROWTH)
 		return step->after > 2 * fabs(step->before) &&

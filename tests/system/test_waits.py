@@ -141,6 +141,8 @@ def test_older_profiles_are_classed_by_their_stacks(tmp_path):
     assert "left out: 11.67 min, or 98.3% of all waiting" in run("report", path).stdout.decode()
     assert b"pool" in run("report", path, "--format=folded").stdout
     assert b"pool" not in run("report", path, "--format=svg").stdout
+    assert b"12.00 s" in run("diff", path, path).stdout
+    assert b"11.87 min" in run("diff", path, path, "--idle").stdout
 
 
 def test_wakers_need_waits(tmp_path):
