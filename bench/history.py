@@ -27,8 +27,8 @@ def measure(name: str, act: Callable[[], object], cpu: Callable[[], float], roun
         wall_before, cpu_before = time.monotonic(), cpu()
         act()
         times.append((time.monotonic() - wall_before, cpu() - cpu_before))
-    print(f"| {name} | {min(wall for wall, _ in times):.2f} | {min(used for _, used in times):.2f} |",
-          flush=True)
+    walls, used = zip(*times)
+    print(f"| {name} | {min(walls):.2f} | {min(used):.2f} |", flush=True)
 
 
 def children_cpu() -> float:
@@ -74,12 +74,12 @@ def main() -> None:
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory(prefix="smolder-bench-") as directory:
-        store = options.store or Path(directory)
+        store = Path(options.store or directory)
         if not (store / "windows").exists():
             (store / "windows").mkdir(parents=True)
-            subprocess.run([options.build / "make-profiles", store / "windows", str(options.windows),
-                            str(options.stacks), "windows"], check=True)
-        size = sum(path.stat().st_size for path in (store / "windows").iterdir())
+            subprocess.run([options.build / "make-profiles", store / "windows",
+                            str(options.windows), str(options.stacks), "windows"], check=True)
+        size = sum(os.path.getsize(path) for path in (store / "windows").iterdir())
         print(f"The store has {size / 2**20:.0f} MiB.")
         time_all(options.build / "smolder", store, options.rounds)
 

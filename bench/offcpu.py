@@ -8,7 +8,8 @@ from pathlib import Path
 
 from overhead import spread
 
-RATES = (50_000, 100_000, 200_000, None)  # switches a second on one CPU; None for as many as it can do
+# Switches a second on one CPU; None for as many as it can do.
+RATES = (50_000, 100_000, 200_000, None)
 CALIBRATION_SPINS = 5000
 
 

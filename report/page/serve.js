@@ -20,10 +20,10 @@ function followStoreForm(form, changes) {
  * @param {HTMLElement} strip
  */
 function bindStoreTimeline(form, strip) {
-	const bars = [...strip.children].filter(bar => bar instanceof HTMLElement).map(bar => /** @type {HTMLElement} */ (bar));
+	const bars = [...strip.querySelectorAll("div")];
 	let start = -1;
 	/** @type {(event: PointerEvent) => number} */
-	const barAt = ({ clientX }) => Math.max(0, bars.filter(bar => bar.getBoundingClientRect().left <= clientX).length - 1);
+	const barAt = event => bars.slice(1).filter(bar => bar.getBoundingClientRect().left <= event.clientX).length;
 	/** @type {(event: PointerEvent) => HTMLElement[]} */
 	const dragged = event => bars.slice(Math.min(start, barAt(event)), Math.max(start, barAt(event)) + 1);
 	strip.onpointerdown = event => {
@@ -37,10 +37,12 @@ function bindStoreTimeline(form, strip) {
 	strip.onpointerup = event => {
 		if (start < 0)
 			return;
-		const chosen = dragged(event), prefix = event.shiftKey && form.querySelector("[name=base_since]") ? "base_" : "";
+		const chosen = dragged(event);
+		const prefix = event.shiftKey && form.querySelector("[name=base_since]") ? "base_" : "";
 		start = -1;
 		followStoreForm(form, {
-			[`${prefix}since`]: chosen[0].dataset.since || "", [`${prefix}until`]: chosen[chosen.length - 1].dataset.until || "",
+			[`${prefix}since`]: chosen[0].dataset.since || "",
+			[`${prefix}until`]: chosen[chosen.length - 1].dataset.until || "",
 		});
 	};
 }

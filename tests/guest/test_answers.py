@@ -8,7 +8,8 @@ SCRIPT = """
     echo +memory >/sys/fs/cgroup/cgroup.subtree_control
     mkdir /sys/fs/cgroup/small
     echo 16M >/sys/fs/cgroup/small/memory.max
-    await() { until [ "$(ls state/windows | grep -c window)" -ge $1 ]; do kill -0 $agent; sleep 0.2; done; }
+    count() { ls state/windows | grep -c window; }
+    await() { until [ "$(count)" -ge $1 ]; do kill -0 $agent; sleep 0.2; done; }
 
     smolder --profile cpu,offcpu --interval 1s --state-dir state --stats stats.json &
     agent=$!
@@ -16,14 +17,15 @@ SCRIPT = """
     work crash || true
     sh -c 'echo $$ >/sys/fs/cgroup/small/cgroup.procs; exec work leak' || true
     for i in 1 2 3 4 5; do sleep 0.1; echo; done | cat >/dev/null
-    await $(($(ls state/windows | grep -c window) + 2))
+    await $(($(count) + 2))
     kill $agent
     wait $agent
 """
 
 
 @pytest.fixture(scope="module", params=["6.1", *(
-    pytest.param(series, marks=pytest.mark.all_guests) for series in ("6.12", *guest.ARM64_SERIES))])
+    pytest.param(series, marks=pytest.mark.all_guests)
+    for series in ("6.12", *guest.ARM64_SERIES))])
 def state_dir(request, tmp_path_factory):
     kernel = guest.Kernel(request.param)
     work = guest.compile_program("work", tmp_path_factory.mktemp("programs"), kernel.machine)

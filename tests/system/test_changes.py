@@ -109,22 +109,25 @@ def test_a_renamed_function_is_no_change(tmp_path):
 def test_a_leak_and_a_jump_in_allocation_name_their_functions(tmp_path):
     rng = random.Random(3)
     for n in range(80):
-        held = {"cache": 100 * MIB + rng.randrange(MIB), "sessions": (10 + 5 * max(0, n - 50)) * MIB}
+        held = {"cache": 100 * MIB + rng.randrange(MIB),
+                "sessions": (10 + 5 * max(0, n - 50)) * MIB}
         taken = {"cache": noisy(rng, 400) * MIB * (3 if n >= 20 else 1),
                  "sessions": noisy(rng, 400) * MIB}
         add_window(tmp_path, n + 1, memory=[
             (f"main;{name};malloc@/usr/lib/libc.so.6", [1, taken[name], 1, held[name]],
              {"service_name": "shop"}) for name in held])
 
-    assert [(it["type"], it["cause"], it["function"], window_of(it)) for it in changes(tmp_path)] == [
+    assert [(it["type"], it["cause"], it["function"], window_of(it))
+            for it in changes(tmp_path)] == [
         ("alloc_space", "function_rose", "cache", 20), ("inuse_space", "growing", "sessions", 51)]
 
 
 def test_names_from_a_program_stay_text(tmp_path):
     rng = random.Random(1)
     for n in range(30):
-        add_window(tmp_path, n + 1, cpu=cpu_rows(rng, USUAL | {"\x1b[2J": 2 * (n >= 15)},
-                                                 service_name="a\nb", service_version=f"\x07{n // 15}"))
+        add_window(tmp_path, n + 1, cpu=cpu_rows(
+            rng, USUAL | {"\x1b[2J": 2 * (n >= 15)}, service_name="a\nb",
+            service_version=f"\x07{n // 15}"))
 
     for args in (["changes"], ["report", "--timeline"]):
         text = run(*args, "--state-dir", tmp_path).stdout.decode()
@@ -135,7 +138,8 @@ def test_mistakes_name_their_remedy(tmp_path):
     write_store(tmp_path, 3, lambda _: USUAL)
 
     assert "choose from cpu" in error("changes", "--state-dir", tmp_path, "--type=heat")
-    assert "--by service_name" in error("changes", "--state-dir", tmp_path, "--match=service_name=x")
+    assert "--by service_name" in error("changes", "--state-dir", tmp_path,
+                                        "--match=service_name=x")
     assert "it covers 2030-03-17" in error("changes", "--state-dir", tmp_path, "--until", START - 9)
     assert "start the daemon" in error("changes", "--state-dir", tmp_path / "none")
     assert "a longer range" in error("report", "--timeline", "--state-dir", tmp_path,

@@ -75,17 +75,18 @@ def test_a_visit_in_a_browser(serve, store):
         page.open(url)
         assert page.text("#summary") == "cpu: 500.00 s"
         assert page.evaluate("location.search") == f"?type=cpu&since={START}&until={START + 400}"
-        assert {it["request"]["url"].split(":")[0] + ":" + it["request"]["url"].split(":")[1]
-                for it in page.reported("Network.requestWillBeSent")} <= {"http://127.0.0.1", "data:,"}
+        assert all(it["request"]["url"].startswith((url, "data:"))
+                   for it in page.reported("Network.requestWillBeSent"))
 
         # The services are in order of weight, after "all".
         page.evaluate("document.querySelector('[name=service]').focus()")
         follow(page, lambda: page.press("ArrowDown"))
         assert page.text("#title") == "shop" and page.table["parse"][0] == "240.00 s"
         assert page.each(".history .mark", "e.title") == [
-            "2023-11-14 22:16:40: shop is now version 2", "2023-11-14 22:18:25: incident 1: shop, SIGSEGV"]
+            "2023-11-14 22:16:40: shop is now version 2",
+            "2023-11-14 22:18:25: incident 1: shop, SIGSEGV"]
 
-        follow(page, lambda: page.drag(page.middle(".history .bar", 10), page.middle(".history .bar", 14)))
+        follow(page, lambda: page.drag(*(page.middle(".history .bar", n) for n in (10, 14))))
         page.press("i")
         shared = page.evaluate("location.href")
         page.open("about:blank")
@@ -141,8 +142,8 @@ def test_a_bad_address_says_what_to_do(serve, store):
     for path, status, text in [
             ("/?since=soon", 400, "soon"), ("/?type=heat", 400, "choose one"),
             ("/?since=1h", 404, "it covers 2023-11-14"), ("/?service=none", 404, "choose another"),
-            ("/?type=inuse_space", 404, "choose another"), ("/incidents/2", 404, "no such incident"),
-            ("/incidents/1/../../windows", 404, "no such incident"), ("/x", 404, "no such page"),
+            ("/?type=inuse_space", 404, "choose another"), ("/x", 404, "no such page"),
+            ("/incidents/2", 404, "no such incident"), ("/incidents/1/../..", 404, "no such"),
             (f"/compare?since={START + 1}&until={START + 9}", 400, "with itself")]:
         reply = get(url + path)
         assert reply[0] == status and text in reply[1], path

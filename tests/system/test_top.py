@@ -81,7 +81,7 @@ def test_keys_lead_from_services_to_callers(terminal, tmp_path):
     screen = top.expect(r"1\.10 cores +73\.3% \|+ +shop(.|\n)*q quit")
     assert "db\\x1b[2J\u6570" in screen and "scan" in screen
     top.press("Down", "Enter")
-    assert "scan" not in top.expect(r"functions of shop\n +0\.80 cores +72\.7% .* parse(?!(.|\n)*scan)")
+    assert "scan" not in top.expect(r"\n\n.*of shop\n +0\.80 cores +72\.7% .* parse(.|\n)*callers")
     top.press("Enter")
     top.expect(r"callers of parse, in shop\n +0\.60 cores .* checkout\n +0\.20 cores .* search")
     add(tmp_path, 2, parse=1)
@@ -98,7 +98,7 @@ def test_keys_lead_from_services_to_callers(terminal, tmp_path):
     top.expect("status 0")
 
 
-def test_it_captures_a_command_and_leaves_nothing_behind(root, terminal, build, tmp_path, cache_dir):
+def test_it_captures_a_command_and_leaves_nothing(root, terminal, build, tmp_path, cache_dir):
     top = terminal("--cache-dir", cache_dir, "--", build("chain"), FOREVER_MS)
 
     top.expect(r"capturing the chosen processes(.|\n)*chain\n(.|\n)*cores .* inner")

@@ -1,5 +1,6 @@
 """What each wait was on, and who ended it."""
 import os
+import re
 import sys
 
 import pytest
@@ -52,7 +53,7 @@ def test_each_wait_has_its_class_and_its_waker(smolder, build):
     for name, wait_on in (("reads_pipe", "pipe"), ("reads_socket", "socket")):
         waker = wakers_of(capture, name, wait_on)[0]
         assert (waker["waker"], waker["waker_comm"]) == ("answers", "blocked")
-        assert "wait_in_each_way;answers;" in waker["waker_stack"].replace("main", "wait_in_each_way")
+        assert re.search(r";main;(wait_in_each_way;)?answers;", waker["waker_stack"])
     timer = wakers_of(capture, "naps", "timer")[0]
     assert timer["waker"] == "[timer]" and "waker_comm" not in timer
     assert timer["waker_stack"].startswith("hrtimer")

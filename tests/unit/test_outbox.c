@@ -87,7 +87,7 @@ TEST(outbox_sends_a_fresh_window_without_reading_its_file)
 	store_one(0);
 	outbox_add_fresh(&outbox, uploader, &newest, 0);
 	CHECK_EQ(chdir(check_tmp_dir()), 0);
-	CHECK_EQ(glob("*.unsent", 0, NULL, &files), 0);
+	CHECK_EQ(glob("windows/*.unsent", 0, NULL, &files), 0);
 	CHECK_EQ(unlink(files.gl_pathv[0]), 0);
 	globfree(&files);
 	outbox_feed(&outbox, uploader, 3 * SEC);
