@@ -350,6 +350,19 @@ static bool is_same_function(const char *rest)
 	return strchr("gGf", mark[1]) || (mark == rest && strchr("YQm", mark[1]));
 }
 
+/*
+ * A reabstraction thunk adapts a closure to another calling convention. It has no name, only two
+ * function types, which end in '_', and perhaps a generic signature, which ends in 'l'.
+ */
+static char *name_thunk(const char *mangled)
+{
+	if (text_ends_with(mangled, "_TR") || text_ends_with(mangled, "lTR"))
+		return xstrdup("reabstraction thunk");
+	if (text_ends_with(mangled, "_TRTA") || text_ends_with(mangled, "lTRTA"))
+		return xstrdup("partial apply for reabstraction thunk");
+	return NULL;
+}
+
 bool swift_is_mangled(const char *name)
 {
 	return text_starts_with(name, "$s") || text_starts_with(name, "$S");
@@ -359,6 +372,11 @@ char *swift_demangle(const char *mangled)
 {
 	if (!swift_is_mangled(mangled))
 		return NULL;
+
+	char *thunk = name_thunk(mangled);
+
+	if (thunk)
+		return thunk;
 
 	struct parser p = { .at = mangled + 2 };
 	struct text path = {}, name = {};

@@ -54,5 +54,8 @@ TEST(demangle_reads_what_swifts_compiler_derives)
 	check_short("$s3AppAAC4nameABSS_tcfc", "App.App.init");
 	check_short("$s4mainAAyyF", "main.main");
 	check_short("$s3App4loadyySiFTf4d_nTm", "App.load");
+	check_short("$sSiIegd_SiIegr_TR", "reabstraction thunk");
+	check_short("$sxIegr_xIego_RlzClTRTA", "partial apply for reabstraction thunk");
+	check_short("$s3App5my_TRyyF", "App.my_TR");
 	check_short("$s3App4DiskVAA5SizedAAWP", NULL);
 }
