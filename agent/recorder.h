@@ -17,8 +17,7 @@ struct profile_set {
 /*
  * Call it before the process has threads, which would take its signals. From here on, SIGINT,
  * SIGTERM, SIGHUP and SIGCHLD arrive through recorder_wait(). @command_pid is 0 or a child that has
- * yet to exec. Borrows @config and
- * @targets.
+ * yet to exec. Borrows @config and @targets.
  */
 MUST_CHECK int recorder_new(const struct config *config, const struct targets *targets,
 			    pid_t command_pid, struct recorder **out, struct error *err);

@@ -56,7 +56,8 @@ struct capture_stats {
 
 struct capture;
 
-/* Loads the programs, or says why perf's copies take their place, and starts following processes.
+/*
+ * Loads the programs, or says why perf's copies take their place, and starts following processes.
  */
 MUST_CHECK int capture_new(const struct capture_options *options, struct capture **out,
 			   struct error *err);

@@ -375,8 +375,10 @@ static bool keep_target(struct map_slot *slot, void *unused)
 		target_tidy(target);
 		return true;
 	}
-	/* A process that is exiting has left its cgroup's list, and its last snapshot is still
-	 * true. */
+	/*
+	 * A process that is exiting has left its cgroup's list, and its last snapshot is still
+	 * true.
+	 */
 	if (alive && target->program.has_source && procfs_status_field(process->pid, "VmSize") >= 0)
 		in_use_set_since(process, IN_USE_UNKNOWN);
 	if (alive && target->program.runs_go && !target->context->options.whole_host &&

@@ -430,8 +430,10 @@ static bool examine(struct target *target, uint64_t now_ns)
 				    allocator_has_malloc(mapping_index(mapping));
 		if (!may_probe || (has_library && coverage_by_library(process, mapping)))
 			continue;
-		/* musl's allocator is in its loader, and so is there before the library that we
-		 * preload. */
+		/*
+		 * musl's allocator is in its loader, and so is there before the library that we
+		 * preload.
+		 */
 		if (options->command_library && (target->reasons & HEAP_IN_TREE) &&
 		    allocator_is_musl_loader(mapping_index(mapping)))
 			target->program.awaits_library = true;

@@ -85,8 +85,10 @@ void processes_exec(struct processes *processes, pid_t pid, uint64_t time_ns);
 void processes_mmap(struct processes *processes, pid_t pid, const struct mapping_info *info,
 		    const char *path);
 void processes_leader_exit(struct processes *processes, pid_t pid, uint64_t time_ns);
-/* Events between the two times are missing, so what we knew is checked against /proc when next
- * needed. */
+/*
+ * Events between the two times are missing, so what we knew is checked against /proc when next
+ * needed.
+ */
 void processes_lost_events(struct processes *processes, uint64_t from_ns, uint64_t until_ns);
 
 /* These two never fail. What they return is borrowed until the next thinning or reaping. */

@@ -151,7 +151,8 @@ enum wait_class wait_class_of_stack(struct wait_classifier *classifier,
 		/* The kernel's innermost clue counts, and the program's only refine an open one. */
 		if (in_kernel == (class != WAIT_ON_OTHER))
 			continue;
-		/* CPython's one condition variable is the GIL's, whose function may have no name.
+		/*
+		 * CPython's one condition variable is the GIL's, whose function may have no name.
 		 */
 		if (is_in_condition && (clue & IN_PYTHON))
 			return WAIT_ON_LOCK;

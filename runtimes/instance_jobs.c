@@ -7,7 +7,8 @@
 
 /* Processes whose memory does not answer must leave workers for everything else. */
 #define MAX_RUNNING 6
-/* A process can make its tables as slow to read as it likes. It gets a burst, and then this rate.
+/*
+ * A process can make its tables as slow to read as it likes. It gets a burst, and then this rate.
  */
 #define MAX_WORK (100 << 20)   /* reads: about a second's worth */
 #define WORK_PER_MS (10 << 10) /* about a tenth of a core */
@@ -86,7 +87,8 @@ static void plan_job(struct runtime_instance *instance)
 	instance->waiting.len = 0;
 }
 
-/* Takes from the process that has most. False if traces hold so many names that there is no room.
+/*
+ * Takes from the process that has most. False if traces hold so many names that there is no room.
  */
 static bool make_room(struct instances *all)
 {

@@ -51,7 +51,8 @@ struct jit_module {
 			   uint64_t pc);
 };
 
-/* Copies the text. When the list is full, the new call replaces the last, so the outermost stays.
+/*
+ * Copies the text. When the list is full, the new call replaces the last, so the outermost stays.
  */
 static inline void jit_lines_add(struct jit_lines *lines, const char *name, const char *file,
 				 uint32_t line, uint32_t start_line)

@@ -34,7 +34,8 @@ struct digest_row {
 	const char *service, *version; /* the version with the most weight, or "" */
 	uint64_t total;
 	uint64_t grain; /* what one sample stands for, which sets the noise of sampling */
-	/* By own_frames_find(). The smallest are left out, so they may add up to less than total.
+	/*
+	 * By own_frames_find(). The smallest are left out, so they may add up to less than total.
 	 */
 	const struct digest_function *functions;
 	size_t nr_functions;

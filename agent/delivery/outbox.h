@@ -36,7 +36,8 @@ struct outbox_pace outbox_pace_of(uint64_t host_id, uint64_t interval_ns, uint64
  */
 void outbox_add_fresh(struct outbox *outbox, struct uploader *uploader,
 		      const struct stored_window *window, uint64_t now_ns);
-/* Gives @uploader what is due. Returns when to call again if it does nothing before, or UINT64_MAX.
+/*
+ * Gives @uploader what is due. Returns when to call again if it does nothing before, or UINT64_MAX.
  */
 uint64_t outbox_feed(struct outbox *outbox, struct uploader *uploader, uint64_t now_ns);
 /* Window @id is no longer to be sent. */

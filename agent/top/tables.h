@@ -6,8 +6,8 @@
 struct top_row {
 	char *name;   /* what opening the row chooses; NULL for all services */
 	char *detail; /* shown after the name, or NULL */
-	double value,
-		total; /* a function's own and with its callees; a negative total is not shown */
+	/* A function's own and with its callees; a negative total is not shown. */
+	double value, total;
 };
 
 /* All zeroes is an empty one. */

@@ -81,8 +81,8 @@ struct code_walk {
 	__u8 is_new;	 /* user space may have no name for one of the frames */
 	__u8 reserved;
 	__u64 word;
-	__u64 caller_sp; /* where the walker's last step led, which tells who called the next frame
-			  */
+	/* Where the walker's last step led, which tells who called the next frame. */
+	__u64 caller_sp;
 	__u64 config[CODE_CONFIG_WORDS];
 	__u64 state[CODE_STATE_WORDS]; /* the walker's own; the first four start as zeroes */
 	struct code_stack stack;

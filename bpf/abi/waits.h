@@ -55,7 +55,8 @@ struct wait {
 	__u64 born_ns;	    /* tells the thread from an earlier one at its address */
 	__u32 reason;	    /* for the time before woken_ns */
 	__u32 waker;
-	/* The time before woken_ns is sampled if it is over due_ns, drawn from below threshold_ns.
+	/*
+	 * The time before woken_ns is sampled if it is over due_ns, drawn from below threshold_ns.
 	 */
 	__u32 threshold_ns, due_ns;
 };

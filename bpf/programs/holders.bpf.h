@@ -84,7 +84,8 @@ static __always_inline __u32 submit_waker(struct scratch *s)
 	return is_sent ? waker_reference(s->head.hash) : WAKER_UNKNOWN;
 }
 
-/* The turn at the moment that @random picks from the last @waited_ns, or from as much as is known.
+/*
+ * The turn at the moment that @random picks from the last @waited_ns, or from as much as is known.
  */
 __noinline int pick_turn(const struct turns *turns, __u64 waited_ns, __u32 random)
 {

@@ -28,7 +28,8 @@ struct visit_address {
 	enum visit_tab tab;
 	const char *service; /* NULL for all */
 	enum digest_measure measure;
-	/* By enum side. Only a comparison has BEFORE. An until_ns of 0 stands for the usual range.
+	/*
+	 * By enum side. Only a comparison has BEFORE. An until_ns of 0 stands for the usual range.
 	 */
 	struct time_range ranges[NR_SIDES];
 	bool is_exact; /* read every window, however long that takes */

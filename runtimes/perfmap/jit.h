@@ -29,6 +29,8 @@ void jit_run(struct jit *jit, bool readable, uint64_t now_ns);
 void jit_update(struct jit *jit, struct process *process, uint64_t since_ns);
 /* Whether a read that jit_update() wanted after @since_ns is under way. */
 bool jit_is_updating(const struct jit *jit, uint64_t since_ns);
-/* NULL if the code at @addr had no one name all through @times. It lives until the next call but
- * this. */
+/*
+ * NULL if the code at @addr had no one name all through @times. It lives until the next call but
+ * this.
+ */
 const char *jit_name(const struct process *process, uint64_t addr, struct jit_times times);

@@ -85,8 +85,10 @@ struct v8_position v8_position_unpack(uint64_t packed)
 				     (uint32_t)(packed >> 31 & 0xffff) - 1 };
 }
 
-/* Each entry is a step through the code, with flags in its low bits, and a zigzag change of
- * position. */
+/*
+ * Each entry is a step through the code, with flags in its low bits, and a zigzag change of
+ * position.
+ */
 struct v8_position v8_position_at(const struct v8_heap *heap, uint64_t array, uint32_t offset)
 {
 	struct v8_table table = v8_table_of(heap, array);

@@ -10,8 +10,8 @@
 struct v8_lines {
 	struct v8_counted {
 		uint64_t key;
-		VEC(uint32_t) before; /* the newlines before each block of the source, as far as was
-					 needed */
+		/* The newlines before each block of the source, as far as was needed. */
+		VEC(uint32_t) before;
 	} scripts[V8_COUNTED_SCRIPTS];
 };
 

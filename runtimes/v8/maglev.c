@@ -16,8 +16,10 @@
 #define MAX_OPERANDS 8
 #define MAX_STEPS 16384
 
-/* An entry is an offset, the deoptimization's index plus one, its exit, and what the collector
- * needs. */
+/*
+ * An entry is an offset, the deoptimization's index plus one, its exit, and what the collector
+ * needs.
+ */
 static uint32_t find_deopt_index(const struct v8_heap *heap, const struct v8_code *code)
 {
 	struct target_reader *r = heap->r;

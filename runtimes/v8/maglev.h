@@ -13,7 +13,8 @@ struct maglev_call {
 	uint32_t bytecode_offset;
 };
 
-/* The calls at the return address after @code's offset, outermost first. 0 if there is no recipe.
+/*
+ * The calls at the return address after @code's offset, outermost first. 0 if there is no recipe.
  */
 size_t maglev_calls(const struct v8 *v8, const struct v8_heap *heap, const struct v8_code *code,
 		    struct maglev_call out[MAGLEV_MAX_CALLS]);

@@ -39,8 +39,10 @@ static uint64_t scope_word(const struct v8_heap *heap, uint64_t scope, uint64_t 
 	return v8_field(heap, scope, 8 + 8 * index);
 }
 
-/* After the locals come the function's name, a slot's number, the name that V8 inferred, and its
- * start. */
+/*
+ * After the locals come the function's name, a slot's number, the name that V8 inferred, and its
+ * start.
+ */
 static uint32_t read_scope(const struct v8_heap *heap, uint64_t scope, char name[MAX_NAME])
 {
 	uint64_t locals = (uint32_t)V8_SMALL_INTEGER(scope_word(heap, scope, SCOPE_NR_LOCALS));
@@ -147,7 +149,8 @@ static uint64_t shared_of(const struct context *c, const struct v8_code *code)
 		       v8_field(heap, shared, WRAPPER_SHARED);
 }
 
-/* For code with no table of positions. Where no call is under way, only its own function is known.
+/*
+ * For code with no table of positions. Where no call is under way, only its own function is known.
  */
 static bool add_by_recipe(struct context *c, const struct v8_code *code, uint64_t data,
 			  struct jit_lines *out)
@@ -175,7 +178,8 @@ static bool add_by_recipe(struct context *c, const struct v8_code *code, uint64_
 	return shared == shared_of(c, code);
 }
 
-/* Each inlined call has its place in its caller, and the index of its function among the literals.
+/*
+ * Each inlined call has its place in its caller, and the index of its function among the literals.
  */
 static bool add_optimized(struct context *c, const struct v8_code *code, struct jit_lines *out)
 {

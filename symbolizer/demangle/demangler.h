@@ -18,7 +18,8 @@ struct demangler {
 	struct demangle_child *child;
 };
 
-/* Adds @name to the next batch, unless it is known or not mangled. True if it is yet to be tried.
+/*
+ * Adds @name to the next batch, unless it is known or not mangled. True if it is yet to be tried.
  */
 bool demangler_want(struct demangler *demangler, const char *name);
 /* Works through the batch for about @budget_ms at most. What is left stays for the next call. */

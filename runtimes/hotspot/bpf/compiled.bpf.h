@@ -74,8 +74,10 @@ __noinline int hotspot_frame_state(struct scratch *s, __u64 left)
 		return HOTSPOT_HAS_FRAME;
 	if ((__u32)at == X86_SAVE_RBP_8 || (__u32)at == X86_SAVE_RBP_32)
 		return HOTSPOT_HAS_ROOM;
-	/* What follows the making of the frame is the entry barrier, which ends in a short jump or
-	 * call. */
+	/*
+	 * What follows the making of the frame is the entry barrier, which ends in a short jump or
+	 * call.
+	 */
 	if (!is_sub && (left <= 7 || X86_THREE(at) == X86_CHECK_BARRIER ||
 			hotspot_has_sub(before) || (__u32)(before >> 24) == X86_SAVE_RBP_8))
 		return HOTSPOT_HAS_FRAME;

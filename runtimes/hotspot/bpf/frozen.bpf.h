@@ -49,7 +49,8 @@ static __always_inline __u64 hotspot_find_entry(struct scratch *s)
 	return 0;
 }
 
-/* Moves the cursor from the barrier to the next chunk's first frame, or else to the entry's frame.
+/*
+ * Moves the cursor from the barrier to the next chunk's first frame, or else to the entry's frame.
  */
 __noinline int hotspot_cross_barrier(struct scratch *s)
 {

@@ -12,7 +12,8 @@
 	(*(const type *)((__u8 *)HOTSPOT_WALK(s)->const_method + \
 			 (HOTSPOT(s)->field & (HOTSPOT_MAX_CONST_METHOD - sizeof(type)))))
 
-/* The first of the two bytecode pointers that lies in the method counts. False if it is no Method.
+/*
+ * The first of the two bytecode pointers that lies in the method counts. False if it is no Method.
  */
 static __always_inline bool hotspot_note_method(struct scratch *s, __u64 method, __u64 bcp,
 						__u64 other_bcp)

@@ -74,8 +74,10 @@ static __always_inline bool hotspot_return(struct scratch *s, __u64 ra, __u64 sp
 	return false;
 }
 
-/* The caller of a frame that ends at @cfa, and has the saved frame pointer below the return
- * address. */
+/*
+ * The caller of a frame that ends at @cfa, and has the saved frame pointer below the return
+ * address.
+ */
 static __always_inline bool hotspot_return_from(struct scratch *s, __u64 cfa, __u64 caller_sp)
 {
 	__u64 ra = code_stack_word(s, cfa - 8), fp = code_stack_word(s, cfa - 16);

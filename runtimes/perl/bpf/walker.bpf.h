@@ -192,8 +192,10 @@ __noinline int perl_read_context(struct scratch *s)
 
 	__u8 flags = w->context[0], type = flags & PERL_CONTEXT_TYPE_MASK;
 
-	/* A sort block is a run with no call of its own. Its last op leads nowhere, as a call from
-	 * C does, so a sub that it calls there has ended the run already. */
+	/*
+	 * A sort block is a run with no call of its own. Its last op leads nowhere, as a call from
+	 * C does, so a sub that it calls there has ended the run already.
+	 */
 	if (type == PERL_CONTEXT_SORT && !w->is_in_sort && runtime_has_room(s))
 		runtime_push_anchor(s, 0);
 	w->format = type == PERL_CONTEXT_SUB ? PERL_FORMAT_SUB : PERL_FORMAT_EVAL;

@@ -68,7 +68,8 @@ __noinline int php_find_line(struct scratch *s, __u64 opline)
 
 static __always_inline __s32 php_position(struct scratch *s, __u64 frame)
 {
-	/* The loop keeps the innermost frame's position in a register, and saves it only at times.
+	/*
+	 * The loop keeps the innermost frame's position in a register, and saves it only at times.
 	 */
 	__s32 line =
 		!s->runtime.stack.nr_entries && runtime_register(s, ARCH_PHP_FRAME_REG) == frame ?

@@ -224,8 +224,10 @@ __noinline int ruby_read_code(struct scratch *s)
 	__u64 path = RUBY_BODY(s, RUBY_BODY_PATH);
 	__u64 method_body = runtime_word(s, w->definition.iseq + RUBY_ISEQ_BODY);
 
-	/* Code that a method gives to eval does not live as long as the method, and has its own
-	 * path. */
+	/*
+	 * Code that a method gives to eval does not live as long as the method, and has its own
+	 * path.
+	 */
 	if (!w->method_addr || runtime_word(s, method_body + RUBY_BODY_PATH) != path)
 		w->key = 0;
 	if ((runtime_word(s, path) & RUBY_KIND_MASK) == RUBY_KIND_ARRAY)

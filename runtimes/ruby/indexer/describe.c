@@ -100,7 +100,8 @@ static struct index_code find_loop(const struct elf_file *elf, const struct elf_
 	return code;
 }
 
-/* rb_during_gc() is vm->objspace->flags.during_gc. With a collector that is loaded, it is a call.
+/*
+ * rb_during_gc() is vm->objspace->flags.during_gc. With a collector that is loaded, it is a call.
  */
 static void find_collecting_flag(const struct elf_file *elf, const struct elf_symbols *symbols,
 				 struct ruby_config *config)

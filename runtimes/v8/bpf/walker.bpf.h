@@ -49,7 +49,8 @@ _Static_assert(sizeof(struct v8_walk) <= sizeof(__u64[CODE_STATE_WORDS]), "too b
 	(*(const type *)((__u8 *)V8_WALK(s)->shared + \
 			 (V8(s)->field & (V8_SHARED_SIZE - sizeof(type)))))
 
-/* While the collector moves an object, its first word is its new address. Returns the address or 0.
+/*
+ * While the collector moves an object, its first word is its new address. Returns the address or 0.
  */
 static __always_inline __u64 v8_read_object(__u64 *words, __u64 size, __u64 object)
 {
@@ -179,8 +180,10 @@ static __always_inline bool v8_has_bytecode_of_function(struct scratch *s)
 	return data == bytecode || code_word(s, data - 1 + V8(s)->code_bytecode) == bytecode;
 }
 
-/* The innermost builtin under a script's frame has no frame of its own, unless it is the
- * interpreter. */
+/*
+ * The innermost builtin under a script's frame has no frame of its own, unless it is the
+ * interpreter.
+ */
 __noinline int v8_leave_frameless(struct scratch *s)
 {
 	if (!s)

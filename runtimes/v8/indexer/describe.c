@@ -6,7 +6,8 @@
 #define COLLECTOR "_ZN2v88internal4Heap14CollectGarbageE"
 #define OPERAND_SCALES 3
 
-/* How each name starts, after the prefix. Some go on with a type, which changes between releases.
+/*
+ * How each name starts, after the prefix. Some go on with a type, which changes between releases.
  */
 static const struct {
 	enum v8_constant constant;
