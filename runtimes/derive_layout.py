@@ -4,6 +4,7 @@
     derive_layout.py php $(php-config --includes)
     derive_layout.py perl $(perl -MExtUtils::Embed -e ccopts)
     derive_layout.py ruby $(pkg-config --cflags ruby) -I RUBY_SOURCE
+    derive_layout.py python $(python3-config --includes)
 
 What follows the runtime's name is given to the C compiler. Ruby does not install its private
 headers, so it needs its source tree too. The compiler also checks what the walker takes to be the
@@ -212,7 +213,49 @@ static void show(void)
 }
 """
 
-PROBES = {"php": PHP, "perl": PERL, "ruby": RUBY}
+PYTHON = r"""
+#define Py_BUILD_CORE 1
+#include <Python.h>
+#include <internal/pycore_runtime.h>
+
+#define PUBLISHED(name, field) AT(name, _Py_DebugOffsets, field)
+
+static void show(void)
+{
+    printf(" .fields = {");
+    PUBLISHED(runtime_interpreters, runtime_state.interpreters_head);
+    PUBLISHED(interpreter_next, interpreter_state.next);
+    PUBLISHED(interpreter_threads, interpreter_state.threads_head);
+    PUBLISHED(interpreter_id, interpreter_state.id);
+    PUBLISHED(thread_next, thread_state.next);
+    PUBLISHED(thread_interpreter, thread_state.interp);
+    PUBLISHED(thread_id, thread_state.thread_id);
+    PUBLISHED(thread_frame, thread_state.current_frame);
+#if PY_MINOR_VERSION >= 15
+    PUBLISHED(thread_base_frame, thread_state.base_frame);
+#endif
+    PUBLISHED(frame_previous, interpreter_frame.previous);
+    PUBLISHED(frame_code, interpreter_frame.executable);
+    PUBLISHED(frame_position, interpreter_frame.instr_ptr);
+    PUBLISHED(frame_entry, interpreter_frame.owner);
+#if PY_MINOR_VERSION >= 14
+    PUBLISHED(frame_copy, interpreter_frame.tlbc_index);
+    PUBLISHED(code_copies, code_object.co_tlbc);
+#endif
+    PUBLISHED(code_name, code_object.qualname);
+    PUBLISHED(code_file, code_object.filename);
+    PUBLISHED(code_lines, code_object.linetable);
+    PUBLISHED(code_first_line, code_object.firstlineno);
+    PUBLISHED(code_instructions, code_object.co_code_adaptive);
+    PUBLISHED(str_ascii_data, unicode_object.asciiobject_size);
+    printf(" },");
+    PUBLISHED(object_type, pyobject.ob_type);
+    PUBLISHED(bytes_data, bytes_object.ob_sval);
+    PUBLISHED(str_state, unicode_object.state);
+}
+"""
+
+PROBES = {"php": PHP, "perl": PERL, "ruby": RUBY, "python": PYTHON}
 MAIN = 'int main(void) { printf("{"); show(); puts(" },"); return 0; }\n'
 
 

@@ -17,14 +17,18 @@ enum frame_role role_of(const struct runtime_module *module, const struct mappin
 {
 	const struct index *index = mapping_index(mapping);
 	const struct index_runtime *file = index ? index_runtime(index) : NULL;
-
-	if (!file || file->walker != module->walker)
-		return mapping && mapping->may_be_generated && !index ? ROLE_GENERATED :
-									ROLE_FOREIGN;
-
-	uint64_t file_off = mapping_file_off(mapping, addr);
 	struct index_frame frame;
+	uint64_t file_off;
 
+	if (!index)
+		return mapping && mapping->may_be_generated ? ROLE_GENERATED : ROLE_FOREIGN;
+	if (!file || file->walker != module->walker)
+		return module->coroutine_library &&
+				       index_find_function(index, module->coroutine_library,
+							   &file_off) ?
+			       ROLE_COROUTINE :
+			       ROLE_FOREIGN;
+	file_off = mapping_file_off(mapping, addr);
 	if (covers(index, file->loop[0], file_off) || covers(index, file->loop[1], file_off))
 		return ROLE_LOOP;
 	if (covers(index, file->start, file_off))

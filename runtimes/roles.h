@@ -9,6 +9,7 @@ struct runtime_module;
 enum frame_role {
 	ROLE_FOREIGN,	/* in another file, such as libc or an extension */
 	ROLE_GENERATED, /* in no file */
+	ROLE_COROUTINE, /* in the module's coroutine_library */
 	/* The rest are in the interpreter's own file. */
 	ROLE_NAMED,
 	ROLE_UNNAMED,

@@ -221,6 +221,38 @@ void runs_hide_handlers(const struct runtime_stack *stack, const struct native_s
 	}
 }
 
+/* The native frame of the last anchor, or the stack's length if that is not known. */
+static size_t find_last_host(const struct runtime_stack *stack, const struct native_stack *native)
+{
+	const struct runtime_entry *last = &stack->entries[stack->nr_entries - 1];
+	size_t host = find_role(native, 0, ROLE_LOOP);
+
+	if (!(stack->flags & RUNTIME_BY_CODE))
+		return last->kind > RUNTIME_ANCHOR ? (size_t)last->position : native->len;
+	for (size_t left = count_runs(stack, native); left > 1; left--)
+		host = find_role(native, host + 1, ROLE_LOOP);
+	return host;
+}
+
+void runs_end_at_coroutine(struct runtime_stack *stack, struct native_stack *native,
+			   struct frame_set *hidden)
+{
+	if (!stack->nr_entries || (stack->flags & RUNTIME_CUT))
+		return;
+
+	size_t host = find_last_host(stack, native);
+	size_t first = find_role(native, host, ROLE_COROUTINE);
+
+	if (first >= native->len)
+		return;
+	/* Python 3.10's walker doubts its anchors if it has one to spare, as each greenlet does. */
+	if (find_role(native, host + 1, ROLE_LOOP) > first)
+		stack->flags &= ~RUNTIME_UNSURE;
+	for (; native->len > first + 1; native->len--)
+		hide(hidden, native->len - 1);
+	native->end = STACK_WHOLE;
+}
+
 uint32_t runs_line_at(const struct symbol *symbol, int32_t position)
 {
 	return (uint32_t)MAX(position, 0);

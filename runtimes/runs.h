@@ -36,5 +36,12 @@ void runs_place(struct runtime_stack *stack, struct native_stack *native,
  */
 void runs_hide_handlers(const struct runtime_stack *stack, const struct native_stack *native,
 			struct frame_set *hidden);
+/*
+ * A greenlet begins on top of whatever stack was there, and other greenlets then overwrite that. If
+ * the outermost run was called by a coroutine library, hides what lies beyond, and makes the native
+ * stack whole there. Call it before anchors are placed by code.
+ */
+void runs_end_at_coroutine(struct runtime_stack *stack, struct native_stack *native,
+			   struct frame_set *hidden);
 /* The line_at() of a module whose stacks have RUNTIME_BY_RUN. */
 uint32_t runs_line_at(const struct symbol *symbol, int32_t position);

@@ -39,6 +39,8 @@ struct runtime_module {
 	bool (*is_hidden)(const struct symbol *symbol);
 	/* Prefixes of the native functions that only carry out instructions, and are not shown. */
 	const char *handlers[6];
+	/* A function that gives away a library whose coroutines begin in the middle of a stack. */
+	const char *coroutine_library;
 	/* A frame of the loop with at most this many between it and the last may be of the same
 	 * run.
 	 */

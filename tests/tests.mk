@@ -52,7 +52,8 @@ test-kubernetes: all
 
 .PHONY: test-pythons one-python
 test-pythons: all $(BUILD)/walker-check $(BUILD)/python-peers/ok
-	$(Q)tests/system/fetch-pythons $(abspath $(BUILD))/pythons 3.9 3.10 3.11 3.12 3.13 3.14
+	$(Q)tests/system/fetch-pythons $(abspath $(BUILD))/pythons 3.9 3.10 3.11 3.12 3.13 3.14 \
+		3.15 3.13t 3.14t
 	$(Q)$(AS_ROOT) CI=true TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest --all-pythons $(PYTEST_FLAGS) tests/system/test_python*.py
 

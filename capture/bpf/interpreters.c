@@ -146,6 +146,7 @@ static void add_calls(struct interpreters *interpreters, struct trace *trace,
 	if (stack->flags & RUNTIME_BY_RUN) {
 		runs_place(stack, &native, runtime->module->run_resumes_within, &hidden);
 	} else {
+		runs_end_at_coroutine(stack, &native, &hidden);
 		if (stack->flags & RUNTIME_BY_CODE)
 			place_by_code(&native, stack);
 		runs_hide_handlers(stack, &native, &hidden);

@@ -26,10 +26,6 @@ static int configure(const struct index_runtime *facts, const struct runtime_tar
 	case PYTHON_TOO_OLD:
 		return error_msg(err, -ENOTSUP, "this Python is older than 3.%d; upgrade it",
 				 PYTHON_FIRST_MINOR);
-	case PYTHON_FREE_THREADED:
-		return error_msg(err, -ENOTSUP,
-				 "this Python 3.%u is a free-threaded build; use one with the GIL",
-				 file.config.minor);
 	case PYTHON_NO_SYMBOLS:
 		return error_msg(err, -ENOTSUP,
 				 "this Python 3.%u has no symbol for _PyRuntime or PyCode_Type; "
@@ -55,5 +51,6 @@ const struct runtime_module python_module = {
 	.configure = configure,
 	.line_at = python_line_at,
 	.is_hidden = is_hidden,
+	.coroutine_library = "PyInit__greenlet",
 	.handlers = { "_TAIL_CALL_" },
 };

@@ -1,4 +1,6 @@
 """The interpreters that the tests try. `make test-pythons` fetches conda-forge's."""
+import subprocess
+
 import pytest
 
 from harness import BINARY, need
@@ -14,7 +16,8 @@ def fetched(version):
     return pytest.param(version, marks=mark)
 
 
-ALL = ["system", *(fetched(f"3.{minor}") for minor in range(9, 15))]
+WITH_GREENLET = ["system", *(fetched(f"3.{minor}") for minor in range(9, 16)), fetched("3.14t")]
+ALL = [*WITH_GREENLET, fetched("3.13t")]
 
 
 def path_of(version):
@@ -22,3 +25,13 @@ def path_of(version):
         return need("python3")
     path = FETCHED / version / "bin/python3"
     return path if path.exists() else pytest.skip(f"needs {path}, which micromamba fetches")
+
+
+def with_greenlet(python):
+    """A folder that holds greenlet for a fetched interpreter, which pip installs if need be."""
+    folder = python.parents[1] / "greenlet"
+    if not folder.exists() and subprocess.run(
+            [python, "-m", "pip", "install", "--quiet", "--only-binary=:all:", "--target", folder,
+             "greenlet"], timeout=60).returncode:
+        pytest.skip("pip has no greenlet for this release")
+    return folder

@@ -11,6 +11,7 @@ import pythons
 import stacks
 from harness import BINARY, HERE, need
 
+ROOT = HERE.parents[1]
 MAPPING = "[runtime:python]"
 WORK = HERE / "programs/python_work.py"
 SCENES = ["plain", "callback", "generator", "coroutine", "constructor", "threads", "forked", "deep"]
@@ -135,6 +136,19 @@ def test_a_copied_stack_in_a_container(play, python):
     assert_in_true_order(capture.profile)
 
 
+@pytest.mark.parametrize("version", pythons.WITH_GREENLET)
+def test_a_greenlets_stack_is_whole_at_its_first_frame(play, version):
+    python, prefix = pythons.path_of(version), []
+    if python != need("python3"):
+        prefix = [need("env"), f"PYTHONPATH={pythons.with_greenlet(python)}"]
+    capture, truth = play(python, ["greenlets"], prefix=prefix)
+
+    assert_true_stacks(capture.profile, truth)
+    assert_nearly_all(during(capture.profile, "greenlet"), lambda sample: "greenlet" in
+                      stacks.user_frames(sample)[0].mapping.filename and outline(sample) == [
+                          "work", "native_call", "<lambda>", "spin_without_gil", "native_spin"])
+
+
 def test_a_shared_library(play, build):
     program = build("python_embedded", f"-lpython3.{sys.version_info.minor}")
     capture, truth = play(program, ["callback", "generator"])
@@ -185,19 +199,27 @@ def test_a_thread_that_stays_blocked(smolder, spawn, build, python):
     assert outline(sample)[-4:] == ["<lambda>", "native_call", "wait", "native_sleep"]
 
 
+def assert_has_row(language, *flags):
+    row = subprocess.check_output([sys.executable, ROOT / "runtimes/derive_layout.py", language,
+                                   *flags], text=True)
+    table = (ROOT / f"runtimes/{language}/indexer/layouts.c").read_text()
+
+    assert "".join(row.split()).replace(",}", "}") in "".join(table.split())
+
+
 def test_layouts_match_the_headers(python, build):
     include = subprocess.check_output(
         [python, "-c", "import sysconfig; print(sysconfig.get_path('include'))"], text=True).strip()
-    root = HERE.parents[1]
-    check = build("python_layout", "-w", f"-I{root}", f"-I{include}",
-                  root / "runtimes/python/indexer/layouts.c")
+    check = build("python_layout", "-w", f"-I{ROOT}", f"-I{include}",
+                  ROOT / "runtimes/python/indexer/layouts.c")
 
     assert subprocess.run([check], capture_output=True, text=True).stdout == ""
+    if re.search(r"python3\.1[3-9]", include):
+        assert_has_row("python", f"-I{include}")
 
 
 @pytest.mark.parametrize("flags, reason", [
     (["-DMINOR=8"], "older than 3.9"),
-    (["-DMINOR=14", "-DFREE_THREADED=1"], "3.14 is a free-threaded build"),
     (["-DMINOR=40"], "Python 3.40 publishes its offsets in an unknown form")])
 def test_an_unknown_release_keeps_native_stacks_and_says_why(smolder, build, spawn, flags, reason):
     target = spawn(build("python_unknown", *flags)).expect("ready")
@@ -206,7 +228,7 @@ def test_an_unknown_release_keeps_native_stacks_and_says_why(smolder, build, spa
     assert capture.stderr.count(reason) == 1
     assert stacks.share(capture.profile, lambda sample: stacks.from_main(sample)
                         == ["main", "_PyEval_EvalFrameDefault"]) > 0.9
-    if "free" in reason:
+    if "older" in reason:
         doctor = spawn(BINARY, "doctor", "--config=", "--cache-dir", smolder.cache_dir,
                        "--state-dir", smolder.state_dir, "--pid", target.pid).wait()
         assert reason in doctor.stdout.decode()

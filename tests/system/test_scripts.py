@@ -4,17 +4,15 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 
 import pytest
 
 import interpreters
 import stacks
-from harness import BINARY, HERE, need
+from harness import BINARY, need
 from interpreters import Interpreter
-from test_python import during, is_whole
+from test_python import assert_has_row, during, is_whole
 
-ROOT = HERE.parents[1]
 SCENES = {"php": ["generator", "fiber", "forked"], "ruby": ["thread", "fiber", "forked"],
           "perl": ["evaluated", "thread", "forked"]}
 SYSTEM = [pytest.param(Interpreter(language), id=language) for language in SCENES]
@@ -239,8 +237,4 @@ def test_an_unknown_ruby_keeps_native_stacks_and_says_why(smolder, spawn, build)
 
 @pytest.mark.parametrize("interpreter", interpreters.releases("php", "perl"))
 def test_layouts_match_the_headers(interpreter):
-    row = subprocess.check_output([sys.executable, ROOT / "runtimes/derive_layout.py",
-                                   interpreter.language, *interpreter.include_flags], text=True)
-    table = (ROOT / f"runtimes/{interpreter.language}/indexer/layouts.c").read_text()
-
-    assert "".join(row.split()).replace(",}", "}") in "".join(table.split())
+    assert_has_row(interpreter.language, *interpreter.include_flags)

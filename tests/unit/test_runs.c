@@ -5,12 +5,12 @@
  * Weaves two lists, each leaf first, and gives the result in the same way.
  *
  * Calls are digits; `c` is a function in C, `!` a marker, and `|` ends a run. Native frames are
- * `f` foreign, `g` generated, `n` named, `u` unnamed, `h` a handler, `L` the loop and `S` the start.
- * In the result, `?` is a gap, and `~` ends a stack that is not whole.
+ * `f` foreign, `g` generated, `n` named, `u` unnamed, `h` a handler, `L` the loop and `S` the
+ * start. In the result, `?` is a gap, and `~` ends a stack that is not whole.
  */
 static const char *weave(const char *calls, __u16 flags, const char *frames, enum stack_end end)
 {
-	static const char roles[] = "fgnuhLS";
+	static const char roles[] = "fgknuhLS";
 	static struct runtime_stack stack;
 	static char out[MAX_WOVEN_FRAMES];
 	struct native_stack native = { strlen(frames), end };
@@ -20,12 +20,11 @@ static const char *weave(const char *calls, __u16 flags, const char *frames, enu
 
 	stack = (struct runtime_stack){ .walker = WALKER_PERL, .flags = flags };
 	for (const char *c = calls; *c; c++) {
-		stack.entries[stack.nr_entries++] = (struct runtime_entry){
-			.position = *c == 'c' ? POSITION_IN_C :
-				    *c == '!' ? POSITION_OF_MARKER :
-						1,
-			.kind = *c == '|' ? RUNTIME_ANCHOR : RUNTIME_CALL
-		};
+		stack.entries[stack.nr_entries++] =
+			(struct runtime_entry){ .position = *c == 'c' ? POSITION_IN_C :
+							    *c == '!' ? POSITION_OF_MARKER :
+									1,
+						.kind = *c == '|' ? RUNTIME_ANCHOR : RUNTIME_CALL };
 		if (*c != '|')
 			*name++ = *c;
 	}

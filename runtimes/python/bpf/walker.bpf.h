@@ -17,6 +17,7 @@ struct python_walk {
 	__u64 self; /* the thread pointer */
 	__u64 interpreter, thread;
 	__u64 frame, cframe, first_cframe;
+	__u64 base_frame;
 	__u64 last_code;
 	__u64 key_seed, key; /* of the code; 0 if it has none */
 	/* What frames[] holds, and where in it this one is. */
@@ -34,6 +35,7 @@ FIXED_ARRAY_MAP(python_threads, __u64, NR_PYTHON_THREAD_HINTS);
 #define PYTHON_WALK(s) ((struct python_walk *)(s)->runtime.state)
 #define PYTHON_CONFIG(s) ((const struct python_config *)(s)->runtime.config)
 #define PYTHON_AT(s, field) (PYTHON_CONFIG(s)->layout.field)
+#define PYTHON_HEAD(s) (PYTHON_CONFIG(s)->head & PYTHON_FREE_THREADED_HEAD)
 /* A field of the object last read. */
 #define PYTHON_FIELD(s, type, field)                      \
 	(*(const type *)((__u8 *)PYTHON_WALK(s)->object + \
@@ -97,6 +99,11 @@ __noinline int python_try_thread(struct scratch *s, __u64 thread)
 	w->frame = runtime_word(s, PYTHON_AT(s, thread_frame) ?
 					   thread + PYTHON_AT(s, thread_frame) :
 					   w->cframe + PYTHON_AT(s, cframe_frame));
+	w->base_frame = PYTHON_AT(s, thread_base_frame) ?
+				runtime_word(s, thread + PYTHON_AT(s, thread_base_frame)) :
+				0;
+	if (w->frame == w->base_frame)
+		w->frame = 0;
 	if (w->frame)
 		w->thread = thread;
 	w->first_cframe = w->cframe;
@@ -162,9 +169,11 @@ __noinline int python_find_str(struct scratch *s, __u64 part, __u64 str)
 	__u64 *text = PYTHON_WALK(s)->text;
 	struct symbol_source *source = &s->runtime.parts[part];
 
-	bpf_probe_read_user(text, sizeof(PYTHON_WALK(s)->text), (void *)str);
+	bpf_probe_read_user(text, sizeof(PYTHON_WALK(s)->text), (void *)(str + PYTHON_HEAD(s)));
 
-	__u64 len = text[PYTHON_LENGTH / 8], state = text[PYTHON_STR_STATE / 8];
+	__u64 len = text[PYTHON_LENGTH / 8];
+	__u64 state = text[PYTHON_STR_STATE / 8] >>
+		      python_state_shift(PYTHON_CONFIG(s)->minor, PYTHON_HEAD(s));
 	__u32 data = PYTHON_AT(s, str_ascii_data);
 
 	if (!(state & PYTHON_STR_ASCII))
@@ -178,7 +187,8 @@ __noinline int python_find_str(struct scratch *s, __u64 part, __u64 str)
 static __always_inline bool python_read_code(struct scratch *s, __u64 code)
 {
 	return python_object(s, code, PYTHON_CONFIG(s)->code_size) &&
-	       PYTHON_WALK(s)->object[PYTHON_OBJECT_TYPE / 8] == PYTHON_CONFIG(s)->code_type;
+	       PYTHON_WALK(s)->object[(PYTHON_HEAD(s) + PYTHON_OBJECT_TYPE) / 8] ==
+		       PYTHON_CONFIG(s)->code_type;
 }
 
 /* Points s->runtime.parts into @code. False if it is no code object. */
@@ -189,7 +199,7 @@ __noinline int python_find_symbol(struct scratch *s, __u64 code)
 	python_find_str(s, SYMBOL_NAME, PYTHON_FIELD(s, __u64, code_name));
 	python_find_str(s, SYMBOL_FILE, PYTHON_FIELD(s, __u64, code_file));
 
-	__u64 lines = PYTHON_FIELD(s, __u64, code_lines);
+	__u64 lines = PYTHON_FIELD(s, __u64, code_lines) + PYTHON_HEAD(s);
 
 	s->runtime.parts[SYMBOL_LINES] =
 		(struct symbol_source){ lines + PYTHON_BYTES_DATA,
@@ -205,8 +215,10 @@ __noinline int python_add_names_to_key(struct scratch *s, __u64 code)
 
 	struct python_walk *w = PYTHON_WALK(s);
 	bool is_code = python_read_code(s, code);
-	__u64 name = runtime_word(s, PYTHON_FIELD(s, __u64, code_name) + PYTHON_STR_HASH);
-	__u64 file = runtime_word(s, PYTHON_FIELD(s, __u64, code_file) + PYTHON_STR_HASH);
+	__u64 name = runtime_word(s, PYTHON_FIELD(s, __u64, code_name) + PYTHON_HEAD(s) +
+					     PYTHON_STR_HASH);
+	__u64 file = runtime_word(s, PYTHON_FIELD(s, __u64, code_file) + PYTHON_HEAD(s) +
+					     PYTHON_STR_HASH);
 
 	w->key = mix(mix(mix(w->key, name), file), PYTHON_FIELD(s, __u32, code_first_line));
 	if (!is_code || name == ~0ULL || file == ~0ULL)
@@ -227,16 +239,28 @@ static __always_inline void python_find_key(struct scratch *s, __u64 code)
 		python_add_names_to_key(s, code);
 }
 
+/* Where the frame last read is in the instructions of @code. */
+__noinline int python_find_position(struct scratch *s, __u64 code)
+{
+	if (!s)
+		return 0;
+
+	__u32 copy = PYTHON_AT(s, frame_copy) ? PYTHON_FRAME(s, __u32, frame_copy) : 0;
+	__u64 start = PYTHON_AT(s, code_instructions) ? code + PYTHON_AT(s, code_instructions) : 0;
+
+	if (copy)
+		start = runtime_word(s, runtime_word(s, code + PYTHON_AT(s, code_copies)) +
+						PYTHON_COPIES_DATA + 8ULL * copy);
+	return (__s32)(PYTHON_FRAME(s, __u32, frame_position) - (__u32)start);
+}
+
 /* Adds the call in the frame last read. False if it has no code. */
 static __always_inline bool python_push_call(struct scratch *s)
 {
 	struct python_walk *w = PYTHON_WALK(s);
 	/* From 3.14, the low bits of a reference are tags. */
 	__u64 code = PYTHON_FRAME(s, __u64, frame_code) & ~7ULL;
-	__s32 position = PYTHON_FRAME(s, __s32, frame_position);
 
-	if (PYTHON_AT(s, code_instructions))
-		position -= (__s32)(code + PYTHON_AT(s, code_instructions));
 	if (!code || code != w->last_code) {
 		python_find_key(s, code);
 		if (!w->key || !runtime_recall_symbol(s, w->key)) {
@@ -249,7 +273,7 @@ static __always_inline bool python_push_call(struct scratch *s)
 		}
 		w->last_code = code;
 	}
-	runtime_push_call(s, position);
+	runtime_push_call(s, python_find_position(s, code));
 	return true;
 }
 
@@ -323,6 +347,8 @@ __noinline int python_step(struct scratch *s)
 		entry = !is_call;
 	}
 	w->frame = ok ? PYTHON_FRAME(s, __u64, frame_previous) : 0;
+	if (w->frame == w->base_frame)
+		w->frame = 0;
 	if (ok && is_call && runtime_has_room(s))
 		ok = python_push_call(s);
 	/* A chain that ends elsewhere than at an entry is being linked or unlinked. */

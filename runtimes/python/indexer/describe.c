@@ -39,11 +39,11 @@ static enum python_fault read_published(struct reader table, struct python_confi
 	if (table.len < 8 || memcmp(table.data, PYTHON_PUBLISHED_COOKIE, 8) != 0)
 		return PYTHON_UNKNOWN_TABLE;
 	if (published_word(table, PYTHON_PUBLISHED_FREE_THREADED))
-		return PYTHON_FREE_THREADED;
+		config->head = PYTHON_FREE_THREADED_HEAD;
 	/* These come late in the table, so a field that is added before them shows here. */
-	if (published_word(table, at->object_type) != PYTHON_OBJECT_TYPE ||
-	    published_word(table, at->bytes_data) != PYTHON_BYTES_DATA ||
-	    published_word(table, at->str_state) != PYTHON_STR_STATE)
+	if (published_word(table, at->object_type) - config->head != PYTHON_OBJECT_TYPE ||
+	    published_word(table, at->bytes_data) - config->head != PYTHON_BYTES_DATA ||
+	    published_word(table, at->str_state) - config->head != PYTHON_STR_STATE)
 		return PYTHON_UNKNOWN_TABLE;
 	memcpy(fields, &at->fields, sizeof(fields));
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
@@ -87,6 +87,8 @@ static enum python_fault find_layout(const struct elf_file *elf, struct python_c
 		(uint16_t[]){ at->code_name, at->code_file, at->code_lines, at->code_first_line });
 
 	config->version = python_version_place(config->minor);
+	config->version.in_code += config->version.in_code ? config->head : 0;
+	frame_size = MAX(frame_size, size_with((uint16_t[4]){ at->frame_copy }));
 	config->frame_size = (uint16_t)frame_size;
 	config->code_size = (uint16_t)code_size;
 	return MAX(frame_size, code_size) < PYTHON_MAX_OBJECT ? fault : PYTHON_UNKNOWN_TABLE;

@@ -63,6 +63,7 @@ static const struct python_layout fixed[] = {
 				      .str_ascii_data = 40 },
 };
 
+/* Each row is from runtimes/derive_layout.py. */
 static const struct python_published published[] = {
 	[13 - PYTHON_FIRST_PUBLISHING_MINOR] = { .fields = { .runtime_interpreters = 40,
 							     .interpreter_next = 64,
@@ -97,6 +98,8 @@ static const struct python_published published[] = {
 							     .frame_code = 264,
 							     .frame_position = 272,
 							     .frame_entry = 288,
+							     .frame_copy = 304,
+							     .code_copies = 392,
 							     .code_name = 336,
 							     .code_file = 320,
 							     .code_lines = 344,
@@ -106,6 +109,30 @@ static const struct python_published published[] = {
 						 .object_type = 408,
 						 .bytes_data = 608,
 						 .str_state = 624 },
+	[15 - PYTHON_FIRST_PUBLISHING_MINOR] = { .fields = { .runtime_interpreters = 40,
+							     .interpreter_next = 64,
+							     .interpreter_threads = 72,
+							     .interpreter_id = 56,
+							     .thread_next = 192,
+							     .thread_interpreter = 200,
+							     .thread_id = 240,
+							     .thread_frame = 208,
+							     .thread_base_frame = 216,
+							     .frame_previous = 320,
+							     .frame_code = 328,
+							     .frame_position = 336,
+							     .frame_entry = 352,
+							     .frame_copy = 368,
+							     .code_copies = 456,
+							     .code_name = 400,
+							     .code_file = 384,
+							     .code_lines = 408,
+							     .code_first_line = 416,
+							     .code_instructions = 448,
+							     .str_ascii_data = 736 },
+						 .object_type = 472,
+						 .bytes_data = 704,
+						 .str_state = 720 },
 };
 
 static const struct python_version versions[] = {
@@ -113,6 +140,7 @@ static const struct python_version versions[] = {
 	[12 - PYTHON_FIRST_MINOR] = { .in_code = 92 },
 	[13 - PYTHON_FIRST_MINOR] = { .in_code = 92 },
 	[14 - PYTHON_FIRST_MINOR] = { .in_code = 92 },
+	[15 - PYTHON_FIRST_MINOR] = { .in_code = 92 },
 };
 
 struct python_version python_version_place(unsigned int minor)

@@ -5,7 +5,7 @@
 
 #define PYTHON_FIRST_MINOR 9
 #define PYTHON_FIRST_PUBLISHING_MINOR 13
-#define PYTHON_LAST_MINOR 14
+#define PYTHON_LAST_MINOR 15
 
 /* From 3.13, _PyRuntime starts with _Py_DebugOffsets, a table of 64-bit offsets. */
 #define PYTHON_PUBLISHED_COOKIE "xdebugpy"

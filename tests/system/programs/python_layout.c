@@ -13,7 +13,7 @@
 
 #include "runtimes/python/indexer/layouts.h"
 
-	static int faults;
+static int faults;
 
 static void expect(const char *what, size_t ours, size_t theirs)
 {
@@ -22,38 +22,22 @@ static void expect(const char *what, size_t ours, size_t theirs)
 	faults += ours != theirs;
 }
 
+#ifdef Py_GIL_DISABLED
+#define HEAD PYTHON_FREE_THREADED_HEAD
+#else
+#define HEAD 0
+#endif
 #define SAME(ours, theirs) expect(#ours, ours, theirs)
 #define FIELD(ours, type, field) expect(#ours, layout->ours, offsetof(type, field))
 
 #if PY_MINOR_VERSION >= 13
+/* The rest of what it publishes is for runtimes/derive_layout.py. */
 static void check_layout(void)
 {
-	const struct python_published *published = python_published_layout(PY_MINOR_VERSION);
-	const struct python_layout *layout = &published->fields;
-
-#define PUBLISHED(ours, field) FIELD(ours, _Py_DebugOffsets, field)
-	PUBLISHED(runtime_interpreters, runtime_state.interpreters_head);
-	PUBLISHED(interpreter_next, interpreter_state.next);
-	PUBLISHED(interpreter_threads, interpreter_state.threads_head);
-	PUBLISHED(interpreter_id, interpreter_state.id);
-	PUBLISHED(thread_interpreter, thread_state.interp);
-	PUBLISHED(thread_next, thread_state.next);
-	PUBLISHED(thread_id, thread_state.thread_id);
-	PUBLISHED(thread_frame, thread_state.current_frame);
-	PUBLISHED(frame_previous, interpreter_frame.previous);
-	PUBLISHED(frame_code, interpreter_frame.executable);
-	PUBLISHED(frame_position, interpreter_frame.instr_ptr);
-	PUBLISHED(frame_entry, interpreter_frame.owner);
-	PUBLISHED(code_name, code_object.qualname);
-	PUBLISHED(code_file, code_object.filename);
-	PUBLISHED(code_lines, code_object.linetable);
-	PUBLISHED(code_first_line, code_object.firstlineno);
-	PUBLISHED(code_instructions, code_object.co_code_adaptive);
-	PUBLISHED(str_ascii_data, unicode_object.asciiobject_size);
-	SAME(published->object_type, offsetof(_Py_DebugOffsets, pyobject.ob_type));
-	SAME(published->bytes_data, offsetof(_Py_DebugOffsets, bytes_object.ob_sval));
-	SAME(published->str_state, offsetof(_Py_DebugOffsets, unicode_object.state));
 	SAME(PYTHON_PUBLISHED_FREE_THREADED, offsetof(_Py_DebugOffsets, free_threaded));
+#if defined(Py_GIL_DISABLED) && PY_MINOR_VERSION >= 14
+	SAME(PYTHON_COPIES_DATA, offsetof(_PyCodeArray, entries));
+#endif
 }
 #else
 static void check_layout(void)
@@ -103,22 +87,24 @@ static void check_layout(void)
 int main(void)
 {
 	PyASCIIObject str = { .state = { .kind = 4, .compact = 1, .ascii = 1 } };
-	size_t state = *((unsigned char *)&str + PYTHON_STR_STATE);
+	size_t state = *(unsigned short *)((char *)&str + HEAD + PYTHON_STR_STATE) >>
+		       python_state_shift(PY_MINOR_VERSION, HEAD);
 
 	check_layout();
-	SAME(PYTHON_OBJECT_TYPE, offsetof(PyObject, ob_type));
-	SAME(PYTHON_LENGTH, offsetof(PyASCIIObject, length));
-	SAME(PYTHON_LENGTH, offsetof(PyVarObject, ob_size));
-	SAME(PYTHON_BYTES_DATA, offsetof(PyBytesObject, ob_sval));
+	SAME(HEAD + PYTHON_OBJECT_TYPE, offsetof(PyObject, ob_type));
+	SAME(HEAD + PYTHON_LENGTH, offsetof(PyASCIIObject, length));
+	SAME(HEAD + PYTHON_LENGTH, offsetof(PyVarObject, ob_size));
+	SAME(HEAD + PYTHON_BYTES_DATA, offsetof(PyBytesObject, ob_sval));
 	SAME(PYTHON_STR_WIDTH(state), 4);
 	SAME(PYTHON_STR_COMPACT | PYTHON_STR_ASCII, state & ~0x1c);
 	SAME(python_wide_data(PY_MINOR_VERSION, sizeof(str)), sizeof(PyCompactUnicodeObject));
-	SAME(PYTHON_STR_HASH, offsetof(PyASCIIObject, hash));
+	SAME(HEAD + PYTHON_STR_HASH, offsetof(PyASCIIObject, hash));
 #if PY_MINOR_VERSION == 11
 	SAME(python_version_place(11).in_function, offsetof(PyFunctionObject, func_version));
 	SAME(0, offsetof(_PyInterpreterFrame, f_func));
 #elif PY_MINOR_VERSION >= 12
-	SAME(python_version_place(PY_MINOR_VERSION).in_code, offsetof(PyCodeObject, co_version));
+	SAME(HEAD + python_version_place(PY_MINOR_VERSION).in_code,
+	     offsetof(PyCodeObject, co_version));
 	SAME(PYTHON_FIRST_ENTRY_OWNER, FRAME_OWNED_BY_FRAME_OBJECT + 1);
 #endif
 	return faults != 0;

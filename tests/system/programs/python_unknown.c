@@ -4,9 +4,6 @@
 #ifndef MINOR
 #define MINOR 40
 #endif
-#ifndef FREE_THREADED
-#define FREE_THREADED 0
-#endif
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 const unsigned long Py_Version = 0x030000f0 | MINOR << 16;
@@ -14,7 +11,7 @@ char PyCode_Type[8];
 struct {
 	char cookie[8];
 	unsigned long version, free_threaded, offsets[128];
-} _PyRuntime = { { 'x', 'd', 'e', 'b', 'u', 'g', 'p', 'y' }, 0, FREE_THREADED };
+} _PyRuntime = { { 'x', 'd', 'e', 'b', 'u', 'g', 'p', 'y' } };
 
 __attribute__((noinline)) void _PyEval_EvalFrameDefault(void)
 {

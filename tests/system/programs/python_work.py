@@ -104,6 +104,21 @@ def threads():
     end.set()
 
 
+def greenlets():
+    """The busy one is resumed after another has used the stack on which it began."""
+    import greenlet
+
+    def work():
+        main.switch()
+        extension.native_call(ctypes.CFUNCTYPE(None)(lambda: spin_without_gil("greenlet")))
+
+    def from_below(depth, then):
+        return list(map(from_below, [depth - 1], [then])) if depth else then()
+    main, busy = greenlet.getcurrent(), greenlet.greenlet(work)
+    from_below(3, busy.switch)
+    from_below(9, greenlet.greenlet(lambda: from_below(2, busy.switch)).switch)
+
+
 def forked():
     if not os.fork():
         be_noticed()
@@ -146,7 +161,8 @@ def reuse():
         addresses.add(id(scope[f"f{nth:04}"].__code__))
         scope[f"f{nth:04}"]()
         scope.clear()
-    assert len(addresses) < MS / 2, "the addresses were not reused"
+    # Without the GIL, code is freed late or never.
+    assert len(addresses) < MS / 2 or "t" in sys.abiflags, "the addresses were not reused"
 
 
 def damaged():
