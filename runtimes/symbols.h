@@ -13,11 +13,11 @@
 struct symbol {
 	uint64_t id;
 	char *name, *file; /* UTF-8; "" if it could not be read */
-	char *scope;	   /* NULL if it has none, or once the name has been qualified */
 	struct bytes lines;
 	uint32_t first_line, format;
 	uint32_t received[NR_SYMBOL_PARTS]; /* bytes */
 	uint32_t refs;
+	char *scope; /* NULL if it has none, or once the name has been qualified */
 	bool is_qualified;
 };
 
