@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "capture/in_use.h"
 #include "profile/wait_class.h"
+#include "runtimes/hotspot/class_names.h"
 
 const enum profile_kind convert_profile_kinds[NR_SAMPLE_KINDS] = {
 	[SAMPLE_CPU] = PROFILE_CPU,
@@ -97,6 +98,17 @@ static void add_program_labels(struct profile *profile, const struct trace *trac
 		vec_push(out, profile_label_str(profile, label->key, label->value));
 }
 
+/* There are too many classes for each to be a series. */
+static void add_class_label(struct profile *profile, const struct program_label *label,
+			    struct sample_labels *out)
+{
+	AUTO(free) char *raw = xstrndup(label->value, sizeof(label->value));
+	AUTO(free) char *name = class_name_readable(raw);
+
+	vec_push(out, profile_label_str(profile, PROFILE_LABEL_CLASS, name));
+	vec_push(out, profile_label_str(profile, PROFILE_LABEL_LOCAL, PROFILE_LABEL_CLASS));
+}
+
 /* False if the sample turns out to be of a process that is not to be profiled. */
 static bool make_labels(struct profile *profile, const struct trace *trace,
 			const struct convert_options *options, enum row_detail detail,
@@ -128,7 +140,9 @@ static bool make_labels(struct profile *profile, const struct trace *trace,
 						row_wait_reason(&trace->head)));
 	vec_for_each(label, found)
 		vec_push(out, profile_label_str(profile, label->key, label->value));
-	if (trace->labels && detail == DETAIL_WHOLE)
+	if (trace->labels && trace->head.flags & TRACE_JAVA_HEAP)
+		add_class_label(profile, trace->labels->labels, out);
+	else if (trace->labels && detail == DETAIL_WHOLE)
 		add_program_labels(profile, trace, found, options->series_budget, out);
 	return true;
 }

@@ -422,7 +422,9 @@ static void complete(struct sample *sample)
 		tables_forget_stale(sample->finisher->options.tables, sample->process);
 	if (sample->finisher->options.interpreters && sample->admitted)
 		interpreters_finish(sample->finisher->options.interpreters, trace, sample->calls);
-	if (sample->finisher->options.maps && sample->admitted) {
+	if (head->flags & TRACE_JAVA_HEAP && sample->admitted) {
+		trace->labels = TAKE(sample->labels);
+	} else if (sample->finisher->options.maps && sample->admitted) {
 		trace->labels = TAKE(sample->labels);
 		label_sources_update(sample->finisher->options.maps,
 				     sample->finisher->options.processes, sample->process,

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "heap/coverage.h"
 #include "heap/uprobe/allocator.h"
+#include "runtimes/generated.h"
 #include "runtimes/interpreted.h"
 
 static bool is_allocator(const struct trace *trace, size_t nth)
@@ -28,6 +29,16 @@ size_t callers_first_frame(const struct trace *trace, size_t nr_user)
 {
 	size_t first = 0;
 
+	/* A Java object is charged to the method that made it. */
+	for (size_t i = 0;
+	     trace->head.flags & TRACE_JAVA_HEAP && trace->generated && i < trace->generated->len;
+	     i++) {
+		const struct generated_name *it = &trace->generated->names[i];
+
+		if (it->frame < nr_user &&
+		    !(it->name && text_starts_with(it->name->lines->name, "stub<")))
+			return it->frame;
+	}
 	while (first < nr_user && is_allocator(trace, first))
 		first++;
 	return first < nr_user || trace->head.kind == SAMPLE_ALLOC ? first : 0;

@@ -25,6 +25,8 @@
 #define PROFILE_LABEL_VERSION "service_version"
 /* "unknown" on the allocations of a process whose frees were not all seen. */
 #define PROFILE_LABEL_IN_USE "in_use"
+/* Of an object in the Java heap, which has no in-use figures. */
+#define PROFILE_LABEL_CLASS "class"
 /* Why a thread was off the CPU. */
 #define PROFILE_LABEL_WAIT "wait_reason"
 /* What it waited on: see profile/wait_class.h. */

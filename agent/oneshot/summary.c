@@ -94,6 +94,17 @@ static int64_t total_of(const struct profile *profile, const char *type)
 	return profile_total(profile, (size_t)profile_find_type(profile, type));
 }
 
+static bool has_java_objects(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile_nr_samples(profile); i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+
+		if (profile_sample_label(profile, &sample, PROFILE_LABEL_CLASS))
+			return true;
+	}
+	return false;
+}
+
 static void print_memory(const struct profile *profile, uint64_t objects, double seconds)
 {
 	bool has_in_use = profile_find_type(profile, "inuse_space") >= 0;
@@ -105,6 +116,10 @@ static void print_memory(const struct profile *profile, uint64_t objects, double
 		has_in_use ? text_bytes(in_use, sizeof(in_use),
 					(double)total_of(profile, "inuse_space")) :
 			     "an unknown amount");
+	if (has_java_objects(profile))
+		fputs("smolder: in-use figures are not available for the Java heap; smolder report "
+		      "--type alloc_space --by class shows what was allocated there\n",
+		      stderr);
 	print_top(profile, "alloc_space", "bytes allocated by");
 	if (has_in_use)
 		print_top(profile, "inuse_space", "bytes in use from");

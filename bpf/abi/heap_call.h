@@ -13,6 +13,9 @@ enum heap_call {
 	HEAP_POSIX_MEMALIGN, /* (out, alignment, size) */
 	HEAP_FREE,	     /* (old, ...) */
 	HEAP_FREE_SECOND,    /* (anything, old, ...) */
+	/* HotSpot calls these when a thread's buffer is full. It frees without a call. */
+	HEAP_JAVA_BUFFER, /* (class, object, the new buffer's size, size) */
+	HEAP_JAVA_LARGE,  /* (class, object, size), for an object that goes into no buffer */
 
 	/* The rest say what else a probe can be on. */
 	HEAP_RETURN_PROBE, /* the kernel's, on any of those */
@@ -30,6 +33,11 @@ enum heap_stage {
 	HEAP_ALLOCATES,
 	NR_HEAP_STAGES,
 };
+
+static inline int heap_call_is_java(enum heap_call call)
+{
+	return call == HEAP_JAVA_BUFFER || call == HEAP_JAVA_LARGE;
+}
 
 static inline enum heap_stage heap_stage_of(enum heap_call call)
 {

@@ -98,9 +98,10 @@ enum record_type {
 #define TRACE_32_BIT 4	  /* its stack has words of 4 bytes, and only user space can walk it */
 #define TRACE_GENERATED 8 /* a code_stack came ahead of it */
 #define TRACE_WAIT_SHIFT 4
-#define TRACE_WAIT_MASK 0x70	/* an enum wait_reason */
-#define TRACE_LABELLED 0x80	/* a label_record came ahead of it */
-#define TRACE_INTERPRETED 0x100 /* a runtime_stack came ahead of it */
+#define TRACE_WAIT_MASK 0x70	   /* an enum wait_reason */
+#define TRACE_LABELLED 0x80	   /* a label_record came ahead of it */
+#define TRACE_INTERPRETED 0x100	   /* a runtime_stack came ahead of it */
+#define TRACE_JAVA_HEAP 0x200	   /* an object in the Java heap; its one label is its class */
 #define TRACE_REPEATED_DEATH 0x400 /* it has no frames, and counts a crash loop's deaths */
 #define TRACE_OUTSIDER 0x1000 /* a waker out of scope; the head is of the thread that it woke */
 #define TRACE_KERNEL_OUTSIDER 0x2000 /* that waker is a kernel thread */

@@ -7,6 +7,7 @@
 #include "bpf/abi/heap_odds.h"
 #include "bpf/abi/library_event.h"
 #include "bpf/programs/budget.bpf.h"
+#include "bpf/programs/java_heap.bpf.h"
 #include "bpf/programs/live.bpf.h"
 
 /* How far down the stack one allocator function can be when another of them has called it. */
@@ -44,6 +45,7 @@ struct allocation {
 	__u64 size, odds;
 	__u64 sp, ra; /* the caller's, or 0 to start from the probed instruction */
 	__u64 phase;
+	__u64 java_class, java_objects; /* for the Java heap: how many of them make up its size */
 };
 
 __noinline int sample_allocation(const struct allocation *chosen)
@@ -65,7 +67,7 @@ __noinline int sample_allocation(const struct allocation *chosen)
 		return 0;
 	}
 	counter_add(BPF_ALLOC_SAMPLES, 1);
-	s->head.count = heap_count(chosen->odds);
+	s->head.count = heap_count(chosen->odds) * (chosen->java_objects ?: 1);
 	s->head.bytes = heap_bytes(chosen->size, chosen->odds);
 	s->head.phase = chosen->phase;
 	regs_to_cursor((void *)bpf_task_pt_regs(task), &s->cursor);
@@ -75,6 +77,8 @@ __noinline int sample_allocation(const struct allocation *chosen)
 		s->cursor.known &= ~ARCH_LINK_BIT;
 	}
 	walk_user_stack(s);
+	if (chosen->java_class)
+		label_java_class(s, chosen->java_class);
 
 	__u64 *writers = enter_window(s);
 
@@ -248,6 +252,25 @@ static __always_inline void on_library_event(struct task_struct *task, const str
 	}
 }
 
+__noinline int follow_java(__u64 cookie, struct allocation *chosen)
+{
+	const struct pt_regs *regs = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+	union heap_site site = { cookie };
+	__u64 bytes = REGS_ARG3(regs),
+	      size = site.call == HEAP_JAVA_BUFFER ? REGS_ARG4(regs) : bytes;
+	__u64 odds = java_odds(bytes, heap_sample_bytes, budget_of(site));
+
+	if (!chosen || !size || size > bytes || bytes >> ADDRESS_BITS ||
+	    bpf_get_prandom_u32() >= odds)
+		return 0;
+	chosen->key.addr = 0;
+	chosen->size = bytes;
+	chosen->odds = odds > ODDS_ONE ? ODDS_ONE : odds;
+	chosen->java_class = REGS_ARG1(regs);
+	chosen->java_objects = (bytes + size / 2) / size;
+	return 0;
+}
+
 /* Apart from the walk: together they would overflow BPF's stack. */
 __noinline int follow_call(__u64 cookie, struct allocation *chosen)
 {
@@ -263,6 +286,8 @@ __noinline int follow_call(__u64 cookie, struct allocation *chosen)
 	/* Forget a block before it is really freed, or another thread could be given it first. */
 	if (heap_stage_of(site.call) == HEAP_RELEASES)
 		live_take(&chosen->key, &freed);
+	else if (heap_call_is_java(site.call))
+		follow_java(cookie, chosen);
 	else if (site.call == HEAP_LIBRARY)
 		on_library_event(task, regs, chosen);
 	else if (site.call == HEAP_RETURN_PROBE || site.call == HEAP_RETURN_SITE)

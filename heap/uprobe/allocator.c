@@ -11,6 +11,25 @@ static const char *const operator_tails[] = {
 	"_ZN8tcmalloc11ThreadCache21FetchFromCentralCacheEjiPFPvmE"
 };
 
+/*
+ * AllocTracer's two functions, whose parameters' types vary by release. JDK 8 is left out: its first
+ * compiler refills buffers without calling them, so whole sites would be missing.
+ */
+#define JAVA_BUFFER "_ZN11AllocTracer27send_allocation_in_new_tlabEP5Klass"
+#define JAVA_LARGE "_ZN11AllocTracer28send_allocation_outside_tlabEP5Klass"
+
+static const struct {
+	const char *name;
+	enum heap_call call;
+} java_functions[] = {
+	{ JAVA_BUFFER "PP12HeapWordImplmmP10JavaThread", HEAP_JAVA_BUFFER },
+	{ JAVA_LARGE "PP12HeapWordImplmP10JavaThread", HEAP_JAVA_LARGE },
+	{ JAVA_BUFFER "PP12HeapWordImplmmP6Thread", HEAP_JAVA_BUFFER },
+	{ JAVA_LARGE "PP12HeapWordImplmP6Thread", HEAP_JAVA_LARGE },
+	{ JAVA_BUFFER "P8HeapWordmmP6Thread", HEAP_JAVA_BUFFER },
+	{ JAVA_LARGE "P8HeapWordmP6Thread", HEAP_JAVA_LARGE },
+};
+
 static bool find(const struct index *index, const char *start, const char *end, uint64_t *file_off)
 {
 	char name[64];
@@ -125,6 +144,9 @@ bool allocator_find(const struct index *index, struct allocator *allocator)
 	for (size_t p = 0; p < ARRAY_SIZE(allocator_prefixes); p++)
 		if (has_prefix[p])
 			add_interface(allocator, index, allocator_prefixes[p]);
+	for (size_t i = 0; ARCH_STEPS_JITS && i < ARRAY_SIZE(java_functions); i++)
+		if (index_find_function(index, java_functions[i].name, &file_off))
+			add_function(allocator, file_off, java_functions[i].call, true);
 	/*
 	 * Beside a C library's malloc, or none, the operators are the standard ones, which call it.
 	 */
@@ -144,6 +166,8 @@ static size_t read_code(void *fd, uint64_t file_off, uint8_t *out, size_t len)
 
 static unsigned int nr_args(enum heap_call call)
 {
+	if (heap_call_is_java(call))
+		return 4;
 	if (call == HEAP_REALLOCARRAY || call == HEAP_POSIX_MEMALIGN)
 		return 3;
 	if (call == HEAP_CALLOC || call == HEAP_REALLOC || call == HEAP_MEMALIGN)
@@ -174,7 +198,8 @@ static void plan_function(const struct allocator *allocator, size_t nth, int fd,
 	 * slower, and harmless.
 	 */
 	bool by_sites = call == HEAP_NEW || !allocator->well_known || allocator->no_return_probes;
-	bool needs_return = heap_stage_of(call) != HEAP_RELEASES && !allocator->entries_only;
+	bool needs_return = heap_stage_of(call) != HEAP_RELEASES && !allocator->entries_only &&
+			    !heap_call_is_java(call);
 
 	if (allocator->entries_only && !allocator->functions[nth].common)
 		return;

@@ -43,6 +43,7 @@ static const enum vm_fact needed[] = {
 	VM_CODELET_BYTECODE,
 	VM_CALL_STUB_RETURN,
 	VM_MAJOR,
+	VM_NR_THREADS,
 	VM_SIZEOF_BLOCK,
 	VM_SIZEOF_DESC,
 	VM_SIZEOF_CONST,
@@ -121,7 +122,13 @@ static int find_interpreter(const struct vm_structs *vm, struct target_reader *r
 	}
 	config->interpreter = start;
 	config->interpreter_size = end;
-	return config->entries_end && config->bytecodes_start ? 0 : still_starting(err);
+
+	/* It is whole once its last codelet is there, and surely once it has started a thread. */
+	const char *last =
+		vm->has[VM_CODE_HEAPS] ? "deoptimization entry points" : "_shouldnotreachhere";
+	bool is_whole = strcmp(description, last) == 0 || target_u32(r, vm->of[VM_NR_THREADS]) > 1;
+
+	return is_whole && config->entries_end && config->bytecodes_start ? 0 : still_starting(err);
 }
 
 static uint64_t variable(const struct vm_structs *vm, struct target_reader *r,
@@ -184,6 +191,8 @@ static bool take_offsets(const struct vm_structs *vm, struct hotspot_config *con
 		{ &config->const_size, VM_SIZEOF_CONST, 256 },
 		{ &config->pool_holder, VM_POOL_HOLDER, 256 },
 		{ &config->class_name, VM_CLASS_NAME, 256 },
+		{ &config->symbol_length, VM_SYMBOL_LENGTH, 256 },
+		{ &config->symbol_body, VM_SYMBOL_BODY, 256 },
 	};
 	bool fits = true;
 

@@ -1,6 +1,7 @@
 /* Names HotSpot's frames: methods, their lines, and the calls that were inlined in compiled code.
  */
 #include "base/text.h"
+#include "runtimes/hotspot/class_names.h"
 #include "runtimes/hotspot/hotspot.h"
 
 #define MAX_NAME 512
@@ -87,19 +88,6 @@ static char *read_pool_symbol(const struct context *c, uint64_t pool, uint64_t i
 		       out;
 }
 
-/* The VM numbers the classes that it makes, and adds their address. Neither is the same next time.
- */
-static void make_stable(char *class)
-{
-	char *address = strstr(class, "+0x") ?: strstr(class, "/0x"),
-	     *lambda = strstr(class, "$$Lambda");
-
-	if (address)
-		*address = '\0';
-	if (lambda)
-		lambda[strlen("$$Lambda")] = '\0';
-}
-
 static void add_method(const struct context *c, uint64_t method, uint32_t bci,
 		       struct jit_lines *out)
 {
@@ -113,7 +101,8 @@ static void add_method(const struct context *c, uint64_t method, uint32_t bci,
 		file[2 * MAX_NAME];
 	uint32_t first_line, line = line_at(c, const_method, bci, &first_line);
 
-	make_stable(read_symbol(c, target_u64(c->r, holder + c->at[VM_CLASS_NAME]), class));
+	class_name_make_stable(
+		read_symbol(c, target_u64(c->r, holder + c->at[VM_CLASS_NAME]), class));
 	read_pool_symbol(c, pool, target_u16(c->r, const_method + c->at[VM_CONST_NAME]), own);
 	read_pool_symbol(c, pool, has_source ? target_u16(c->r, source_at) : 0, source);
 	snprintf(file, sizeof(file), "%.*s%s", *source ? (int)(text_basename(class) - class) : 0,

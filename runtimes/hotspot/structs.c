@@ -71,6 +71,7 @@ static const struct {
 	{ VM_OOP_BASE, "CompressedOops", "_narrow_oop._base" },
 	{ VM_OOP_SHIFT, "CompressedOops", "_shift" },
 	{ VM_OOP_SHIFT, "CompressedOops", "_narrow_oop._shift" },
+	{ VM_NR_THREADS, "Threads", "_number_of_threads" },
 	{ VM_MAJOR, "Abstract_VM_Version", "_vm_major_version" },
 	{ VM_SIZEOF_BLOCK, "HeapBlock", "" },
 	{ VM_SIZEOF_DESC, "PcDesc", "" },

@@ -71,12 +71,13 @@ def test_stacks_that_stop_are_blamed_on_their_file(doctor, burner):
     assert re.search(r"^warn +stacks +\d+% stop in /.*\n +fix: .*--unwinder", report, re.M)
 
 
-def test_generated_code_gets_its_runtimes_flag(doctor, spawn):
+def test_node_needs_no_flag(doctor, spawn):
     script = "console.log('ready'); for (let x = 0; Date.now();)"
     node = spawn(need("node"), "-e", script + " for (let i = 0; i < 1e6; i++) x ^= i * i;")
     _, report = doctor("--pid", node.expect("ready").pid, "--debug-dir=/nonexistent")
 
-    assert re.search("no perf map names\n +fix: start Node with --perf-basic-prof", report)
+    assert re.search("^ok +node +its frames can be read", report, re.M)
+    assert "perf map" not in report
 
 
 def test_a_32_bit_process_is_named_as_such(doctor, spawn, tmp_path):

@@ -27,7 +27,8 @@ def classes(tmp_path_factory):
     directory = tmp_path_factory.mktemp("java")
     (directory / "Ladder.java").write_text(JAVA.source)
     subprocess.run([need("javac"), "--release", "8", "-nowarn", "-d", directory,
-                    directory / "Ladder.java", HERE / "programs/Monitors.java"], check=True)
+                    directory / "Ladder.java", HERE / "programs/Monitors.java",
+                    HERE / "programs/Garbage.java"], check=True)
     return directory
 
 
@@ -104,6 +105,22 @@ def test_waits_and_native_calls_have_java_callers(smolder, classes):
     lambdas = {name for sample in capture.profiles["cpu"].samples for name in sample.names
                if "Lambda" in name and name.startswith("Monitors")}
     assert lambdas == {"Monitors$$Lambda.run"}
+
+
+@pytest.mark.parametrize("release", [RELEASES[0], *RELEASES[2:]])
+def test_allocations_in_the_java_heap(smolder, classes, release):
+    index_ahead(smolder, java_of(release), "-version")
+    capture = smolder.capture("--lines-wait=1ms", "--heap-sample-bytes=64K", "--", java_of(release),
+                              "-Xmn16m", "-cp", classes, "Garbage", kinds=["memory"])
+    sites = {"orders": "Garbage$Order", "buffers": "byte[]", "tables": "java.lang.String[]"}
+
+    for (site, name), truth in zip(sites.items(), map(int, capture.stdout.split()), strict=True):
+        measured = sum(sample.values["alloc_space"] for sample in capture.profile.samples
+                       if sample.names[0] == f"Garbage.{site}" and "Garbage.main" in sample.names
+                       and sample.labels.get("class") == name)
+        print(site, measured / truth)
+        assert measured == pytest.approx(truth, rel=0.1)
+    assert "in-use figures are not available for the Java heap" in capture.stderr
 
 
 def test_a_jvm_that_cannot_be_read_is_never_called_whole(smolder, classes, tmp_path):

@@ -41,7 +41,7 @@ static bool spoils_entry(const struct decoded *d, unsigned int nr_args)
 	static const ZydisRegister kept[] = { ZYDIS_REGISTER_RIP, ZYDIS_REGISTER_RSP,
 					      ZYDIS_REGISTER_RBP, ZYDIS_REGISTER_RBX,
 					      ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI,
-					      ZYDIS_REGISTER_RDX };
+					      ZYDIS_REGISTER_RDX, ZYDIS_REGISTER_RCX };
 
 	for (size_t i = 0; i < d->insn.operand_count; i++) {
 		const ZydisDecodedOperand *operand = &d->operands[i];

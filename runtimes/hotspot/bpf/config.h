@@ -44,7 +44,7 @@ struct hotspot_config {
 	__u8 complete_is_short; /* the blob's frame_complete has 16 bits */
 	__u8 has_offsets;	/* the blob has offsets from itself, in place of pointers */
 	__u8 method_const, const_pool, const_name, const_code_size, const_size;
-	__u8 pool_holder, class_name;
+	__u8 pool_holder, class_name, symbol_length, symbol_body;
 	/* These count from the start of the blob's block. */
 	__u16 blob_name, blob_size, blob_code, blob_frame_size, blob_complete;
 	__u16 nmethod_id, nmethod_orig_pc, nmethod_deopt, nmethod_deopt_mh, header_size;

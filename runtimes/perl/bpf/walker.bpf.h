@@ -75,7 +75,7 @@ __noinline int perl_find_key(struct scratch *s, __u64 part, __u64 key)
 	return 0;
 }
 
-__noinline int perl_find_package(struct scratch *s, __u64 stash)
+static __always_inline int perl_find_package(struct scratch *s, __u64 stash)
 {
 	if (!s || !perl_read_value(s, stash, PERL_TYPE_HASH))
 		return 0;
