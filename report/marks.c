@@ -47,7 +47,7 @@ static int by_service_and_time(const void *a, const void *b)
 /* A service's first version is no news, and nor are those that ran beside it from the start. */
 static void add_versions(struct dataset *dataset)
 {
-	AUTO(map) struct map numbers = {}; /* by service and version: the index plus one */
+	AUTO(interner) struct interner ids = {}; /* gives each service and version its index */
 	VEC(struct sighting) seen = {};
 
 	vec_for_each(profile, &dataset->profiles) {
@@ -66,15 +66,11 @@ static void add_versions(struct dataset *dataset)
 												 "";
 			uint64_t key = hash_bytes(version, strlen(version),
 						  hash_bytes(service, strlen(service), 0));
+			uint32_t id = interner_add(&ids, &key, sizeof(key));
 
-			if (!map_get_num(&numbers, key)) {
+			if (id >= seen.len)
 				vec_push(&seen, (struct sighting){ service, version, UINT64_MAX });
-				map_put_num(&numbers, key, seen.len);
-			}
-
-			struct sighting *it = &seen.items[map_get_num(&numbers, key) - 1];
-
-			it->first_ns = MIN(it->first_ns, slot->start_ns);
+			seen.items[id].first_ns = MIN(seen.items[id].first_ns, slot->start_ns);
 		}
 	}
 	vec_sort(&seen, by_service_and_time);

@@ -109,7 +109,7 @@ static void add_samples(struct maker *m, size_t type, struct own_frames *own)
 
 		if (!verdict->is_known)
 			*verdict = judge(m, &sample);
-		if (!verdict->counts || sample.values[type] <= 0 ||
+		if (!verdict->counts || !m->sums.items || sample.values[type] <= 0 ||
 		    (m->measure == DIGEST_WAITS &&
 		     wait_is_idle(wait_class_of(&classifier, profile, &sample), &sample)))
 			continue;

@@ -18,13 +18,22 @@ struct levels {
 	double total[NR_SIDES];
 	double samples[NR_SIDES];
 	VEC(struct function_level) functions;
-	struct map numbers; /* by function: its index plus one */
+	struct interner ids; /* gives each function its index */
 };
 
 static void cleanup_levels(struct levels *levels)
 {
 	vec_fini(&levels->functions);
-	map_fini(&levels->numbers);
+	interner_fini(&levels->ids);
+}
+
+static struct function_level *level_of(struct levels *levels, uint32_t function)
+{
+	uint32_t id = interner_add(&levels->ids, &function, sizeof(function));
+
+	if (id >= levels->functions.len)
+		vec_push(&levels->functions, (struct function_level){ function });
+	return &levels->functions.items[id];
 }
 
 static void add_side(struct levels *levels, const struct track *track, enum side side, size_t first,
@@ -43,13 +52,7 @@ static void add_side(struct levels *levels, const struct track *track, enum side
 		for (size_t nth = 0; nth < point->nr_parts; nth++) {
 			struct trend_part part = track->trend->parts.items[point->first_part + nth];
 
-			if (!map_get_num(&levels->numbers, part.function)) {
-				vec_push(&levels->functions,
-					 (struct function_level){ part.function });
-				map_put_num(&levels->numbers, part.function, levels->functions.len);
-			}
-			levels->functions.items[map_get_num(&levels->numbers, part.function) - 1]
-				.of[side] += part.value / weight;
+			level_of(levels, part.function)->of[side] += part.value / weight;
 		}
 	}
 }

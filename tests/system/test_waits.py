@@ -120,7 +120,8 @@ def test_the_daemon_names_services_and_keeps_wakers_off_the_server(smolder, spaw
     assert first["waker_service"] == "blocked"
     assert {push.labels["service_name"] for push in server.series("offcpu")} == {"blocked"}
     assert "lock" in {push.labels["wait_on"] for push in server.series("offcpu")}
-    assert not any(key.startswith("waker") for push in server.series("offcpu") for key in push.labels)
+    assert not any(key.startswith("waker")
+                   for push in server.series("offcpu") for key in push.labels)
 
 
 def test_older_profiles_are_classed_by_their_stacks(tmp_path):
