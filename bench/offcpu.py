@@ -45,6 +45,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default="build", help="where the programs are")
     parser.add_argument("--rounds", type=int, default=15, help="pairs of runs at each rate")
+    parser.add_argument("--seconds", type=float, default=2, help="of CPU time in each run")
+    parser.add_argument("--rate", type=int, action="append", help="in place of the usual ones")
     options = parser.parse_args()
     program = str(options.build.resolve() / "ping-pong")
 
@@ -55,9 +57,9 @@ def main() -> None:
         profiler = [str(options.build / "smolder"), "--config=", "--oneshot", "--profile=offcpu",
                     f"--cache-dir={directory}/cache", "-o", f"{directory}/waits.pb.gz", "--"]
         run([*profiler, program, "1000", "0"])  # warms the index cache
-        for rate in RATES:
+        for rate in options.rate or RATES:
             spins = spins_for(program, rate) if rate else 0
-            load = [program, str((rate or 400_000) // 4), str(spins)]
+            load = [program, str(round((rate or 300_000) * options.seconds / 2)), str(spins)]
             print(compare(profiler, load, options.rounds), flush=True)
 
 

@@ -326,8 +326,10 @@ int capture_load_late(struct capture *capture, struct error *err)
 {
 	struct programs *programs = capture->source->programs;
 
+	if (!programs || !programs_await_loading(programs))
+		return 0;
 	capture_expect_delay(capture);
-	if (programs && programs_load_late(programs, err) < 0)
+	if (programs_load_late(programs, err) < 0)
 		return error_code(err);
 	return capture->sleepers ? sleepers_renew(capture->sleepers, err) : 0;
 }

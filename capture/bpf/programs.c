@@ -36,7 +36,7 @@ static PRINTF_LIKE(2, 0) int log_libbpf(enum libbpf_print_level level, const cha
 }
 
 /* capture/offcpu/waits.c attaches these when sampling starts. */
-static void configure_waits(struct programs_bpf *bpf, bool wanted, bool loads_late)
+static void configure_waits(struct programs_bpf *bpf, bool wanted, bool wakers_later)
 {
 	struct bpf_program *programs[] = { bpf->progs.on_switch, bpf->progs.on_waking,
 					   bpf->progs.on_waking_at_first, bpf->progs.on_bell,
@@ -46,8 +46,8 @@ static void configure_waits(struct programs_bpf *bpf, bool wanted, bool loads_la
 		bpf_program__set_autoload(programs[i], wanted);
 		bpf_program__set_autoattach(programs[i], false);
 	}
-	bpf_program__set_autoload(loads_late ? bpf->progs.on_waking : bpf->progs.on_waking_at_first,
-				  false);
+	bpf_program__set_autoload(
+		wakers_later ? bpf->progs.on_waking : bpf->progs.on_waking_at_first, false);
 }
 
 static void configure(struct programs *programs, const struct programs_options *options)
@@ -66,10 +66,10 @@ static void configure(struct programs *programs, const struct programs_options *
 	bpf_program__set_autoload(bpf->progs.on_cpu_clock, options->cpu);
 	bpf_program__set_autoload(bpf->progs.on_fork, options->by_pid);
 	bpf_program__set_autoload(bpf->progs.on_page_fault, programs_sample_faults(options));
-	bpf_program__set_autoload(bpf->progs.on_heap_probe, options->heap && !options->loads_late);
+	bpf_program__set_autoload(bpf->progs.on_heap_probe, options->heap && !options->heap_later);
 	bpf_program__set_autoload(bpf->progs.on_thread_exit, options->heap);
 	bpf->rodata->pacing_period_ns = options->wait_period_ns * SAMPLES_PER_PERIOD;
-	configure_waits(bpf, options->offcpu, options->loads_late);
+	configure_waits(bpf, options->offcpu, options->wakers_later);
 	bpf_program__set_autoload(bpf->progs.on_signal, false);
 	bpf_program__set_autoload(bpf->progs.on_oom_kill, false);
 	programs->options = *options;
@@ -221,7 +221,8 @@ int programs_load(const struct programs_options *options, struct programs **out,
 	code = programs_bpf__attach(programs->bpf);
 	if (code < 0)
 		return load_failed(code, "attach to the scheduler's tracepoints", err);
-	if (!options->loads_late)
+	if (!(options->heap && options->heap_later) &&
+	    !(options->offcpu && options->wakers_later) && !options->deaths)
 		close(take_fd(&programs->types_fd));
 	malloc_trim(0); /* with a cold cache, megabytes of the kernel's types were just freed */
 	*out = TAKE(programs);
@@ -241,6 +242,11 @@ bool programs_are_reachable(const struct programs *programs)
 	uint32_t size = sizeof(info);
 
 	return bpf_obj_get_info_by_fd(programs->samples.ring_map, &info, &size) == 0;
+}
+
+bool programs_await_loading(const struct programs *programs)
+{
+	return programs->types_fd >= 0;
 }
 
 /* Profiles are of use without incidents, so a kernel that lacks a tracepoint stops nothing. */
@@ -272,8 +278,8 @@ int programs_load_late(struct programs *programs, struct error *err)
 
 	bpf_object__for_each_program(program, object)
 		bpf_program__set_autoload(program, false);
-	bpf_program__set_autoload(heap, options->heap);
-	bpf_program__set_autoload(late->progs.on_waking, options->offcpu);
+	bpf_program__set_autoload(heap, options->heap && options->heap_later);
+	bpf_program__set_autoload(late->progs.on_waking, options->offcpu && options->wakers_later);
 	bpf_program__set_autoload(late->progs.on_signal, options->deaths);
 	bpf_program__set_autoload(late->progs.on_oom_kill, options->deaths);
 	bpf_program__set_expected_attach_type(heap, (enum bpf_attach_type)programs->heap.link_type);
@@ -286,7 +292,8 @@ int programs_load_late(struct programs *programs, struct error *err)
 	if (code < 0)
 		return load_failed(code, "load the BPF programs for heaps, wakers and incidents",
 				   err);
-	programs->heap.program = bpf_program__fd(heap);
+	if (options->heap_later)
+		programs->heap.program = bpf_program__fd(heap);
 	if (options->deaths)
 		watch_deaths(late);
 	malloc_trim(0);
@@ -362,8 +369,8 @@ struct programs_bpf *programs_skeleton(const struct programs *programs)
 
 struct bpf_program *programs_waking(const struct programs *programs)
 {
-	if (programs->late_bpf)
-		return programs->late_bpf->progs.on_waking;
-	return programs->options.loads_late ? programs->bpf->progs.on_waking_at_first :
-					      programs->bpf->progs.on_waking;
+	if (!programs->options.wakers_later)
+		return programs->bpf->progs.on_waking;
+	return programs->late_bpf ? programs->late_bpf->progs.on_waking :
+				    programs->bpf->progs.on_waking_at_first;
 }

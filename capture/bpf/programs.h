@@ -28,8 +28,8 @@ struct programs_options {
 	uint64_t heap_sample_bytes, heap_live_blocks;
 	bool heap_is_busy; /* expect many more allocation samples than CPU samples */
 	bool heap_peaks;
-	bool loads_late; /* leave some programs to programs_load_late() */
-	bool deaths;	 /* only with loads_late */
+	/* These leave a program to programs_load_late(), which also loads the one for deaths. */
+	bool heap_later, wakers_later, deaths;
 
 	bool by_pid, follow_forks; /* with neither pids nor cgroups, everything is in scope */
 
@@ -91,10 +91,11 @@ bool programs_were_refused(int code);
 /* Whether bpf() still serves our maps with the capabilities now in effect. */
 bool programs_are_reachable(const struct programs *programs);
 /*
- * The verifier takes long over each program that walks stacks. With loads_late, those for heaps,
- * wakers and deaths wait for this call, so that CPUs can be sampled meanwhile.
+ * The verifier takes long over each program that walks stacks. Those for heaps, wakers and deaths
+ * can wait for this call, so that CPUs can be sampled meanwhile.
  */
 MUST_CHECK int programs_load_late(struct programs *programs, struct error *err);
+bool programs_await_loading(const struct programs *programs);
 void programs_free(struct programs *programs); /* accepts NULL */
 
 /* Brings @pid into scope. A command stays out of it until its exec. */

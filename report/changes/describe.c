@@ -60,11 +60,12 @@ char *change_describe_versions(const struct change *change)
 {
 	const char *before = change->version[BEFORE], *after = change->version[AFTER];
 
-	if (!*before || !*after)
+	if ((!*before && !*after) || change->cause == CHANGE_STARTED ||
+	    change->cause == CHANGE_STOPPED)
 		return xstrdup(*before ? before : after);
 	if (strcmp(before, after) == 0)
 		return xasprintf("%s (no change)", before);
-	return xasprintf("%s -> %s", before, after);
+	return xasprintf("%s -> %s", *before ? before : "(none)", *after ? after : "(none)");
 }
 
 static json_t *side_to_json(const struct change *change, enum side side)

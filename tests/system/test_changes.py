@@ -180,3 +180,20 @@ def test_a_real_slowdown_is_found_in_the_daemons_digests(smolder, spawn, build):
     (change,) = [it for it in found if it["cause"].startswith("function")]
     assert (change["cause"], change["function"]) == ("function_rose", "parses")
     assert change["time"] == pytest.approx(windows[slowed].time_nanos / SECOND, abs=2.1)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("hz, least_found, least_placed", [(19, 16, 12), (76, 20, 19)])
+def test_how_often_a_slower_function_is_found(tmp_path, monkeypatch, hz, least_found, least_placed):
+    """docs/performance.md has these counts."""
+    monkeypatch.setitem(globals(), "HZ", hz)
+    found = []
+    for seed in range(20):
+        found += changes(write_store(tmp_path / f"slower-{seed}", 120,
+                                     lambda n: scaled(1, parse=1.3 if n >= 60 else 1), seed))
+        assert changes(write_store(tmp_path / f"same-{seed}", 120, lambda _: USUAL, seed)) == []
+    placed = sum(abs(window_of(change) - 60) <= 2 for change in found)
+    print(f"{hz} samples a second: found {len(found)}, within two windows {placed}")
+
+    assert {(it["cause"], it["function"]) for it in found} == {("function_rose", "parse")}
+    assert len(found) >= least_found and placed >= least_placed

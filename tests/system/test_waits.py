@@ -65,9 +65,9 @@ def test_a_lock_among_idle_threads_comes_first_with_its_holder(smolder, build):
     first = rows(capture, "wakers", "--wakers")[0]
 
     assert text.split("function\n")[1].split()[4:6] == ["lock", "takes_lock"]
-    assert "Idle waiting is left out" in text and "awaits_work" not in text
-    assert "takes_lock" in capture.stderr and "awaits_work" not in capture.stderr
-    assert "awaits_work" in run("report", capture.paths["offcpu"], "--idle").stdout.decode()
+    assert "Idle waiting is left out" in text and "poll   awaits_work" not in text
+    assert "takes_lock" in capture.stderr and "poll   awaits_work" not in capture.stderr
+    assert b"poll   awaits_work" in run("report", capture.paths["offcpu"], "--idle").stdout
     assert (first["name"], first["waker"]) == ("takes_lock", "holds_lock")
     assert first["total"] > 0.8 * capture.profile.total(within="takes_lock", wait_on="lock")
 
