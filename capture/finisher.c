@@ -12,7 +12,14 @@
 struct pages {
 	uint64_t addr;
 	struct bytes bytes;
+	VEC(struct page_record) others;
 };
+
+static void pages_fini(struct pages *pages)
+{
+	vec_fini(&pages->bytes);
+	vec_fini(&pages->others);
+}
 
 struct sample {
 	struct sample *next;
@@ -63,7 +70,7 @@ static void sample_free(struct sample *sample)
 	code_trace_free(sample->code);
 	process_unref(sample->process);
 	mapping_unref(sample->awaited);
-	vec_fini(&sample->stack.bytes);
+	pages_fini(&sample->stack);
 	if (sample->frames != sample->finisher->frames)
 		free(sample->frames);
 	free(sample->calls);
@@ -103,8 +110,13 @@ static void pack(struct sample *sample)
 		size_t len = stack->bytes.len - walked;
 		AUTO(bytes) struct bytes whole = stack->bytes;
 
-		*stack = (struct pages){ stack->addr + walked,
-					 { xmemdup(whole.items + walked, len), len, len } };
+		stack->addr += walked;
+		stack->bytes = (struct bytes){ xmemdup(whole.items + walked, len), len, len };
+	}
+	if (stack->others.cap > stack->others.len && stack->others.len) {
+		stack->others.cap = stack->others.len;
+		stack->others.items = xreallocarray(stack->others.items, stack->others.cap,
+						    sizeof(struct page_record));
 	}
 	if (sample->frames == sample->finisher->frames)
 		sample->frames = xmemdup(sample->frames, MAX(frames_size, 1));
@@ -140,7 +152,7 @@ void finisher_free(struct finisher *finisher)
 	while (finisher->held)
 		sample_free(unhold(finisher, &finisher->held));
 	for (size_t i = 0; i < finisher->options.nr_scratch; i++) {
-		vec_fini(&finisher->arriving[i].bytes);
+		pages_fini(&finisher->arriving[i]);
 		free(finisher->labels[i]);
 		free(finisher->code_stacks[i]);
 	}
@@ -157,7 +169,12 @@ void finisher_take_page(struct finisher *finisher, const struct page_record *pag
 
 	if (page->nth == 0) {
 		pages->addr = page->addr;
-		pages->bytes.len = 0;
+		pages->bytes.len = pages->others.len = 0;
+	}
+	if (page->nth == PAGE_OF_OTHER_STACK) {
+		if (pages->others.len < COPY_MAX_PAGES)
+			vec_push(&pages->others, *page);
+		return;
 	}
 
 	uint64_t at = page->addr - pages->addr;
@@ -221,6 +238,7 @@ static enum unwind_code find_rows(void *ctx, uint64_t addr, struct unwind_rows *
 		owner == CODE_IS_NATIVE ? UNWIND_CODE_FOUND : UNWIND_CODE_GENERATED;
 
 	rows->file_off = mapping_file_off(mapping, addr);
+	rows->is_in_no_file = !index;
 
 	uint32_t granule = (uint32_t)(rows->file_off >> GRANULE_SHIFT);
 
@@ -341,7 +359,8 @@ static bool walk_copy(struct sample *sample)
 
 	struct unwind_walk walk = {
 		.cursor = sample->cursor,
-		.stack = { sample->stack.addr, sample->stack.bytes.items, sample->stack.bytes.len },
+		.stack = { sample->stack.addr, sample->stack.bytes.items, sample->stack.bytes.len,
+			   sample->stack.others.items, sample->stack.others.len },
 		.find = find_rows,
 		.ctx = sample,
 		.frames = sample->frames + head->nr_kernel,
@@ -455,7 +474,9 @@ static void hold(struct finisher *finisher, struct sample *sample)
 	finisher->held_end = &sample->next;
 	pack(sample);
 	sample->held_bytes =
-		sizeof(*sample) + sample->stack.bytes.cap + frames_size_of(&sample->head) +
+		sizeof(*sample) + sample->stack.bytes.cap +
+		sample->stack.others.cap * sizeof(struct page_record) +
+		frames_size_of(&sample->head) +
 		(sample->calls ? runtime_stack_size(sample->calls) : 0) +
 		(sample->code ? sample->code->entries.cap * sizeof(struct code_entry) : 0) +
 		(sample->is_stepping ? sizeof(struct code_copy) + sample->code->copy->stack.cap :

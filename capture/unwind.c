@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "bpf/walk/step.h"
+#include "bpf/walk/compiled.h"
 
 struct step_source {
 	const struct unwind_rows *rows;
@@ -20,11 +20,19 @@ STEP_INLINE bool step_read(struct step_source *source, __u64 addr, __u64 *value)
 {
 	const struct stack_copy *stack = source->stack;
 	size_t size = source->word_size;
+	const uint8_t *at = NULL;
 
-	if (addr & (size - 1) || stack->len < size || addr - stack->addr > stack->len - size)
+	if (addr & (size - 1))
+		return false;
+	if (stack->len >= size && addr - stack->addr <= stack->len - size)
+		at = stack->data + (addr - stack->addr);
+	for (size_t i = 0; !at && i < stack->nr_others; i++)
+		if (addr - stack->others[i].addr <= COPY_PAGE_SIZE - size)
+			at = stack->others[i].data + (addr - stack->others[i].addr);
+	if (!at)
 		return false;
 	*value = 0;
-	memcpy(value, stack->data + (addr - stack->addr), size);
+	memcpy(value, at, size);
 	return true;
 }
 
@@ -95,7 +103,9 @@ enum stack_end unwind_run(struct unwind_walk *walk)
 		if (!walk->nr_frames)
 			forget_popped(walk, &rule);
 		walk->frames[walk->nr_frames++] = walk->cursor.pc;
-		if (!step(&source, &walk->cursor, &rule))
+		if (!(rows.is_in_no_file && walk->calls &&
+		      step_compiled(&source, &walk->cursor, &walk->calls->compiled)) &&
+		    !step(&source, &walk->cursor, &rule))
 			return rule.kind == UNWIND_ROOT ? STACK_WHOLE : STACK_STUCK;
 		if (walk->calls)
 			runtime_place(walk->calls, &walk->cursor, (__u32)walk->nr_frames - 1);

@@ -9,6 +9,8 @@ struct stack_copy {
 	uint64_t addr;
 	const uint8_t *data;
 	size_t len;
+	const struct page_record *others; /* pages of other stacks that the walk may lead to */
+	size_t nr_others;
 };
 
 enum unwind_code {
@@ -23,6 +25,7 @@ struct unwind_rows {
 	const struct rows_header *table; /* of its granule; NULL if there is none */
 	size_t size;
 	uint64_t file_off;
+	bool is_in_no_file;
 };
 
 struct unwind_walk {

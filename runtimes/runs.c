@@ -207,7 +207,7 @@ void runs_place(struct runtime_stack *stack, struct native_stack *native,
 			hide(hidden, i);
 }
 
-void runs_hide_handlers(const struct runtime_stack *stack, const struct native_stack *native,
+void runs_hide_handlers(struct runtime_stack *stack, const struct native_stack *native,
 			struct frame_set *hidden)
 {
 	for (size_t i = 0; i < stack->nr_entries; i++) {
@@ -219,6 +219,10 @@ void runs_hide_handlers(const struct runtime_stack *stack, const struct native_s
 		       (native->roles[at] == ROLE_HANDLER || native->roles[at] == ROLE_GENERATED))
 			hide(hidden, at);
 	}
+	/* Compiled code saves its position only for a call. No table has a line for this one. */
+	if (frame_set_has(hidden, 0) && native->roles[0] == ROLE_GENERATED &&
+	    stack->entries[0].kind == RUNTIME_CALL)
+		stack->entries[0].position = INT32_MAX;
 }
 
 /* The native frame of the last anchor, or the stack's length if that is not known. */

@@ -34,7 +34,7 @@ void runs_place(struct runtime_stack *stack, struct native_stack *native,
 		unsigned int resumes_within, struct frame_set *hidden);
 /* For a stack whose anchors are placed: hides the handlers and compiled code that its loops call.
  */
-void runs_hide_handlers(const struct runtime_stack *stack, const struct native_stack *native,
+void runs_hide_handlers(struct runtime_stack *stack, const struct native_stack *native,
 			struct frame_set *hidden);
 /*
  * A greenlet begins on top of whatever stack was there, and other greenlets then overwrite that. If

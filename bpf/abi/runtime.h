@@ -60,6 +60,20 @@ struct runtime_entry {
 #define POSITION_IN_C (-1)	/* a function that is written in C */
 #define POSITION_OF_MARKER (-2) /* no function at all, such as the collector */
 
+#define COMPILED_MAX_SLOTS 24
+
+/* How to get from code that the interpreter has compiled to its caller: see bpf/walk/compiled.h. */
+struct compiled_code {
+	__u64 text;	 /* the interpreter's own code */
+	__u32 text_size; /* 0 if compiled code keeps a frame pointer, or there is none */
+	/* A bit for each word of the stack that may be the return address; 0 if it is jumped to. */
+      __u32 slots : 31;
+	__u32 is_not_leaf : 1; /* anonymous code at the leaf is some other compiler's */
+	struct {
+		__u32 at, size;
+	} callers[2]; /* the parts of the text that enter compiled code */
+};
+
 /* It comes ahead of a trace that has TRACE_INTERPRETED, and is cut after its last entry. */
 struct runtime_stack {
 	__u16 type;
@@ -69,6 +83,7 @@ struct runtime_stack {
 	__u32 nr_entries;
 	__u32 next_anchor; /* the first that has not been placed */
 	__u64 sp;	   /* of the native frame that the walk has reached */
+	struct compiled_code compiled;
 	struct runtime_entry entries[MAX_RUNTIME_ENTRIES]; /* leaf first */
 };
 
@@ -148,5 +163,5 @@ struct runtime_walk {
 };
 
 _Static_assert(sizeof(struct runtime_table) == 128, "runtime_table layout changed");
-_Static_assert(sizeof(struct runtime_stack) == 24 + 16 * MAX_RUNTIME_ENTRIES, "layout changed");
+_Static_assert(sizeof(struct runtime_stack) == 56 + 16 * MAX_RUNTIME_ENTRIES, "layout changed");
 _Static_assert(sizeof(struct symbol_piece) == 88 + SYMBOL_PIECE_SIZE, "layout changed");

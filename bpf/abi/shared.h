@@ -133,12 +133,13 @@ struct trace_head {
 
 #define COPY_PAGE_SIZE 4096 /* the least that a real page can be */
 #define COPY_MAX_PAGES 64
+#define PAGE_OF_OTHER_STACK 0xffffffff
 
 /* Part of a copied stack. Its pages come in rising order, ahead of its trace. */
 struct page_record {
 	__u16 type;
 	__u16 scratch;
-	__u32 nth; /* 0 starts a new copy */
+	__u32 nth; /* 0 starts a new copy; those with PAGE_OF_OTHER_STACK come last, in any order */
 	__u64 addr;
 	__u8 data[COPY_PAGE_SIZE];
 };

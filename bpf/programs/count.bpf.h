@@ -2,16 +2,11 @@
 #pragma once
 
 #include "bpf/programs/cgroup.bpf.h"
+#include "bpf/programs/copy.bpf.h"
 #include "bpf/programs/labels.bpf.h"
 #include "bpf/walk/walk.bpf.h"
 
-/* How much is copied of a stack whose top we cannot tell: a coroutine's, or a signal's. */
-#define BLIND_COPY_PAGES 8
-#define MAX_STACK_SIZE (16 << 20)
-
 const volatile __u32 nr_count_slots = 1; /* in each table; a power of two */
-
-const volatile bool samples_cpu;
 
 /* User space adds one to close a window. */
 __u32 epoch;
@@ -50,69 +45,6 @@ static __always_inline bool send_notice(enum notice notice, __u32 pid)
 	struct notice_record record = { RECORD_NOTICE, notice, pid, bpf_ktime_get_ns() };
 
 	return !bpf_ringbuf_output(&records, &record, sizeof(record), BPF_RB_FORCE_WAKEUP);
-}
-
-/*
- * Copies leave the ring's last quarter to finished stacks. CPU samples come at a bounded rate and
- * the other kinds in floods, so those stop sooner, and leave room even for the CPU samples' copies.
- */
-static __always_inline bool ring_has_room(const struct scratch *s, bool for_copy)
-{
-	__u64 eighths = for_copy ? 6 : 8;
-
-	if (samples_cpu && s->head.kind != SAMPLE_CPU && s->head.kind != SAMPLE_DEATH)
-		eighths = for_copy ? 3 : 4;
-	return ring_used() < ring_size / 8 * eighths;
-}
-
-static long copy_page(__u32 nth, struct scratch **scratch)
-{
-	struct scratch *s = *scratch;
-	__u64 addr = s->copy_addr + (__u64)nth * COPY_PAGE_SIZE;
-
-	if (addr >= s->copy_end)
-		return 1;
-
-	/* One deep stack can take the room of twenty others. */
-	bool fits =
-		ring_has_room(s, true) && (nth < BLIND_COPY_PAGES || ring_used() < ring_size / 2);
-	struct page_record *page = fits ? bpf_ringbuf_reserve(&records, sizeof(*page), 0) : NULL;
-
-	if (!page) {
-		s->head.end = STACK_NO_ROOM;
-		return 1;
-	}
-	page->type = RECORD_PAGE;
-	page->scratch = s->head.scratch;
-	page->nth = s->copy_pages;
-	page->addr = addr;
-	if (bpf_probe_read_user(page->data, COPY_PAGE_SIZE, (void *)addr)) {
-		/* A page of a big local array may never have been touched; so may the red zone. */
-		bpf_ringbuf_discard(page, BPF_RB_NO_WAKEUP);
-		return nth && !s->copy_past_holes ? 1 : 0;
-	}
-	bpf_ringbuf_submit(page, BPF_RB_NO_WAKEUP);
-	s->copy_pages++;
-	return 0;
-}
-
-static __always_inline void plan_copy(struct scratch *s, struct task_struct *task)
-{
-	__u64 sp = s->cursor.regs[ARCH_REG_SP], top = task->mm->start_stack;
-
-	if (thread_pointer(task) - sp < top - sp)
-		top = thread_pointer(task);
-	s->copy_past_holes = top - sp <= MAX_STACK_SIZE;
-	s->copy_addr = (sp - ARCH_RED_ZONE) & ~(__u64)(COPY_PAGE_SIZE - 1);
-	s->copy_end = s->copy_past_holes ? top : sp + (__u64)BLIND_COPY_PAGES * COPY_PAGE_SIZE;
-}
-
-/* Sends the stack above the cursor, page by page. */
-static __always_inline void copy_stack(struct scratch *s)
-{
-	plan_copy(s, bpf_get_current_task_btf());
-	s->copy_pages = 0;
-	bpf_loop(COPY_MAX_PAGES, copy_page, &s, 0);
 }
 
 static __always_inline bool send_trace(struct scratch *s)

@@ -99,6 +99,15 @@ static __always_inline __u64 go_thread_of(__u64 g)
 	return user_word(user_word(m + GO_M_G0) + GO_G_M) == m ? m : 0;
 }
 
+/* Go's record of the current thread, or 0. */
+static __always_inline __u64 go_current_thread(const struct scratch *s)
+{
+	__u64 tls = thread_pointer(bpf_get_current_task_btf());
+	__u64 m = ARCH_GO_G_IN_TLS ? go_thread_of(user_word(tls + ARCH_GO_G_IN_TLS)) : 0;
+
+	return m ?: go_thread_of(s->cursor.regs[ARCH_GO_G_REG]);
+}
+
 /* A set of labels never changes once a goroutine has it. */
 __noinline int read_go_labels(struct scratch *s)
 {
@@ -106,12 +115,7 @@ __noinline int read_go_labels(struct scratch *s)
 		return 0;
 
 	const struct label_places *places = &s->label_places;
-	__u64 tls = thread_pointer(bpf_get_current_task_btf());
-	__u64 m = ARCH_GO_G_IN_TLS ? go_thread_of(user_word(tls + ARCH_GO_G_IN_TLS)) : 0;
-
-	if (!m)
-		m = go_thread_of(s->cursor.regs[ARCH_GO_G_REG]);
-
+	__u64 m = go_current_thread(s);
 	/* On its system stack or in a signal handler, the thread still works for this one. */
 	__u64 g = m ? user_word(m + places->go_curg) : 0;
 	__u64 set = g && user_word(g + GO_G_M) == m ? user_word(g + places->go_labels) : 0;

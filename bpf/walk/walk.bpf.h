@@ -9,6 +9,7 @@
 #include "bpf/common/regs.bpf.h"
 #include "bpf/common/slots.bpf.h"
 #include "bpf/common/state.bpf.h"
+#include "bpf/walk/compiled.h"
 #include "bpf/walk/generated.bpf.h"
 #include "bpf/walk/runtimes.bpf.h"
 #include "bpf/walk/step.h"
@@ -18,6 +19,7 @@
  * common step makes no call, and one call takes many of them.
  */
 #define FRAMES_PER_CALL 8
+#define IN_NO_FILE 1 /* as the cfa_off of a rule that is UNWIND_NO_TABLE */
 
 const volatile bool walk_by_frame_pointers;
 const volatile __u32 nr_process_sets = 1;
@@ -126,7 +128,8 @@ __noinline int rule_in_tables(struct scratch *s)
 	/* An address that a table led to is more likely new code than a wrong turn. */
 	if (pc - mapping.start >= mapping.size)
 		return complete && s->cursor.guessed ? LOOKUP_NOT_CODE : LOOKUP_MISS;
-	s->rule = (struct unwind_rule){ .kind = UNWIND_NO_TABLE };
+	s->rule = (struct unwind_rule){ .kind = UNWIND_NO_TABLE,
+					.cfa_off = mapping.file == FILE_NO_TABLE ? IN_NO_FILE : 0 };
 	if (mapping.file == FILE_GENERATED || is_runtimes)
 		s->rule = (struct unwind_rule){ .kind = UNWIND_GENERATED, .cfa_off = is_runtimes };
 	else if (mapping.file != FILE_NO_TABLE)
@@ -138,7 +141,7 @@ __noinline int rule_in_tables(struct scratch *s)
 static __always_inline enum lookup find_rule(struct scratch *s)
 {
 	if (walk_by_frame_pointers) {
-		s->rule.kind = UNWIND_NO_TABLE;
+		s->rule = (struct unwind_rule){ .kind = UNWIND_NO_TABLE };
 		return LOOKUP_FOUND;
 	}
 
@@ -161,6 +164,13 @@ static __always_inline enum lookup find_rule(struct scratch *s)
 		cached->check = key ^ rule[0] ^ mix(0, rule[1]);
 	}
 	return result;
+}
+
+__noinline int step_out_of_compiled(struct scratch *s)
+{
+	return s && s->rule.kind == UNWIND_NO_TABLE && s->rule.cfa_off == IN_NO_FILE &&
+	       s->runtime.stack.nr_entries &&
+	       step_compiled((struct step_source *)s, &s->cursor, &s->runtime.stack.compiled);
 }
 
 __noinline int step_by_any_rule(struct scratch *s)
@@ -189,7 +199,7 @@ static __always_inline bool walk_frame(struct scratch *s)
 	}
 	push_frame(s, s->cursor.pc);
 	if (step_is_plain(&s->rule) ? step_plain((struct step_source *)s, &s->cursor, &s->rule) :
-				      step_by_any_rule(s))
+				      step_out_of_compiled(s) || step_by_any_rule(s))
 		return false;
 	s->head.end = s->rule.kind == UNWIND_ROOT ? STACK_WHOLE : STACK_STUCK;
 	return true;

@@ -10,6 +10,7 @@
 static __always_inline void run_walker(struct scratch **s)
 {
 	(*s)->runtime.bytes_read = 0;
+	(*s)->runtime.stack.compiled.text_size = 0;
 	runtime_clear_symbol(*s);
 	switch ((*s)->runtime.stack.walker) {
 	case WALKER_PYTHON:

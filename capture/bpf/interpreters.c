@@ -43,7 +43,7 @@ void interpreters_take_record(struct interpreters *interpreters, const void *rec
 {
 	const struct runtime_stack *stack = record;
 
-	if (size < offsetof(struct runtime_stack, entries))
+	if (size < offsetof(struct symbol_piece, data))
 		return;
 	if (stack->type == RECORD_SYMBOL && symbols_add(&interpreters->symbols, record, size))
 		__atomic_fetch_add(interpreters->maps->symbol_seed, 1, __ATOMIC_SEQ_CST);

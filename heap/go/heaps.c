@@ -239,7 +239,9 @@ bool go_heaps_add(struct go_heaps *heaps, struct process *process, struct mappin
 		.job = { .run = read_run, .done = read_done },
 		.reader = { .pid = process->pid,
 			    .records = { .list_addr = code_addr + runtime->buckets_from_code,
-					 .rate_addr = code_addr + runtime->rate_from_code } },
+					 .rate_addr = code_addr + runtime->rate_from_code,
+					 .has_short_counts =
+						 runtime->flags & GO_RUNTIME_SHORT_COUNTS } },
 		.heaps = heaps,
 		.ledger = { .process = process_ref(process), .code = mapping_ref(mapping) },
 		.sampling_off = runtime->flags & GO_RUNTIME_SAMPLING_OFF,

@@ -22,6 +22,13 @@ struct raw_counts {
 	} cycles[4];
 };
 
+/* The same from Go 1.27. */
+struct short_counts {
+	struct {
+		uint64_t allocs, frees;
+	} cycles[4];
+};
+
 static int read_at(const struct go_memory *memory, uint64_t addr, size_t size, void *out,
 		   struct error *err)
 {
@@ -63,6 +70,25 @@ static int add_buckets(struct go_records *records, const struct go_memory *memor
 	return 0;
 }
 
+static int read_raw_counts(const struct go_records *records, const struct go_memory *memory,
+			   const uint64_t *addrs, size_t count, struct raw_counts *out)
+{
+	struct short_counts raw[GO_MEMORY_MAX_PIECES];
+
+	if (!records->has_short_counts)
+		return memory->read(memory->ctx, addrs, count, sizeof(*out), out);
+
+	int code = memory->read(memory->ctx, addrs, count, sizeof(*raw), raw);
+
+	for (size_t i = 0; code == 0 && i < count; i++) {
+		for (size_t n = 0; n < ARRAY_SIZE(raw->cycles); n++) {
+			out[i].cycles[n].allocs = raw[i].cycles[n].allocs;
+			out[i].cycles[n].frees = raw[i].cycles[n].frees;
+		}
+	}
+	return code;
+}
+
 /* False if that changes nothing. */
 static bool set_counts(struct go_bucket *bucket, const struct raw_counts *raw)
 {
@@ -95,7 +121,7 @@ static int read_counts(struct go_records *records, const struct go_memory *memor
 	for (size_t i = 0; i < count; i++)
 		addrs[i] = buckets[i].counts_addr;
 
-	int code = memory->read(memory->ctx, addrs, count, sizeof(*raw), raw);
+	int code = read_raw_counts(records, memory, addrs, count, raw);
 
 	for (size_t i = 0; code == 0 && i < count; i++) {
 		records->has_published |= raw[i].cycles[0].allocs != 0;
@@ -105,7 +131,7 @@ static int read_counts(struct go_records *records, const struct go_memory *memor
 		}
 	}
 	if (nr_changed)
-		code = memory->read(memory->ctx, addrs, nr_changed, sizeof(*raw), raw);
+		code = read_raw_counts(records, memory, addrs, nr_changed, raw);
 	for (size_t i = 0; code == 0 && i < nr_changed; i++) {
 		struct go_bucket again = *changed[i];
 

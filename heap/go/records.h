@@ -28,9 +28,10 @@ struct go_bucket {
 	uint64_t unfreed;	   /* not yet found to be garbage */
 };
 
-/* Set the two addresses, and leave the rest as zeroes. */
+/* Set the first three, and leave the rest as zeroes. */
 struct go_records {
 	uint64_t list_addr, rate_addr; /* of runtime.mbuckets and runtime.MemProfileRate */
+	bool has_short_counts;	       /* from Go 1.27 */
 	uint64_t newest, rate;
 	bool has_published;
 	VEC(struct go_bucket) buckets; /* each keeps its place */

@@ -14,6 +14,24 @@ struct index_code accessor_code(const struct elf_symbols *symbols, const char *n
 	return (struct index_code){};
 }
 
+struct compiled_code accessor_compiled_code(const struct elf_file *elf,
+					    const struct index_code callers[2], uint32_t slots)
+{
+	vec_for_each(text, &elf->code) {
+		struct compiled_code code = { text->vaddr, text->size, slots,
+					      .callers = { { 0, text->size } } };
+
+		if (callers[0].file_off - text->file_off >= text->size)
+			continue;
+		for (size_t i = 0; callers[0].size && i < ARRAY_SIZE(code.callers); i++) {
+			code.callers[i].at = callers[i].file_off - text->file_off;
+			code.callers[i].size = callers[i].size;
+		}
+		return code;
+	}
+	return (struct compiled_code){};
+}
+
 void accessor_read(const struct elf_file *elf, const struct elf_symbols *symbols, const char *name,
 		   struct references *out)
 {

@@ -9,12 +9,13 @@
 #define MAX_REFERENCES 96
 
 enum reference_kind {
-	REFERENCE_ADDRESS, /* of something in the file */
-	REFERENCE_FIELD,   /* an offset from a register other than the stack's or the frame's */
-	REFERENCE_THREAD,  /* an offset from the thread pointer, which may be 0 */
-	REFERENCE_SHIFT,   /* the lowest bit that a shift to the right keeps */
-	REFERENCE_CALL,	   /* the address that is called */
-	REFERENCE_JUMP,	   /* the same for a jump that is always taken */
+	REFERENCE_ADDRESS,  /* of something in the file */
+	REFERENCE_FIELD,    /* an offset from a register other than the stack's or the frame's */
+	REFERENCE_THREAD,   /* an offset from the thread pointer, which may be 0 */
+	REFERENCE_SHIFT,    /* the lowest bit that a shift to the right keeps */
+	REFERENCE_CONSTANT, /* that is moved into a register; not noted on arm64 */
+	REFERENCE_CALL,	    /* the address that is called */
+	REFERENCE_JUMP,	    /* the same for a jump that is always taken */
 	REFERENCE_RETURN,
 };
 

@@ -22,6 +22,7 @@ struct index_frame {
 enum go_runtime_flag {
 	GO_RUNTIME_READABLE = 1 << 0, /* its heap records were found, and their layout is known */
 	GO_RUNTIME_SAMPLING_OFF = 1 << 1, /* by the linker */
+	GO_RUNTIME_SHORT_COUNTS = 1 << 2, /* its records count objects, and not bytes */
 };
 
 struct index_go_runtime {

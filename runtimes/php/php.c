@@ -13,6 +13,7 @@ static int configure(const struct index_runtime *facts, const struct runtime_tar
 
 	memcpy(&file, facts->facts, sizeof(file));
 	file.config.globals += target->code_addr - file.code_vaddr;
+	file.config.compiled.text += target->code_addr - file.code_vaddr;
 	memcpy(config, &file.config, sizeof(file.config));
 
 	unsigned int major = file.config.layout.release / 100;

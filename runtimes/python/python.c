@@ -18,6 +18,7 @@ static int configure(const struct index_runtime *facts, const struct runtime_tar
 	memcpy(&file, facts->facts, sizeof(file));
 	file.config.runtime += target->code_addr;
 	file.config.code_type += target->code_addr;
+	file.config.compiled.text += target->code_addr;
 	file.config.versions_may_repeat = file.config.layout.interpreter_id && is_embedded(target);
 	memcpy(config, &file.config, sizeof(file.config));
 	switch (file.fault) {

@@ -18,6 +18,7 @@ static int configure(const struct index_runtime *facts, const struct runtime_tar
 
 	file.config.context = tls_moved(file.config.context, bias);
 	file.config.names += file.config.names ? bias : 0;
+	file.config.compiled.text += bias;
 	memcpy(config, &file.config, sizeof(file.config));
 	if (file.fault == RUBY_READABLE && file.config.layout.frame_size)
 		return 0;

@@ -47,9 +47,9 @@ def program(tmp_path_factory):
 
 @pytest.fixture
 def profile_of(smolder, program):
-    def capture(link, mode, ms=400):
+    def capture(link, mode, ms=400, *flags):
         smolder.capture("--", program(link), mode, 30)  # so that the index is ready
-        return smolder.capture("--frequency=1999", "--", program(link), mode, ms).profile
+        return smolder.capture("--frequency=1999", *flags, "--", program(link), mode, ms).profile
     return capture
 
 
@@ -139,3 +139,12 @@ def test_a_callback_may_move_the_stack_that_called_c(profile_of):
     for sample in whole(samples):
         names = stacks.user_names(sample)
         assert names[:2] == ["runtime.goexit", "main.onNewStack.func1"] and names[3:7] == INTO_C
+
+
+@pytest.mark.parametrize("link, mode, function", [
+    ("static", "clock", "time.now"), ("cgo", "cgo", "c_inner"), ("cgo", "callback", "main.leaf")])
+def test_a_copied_stack_follows_each_switch(profile_of, link, mode, function):
+    samples = within(profile_of(link, mode, 300, "--unwinder=copy"), function)
+
+    assert stacks.count(whole(samples)) > 0.95 * stacks.count(samples) > 8
+    assert all(stacks.user_names(sample)[:3] == MAIN for sample in whole(samples))

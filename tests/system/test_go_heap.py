@@ -175,14 +175,24 @@ def test_the_remedy_in_that_notice_works(smolder, program):
     assert result.profile.total("inuse_space", leaf=LEAK[0]) == pytest.approx(LEAKED, rel=0.05)
 
 
-def test_an_unknown_release_gets_a_notice_and_no_figures(smolder, program, tmp_path):
+def claiming(release, program, tmp_path):
     image = bytearray(program().read_bytes())
     at = image.index(b"go1.", image.index(b"\xff Go buildinf:"))
-    image[at:at + 6] = b"go1.99"
+    image[at:at + 6] = release
     future = tmp_path / "future"
     future.write_bytes(image)
     future.chmod(0o755)
-    result = run(smolder, b"r", "--", future)
+    return future
+
+
+def test_a_new_release_is_read_by_its_code(smolder, program, tmp_path):
+    result = run(smolder, b"r", "--", claiming(b"go1.99", program, tmp_path), env=DENSE)
+
+    assert result.profile.total("inuse_space", leaf=LEAK[0]) == pytest.approx(LEAKED, rel=0.05)
+
+
+def test_an_unknown_release_gets_a_notice_and_no_figures(smolder, program, tmp_path):
+    result = run(smolder, b"r", "--", claiming(b"go1.17", program, tmp_path))
 
     assert result.stderr.count("its runtime is not one that we can read") == 1
     assert not result.profile.samples

@@ -149,6 +149,19 @@ def test_a_greenlets_stack_is_whole_at_its_first_frame(play, version):
                           "work", "native_call", "<lambda>", "spin_without_gil", "native_spin"])
 
 
+@pytest.mark.parametrize("version", [pythons.fetched(f"3.{minor}") for minor in (13, 14, 15)])
+def test_the_jits_code_is_part_of_its_function(play, version):
+    capture, truth = play(pythons.path_of(version), ["compiled"], ms=300,
+                          prefix=[need("env"), "PYTHON_JIT=1"])
+    samples = during(capture.profile, "compiled")
+    # Its line is 0 where the position that the interpreter has saved is stale.
+    in_jit = [sample for sample in samples if calls_of(sample)[-1:] == [("compiled", str(WORK), 0)]]
+
+    assert stacks.count(in_jit) > 0.05 * stacks.count(samples)
+    assert_nearly_all(samples, lambda sample: is_whole(sample) and "[anon]" not in sample.names
+                      and calls_of(sample)[:1] == truth["compiled"][:1])
+
+
 def test_a_shared_library(play, build):
     program = build("python_embedded", f"-lpython3.{sys.version_info.minor}")
     capture, truth = play(program, ["callback", "generator"])

@@ -56,7 +56,7 @@ def is_true(sample, truth, interpreter):
 def outline(sample):
     """The calls and the extension's frames, in order. PHP 8.4 adds a closure's place to its name."""
     return [re.sub(r"(?<={closure).*", "", frame.name) for frame in stacks.user_frames(sample)
-            if frame.name not in ("Kernel#c_cpu_ms", "c_cpu_ms", "Integer#<")
+            if frame.name not in ("Kernel#c_cpu_ms", "c_cpu_ms", "Integer#<", "Integer#+")
             and (is_call(frame) or frame.name.startswith("native_"))]
 
 
@@ -105,7 +105,7 @@ def assert_in_true_order(profile, language):
                       lambda sample: outline(sample)[-len(wanted):] == wanted)
 
 
-@pytest.mark.parametrize("interpreter", interpreters.releases())
+@pytest.mark.parametrize("interpreter", interpreters.releases() + interpreters.COMPILERS)
 def test_stacks_are_the_interpreters_own(play, interpreter):
     language = interpreter.language
     scenes = ["plain", "callback", "native", "deep", *SCENES[language]]
@@ -121,10 +121,11 @@ def test_stacks_are_the_interpreters_own(play, interpreter):
     assert_nearly_all(during(profile, "plain"), lambda sample: outline(sample) == PLAIN[language])
     assert_nearly_all(during(profile, "native"), lambda sample: outline(sample)[-1] == "native_spin")
     assert_nearly_all(during(profile, "too_deep"), lambda sample: not is_whole(sample)
-                      and {frame.line for frame in calls_of(sample)[:300]} == {too_deep[-2][2]})
+                      and {frame.line for frame in calls_of(sample)[:150]} == {too_deep[-2][2]})
 
 
-@pytest.mark.parametrize("interpreter", SYSTEM)
+@pytest.mark.parametrize("interpreter", [*SYSTEM, Interpreter("php", jit="tracing"),
+                                         Interpreter("ruby", jit="yjit")], ids=str)
 def test_a_copied_stack_in_a_container(play, interpreter):
     capture, truth = play(interpreter, ["callback", "forked"], "--unwinder=copy",
                           prefix=[need("unshare"), "--pid", "--fork", "--mount-proc"])

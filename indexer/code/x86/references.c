@@ -35,6 +35,10 @@ static void add_instruction(const ZydisDecodedInstruction *insn, const ZydisDeco
 	} else if (insn->mnemonic == ZYDIS_MNEMONIC_SHR &&
 		   ops[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
 		references_add(out, REFERENCE_SHIFT, ops[1].imm.value.u);
+	} else if (insn->mnemonic == ZYDIS_MNEMONIC_MOV &&
+		   ops[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+		   ops[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+		references_add(out, REFERENCE_CONSTANT, ops[1].imm.value.u);
 	} else if (insn->mnemonic != ZYDIS_MNEMONIC_NOP) {
 		for (int i = 0; i < insn->operand_count_visible; i++)
 			if (ops[i].type == ZYDIS_OPERAND_TYPE_MEMORY)

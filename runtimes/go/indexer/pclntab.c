@@ -9,12 +9,12 @@
 #define WORD UINT64_C(8)
 #define MAX_CANDIDATES 16
 
-/* Words of runtime.moduledata. Go 1.20 added two ahead of the last. */
+/* Words of runtime.moduledata. */
 #define MODULE_NAMES 1
 #define MODULE_MIN_PC 20
 #define MODULE_TEXT 22
-#define MODULE_FUNC_DATA(since_1_20) ((since_1_20) ? 40 : 38)
-#define MODULE_WORDS 41
+#define MODULE_TYPES 37 /* from Go 1.20 */
+#define MODULE_WORDS 44
 
 #define PCDATA_INLINE_INDEX 2
 #define FUNCDATA_INLINE_TREE 3
@@ -53,6 +53,19 @@ static struct reader relocations(const struct elf_file *elf)
 	return reader_sub(&rest, vaddr ? elf_file_dynamic(elf, DT_RELASZ) : 0);
 }
 
+/*
+ * Go 1.20 added two words ahead of it, and 1.27 three more. The table's magic number tells only of
+ * the first. From 1.27, a length lies between the start and the end of the types.
+ */
+static uint64_t func_data_of(const uint64_t words[MODULE_WORDS], bool since_1_20)
+{
+	const uint64_t *types = &words[MODULE_TYPES];
+
+	if (!since_1_20)
+		return words[38];
+	return types[2] > types[0] && types[1] <= types[2] - types[0] ? words[43] : words[40];
+}
+
 /* In a PIE, a linker may leave a pointer as zero and put its value in the relocation alone. */
 static void read_module(const struct elf_file *elf, uint64_t vaddr, uint64_t words[MODULE_WORDS])
 {
@@ -88,9 +101,8 @@ static bool try_module(struct module_search *search, uint64_t vaddr)
 		return false;
 	table->module_vaddr = vaddr;
 	table->text_vaddr = words[MODULE_TEXT];
-	if (words[MODULE_FUNC_DATA(table->since_1_20)])
-		table->func_data =
-			elf_file_at(search->elf, words[MODULE_FUNC_DATA(table->since_1_20)]);
+	if (func_data_of(words, table->since_1_20))
+		table->func_data = elf_file_at(search->elf, func_data_of(words, table->since_1_20));
 	return true;
 }
 

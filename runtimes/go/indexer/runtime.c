@@ -1,11 +1,16 @@
 #include "runtimes/go/indexer/runtime.h"
 
+#include "indexer/code/accessors.h"
 #include "objfile/index/index.h"
 #include "runtimes/go/indexer/code.h"
 
 /* The releases whose records are known to be laid out as heap/go/records.c reads them. */
 #define FIRST_RELEASE 18
-#define LAST_RELEASE 26
+#define LAST_RELEASE 27
+#define SHORT_COUNTS_RELEASE 27
+/* A bucket with its counts, and with no stack. */
+#define BUCKET_SIZE 176
+#define SHORT_BUCKET_SIZE 112
 /* From this release on, the rate's default is in the file. */
 #define STATIC_RATE_RELEASE 20
 #define DEFAULT_RATE (512 << 10)
@@ -130,6 +135,23 @@ static void find_records(const struct elf_file *elf, const struct go_pclntab *go
 		runtime->flags |= GO_RUNTIME_SAMPLING_OFF;
 }
 
+/* For a release to come, goes by the size that it allocates. 0 if that is not seen. */
+static uint16_t find_bucket_size(const struct elf_file *elf, const struct go_pclntab *go,
+				 uint16_t release)
+{
+	struct references references;
+	uint16_t size = 0;
+
+	if (release <= LAST_RELEASE)
+		return release < SHORT_COUNTS_RELEASE ? BUCKET_SIZE : SHORT_BUCKET_SIZE;
+
+	struct elf_code code = find_func(elf, go, "runtime.newBucket");
+
+	references_read(elf, code.vaddr, code.size, &references);
+	accessor_fields(&references, 0, SHORT_BUCKET_SIZE, &size, 1);
+	return size;
+}
+
 void go_runtime_write(const struct elf_file *elf, const struct go_pclntab *go,
 		      struct index_writer *writer)
 {
@@ -137,9 +159,14 @@ void go_runtime_write(const struct elf_file *elf, const struct go_pclntab *go,
 		return;
 
 	struct index_go_runtime runtime = { .release = read_release(find_build_info(elf)) };
+	uint16_t size = go && runtime.release >= FIRST_RELEASE ?
+				find_bucket_size(elf, go, runtime.release) :
+				0;
 
-	if (go && runtime.release >= FIRST_RELEASE && runtime.release <= LAST_RELEASE)
+	if (size == BUCKET_SIZE || size == SHORT_BUCKET_SIZE)
 		find_records(elf, go, &runtime);
+	if (size == SHORT_BUCKET_SIZE)
+		runtime.flags |= GO_RUNTIME_SHORT_COUNTS;
 	index_writer_begin(writer, INDEX_GO_RUNTIME);
 	index_writer_put(writer, &runtime, sizeof(runtime));
 }
@@ -157,8 +184,10 @@ void go_runtime_find_labels(const struct elf_file *elf, const struct go_pclntab 
 {
 	uint16_t release = read_release(find_build_info(elf));
 
-	if (release < FIRST_RELEASE || release > LAST_RELEASE)
+	if (release < FIRST_RELEASE)
 		return;
+	/* Should that move again, BPF finds that the goroutine does not point back to its thread.
+	 */
 	out->go_curg = release < SHORT_GOBUF_RELEASE ? M_CURG : M_CURG - 8;
 	/* All that this function does is to set the running goroutine's labels. */
 	go_code_stores(elf, find_func(elf, go, "runtime/pprof.runtime_setProfLabel"), add_field,

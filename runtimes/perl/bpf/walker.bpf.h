@@ -75,10 +75,10 @@ __noinline int perl_find_key(struct scratch *s, __u64 part, __u64 key)
 	return 0;
 }
 
-static __always_inline int perl_find_package(struct scratch *s, __u64 stash)
+static __always_inline void perl_find_package(struct scratch *s, __u64 stash)
 {
-	if (!s || !perl_read_value(s, stash, PERL_TYPE_HASH))
-		return 0;
+	if (!perl_read_value(s, stash, PERL_TYPE_HASH))
+		return;
 
 	const struct perl_value *hash = &PERL_WALK(s)->value;
 	__u64 aux = PERL_AT(s, hash_aux) ?
@@ -92,7 +92,7 @@ static __always_inline int perl_find_package(struct scratch *s, __u64 stash)
 	/* A package that has had several names keeps an array of them. */
 	if (runtime_word(s, aux + PERL_AUX_NR_NAMES - 4) >> 32)
 		name = runtime_word(s, name);
-	return perl_find_key(s, SYMBOL_SCOPE, name);
+	perl_find_key(s, SYMBOL_SCOPE, name);
 }
 
 /* Points s->runtime.parts at the names of @code. False if it is no sub. */

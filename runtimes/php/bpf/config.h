@@ -50,6 +50,7 @@ struct php_layout {
 struct php_config {
 	__u64 globals; /* the address of executor_globals */
 	struct php_layout layout;
+	struct compiled_code compiled;
 };
 
 /* A symbol's format: what it is the code of. */

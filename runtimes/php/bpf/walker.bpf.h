@@ -152,6 +152,10 @@ __noinline int php_push_call(struct scratch *s, __u64 frame, bool is_first)
 		if (w->key)
 			runtime_keep_symbol(s, w->key);
 	}
+	/* Inside a function in C, it would be PCRE's. The JIT's keeps a frame in a register. */
+	if (is_in_c && !s->runtime.stack.nr_entries)
+		s->runtime.stack.compiled.is_not_leaf =
+			runtime_register(s, ARCH_PHP_FRAME_REG) != w->frame.previous;
 	runtime_push_call(s, is_in_c ? POSITION_IN_C : php_position(s, frame));
 	w->callee = frame;
 	if (is_first && !is_in_c)
@@ -230,6 +234,7 @@ __noinline int php_begin(struct scratch *s)
 	__u64 globals = PHP_CONFIG(s)->globals;
 
 	w->callee = w->generator = w->is_damaged = 0;
+	s->runtime.stack.compiled = PHP_CONFIG(s)->compiled;
 	w->key_seed = runtime_key_seed(s) | 1;
 	w->next = runtime_word(s, globals + PHP_AT(s, globals_frame));
 	return w->next &&

@@ -5,6 +5,8 @@
 
 #define LOOP_FUNCTION "execute_ex"
 #define VERSION_PREFIX "X-Powered-By: PHP/"
+#define FIRST_WITH_JIT 800
+#define VM_KIND_HYBRID 4
 #define MIN_FIELD 64 /* the fields that are sought are further into their structures */
 
 static unsigned int take_number(struct reader *r)
@@ -90,6 +92,18 @@ static enum php_fault find_layout(const struct elf_file *elf, const struct elf_s
 		       PHP_UNKNOWN_LAYOUT;
 }
 
+/* In the other kinds of VM, each instruction is a function, and so is the JIT's code. */
+static bool jumps_to_compiled_code(const struct elf_file *elf, const struct elf_symbols *symbols)
+{
+	struct references references;
+
+	accessor_read(elf, symbols, "zend_vm_kind", &references);
+	references_for_each(it, &references)
+		if (it->kind == REFERENCE_CONSTANT)
+			return it->value == VM_KIND_HYBRID;
+	return false;
+}
+
 bool php_describe(const struct elf_file *elf, const struct elf_symbols *symbols,
 		  struct index_runtime *out)
 {
@@ -104,6 +118,8 @@ bool php_describe(const struct elf_file *elf, const struct elf_symbols *symbols,
 	file.code_vaddr = elf_symbols_address(elf, LOOP_FUNCTION);
 	file.config.globals = elf_symbols_address(elf, "executor_globals");
 	file.fault = find_layout(elf, symbols, &file.config);
+	if (file.config.layout.release >= FIRST_WITH_JIT && jumps_to_compiled_code(elf, symbols))
+		file.config.compiled = accessor_compiled_code(elf, out->loop, 0);
 	memcpy(out->facts, &file, sizeof(file));
 	return true;
 }

@@ -39,19 +39,20 @@ struct python_layout {
  * one, its symbol need be read only once. This is the offset of that number, or 0 for none.
  */
 struct python_version {
-	__u16 in_function; /* 3.11: the frame starts with the function's address */
-	__u16 in_code;
+	__u8 in_function; /* 3.11: the frame starts with the function's address */
+	__u8 in_code;
 };
 
 struct python_config {
 	__u64 runtime, code_type; /* the addresses of _PyRuntime and PyCode_Type */
+	struct compiled_code compiled;
 	struct python_layout layout;
 	struct python_version version;
 	/* From 3.13, the numbers start over if a program that embeds Python restarts it. */
-	__u16 versions_may_repeat;
-	__u16 minor;
-	__u16 head;		     /* 0, or PYTHON_FREE_THREADED_HEAD */
-	__u16 frame_size, code_size; /* up to the last field that is needed */
+	__u8 versions_may_repeat;
+	__u8 minor;
+	__u8 head;		    /* 0, or PYTHON_FREE_THREADED_HEAD */
+	__u8 frame_size, code_size; /* up to the last field that is needed */
 };
 
 /* How far up a string's state is, from where PYTHON_STR_WIDTH() and the flags expect it. */

@@ -128,6 +128,7 @@ __noinline int python_begin(struct scratch *s)
 	w->self = thread_pointer(bpf_get_current_task_btf());
 	w->frame = w->thread = w->last_code = 0;
 	w->frames_addr = w->frames_end = 0;
+	s->runtime.stack.compiled = PYTHON_CONFIG(s)->compiled;
 
 	const __u64 *hint = python_hint(s);
 

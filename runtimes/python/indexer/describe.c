@@ -3,6 +3,7 @@
 #include "indexer/code/accessors.h"
 
 #define LOOP_FUNCTION "_PyEval_EvalFrameDefault"
+#define FIRST_MINOR_WITH_JIT 13
 
 static struct reader variable(const struct elf_file *elf, const char *name)
 {
@@ -12,7 +13,7 @@ static struct reader variable(const struct elf_file *elf, const char *name)
 }
 
 /* Py_Version came with 3.11. Before that, go by what each release added to the API. */
-static uint16_t find_minor(const struct elf_file *elf)
+static uint8_t find_minor(const struct elf_file *elf)
 {
 	struct reader version = variable(elf, "Py_Version");
 	uint32_t hex = reader_u32(&version);
@@ -89,8 +90,8 @@ static enum python_fault find_layout(const struct elf_file *elf, struct python_c
 	config->version = python_version_place(config->minor);
 	config->version.in_code += config->version.in_code ? config->head : 0;
 	frame_size = MAX(frame_size, size_with((uint16_t[4]){ at->frame_copy }));
-	config->frame_size = (uint16_t)frame_size;
-	config->code_size = (uint16_t)code_size;
+	config->frame_size = (uint8_t)frame_size;
+	config->code_size = (uint8_t)code_size;
 	return MAX(frame_size, code_size) < PYTHON_MAX_OBJECT ? fault : PYTHON_UNKNOWN_TABLE;
 }
 
@@ -118,6 +119,11 @@ bool python_describe(const struct elf_file *elf, const struct elf_symbols *symbo
 	file.fault = find_layout(elf, &file.config);
 	file.config.runtime -= loop;
 	file.config.code_type -= loop;
+	/* Each piece of the JIT's code has a frame of its own size, and jumps to the next. */
+	if (file.config.minor >= FIRST_MINOR_WITH_JIT)
+		file.config.compiled =
+			accessor_compiled_code(elf, out->loop, (1u << COMPILED_MAX_SLOTS) - 1);
+	file.config.compiled.text -= loop;
 	out->code_off = out->loop[0].file_off;
 	memcpy(out->facts, &file, sizeof(file));
 	return true;

@@ -112,6 +112,7 @@ struct ruby_config {
 	struct tls_variable context; /* ruby_current_ec */
 	__u64 names;		     /* the address of ruby_global_symbols.ids, or 0 */
 	struct ruby_layout layout;
+	struct compiled_code compiled;
 	/* These move within a release, so they are read from its code. 0 if they were not found. */
 	__u16 vm_heap, heap_flags, collecting_flag;
 	__u16 vm_shapes;

@@ -73,6 +73,7 @@ __noinline int ruby_begin(struct scratch *s)
 	    !ruby_try_context(s, thread_variable(s, context, true)))
 		return false;
 	w->vm = runtime_word(s, w->context.thread + RUBY_THREAD_VM);
+	s->runtime.stack.compiled = RUBY_CONFIG(s)->compiled;
 	w->key_seed = runtime_key_seed(s);
 	w->phase = RUBY_NEXT_FRAME;
 	w->is_collecting = ruby_is_collecting(s);

@@ -7,6 +7,9 @@
 #define THREAD_FUNCTION "rb_thread_current"
 #define CALLEE_SIZE 256 /* how much is read of a function that has no symbol */
 #define SYMBOLS_IDS 16	/* in ruby_global_symbols, which starts with the last ID */
+/* YJIT's entry pushes three registers. It saves six more while it compiles a branch. ZJIT keeps a
+ * frame pointer. */
+#define YJIT_SLOTS (1 << 3 | 1 << 9)
 
 static uint16_t find_release(const struct elf_file *elf)
 {
@@ -154,6 +157,8 @@ bool ruby_describe(const struct elf_file *elf, const struct elf_symbols *symbols
 	file.fault = find_layout(elf, symbols, &file.config);
 	if (file.fault == RUBY_READABLE && !out->loop[0].file_off)
 		file.fault = RUBY_UNKNOWN_CODE;
+	file.config.compiled = accessor_compiled_code(
+		elf, (struct index_code[2]){ { code.file_off } }, YJIT_SLOTS);
 	memcpy(out->facts, &file, sizeof(file));
 	return true;
 }

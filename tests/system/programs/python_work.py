@@ -151,6 +151,15 @@ def calls():
     prctl(PR_SET_NAME, b"between")
 
 
+def compiled():
+    end, total = time.thread_time() + MS / 1000, 0
+    prctl(PR_SET_NAME, report("compiled", 1))
+    while time.thread_time() < end:
+        for number in range(50000):
+            total = (total + number * number) % 1009
+    prctl(PR_SET_NAME, b"between")
+
+
 def reuse():
     """Functions that differ in name alone, each freed before the next takes its memory."""
     source = "def f{0:04}(): prctl(15, b'f{0:04}'); extension.native_spin(2); prctl(15, b'between')"

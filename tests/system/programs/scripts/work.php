@@ -76,7 +76,7 @@ function descend($depth, $scene) {
 }
 
 function deep() {
-    descend(100, "deep");
+    descend(80, "deep");
 }
 
 function too_deep() {

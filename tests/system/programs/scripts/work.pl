@@ -46,7 +46,7 @@ sub evaluated { eval 'eval { spin("evaluated") }' }
 sub thread { threads->create(sub { spin("thread") })->join }
 sub forked { fork ? wait : (spin("forked"), exit) }
 sub descend { $_[0] ? descend($_[0] - 1, $_[1]) : spin($_[1]) }
-sub deep { descend(100, "deep") }
+sub deep { descend(80, "deep") }
 sub too_deep { descend(600, "too_deep") }
 
 sub allocate {

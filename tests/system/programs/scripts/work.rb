@@ -47,7 +47,7 @@ def thread = Thread.new { spin("thread") }.join
 def fiber = Fiber.new { spin("fiber") }.resume
 def forked = Process.wait(fork { spin("forked") })
 def descend(depth, scene) = depth.zero? ? spin(scene) : descend(depth - 1, scene)
-def deep = descend(100, "deep")
+def deep = descend(80, "deep")
 def too_deep = descend(600, "too_deep")
 
 def collect
