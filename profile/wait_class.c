@@ -62,6 +62,7 @@ static const struct rule user_rules[] = {
 			  "Curl_socket_check|vio_io_wait|__res_context_send" },
 	{ WAIT_ON_TIMER, "time_sleep|pysleep|JVM_Sleep*" },
 	{ WAIT_ON_POLL,
+	  "uv_*sem_wait|os::signal_wait|"
 	  "socket.py:*accept|thread.py:_worker|runtime.notesleep|runtime.notetsleep*" },
 	{ WAIT_ON_POLL | OPEN, "*pthread_cond_*wait*|cnd_*wait|threading.py:*wait|*Condvar*wait*|"
 			       "std::thread::park*|*Parker*park*|gomp_*barrier_wait*" },

@@ -68,6 +68,14 @@ static const char *label_of(const struct maker *m, const struct profile_sample *
 	return labels_get(&m->window->labels, key) ?: profile_sample_label(m->profile, sample, key);
 }
 
+static void add_to(struct map *map, uint64_t key, uint64_t value)
+{
+	uint64_t sum = map_get_num(map, key) + value;
+
+	if (sum)
+		map_put_num(map, key, sum);
+}
+
 static struct verdict judge(struct maker *m, const struct profile_sample *sample)
 {
 	if (m->filter && !m->filter(m->ctx, &m->window->labels, m->profile, sample))
@@ -82,17 +90,11 @@ static struct verdict judge(struct maker *m, const struct profile_sample *sample
 
 	if (verdict.service == m->sums.len)
 		vec_push(&m->sums, (struct service_sum){});
+	/* An empty heap has a version too. */
+	add_to(&m->sums.items[verdict.service].versions, verdict.version, 1);
 	m->sums.items[verdict.service].is_partial |=
 		m->measure == DIGEST_IN_USE && label_of(m, sample, PROFILE_LABEL_IN_USE);
 	return verdict;
-}
-
-static void add_to(struct map *map, uint64_t key, uint64_t value)
-{
-	uint64_t sum = map_get_num(map, key) + value;
-
-	if (sum)
-		map_put_num(map, key, sum);
 }
 
 static void add_samples(struct maker *m, size_t type, struct own_frames *own)

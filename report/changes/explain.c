@@ -184,6 +184,13 @@ static struct store_entry entry_at(const struct track *track, size_t point)
 	return track->trends->windows.items[track->points.items[point].of.window].entry;
 }
 
+static bool is_empty(const struct track *track, size_t first, size_t end)
+{
+	while (first < end && !track->points.items[first].of.total)
+		first++;
+	return first == end;
+}
+
 bool track_explain(const struct track *track, const struct step *step, enum steps_kind kind,
 		   struct change *out)
 {
@@ -192,8 +199,11 @@ bool track_explain(const struct track *track, const struct step *step, enum step
 	bool is_growth = kind == STEPS_GROWTH;
 	struct function_level blamed;
 
-	add_side(&levels, track, BEFORE, is_growth ? step->at - 1 : step->first, step->at);
-	add_side(&levels, track, AFTER, is_growth ? step->end - 1 : step->at, step->end);
+	/* A service starts or stops in the middle of a window, which may be on the empty side. */
+	if (is_growth || !is_empty(track, step->first, step->at - 1))
+		add_side(&levels, track, BEFORE, is_growth ? step->at - 1 : step->first, step->at);
+	if (is_growth || !is_empty(track, step->at + 1, step->end))
+		add_side(&levels, track, AFTER, is_growth ? step->end - 1 : step->at, step->end);
 
 	enum change_cause cause = find_cause(&levels, kind, &blamed);
 

@@ -181,7 +181,8 @@ static void judge(struct steps_series *series, struct step *step, double least_s
 	step->before = before.amount / before.weight;
 	step->after = after.amount / after.weight;
 	/* A program that ends just before the range does has not changed. */
-	if (!is_large(series, step, after.weight) || (!step->after && nr_after < LEAST_BEFORE))
+	if (!is_large(series, step, after.weight) ||
+	    (nr_after < LEAST_BEFORE && !steps_mean(series, step->end - 1, step->end)))
 		return;
 
 	double most = pow((step->after - step->before) / least_score, 2);

@@ -100,6 +100,14 @@ def test_a_noisy_day_that_is_steady_gives_no_finding(tmp_path, cores_at):
     assert changes(write_store(tmp_path, 500, lambda n: cores_at(n, rng))) == []
 
 
+def test_a_service_that_starts_and_stops_in_mid_window(tmp_path):
+    write_store(tmp_path, 60, lambda n: scaled(0.1 if n in (14, 45) else 15 <= n < 45))
+
+    assert [(it["cause"], window_of(it)) for it in changes(tmp_path)] == [
+        ("started", 15), ("stopped", 45)]
+    assert changes(tmp_path, "--since", START + 200, "--until", START + 470) == []
+
+
 def test_a_renamed_function_is_no_change(tmp_path):
     renamed = {"parse2" if name == "parse" else name: share for name, share in USUAL.items()}
 
