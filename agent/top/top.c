@@ -97,18 +97,20 @@ static int choose_source(struct top *top, char **flags, struct error *err)
 	return 0;
 }
 
+static char *describe_source(const struct top *top)
+{
+	bool is_scoped = config_is_scoped(&top->config) || rules_select(&top->config.rules);
+
+	if (!top->daemon.state_dir)
+		return xasprintf("the store in %s", top->store);
+	return xasprintf("capturing %s", is_scoped ? "the chosen processes" : "every process");
+}
+
 static int watch(struct top *top, struct error *err)
 {
 	AUTO(screen) struct screen screen = { &top->feed };
 	bool captures = top->daemon.state_dir;
-	AUTO(free)
-	char *source =
-		captures ?
-			xasprintf("capturing %s", config_is_scoped(&top->config) ||
-								  rules_select(&top->config.rules) ?
-							  "the chosen processes" :
-							  "every process") :
-			xasprintf("the store in %s", top->store);
+	AUTO(free) char *source = describe_source(top);
 
 	screen_update(&screen);
 	for (int key = TERMINAL_NO_KEY; key != 'q' && !must_stop && isatty(STDIN_FILENO);
