@@ -134,8 +134,10 @@ uint64_t trace_content_hash(const struct trace *trace)
 	uint64_t hash = hash_combine((uintptr_t)trace->process,
 				     (uint64_t)head->phase << 16 | head->kind << 8 | head->end);
 
-	hash = hash_combine(hash, (head->flags & (TRACE_WAIT_MASK | TRACE_OUTSIDER | TRACE_KERNEL_OUTSIDER)) << 1 |
-					  trace->copied);
+	hash = hash_combine(
+		hash, (head->flags & (TRACE_WAIT_MASK | TRACE_OUTSIDER | TRACE_KERNEL_OUTSIDER))
+				      << 1 |
+			      trace->copied);
 	hash = hash_combine(hash, (uint64_t)head->waker << 32 | head->signal);
 	hash = hash_bytes(head->comm, NAME_SIZE, hash_combine(hash, head->cgroup));
 	hash = hash_bytes(head->thread_name, NAME_SIZE, hash);

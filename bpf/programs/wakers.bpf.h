@@ -30,7 +30,8 @@ static __always_inline __u32 sample_waker(void *ctx, struct task_struct *waited,
 
 	if (!is_wanted) {
 		begin_other_sample(s, address_of(waited));
-		s->head.flags |= TRACE_OUTSIDER | (task->flags & PF_KTHREAD ? TRACE_KERNEL_OUTSIDER : 0);
+		s->head.flags |=
+			TRACE_OUTSIDER | (task->flags & PF_KTHREAD ? TRACE_KERNEL_OUTSIDER : 0);
 	}
 
 	long size = bpf_get_stack(ctx, s->frames, MAX_KERNEL_FRAMES * 8, 0);
