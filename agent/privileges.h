@@ -1,4 +1,4 @@
-/* What the daemon gives up, and when. docs/security.md has the reason for all that it keeps. */
+/* What the daemon gives up, and when. docs/reference/security.md says why it keeps the rest. */
 #pragma once
 
 #include "capture/bpf/programs.h"

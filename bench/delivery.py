@@ -1,4 +1,7 @@
-"""Measures whether a daemon keeps up with a slow server, and what it sends. See docs/fleet.md."""
+"""Measures whether a daemon keeps up with a slow server, and what it sends.
+
+See docs/limits.md.
+"""
 import argparse
 import json
 import os

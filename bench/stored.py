@@ -74,7 +74,7 @@ class Window:
 
 
 def read_window(path: Path) -> Window:
-    """The format is in docs/store.md."""
+    """The format is in docs/internals/store.md."""
     data = path.read_bytes()[:-4]
     time_ns, duration_ns = WINDOW_HEADER.unpack_from(data)
     window = Window(time_ns, duration_ns, path.stat().st_mtime_ns, {})

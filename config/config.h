@@ -152,7 +152,7 @@ void config_fini(struct config *config);
 MUST_CHECK int config_check(char **argv, char **envp, FILE *out, struct error *err);
 void config_print_help(FILE *out);
 void config_print_version(FILE *out);
-/* The generated part of docs/settings.md. */
+/* The generated part of docs/reference/settings.md. */
 void config_print_reference(FILE *out);
 
 static inline bool config_wants(const struct config *config, enum profile_kind kind)

@@ -1,4 +1,4 @@
-/* The settings table as text: --help, and the tables of docs/settings.md. */
+/* The settings table as text: --help, and the tables of docs/reference/settings.md. */
 #include "config/help.h"
 
 #include "base/alloc.h"

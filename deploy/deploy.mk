@@ -4,7 +4,7 @@ UNIT_DIR ?= $(or $(shell $(PKG_CONFIG) --variable=systemdsystemunitdir systemd),
 DEB := $(BUILD)/smolder.deb
 IMAGE_FILE := $(BUILD)/smolder-image.tar
 DESCRIBED := $(addprefix $(BUILD)/described/,man bash conf)
-MANUAL := README.md CHANGELOG.md $(wildcard docs/*.md)
+MANUAL := README.md CHANGELOG.md $(wildcard docs/*.png docs/*.md docs/*/*.md)
 SHIPPED := $(BUILD)/smolder $(BUILD)/libsmolder-heap.so LICENSE
 SHARE = $(DESTDIR)$(PREFIX)/share
 
@@ -25,8 +25,7 @@ install-system: install $(DESCRIBED)
 	install -D -m 644 systemd/smolder.sysusers $(DESTDIR)$(PREFIX)/lib/sysusers.d/smolder.conf
 	install -D -m 644 $(BUILD)/described/man $(SHARE)/man/man1/smolder.1
 	install -D -m 644 $(BUILD)/described/bash $(SHARE)/bash-completion/completions/smolder
-	install -D -m 644 -t $(SHARE)/doc/smolder README.md CHANGELOG.md
-	install -D -m 644 -t $(SHARE)/doc/smolder/docs $(filter docs/%,$(MANUAL))
+	for page in $(MANUAL); do install -D -m 644 $$page $(SHARE)/doc/smolder/$$page || exit; done
 	test -e $(DESTDIR)/etc/smolder/smolder.conf || \
 		install -D -m 644 $(BUILD)/described/conf $(DESTDIR)/etc/smolder/smolder.conf
 

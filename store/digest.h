@@ -1,7 +1,7 @@
 /*
  * A window in brief: for each service, its total of each main sample type and the functions that
  * make it up. A digest is stored at the start of each window, so that `changes` and `serve` can go
- * through a day of windows without reading their stacks. docs/store.md gives the format.
+ * through a day of windows without reading their stacks. docs/internals/store.md gives the format.
  */
 #pragma once
 

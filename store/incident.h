@@ -2,7 +2,7 @@
  * The record of a process that crashed or was killed for memory. Each is a directory under
  * STATE/incidents, with a description in JSON and hard links to the windows that led up to it. So
  * the windows outlast merging at no cost in CPU, and the directory is itself a store that reports
- * can read. docs/store.md gives the format.
+ * can read. docs/internals/store.md gives the format.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* One window's profiles, and their form on disk, which docs/store.md describes. */
+/* One window's profiles, and their form on disk, which docs/internals/store.md describes. */
 #pragma once
 
 #include "base/error.h"

@@ -1,4 +1,7 @@
-/* Rows for code that has no unwind table, inferred from its instructions. See docs/stacks.md. */
+/*
+ * Rows for code that has no unwind table, inferred from its instructions.
+ * See docs/internals/architecture.md.
+ */
 #pragma once
 
 #include "indexer/elf/elf_symbols.h"

@@ -128,7 +128,7 @@ def write_agent(machine, image):
 
 def write_workloads(machine, image):
     """The heap library gets to one of them by the manual's own recipe."""
-    manual = (packaging_files.CHECKOUT / "docs/kubernetes.md").read_text()
+    manual = (packaging_files.CHECKOUT / "docs/guides/install-kubernetes.md").read_text()
     recipe = yaml.safe_load(re.search(r"```yaml\n(spec:.*?)```", manual, re.S)[1])["spec"]
     (copier,), (user,) = recipe["initContainers"], recipe["containers"]
     shutil.copytree(machine.path("/image"), machine.path("/app-image"))

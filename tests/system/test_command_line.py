@@ -21,7 +21,7 @@ def assert_refused(run, *phrases, status=None):
 
 
 def test_help_lists_every_documented_setting(unprivileged):
-    page = (Path(__file__).parents[2] / "docs/settings.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/settings.md").read_text()
     documented = set(re.findall(r"^\| `(?:-\w, )?(--[\w-]+)", page, re.MULTILINE))
     run = unprivileged("--help")
 

@@ -139,7 +139,7 @@ def test_a_copy_to_nowhere_says_why(spawn, tmp_path, args, status, message):
 def test_the_manifest_asks_for_little_and_is_of_this_version():
     objects = by_kind(MANIFEST.read_text())
     (container,) = objects["DaemonSet"]["spec"]["template"]["spec"]["containers"]
-    security = (CHECKOUT / "docs/security.md").read_text()
+    security = (CHECKOUT / "docs/reference/security.md").read_text()
 
     assert objects["ClusterRole"]["rules"] == [
         {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}]

@@ -1,4 +1,4 @@
-"""What docs/security.md promises."""
+"""What docs/reference/security.md promises."""
 import gzip
 import os
 import re

@@ -1,4 +1,4 @@
-"""Reads and writes a daemon's state directory, going by docs/store.md alone."""
+"""Reads and writes a daemon's state directory, going by docs/internals/store.md alone."""
 import gzip
 import struct
 import zlib

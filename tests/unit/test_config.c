@@ -227,10 +227,10 @@ TEST(settings_page_matches_the_table)
 	AUTO(free) char *wanted = NULL;
 	size_t len;
 
-	CHECK_EQ(file_read(AT_FDCWD, "docs/settings.md", 1 << 20, &page, &err), 0);
+	CHECK_EQ(file_read(AT_FDCWD, "docs/reference/settings.md", 1 << 20, &page, &err), 0);
 
 	const char *text = (const char *)page.items, *marker = strstr(text, "-->\n");
-	FILE *out = getenv("UPDATE_DOCS") ? fopen("docs/settings.md", "w") :
+	FILE *out = getenv("UPDATE_DOCS") ? fopen("docs/reference/settings.md", "w") :
 					    open_memstream(&wanted, &len);
 
 	CHECK(marker && out);
@@ -238,5 +238,6 @@ TEST(settings_page_matches_the_table)
 	config_print_reference(out);
 	CHECK_EQ(fclose(out), 0);
 	if (wanted && strcmp(wanted, text) != 0)
-		check_fail(__FILE__, __LINE__, "docs/settings.md is stale; run make settings-page");
+		check_fail(__FILE__, __LINE__,
+			   "docs/reference/settings.md is stale; run make settings-page");
 }

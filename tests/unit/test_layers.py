@@ -1,10 +1,11 @@
-"""Includes between folders follow the layers in docs/architecture.md, and so form no cycle."""
+"""Includes between folders follow the layers in the architecture page, and so form no cycle."""
 import re
 from fnmatch import fnmatch
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-DRAWING = re.search(r"```text layers\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)
+PAGE = (ROOT / "docs/internals/architecture.md").read_text()
+DRAWING = re.search(r"```text layers\n(.*?)```", PAGE, re.S)
 DEPTH = {folder: number for number, line in enumerate(DRAWING[1].splitlines())
          for folder in line.split()}
 INCLUDES = [(path.relative_to(ROOT), Path(header))

@@ -8,7 +8,7 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []  # names
 
-# The settings file. Any key of docs/settings.md; a list repeats its key.
+# The settings file. Any key of docs/reference/settings.md; a list repeats its key.
 settings:
   url: ""
   label: []
@@ -33,7 +33,7 @@ hostPaths:
   state: /var/lib/smolder-pod
   cache: /var/cache/smolder-pod
 
-# docs/security.md gives the reason for each, and says where SYS_ADMIN can go.
+# docs/reference/security.md gives the reason for each, and says where SYS_ADMIN can go.
 capabilities:
   - BPF
   - PERFMON
