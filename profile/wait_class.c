@@ -131,6 +131,15 @@ static uint8_t clue_at(struct wait_classifier *classifier, const struct profile 
 	return classifier->clues.items[id];
 }
 
+/* Goes by the outermost function, because libc's DWARF shows a helper inlined there. */
+static bool is_timed_condition(const struct profile *profile, uint32_t id)
+{
+	const struct profile_location *location = profile_location(profile, id);
+
+	return strstr(profile_frame_name(profile, location, location->nr_lines - 1),
+		      "pthread_cond_timedwait");
+}
+
 enum wait_class wait_class_of_stack(struct wait_classifier *classifier,
 				    const struct profile *profile, const uint32_t *locations,
 				    size_t count, const char *reason)
@@ -157,11 +166,8 @@ enum wait_class wait_class_of_stack(struct wait_classifier *classifier,
 		 */
 		if (is_in_condition && (clue & IN_PYTHON))
 			return WAIT_ON_LOCK;
-		is_in_condition =
-			!in_kernel && clue == (SEEN | OPEN | WAIT_ON_POLL) &&
-			strstr(profile_frame_name(profile, profile_location(profile, locations[i]),
-						  0),
-			       "pthread_cond_timedwait");
+		is_in_condition = !in_kernel && clue == (SEEN | OPEN | WAIT_ON_POLL) &&
+				  is_timed_condition(profile, locations[i]);
 		if (clue & CLUE_CLASS)
 			class = clue & CLUE_CLASS;
 		if ((clue & CLUE_CLASS) && !(clue & OPEN))

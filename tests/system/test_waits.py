@@ -1,4 +1,5 @@
 """What each wait was on, and who ended it."""
+import gzip
 import os
 import re
 import sys
@@ -7,6 +8,7 @@ import pytest
 
 from harness import FOREVER_MS, SECOND, need
 from offline import answer, error, pprof, run
+from pprof_file import RawProfile
 
 OFFCPU = [("contentions", "count"), ("offcpu", "nanoseconds")]
 PYTHON_WAITS = """
@@ -78,6 +80,23 @@ def test_python_threads_are_told_apart_too(smolder, tmp_path):
     first = rows(capture, "wakers", "--wakers")[0]
 
     assert (first["name"], first["wait_on"], first["waker"]) == ("takes_lock", "lock", "holds_lock")
+
+
+@pytest.mark.parametrize("libc_has_dwarf", [False, True])
+def test_the_gil_of_a_stripped_python_is_a_lock(libc_has_dwarf):
+    stack = ["[python3.11+0xf92c0]@/usr/bin/python3.11", "pthread_cond_timedwait@/lib/libc.so.6",
+             "futex_wait@[kernel]"]
+    profile = RawProfile.FromString(gzip.decompress(pprof(OFFCPU, [(stack, [50, SECOND])])))
+    if libc_has_dwarf:
+        profile.function.add(id=9, name=len(profile.string_table))
+        profile.string_table.append(b"__pthread_cond_wait_common")
+        lines = profile.location[1].line
+        lines.add(function_id=lines[0].function_id)
+        lines[0].function_id = 9
+
+    (wait,) = answer("report", input=profile.SerializeToString())["waits"]
+
+    assert (wait["wait_on"], wait["idle"]) == ("lock", False)
 
 
 @pytest.mark.parametrize("is_in_scope", [True, False])
