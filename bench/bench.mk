@@ -101,3 +101,12 @@ $(BUILD)/ping-pong: bench/ping_pong.c
 .PHONY: bench-deep
 bench-deep: all
 	$(Q)$(AS_ROOT) $(PYTHON) bench/deep_stacks.py --build $(BUILD) $(BENCH_FLAGS)
+
+.PHONY: bench-jits
+bench-jits: $(BUILD)/smolder $(BUILD)/async-profiler-4.6.jar
+	$(Q)$(AS_ROOT) $(PYTHON) bench/compare_jits.py --build $(BUILD) \
+		--async-profiler $(word 2,$^) $(BENCH_FLAGS)
+
+$(BUILD)/async-profiler-%.jar:
+	$(Q)mvn -q dependency:copy -Dartifact=tools.profiler:async-profiler:$* \
+		-DoutputDirectory=$(abspath $(BUILD))

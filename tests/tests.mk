@@ -24,7 +24,7 @@ test: all deb image $(BUILD)/unit-tests $(BUILD)/inject-rounds $(BUILD)/walker-c
 
 # What only the tests marked all_guests need goes among the prerequisites of this target.
 .PHONY: test-guests more-guest-kernels
-test-guests: all deb image guest-kernels more-guest-kernels arm64 $(BUILD)/python/ok
+test-guests: all deb image guest-kernels more-guest-kernels arm64 arm64-jits $(BUILD)/python/ok
 	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest --all-guests $(PYTEST_FLAGS) tests/guest
 
@@ -73,7 +73,7 @@ more-guest-kernels:
 		6.12-arm64-16k@trixie
 
 # Cross-compiles into $(BUILD)/arm64, against Debian's packages, which it unpacks but does not install.
-.PHONY: arm64 arm64-bpf
+.PHONY: arm64 arm64-bpf arm64-jits
 ARM64_ROOT = $(abspath $(BUILD))/guest/sysroot-arm64
 arm64:
 	$(Q)tests/guest/fetch-sysroot $(BUILD)/guest busybox-static libc6-dev libbpf-dev libelf-dev \
@@ -168,3 +168,6 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)
 	@mkdir -p $(@D)
 	$(Q)clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
 	@touch $@
+
+arm64-jits:
+	$(Q)tests/guest/fetch-sysroot $(BUILD)/guest/jits openjdk-17-jre-headless nodejs

@@ -91,6 +91,13 @@ static __always_inline void code_leave(struct scratch *s, __u64 ra, __u64 sp, __
 	s->cursor.guessed = false;
 }
 
+/* The return address of a leaf that has not saved it, and whose caller's stack pointer is @cfa. */
+static __always_inline __u64 code_unsaved_return(struct scratch *s, __u64 cfa)
+{
+	return ARCH_CALL_PUSHES ? code_stack_word(s, cfa - ARCH_CALL_PUSHES) :
+				  s->cursor.regs[ARCH_REG_RA % ARCH_NR_REGS];
+}
+
 static __always_inline bool code_is_stuck(struct scratch *s)
 {
 	s->head.end = STACK_STUCK;

@@ -12,9 +12,9 @@ static __always_inline bool run_code_walker(struct scratch *s)
 		s->head.end = STACK_TOO_DEEP;
 		return true;
 	}
-	if (ARCH_STEPS_JITS && s->code.walker == WALKER_HOTSPOT)
+	if (s->code.walker == WALKER_HOTSPOT)
 		return hotspot_step(s);
-	if (ARCH_STEPS_JITS && s->code.walker == WALKER_V8)
+	if (s->code.walker == WALKER_V8)
 		return v8_step(s);
 	return code_is_stuck(s);
 }

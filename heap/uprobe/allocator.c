@@ -12,8 +12,8 @@ static const char *const operator_tails[] = {
 };
 
 /*
- * AllocTracer's two functions, whose parameters' types vary by release. JDK 8 is left out: its first
- * compiler refills buffers without calling them, so whole sites would be missing.
+ * AllocTracer's two functions, whose parameters' types vary by release. JDK 8 is left out: its
+ * first compiler refills buffers without calling them, so whole sites would be missing.
  */
 #define JAVA_BUFFER "_ZN11AllocTracer27send_allocation_in_new_tlabEP5Klass"
 #define JAVA_LARGE "_ZN11AllocTracer28send_allocation_outside_tlabEP5Klass"
@@ -144,7 +144,7 @@ bool allocator_find(const struct index *index, struct allocator *allocator)
 	for (size_t p = 0; p < ARRAY_SIZE(allocator_prefixes); p++)
 		if (has_prefix[p])
 			add_interface(allocator, index, allocator_prefixes[p]);
-	for (size_t i = 0; ARCH_STEPS_JITS && i < ARRAY_SIZE(java_functions); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(java_functions); i++)
 		if (index_find_function(index, java_functions[i].name, &file_off))
 			add_function(allocator, file_off, java_functions[i].call, true);
 	/*

@@ -18,6 +18,7 @@
 #include "base/file.h"
 #include "base/helper.h"
 #include "base/memory.h"
+#include "base/starvation.h"
 #include "objfile/index/pages.h"
 
 #define NOBODY 65534
@@ -187,23 +188,25 @@ void sandbox_become_child(const struct sandbox_job *job, pid_t parent, int repor
 	__builtin_trap();
 }
 
-/* True once the child has closed its end of the pipe, which it can do only by ending. */
+/*
+ * True once the child has closed its end of the pipe, which it can do only by ending. Time that it
+ * waits for a CPU does not count against it.
+ */
 static bool await_end(const struct sandbox_job *job, pid_t child, int report_fd)
 {
-	uint64_t deadline_ns = clock_mono_ns() + job->limit_ms * NS_PER_MS, last_cpu_ns = 0;
+	uint64_t limit_ns = job->limit_ms * NS_PER_MS, last_cpu_ns = 0;
+	uint64_t deadline_ns = clock_mono_ns() + limit_ns;
 	struct pollfd hangup = { .fd = report_fd };
 	clockid_t cpu_clock;
-	bool can_watch = job->stalled && clock_getcpuclockid(child, &cpu_clock) == 0;
+	bool can_watch = clock_getcpuclockid(child, &cpu_clock) == 0;
 
 	while (poll(&hangup, 1, (int)MIN(job->limit_ms, STALL_MS)) <= 0) {
-		if (clock_mono_ns() >= deadline_ns)
-			return false;
-		if (!can_watch)
-			continue;
+		uint64_t cpu_ns = can_watch ? clock_read_ns(cpu_clock) : 0;
 
-		uint64_t cpu_ns = clock_read_ns(cpu_clock);
-
-		if (cpu_ns == last_cpu_ns)
+		if (clock_mono_ns() >= deadline_ns &&
+		    (cpu_ns >= limit_ns || !starvation_holds_up(child)))
+			return poll(&hangup, 1, 0) > 0;
+		if (can_watch && job->stalled && cpu_ns == last_cpu_ns)
 			job->stalled(job->ctx);
 		last_cpu_ns = cpu_ns;
 	}

@@ -12,6 +12,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/helper.h"
+#include "base/starvation.h"
 #include "indexer/sandbox/sandbox.h"
 #include "objfile/helper/download.h"
 
@@ -120,6 +121,8 @@ static void abandon_stuck_workers(struct helper *helper)
 		struct slot *slot = &helper->slots[i];
 
 		if (!slot->pid || slot->abandoned || now_ns < helper->shared->deadlines_ns[i])
+			continue;
+		if (starvation_holds_up(slot->pid))
 			continue;
 		kill(slot->pid, SIGKILL);
 		slot->abandoned = true;

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "runtimes/hotspot/machine.h"
 
 #define MAX_CODELETS 1024
 #define FIRST_JDK_WITHOUT_ZEROES 20
@@ -215,12 +216,14 @@ static int configure(struct hotspot *hotspot, struct target_reader *r,
 {
 	const struct vm_structs *vm = &hotspot->vm;
 
-	if (!ARCH_STEPS_JITS)
-		return error_msg(err, -ENOTSUP,
-				 "a JVM's frames cannot be read on " ARCH_NAME "; use a perf map");
 	vm_structs_read(&hotspot->vm, r);
 	if (r->failed)
 		return error_msg(err, -EAGAIN, "this JVM's tables cannot be read");
+	if (!vm->has[VM_CALL_STUB_RETURN] || !target_u64(r, vm->of[VM_CALL_STUB_RETURN]))
+		return still_starting(err);
+	/* The tables are filled in as the library loads, which may have ended only just now. */
+	if (vm_structs_require(vm, needed, ARRAY_SIZE(needed), err) < 0)
+		vm_structs_read(&hotspot->vm, r);
 	if (vm_structs_require(vm, needed, ARRAY_SIZE(needed), err) < 0)
 		return error_code(err);
 	/* JDK 23 and 24 keep a method's metadata in a place that no later release does. */
@@ -230,12 +233,10 @@ static int configure(struct hotspot *hotspot, struct target_reader *r,
 			"the layout of JDK %u is not known; use JDK 8 to 22 or 25, or upgrade smolder",
 			release_of(vm, r));
 	config->call_stub_return = target_u64(r, vm->of[VM_CALL_STUB_RETURN]);
-	config->bcp_slot = release_of(vm, r) == 8 ? 7 : 8;
+	hotspot_configure_machine(config, release_of(vm, r));
 	config->symbol_mask = hotspot->symbol_mask =
 		~(0xffffULL << vm->of[VM_SYMBOL_REFCOUNT] % 8 * 8);
 	hotspot->skips_zero = release_of(vm, r) >= FIRST_JDK_WITHOUT_ZEROES;
-	if (!config->call_stub_return)
-		return still_starting(err);
 	if (find_interpreter(vm, r, config, err) < 0 || find_heaps(vm, r, config, err) < 0 ||
 	    find_virtual_threads(vm, r, config, err) < 0)
 		return error_code(err);

@@ -31,9 +31,6 @@ static int check_layout(const uint16_t *constants, struct error *err)
 			constants[V8_SHARED_SCRIPT] < V8_SHARED_SIZE &&
 			constants[V8_FUNCTION_SHARED] <= UINT8_MAX;
 
-	if (!ARCH_STEPS_JITS)
-		return error_msg(err, -ENOTSUP,
-				 "V8's frames cannot be read on " ARCH_NAME "; use a perf map");
 	if (!constants[V8_TAGGED_SIZE])
 		return error_msg(err, -ENOTSUP,
 				 "this V8 %u.%u has no v8dbg symbols; do not strip it",

@@ -135,7 +135,7 @@ def compile_program(name, directory, machine=X86()):
     return directory / name
 
 
-def _initramfs(kernel, script, programs, modules, spare_modules):
+def _initramfs(kernel, script, programs, files, modules, spare_modules):
     machine = kernel.machine
     image = Initramfs(machine)
     for directory in ("/proc", "/sys", "/dev", "/tmp", "/var/cache", "/var/lib"):
@@ -144,6 +144,8 @@ def _initramfs(kernel, script, programs, modules, spare_modules):
     image.add_program(machine.find("busybox"), "/bin")
     for program in (machine.binary, machine.binary.with_name("libsmolder-heap.so"), *programs):
         image.add_program(program, "/usr/local/bin")
+    for path, source in files.items():
+        image.add(path, source.read_bytes())
     for name in (*modules, *spare_modules):
         image.add(f"/modules/{name}.ko", kernel.module(name))
     image.add("/script", "".join([f"insmod /modules/{name}.ko\n" for name in modules]
@@ -168,11 +170,11 @@ def boot(argv, console, timeout_s):
 
 
 def run(kernel, script, work_dir, programs=(), modules=(), spare_modules=(), cpus=2,
-        timeout_s=180):
-    """Returns the directory of the script's files."""
+        timeout_s=180, files=None):
+    """Returns the directory of the script's files. `files` is from paths there to files here."""
     initrd, console, archive, out = (work_dir / name
                                      for name in ("initrd", "console", "out.tar.gz", "out"))
-    _initramfs(kernel, script, programs, modules, spare_modules).write(initrd)
+    _initramfs(kernel, script, programs, files or {}, modules, spare_modules).write(initrd)
     try:
         boot([*kernel.machine.qemu, "-smp", str(cpus), "-m", MEMORY,
               "-nodefaults", "-display", "none", "-no-reboot",

@@ -104,11 +104,13 @@ public class Ladder {
             sum += a0(seed + i * 0x9e3779b97f4a7c15L);
         return sum;
     }
+    static long cpuTime() {
+        return ((com.sun.management.OperatingSystemMXBean)
+            java.lang.management.ManagementFactory.getOperatingSystemMXBean()).getProcessCpuTime();
+    }
     static void work(long end, boolean churns) throws Exception {
         URL[] path = { Ladder.class.getProtectionDomain().getCodeSource().getLocation() };
-        com.sun.management.OperatingSystemMXBean os = (com.sun.management.OperatingSystemMXBean)
-            java.lang.management.ManagementFactory.getOperatingSystemMXBean();
-        for (long round = 0; os.getProcessCpuTime() < end; round++) {
+        for (long round = 0; cpuTime() < end; round++) {
             if (!churns) {
                 climb(round, 20000);
                 continue;
@@ -134,7 +136,7 @@ public class Ladder {
         }
     }
     public static void main(String[] args) throws Exception {
-        long end = (long) (Double.parseDouble(args[0]) * 1e9);
+        long end = cpuTime() + (long) (Double.parseDouble(args[0]) * 1e9);
         if (!args[1].equals("virtual")) {
             work(end, args[1].equals("churn"));
             return;

@@ -4,6 +4,8 @@
 #define ARCH_NAME "arm64"
 #define ARCH_KERNEL_HEADER "bpf/common/arm64/kernel.bpf.h"
 #define ARCH_REGS_HEADER "bpf/common/arm64/regs.bpf.h"
+#define ARCH_HOTSPOT_HEADER "runtimes/hotspot/bpf/arm64/leaf.bpf.h"
+#define ARCH_V8_HEADER "runtimes/v8/bpf/arm64/leaf.bpf.h"
 
 /* DWARF register numbers ("DWARF for the Arm 64-bit Architecture"). */
 #define ARCH_REG_AUX 19

@@ -4,6 +4,8 @@
 #define ARCH_NAME "x86-64"
 #define ARCH_KERNEL_HEADER "bpf/common/x86/kernel.bpf.h"
 #define ARCH_REGS_HEADER "bpf/common/x86/regs.bpf.h"
+#define ARCH_HOTSPOT_HEADER "runtimes/hotspot/bpf/x86/leaf.bpf.h"
+#define ARCH_V8_HEADER "runtimes/v8/bpf/x86/leaf.bpf.h"
 
 /* DWARF register numbers (System V x86-64 psABI, "DWARF Register Number Mapping"). */
 #define ARCH_REG_AUX 3 /* rbx: the dynamic loader's lazy binding keeps its frame in it */

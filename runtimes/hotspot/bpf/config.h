@@ -41,6 +41,7 @@ struct hotspot_config {
 
 	__u8 segment_shift, block_size, block_used;
 	__u8 bcp_slot;		/* words below an interpreted frame's frame pointer */
+	__u8 sender_sp_reg;	/* has the caller's stack pointer, on the way into a method */
 	__u8 complete_is_short; /* the blob's frame_complete has 16 bits */
 	__u8 has_offsets;	/* the blob has offsets from itself, in place of pointers */
 	__u8 method_const, const_pool, const_name, const_code_size, const_size;

@@ -2,11 +2,7 @@
 #pragma once
 
 #include "runtimes/hotspot/bpf/walk.bpf.h"
-
-/* Words from the frame pointer. */
-#define HOTSPOT_SENDER_SP_SLOT (-1)
-#define HOTSPOT_METHOD_SLOT (-3)
-#define HOTSPOT_MAX_ARGUMENTS (64 << 10) /* bytes, with the locals */
+#include ARCH_HOTSPOT_HEADER
 
 #define HOTSPOT_CONST(s, type, field)                            \
 	(*(const type *)((__u8 *)HOTSPOT_WALK(s)->const_method + \
@@ -49,63 +45,6 @@ static __always_inline bool hotspot_note_method(struct scratch *s, __u64 method,
 	return true;
 }
 
-static __always_inline bool hotspot_is_above(__u64 addr, __u64 sp)
-{
-	return addr - sp < HOTSPOT_MAX_ARGUMENTS;
-}
-
-/*
- * A method's entry pops the return address, pushes the locals, pushes it again, and then pushes the
- * frame pointer. All the while, the caller's stack pointer is in the register of the bytecode
- * pointer.
- */
-static __always_inline bool hotspot_leave_entry(struct scratch *s)
-{
-	__u64 sp = HOTSPOT_SP(s), fp = HOTSPOT_FP(s), caller_sp = s->cursor.regs[HOTSPOT_BCP];
-	__u64 top = code_stack_word(s, sp);
-
-	if (fp - sp <= 16 && fp < caller_sp)
-		return hotspot_return_from(s, fp + 16, caller_sp);
-	if (top == fp && hotspot_is_code(s, code_stack_word(s, sp + 8)))
-		return hotspot_return_from(s, sp + 16, caller_sp);
-	return hotspot_return(s, hotspot_is_code(s, top) ? top : s->cursor.regs[HOTSPOT_RAX],
-			      caller_sp, fp);
-}
-
-/* A return takes the frame down, pops the return address, and only then moves the stack pointer. */
-__noinline int hotspot_leave_return(struct scratch *s)
-{
-	if (!s)
-		return true;
-
-	__u64 popped = s->cursor.regs[HOTSPOT_BCP], caller_sp = s->cursor.regs[HOTSPOT_METHOD];
-
-	push_frame(s, s->cursor.pc);
-	code_note(s, 0, 0, 0, HOTSPOT_RETURNING);
-	HOTSPOT_WALK(s)->sure_frames = s->head.nr_user;
-	if (!hotspot_is_above(caller_sp, HOTSPOT_SP(s)))
-		return code_is_stuck(s);
-	return hotspot_return(
-		s, hotspot_is_code(s, popped) ? popped : code_stack_word(s, HOTSPOT_SP(s)),
-		caller_sp, HOTSPOT_FP(s));
-}
-
-/* Whether the frame pointer is still that of the frame whose bytecode is running. */
-static __always_inline bool hotspot_has_own_frame(struct scratch *s)
-{
-	__u64 fp = HOTSPOT_FP(s), locals = s->cursor.regs[HOTSPOT_LOCALS];
-	__u64 saved = code_stack_word(s, fp - 8 * (HOTSPOT(s)->bcp_slot - 1));
-
-	return saved && (saved == locals || fp + 8 * saved == locals);
-}
-
-/* What hotspot_step() should do next. */
-enum hotspot_verdict {
-	HOTSPOT_GO_ON,
-	HOTSPOT_DONE,
-	HOTSPOT_FRAME_IS_GONE,
-};
-
 __noinline int hotspot_step_interpreted(struct scratch *s)
 {
 	if (!s)
@@ -116,17 +55,20 @@ __noinline int hotspot_step_interpreted(struct scratch *s)
 	__u64 fp = HOTSPOT_FP(s), at = s->cursor.pc - config->interpreter;
 	bool is_leaf = code_is_leaf(s);
 	bool in_entry = is_leaf && at >= config->entries_start && at < config->entries_end;
-	bool has_no_frame =
-		in_entry && hotspot_is_above(s->cursor.regs[HOTSPOT_BCP], HOTSPOT_SP(s));
-	bool is_half_made = in_entry && fp - HOTSPOT_SP(s) < 8ULL * config->bcp_slot;
+	enum hotspot_frame_state state = in_entry ? hotspot_entry_state(s) : HOTSPOT_HAS_FRAME;
+	bool has_no_frame = state == HOTSPOT_HAS_RETURN;
 
-	if (is_leaf && at >= config->bytecodes_start && !hotspot_has_own_frame(s))
+	if (is_leaf && hotspot_has_left(s, at >= config->bytecodes_start)) {
+		push_frame(s, s->cursor.pc);
+		code_note(s, 0, 0, 0, HOTSPOT_RETURNING);
+		w->sure_frames = s->head.nr_user;
 		return HOTSPOT_FRAME_IS_GONE;
+	}
 	if (!has_no_frame &&
 	    (!(s->cursor.known & 1u << ARCH_REG_FP) || fp - HOTSPOT_SP(s) > MAX_FRAME_SIZE))
 		return hotspot_derail(s);
 
-	__u64 method = has_no_frame || is_half_made ?
+	__u64 method = state != HOTSPOT_HAS_FRAME ?
 			       s->cursor.regs[HOTSPOT_METHOD] :
 			       code_stack_word(s, fp + 8LL * HOTSPOT_METHOD_SLOT);
 	__u64 bcp = code_stack_word(s, fp - 8ULL * config->bcp_slot);

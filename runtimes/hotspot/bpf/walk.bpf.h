@@ -4,13 +4,20 @@
 #include "bpf/common/code.bpf.h"
 #include "runtimes/hotspot/bpf/config.h"
 
-/* The registers that the interpreter reserves, by DWARF number. */
-#define HOTSPOT_RAX 0
-#define HOTSPOT_METHOD 3
-#define HOTSPOT_BCP 13 /* or the caller's stack pointer, on the way into a method */
-#define HOTSPOT_LOCALS 14
+#define HOTSPOT_MAX_STUB_FRAME 2048
+#define HOTSPOT_MAX_ARGUMENTS (64 << 10) /* bytes, with the locals */
 
-#define HOTSPOT_CODE_BEFORE 16
+/* Words from an interpreted frame's frame pointer. */
+#define HOTSPOT_SENDER_SP_SLOT (-1)
+#define HOTSPOT_METHOD_SLOT (-3)
+
+/* How much of its frame the leaf has. */
+enum hotspot_frame_state {
+	HOTSPOT_HAS_RETURN, /* only the return address */
+	HOTSPOT_HAS_LINK,   /* and the caller's frame pointer below that */
+	HOTSPOT_HAS_ROOM,   /* all of it, but the frame pointer is yet to be saved */
+	HOTSPOT_HAS_FRAME,
+};
 
 enum hotspot_blob_class {
 	HOTSPOT_BLOB_STUB,
@@ -18,6 +25,13 @@ enum hotspot_blob_class {
 	HOTSPOT_BLOB_NATIVE,	/* the wrapper of a native method, or an intrinsic */
 	HOTSPOT_BLOB_FRAMELESS, /* it only jumps */
 	HOTSPOT_BLOB_ADAPTER,	/* between the interpreter's arguments and compiled code's */
+};
+
+/* What hotspot_step() should do next. */
+enum hotspot_verdict {
+	HOTSPOT_GO_ON,
+	HOTSPOT_DONE,
+	HOTSPOT_FRAME_IS_GONE, /* or is not made yet */
 };
 
 struct hotspot_walk {
@@ -32,7 +46,7 @@ struct hotspot_walk {
 	__u64 class;
 	__u64 header[HOTSPOT_MAX_HEADER / 8];
 	__u64 const_method[HOTSPOT_MAX_CONST_METHOD / 8];
-	__u64 code[4]; /* from HOTSPOT_CODE_BEFORE bytes before the leaf's instruction */
+	__u64 code[8]; /* around the leaf's instruction */
 };
 
 _Static_assert(sizeof(struct hotspot_walk) <= sizeof(__u64[CODE_STATE_WORDS]), "too big");
@@ -54,6 +68,19 @@ static __always_inline bool hotspot_is_code(const struct scratch *s, __u64 addr)
 static __always_inline bool hotspot_is_interpreter(const struct scratch *s, __u64 addr)
 {
 	return addr - HOTSPOT(s)->interpreter < HOTSPOT(s)->interpreter_size;
+}
+
+static __always_inline bool hotspot_is_above(__u64 addr, __u64 sp)
+{
+	return addr - sp < HOTSPOT_MAX_ARGUMENTS;
+}
+
+/* Whether the frame at the frame pointer is the one whose local variables are at @locals. */
+static __always_inline bool hotspot_has_locals(struct scratch *s, __u64 locals)
+{
+	__u64 fp = HOTSPOT_FP(s), saved = code_stack_word(s, fp - 8 * (HOTSPOT(s)->bcp_slot - 1));
+
+	return saved && (saved == locals || fp + 8 * saved == locals);
 }
 
 /* A wrong guess at the leaf's frame shows further on, and spoils every frame after the leaf. */

@@ -47,9 +47,12 @@ __noinline int hotspot_step(struct scratch *s)
 		w->sure_frames = s->head.nr_user;
 
 	__s64 words = HOTSPOT_BLOB(s, __s32, blob_frame_size);
+	int verdict = words > 0 && w->class < HOTSPOT_BLOB_FRAMELESS ?
+			      hotspot_leave_sized(s, words) :
+			      HOTSPOT_FRAME_IS_GONE;
 
-	if (words > 0 && w->class < HOTSPOT_BLOB_FRAMELESS)
-		return hotspot_leave_sized(s, words);
+	if (verdict != HOTSPOT_FRAME_IS_GONE)
+		return verdict;
 	return w->class == HOTSPOT_BLOB_STUB ? hotspot_leave_unsized(s) :
 					       hotspot_leave_frameless(s);
 }

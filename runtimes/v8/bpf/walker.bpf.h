@@ -1,5 +1,5 @@
 /*
- * V8's frames, on x86-64. They are linked by frame pointers. Below the link is either a small
+ * V8's frames. They are linked by frame pointers. Below the link is either a small
  * integer that gives the frame's type, or a context and then the function. V8's builtins, among
  * them the interpreter, are in its file, and the smaller ones run in their caller's frame.
  *
@@ -7,47 +7,8 @@
  */
 #pragma once
 
-#include "bpf/common/code.bpf.h"
-#include "runtimes/v8/bpf/config.h"
-
-/* Bytes from the frame pointer. */
-#define V8_FRAME_TYPE (-8)
-#define V8_FRAME_FUNCTION (-16)
-#define V8_FRAME_BYTECODE (-32)
-#define V8_FRAME_OFFSET (-40)
-
-/* The interpreter's registers, by DWARF number. */
-#define V8_OFFSET_REGISTER 9
-#define V8_BYTECODE_REGISTER 12
-
-#define V8_ENTER 0xe5894855 /* push rbp; mov rbp, rsp */
-#define V8_LEAVE 0x5de58b48 /* mov rsp, rbp; pop rbp */
-#define V8_MAX_CHECKS 32    /* bytes of checks that may come before a function makes its frame */
-
-enum v8_function {
-	V8_NO_FUNCTION,
-	V8_BAD_FUNCTION,
-	V8_BUILTIN_FUNCTION,
-	V8_SCRIPT_FUNCTION,
-};
-
-struct v8_walk {
-	__u64 shared_map, script;
-	__u32 leaf_offset; /* of the bytecode that a handler is running, or 0 */
-	__u32 is_builtin;  /* the last script is none */
-	__u64 shared_addr;
-	__u64 shared[V8_SHARED_SIZE / 8];
-	__u64 script_words[V8_SCRIPT_SIZE / 8];
-	__u64 code[(V8_CODE_CHECK_BEFORE + V8_MAX_CHECKS) / 8 + 1];
-};
-
-_Static_assert(sizeof(struct v8_walk) <= sizeof(__u64[CODE_STATE_WORDS]), "too big");
-
-#define V8_WALK(s) ((struct v8_walk *)(s)->code.state)
-#define V8(s) ((const struct v8_config *)(s)->code.config)
-#define V8_SHARED(s, type, field)                     \
-	(*(const type *)((__u8 *)V8_WALK(s)->shared + \
-			 (V8(s)->field & (V8_SHARED_SIZE - sizeof(type)))))
+#include "runtimes/v8/bpf/walk.bpf.h"
+#include ARCH_V8_HEADER
 
 /*
  * While the collector moves an object, its first word is its new address. Returns the address or 0.
@@ -99,13 +60,6 @@ __noinline int v8_read_function(struct scratch *s)
 	return w->is_builtin ? V8_BUILTIN_FUNCTION : V8_SCRIPT_FUNCTION;
 }
 
-/* The bytes before an object can look like a call too. */
-static __always_inline bool v8_is_return_address(struct scratch *s, __u64 word)
-{
-	return code_ends_in_call(code_word(s, word - 8)) &&
-	       !(word % 8 == 1 && v8_may_be_map(code_word(s, word - 1)));
-}
-
 static __always_inline __u32 v8_read_code_check(struct scratch *s)
 {
 	code_read(V8_WALK(s)->code, 16, s->cursor.pc - V8_CODE_CHECK_BEFORE);
@@ -132,43 +86,30 @@ static __always_inline void v8_push_function(struct scratch *s, __u32 position, 
 		  position, kind | CODE_BY_THREAD);
 }
 
-static __always_inline bool v8_return(struct scratch *s, __u64 cfa, __u64 fp)
+static __always_inline bool v8_return(struct scratch *s, __u64 ra, __u64 cfa, __u64 fp)
 {
-	__u64 ra = code_stack_word(s, cfa - 8);
-
 	if (!ra)
 		return code_is_stuck(s);
 	code_leave(s, ra, cfa, fp);
 	return false;
 }
 
-/* If the leaf is before or after its frame, how many words it has on the stack; else 0. */
-__noinline int v8_words_without_frame(struct scratch *s)
+static __always_inline bool v8_return_unsaved(struct scratch *s, __u64 pushed)
 {
-	if (!s || !code_read(V8_WALK(s)->code, sizeof(V8_WALK(s)->code),
-			     s->cursor.pc - V8_CODE_CHECK_BEFORE))
-		return 0;
+	__u64 cfa = s->cursor.regs[ARCH_REG_SP] + pushed + ARCH_CALL_PUSHES;
 
-	const __u64 *code = V8_WALK(s)->code;
-	__u64 before = code[0], at = code[1], nr_ahead = 0;
+	return v8_return(s, code_unsaved_return(s, cfa), cfa, s->cursor.regs[ARCH_REG_FP]);
+}
 
-	if ((__u32)(at << 8 | before >> 56) == V8_ENTER)
-		return 2;
-	/* A return may first check how many arguments to drop: "cmp; jg +3; ret n". */
-	if ((__u32)at == V8_ENTER || (at & 0xfe) == 0xc2 || before >> 32 == V8_LEAVE ||
-	    (at & 0xffffff) == 0xc2037f)
-		return 1;
-	if (s->code.is_in_file)
-		return 0;
-	for (int i = 1; i <= V8_MAX_CHECKS / 8; i++)
-		for (int bits = 0; bits < 64; bits += 8) {
-			__u64 word = bits ? code[i] >> bits | code[i + 1] << (64 - bits) : code[i];
+/* Where frame records float, the builtin that C++ calls has registers above its record. */
+static __always_inline bool v8_return_by_record(struct scratch *s)
+{
+	__u64 fp = s->cursor.regs[ARCH_REG_FP];
+	bool is_stuck = v8_return(s, code_stack_word(s, fp + 8), fp + 16, code_stack_word(s, fp));
 
-			/* Without a branch, which the verifier would have to follow both ways. */
-			nr_ahead |= (((__u64)(__u32)word ^ V8_ENTER) - 1) >> 63;
-			barrier_var(nr_ahead);
-		}
-	return nr_ahead && v8_is_return_address(s, code_stack_word(s, s->cursor.regs[ARCH_REG_SP]));
+	V8_WALK(s)->leaf_offset = 0;
+	s->cursor.guessed = ARCH_RECORD_FLOATS && s->code.is_in_file;
+	return is_stuck;
 }
 
 /* In a copy, the function's address may be another's by now. Its bytecode stays where it is. */
@@ -190,24 +131,24 @@ __noinline int v8_leave_frameless(struct scratch *s)
 		return true;
 
 	struct v8_walk *w = V8_WALK(s);
-	__u64 sp = s->cursor.regs[ARCH_REG_SP], fp = s->cursor.regs[ARCH_REG_FP];
+	__u64 fp = s->cursor.regs[ARCH_REG_FP];
 
 	if (code_is_leaf(s) &&
 	    s->cursor.regs[V8_BYTECODE_REGISTER] == code_stack_word(s, fp + V8_FRAME_BYTECODE))
 		w->leaf_offset = s->cursor.regs[V8_OFFSET_REGISTER];
 	push_frame(s, s->cursor.pc);
-	if (v8_is_return_address(s, code_stack_word(s, sp))) {
-		v8_return(s, sp + 8, fp);
+	if (v8_knows_return(s)) {
+		bool is_stuck = v8_return_unsaved(s, 0);
+
 		s->cursor.guessed = true;
-		return false;
+		return is_stuck;
 	}
 	/* The return address is in a register, so we know the function and not the place in it. */
 	if (s->head.nr_user >= MAX_USER_FRAMES ||
 	    (code_is_late(s) && !v8_has_bytecode_of_function(s)))
 		return code_is_stuck(s);
 	v8_push_function(s, 0, V8_INTERPRETED | CODE_HAS_FUNCTION);
-	w->leaf_offset = 0;
-	return v8_return(s, fp + 16, code_stack_word(s, fp));
+	return v8_return_by_record(s);
 }
 
 __noinline int v8_step(struct scratch *s)
@@ -217,11 +158,15 @@ __noinline int v8_step(struct scratch *s)
 
 	struct v8_walk *w = V8_WALK(s);
 	__u64 sp = s->cursor.regs[ARCH_REG_SP], fp = s->cursor.regs[ARCH_REG_FP];
-	__u64 words = code_is_leaf(s) ? (__u32)v8_words_without_frame(s) : 0;
+	int state = code_is_leaf(s) ? v8_frame_state(s) : V8_HAS_FRAME;
 
-	if (words || !(s->cursor.known & 1u << ARCH_REG_FP) || fp - sp > MAX_FRAME_SIZE) {
+	if (state != V8_HAS_FRAME || !(s->cursor.known & 1u << ARCH_REG_FP) ||
+	    fp - sp > MAX_FRAME_SIZE) {
 		v8_push_code(s, 0);
-		return words ? v8_return(s, sp + 8 * words, fp) : code_is_stuck(s);
+		if (state == V8_HAS_FRAME)
+			return code_is_stuck(s);
+		return state == V8_HAS_ROOM ? v8_return_by_record(s) :
+					      v8_return_unsaved(s, state == V8_HAS_LINK ? 8 : 0);
 	}
 
 	int function = v8_read_function(s);
@@ -248,6 +193,5 @@ __noinline int v8_step(struct scratch *s)
 				(__u32)V8_SMALL_INTEGER(code_stack_word(s, fp + V8_FRAME_OFFSET)),
 			V8_INTERPRETED | CODE_HAS_FUNCTION);
 	}
-	w->leaf_offset = 0;
-	return v8_return(s, fp + 16, code_stack_word(s, fp));
+	return v8_return_by_record(s);
 }

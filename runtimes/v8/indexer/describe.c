@@ -1,6 +1,7 @@
 #include "runtimes/v8/indexer/describe.h"
 
 #include "base/text.h"
+#include "indexer/code/references.h"
 
 #define PREFIX "v8dbg_"
 #define COLLECTOR "_ZN2v88internal4Heap14CollectGarbageE"
@@ -110,22 +111,16 @@ static void note_symbol(void *ctx, const char *name, const Elf64_Sym *symbol)
 	}
 }
 
-/* The variable that a getter returns, by its "mov eax, [rip + offset]" or the same with rax. */
+/* The variable that a getter returns. */
 static uint64_t variable_of(const struct elf_file *elf, const Elf64_Sym *getter)
 {
-	struct reader code = elf_file_at(elf, getter->st_value);
-	const uint8_t *load =
-		getter->st_value && code.len ?
-			memmem(code.data, MIN(code.len, getter->st_size), "\x8b\x05", 2) :
-			NULL;
+	struct references references;
 
-	if (!load)
-		return 0;
-	reader_seek(&code, (uint64_t)(load - code.data) + 2);
-
-	int32_t offset = (int32_t)reader_u32(&code);
-
-	return getter->st_value + code.pos + offset;
+	references_read(elf, getter->st_value, getter->st_size, &references);
+	references_for_each(it, &references)
+		if (it->kind == REFERENCE_ADDRESS)
+			return it->value;
+	return 0;
 }
 
 static bool has_v8(const struct elf_symbols *symbols)

@@ -9,8 +9,9 @@ function load(round) {
 }
 
 function work() {
+    const start = process.cpuUsage();
     let climb = load(0);
-    for (let round = 1; process.cpuUsage().user < seconds * 1e6; round++) {
+    for (let round = 1; process.cpuUsage(start).user < seconds * 1e6; round++) {
         climb(round, 100000);
         if (mode == "churn") {
             climb = load(round);

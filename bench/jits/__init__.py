@@ -1,0 +1,1 @@
+"""Real applications in Java and JavaScript, and the profiles that are made of them."""
