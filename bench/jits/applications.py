@@ -11,7 +11,7 @@ JARS = ":".join(f"/usr/share/java/{name}.jar" for name in (
     "jetty9-server", "jetty9-servlet", "jetty9-security", "jetty9-util", "jetty9-util-ajax",
     "jetty9-http", "jetty9-io", "servlet-api"))
 MODULES = "/usr/share/nodejs"
-CLASSES = 1500
+CLASSES = 300
 
 JAVA_CLASS = """
 class C{n}<T extends Comparable<T>> {{
@@ -61,8 +61,8 @@ def prepare() -> list[Application]:
     subprocess.run(["javac", "-cp", JARS, "-d", ".", HERE / "Shop.java"], check=True)
     return [
         Application("javac", "java", ["com.sun.tools.javac.Main", "-d", "classes", "Big.java"]),
-        Application("Jetty", "java", ["-cp", f"{JARS}:.", "Shop"], requests=20000),
+        Application("Jetty", "java", ["-cp", f"{JARS}:.", "Shop"], requests=8000),
         Application("tsc", "node", [f"{MODULES}/typescript/lib/tsc.js", "--strict", "--target",
                                     "es2020", "--declaration", "big.ts"]),
-        Application("Express", "node", [str(HERE / "shop.js")], requests=15000),
+        Application("Express", "node", [str(HERE / "shop.js")], requests=6000),
     ]

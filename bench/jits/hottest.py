@@ -24,10 +24,11 @@ def _stacks(path: Path) -> list[tuple[list[tuple[str, Place]], int]]:
 
 
 def whole_and_named(path: Path) -> float:
-    """The percentage, among the samples that have generated code."""
+    """The percentage, among the samples that have generated code or may have lost it."""
     counts: Counter[bool] = Counter()
     for frames, count in _stacks(path):
-        if any(mapping.startswith(("[runtime:", "[anon")) for mapping, _ in frames):
+        if any(mapping.startswith(("[runtime:", "[anon")) or name == "[truncated]"
+               for mapping, (name, _, _) in frames):
             counts[not any(name.startswith(("[truncated", "[runtime:", "[anon"))
                            for _, (name, _, _) in frames)] += count
     return 100 * counts[True] / counts.total()

@@ -6,6 +6,8 @@
 #include "runtimes/hotspot/machine.h"
 
 #define MAX_CODELETS 1024
+#define INVOKEVIRTUAL 182
+#define INVOKEDYNAMIC 186
 #define FIRST_JDK_WITHOUT_ZEROES 20
 
 static const enum vm_fact needed[] = {
@@ -108,6 +110,7 @@ static int find_interpreter(const struct vm_structs *vm, struct target_reader *r
 	for (size_t i = 0; i < MAX_CODELETS && at < end && !r->failed; i++) {
 		uint32_t size = target_u32(r, start + at + vm->of[VM_CODELET_SIZE]);
 		uint64_t text = target_u64(r, start + at + vm->of[VM_CODELET_DESCRIPTION]);
+		int32_t bytecode = (int32_t)target_u32(r, start + at + vm->of[VM_CODELET_BYTECODE]);
 
 		if (!text)
 			break;
@@ -116,9 +119,12 @@ static int find_interpreter(const struct vm_structs *vm, struct target_reader *r
 			config->entries_start = config->entries_start ?: at;
 			config->entries_end = at + size;
 		}
-		if ((int32_t)target_u32(r, start + at + vm->of[VM_CODELET_BYTECODE]) >= 0 &&
-		    !config->bytecodes_start)
+		if (bytecode >= 0 && !config->bytecodes_start)
 			config->bytecodes_start = at;
+		if (bytecode >= INVOKEVIRTUAL && bytecode <= INVOKEDYNAMIC) {
+			config->invokes_start = config->invokes_start ?: at;
+			config->invokes_end = at + size;
+		}
 		at += size;
 	}
 	config->interpreter = start;

@@ -28,7 +28,7 @@ def classes(tmp_path_factory):
     (directory / "Ladder.java").write_text(JAVA.source)
     subprocess.run([need("javac"), "--release", "8", "-nowarn", "-d", directory,
                     directory / "Ladder.java", HERE / "programs/Monitors.java",
-                    HERE / "programs/Garbage.java"], check=True)
+                    HERE / "programs/Garbage.java", HERE / "programs/Borrowers.java"], check=True)
     return directory
 
 
@@ -79,6 +79,16 @@ def test_a_virtual_thread_shows_its_frozen_frames(climb, stops, release, flags):
 
     assert wrong == []
     assert depths.keys() == {30} and depths[30] > 0.9 * counts["ladder"] > stops / 10
+
+
+@pytest.mark.parametrize("flag", ["-Xint", "-XX:-TieredCompilation"])
+def test_code_that_borrows_a_register_or_a_word_of_the_stack(smolder, classes, flag):
+    index_ahead(smolder, need("java"), "-version")
+    profile = smolder.capture("--frequency=999", "--lines-wait=1ms", "--", need("java"), flag, "-cp",
+                              classes, "Borrowers").profile
+
+    assert stacks.share(profile, lambda sample: stacks.TRUNCATED in sample.names) < 0.02
+    assert profile.total("samples", within="Borrowers.main") > 100
 
 
 @functools.cache

@@ -28,6 +28,7 @@ struct hotspot_config {
 	__u64 interpreter;
 	/* Offsets in the interpreter. Its entries make a method's frame. */
 	__u32 interpreter_size, entries_start, entries_end, bytecodes_start;
+	__u32 invokes_start, invokes_end;
 	__u64 call_stub_return;
 	__u64 symbol_mask; /* of a Symbol's first word: all but its reference count */
 

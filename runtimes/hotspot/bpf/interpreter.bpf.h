@@ -58,7 +58,7 @@ __noinline int hotspot_step_interpreted(struct scratch *s)
 	enum hotspot_frame_state state = in_entry ? hotspot_entry_state(s) : HOTSPOT_HAS_FRAME;
 	bool has_no_frame = state == HOTSPOT_HAS_RETURN;
 
-	if (is_leaf && hotspot_has_left(s, at >= config->bytecodes_start)) {
+	if (is_leaf && hotspot_has_left(s, at)) {
 		push_frame(s, s->cursor.pc);
 		code_note(s, 0, 0, 0, HOTSPOT_RETURNING);
 		w->sure_frames = s->head.nr_user;

@@ -14,7 +14,7 @@
 enum v8_frame_state {
 	V8_HAS_FRAME,
 	V8_HAS_RETURN, /* only the return address */
-	V8_HAS_LINK,   /* and the caller's frame pointer, which is also still in its register */
+	V8_HAS_LINK,   /* and one word below it; the frame pointer is still the caller's */
 	V8_HAS_ROOM,   /* the frame pointer is its own, but what is below it is stale */
 };
 

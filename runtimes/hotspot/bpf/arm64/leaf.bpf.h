@@ -164,7 +164,7 @@ static __always_inline bool hotspot_leave_entry(struct scratch *s)
 }
 
 /* Whether a leaf in the interpreter has taken its frame down. */
-__noinline int hotspot_has_left(struct scratch *s, bool in_bytecode)
+__noinline int hotspot_has_left(struct scratch *s, __u64 at)
 {
 	return s && hotspot_read_insns(s, s->cursor.pc) &&
 	       a64_has_popped_record(HOTSPOT_INSNS(s) - 6, 6);

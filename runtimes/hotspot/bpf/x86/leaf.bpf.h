@@ -80,10 +80,11 @@ __noinline int hotspot_frame_state(struct scratch *s, __u64 left)
 	return HOTSPOT_HAS_RETURN;
 }
 
-/* The bytes that compiled code has pushed below its frame. */
+/* The bytes that compiled code has pushed below its frame: comparing strings takes a word. */
 static __always_inline __u64 hotspot_pushed(struct scratch *s)
 {
-	return 0;
+	return code_is_leaf(s) && HOTSPOT_WALK(s)->class == HOTSPOT_BLOB_JAVA ? HOTSPOT_SP(s) & 8 :
+										0;
 }
 
 /* Whether @ra follows a call whose fixed target is in the blob. */
@@ -194,8 +195,15 @@ static __always_inline enum hotspot_frame_state hotspot_entry_state(struct scrat
 									     HOTSPOT_HAS_FRAME;
 }
 
-/* Whether a leaf in the interpreter has taken its frame down. */
-static __always_inline bool hotspot_has_left(struct scratch *s, bool in_bytecode)
+/*
+ * Whether a leaf, at this offset in the interpreter, has taken its frame down. A call borrows the
+ * register of the local variables.
+ */
+static __always_inline bool hotspot_has_left(struct scratch *s, __u64 at)
 {
-	return in_bytecode && !hotspot_has_locals(s, s->cursor.regs[HOTSPOT_LOCALS]);
+	const struct hotspot_config *config = HOTSPOT(s);
+
+	return at >= config->bytecodes_start &&
+	       (at < config->invokes_start || at >= config->invokes_end) &&
+	       !hotspot_has_locals(s, s->cursor.regs[HOTSPOT_LOCALS]);
 }

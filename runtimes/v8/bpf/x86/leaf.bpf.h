@@ -7,15 +7,27 @@
 #define V8_OFFSET_REGISTER 9
 #define V8_BYTECODE_REGISTER 12
 
-#define V8_ENTER 0xe5894855 /* push rbp; mov rbp, rsp */
-#define V8_LEAVE 0x5de58b48 /* mov rsp, rbp; pop rbp */
-#define V8_MAX_CHECKS 32    /* bytes of checks that may come before a function makes its frame */
+#define V8_ENTER 0xe5894855	 /* push rbp; mov rbp, rsp */
+#define V8_LEAVE 0x5de58b48	 /* mov rsp, rbp; pop rbp */
+#define V8_LOAD_BYTECODE 0xbc49	 /* mov r12, address */
+#define V8_BASELINE_CALL_SIZE 15 /* of that and a call */
+#define V8_MAX_CHECKS 32 /* bytes of checks that may come before a function makes its frame */
 
 /* The bytes before an object can look like a call too. */
 static __always_inline bool v8_is_return_address(struct scratch *s, __u64 word)
 {
 	return code_ends_in_call(code_word(s, word - 8)) &&
 	       !(word % 8 == 1 && v8_may_be_map(code_word(s, word - 1)));
+}
+
+/* Baseline code calls a builtin to make its frame, so there are two return addresses in a row. */
+static __always_inline bool v8_is_before_baseline_frame(struct scratch *s)
+{
+	__u64 sp = s->cursor.regs[ARCH_REG_SP];
+
+	return (__u16)code_word(s, code_stack_word(s, sp) - V8_BASELINE_CALL_SIZE) ==
+		       V8_LOAD_BYTECODE &&
+	       v8_is_return_address(s, code_stack_word(s, sp + 8));
 }
 
 __noinline int v8_frame_state(struct scratch *s)
@@ -34,7 +46,7 @@ __noinline int v8_frame_state(struct scratch *s)
 	    (at & 0xffffff) == 0xc2037f)
 		return V8_HAS_RETURN;
 	if (s->code.is_in_file)
-		return V8_HAS_FRAME;
+		return v8_is_before_baseline_frame(s) ? V8_HAS_LINK : V8_HAS_FRAME;
 	for (int i = 1; i <= V8_MAX_CHECKS / 8; i++)
 		for (int bits = 0; bits < 64; bits += 8) {
 			__u64 word = bits ? code[i] >> bits | code[i + 1] << (64 - bits) : code[i];
