@@ -24,6 +24,10 @@ bench-unwinders: $(BUILD)/smolder $(BUILD)/deep-stack
 bench-python: $(BUILD)/smolder $(BUILD)/python-peers/ok
 	$(Q)$(AS_ROOT) $(PYTHON) bench/python.py --build $(BUILD) $(BENCH_FLAGS)
 
+.PHONY: bench-scripts
+bench-scripts: $(BUILD)/smolder
+	$(Q)$(AS_ROOT) $(PYTHON) bench/scripts.py --build $(BUILD) $(BENCH_FLAGS)
+
 $(BUILD)/deep-stack: bench/deep_stack.c
 	$(call say,CC,$@)
 	@mkdir -p $(@D)

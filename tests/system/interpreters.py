@@ -1,4 +1,4 @@
-"""The releases of PHP, Ruby and Perl that the tests try. `make test-scripts` fetches conda-forge's."""
+"""The PHPs, Rubies and Perls that the tests try. `make test-scripts` fetches conda-forge's."""
 import subprocess
 from dataclasses import dataclass
 from functools import cached_property

@@ -123,7 +123,8 @@ def test_twig_under_php_fpm_beside_excimer(smolder, fpm, tmp_path):
 
     def plain(name):
         return "closure" if "{closure" in name else re.sub(r"^__TwigTemplate_\w+", "", name)
-    for name, count in re.findall(r"Environment::render;(?:.*;)?(.*) (\d+)$", own.read_text(), re.M):
+    for name, count in re.findall(r"Environment::render;(?:.*;)?(.*) (\d+)$", own.read_text(),
+                                  re.M):
         theirs[plain(name)] += int(count)
     # Excimer has no frames for functions in C.
     for sample in profile.samples:

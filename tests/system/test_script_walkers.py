@@ -1,4 +1,4 @@
-"""The walkers of PHP, Ruby and Perl, on a process stopped at random points, against its own view."""
+"""The walkers of PHP, Ruby and Perl, on a process stopped at random, against its own view."""
 import os
 import re
 import subprocess

@@ -20,7 +20,8 @@ PLAIN = {"php": ["{main}", "plain", "Cart::total", "spin"],
          "perl": ["(main)", "main::plain", "Shop::Cart::total", "main::spin"],
          "ruby": ["<main>", "Array#each", "block in <main>", "Object#plain", "Shop::Cart.checkout",
                   "Shop::Cart#total", "Array#map", "block in Shop::Cart#total", "Object#spin"]}
-CALLBACK = {"php": ["callback", "array_map", "{closure", "c_call", "native_call", "{closure", "spin"],
+CALLBACK = {"php": ["callback", "array_map", "{closure", "c_call", "native_call", "{closure",
+                    "spin"],
             "perl": ["main::callback", "main::compare", "native_call", "main::__ANON__",
                      "native_call", "main::__ANON__", "main::spin"],
             "ruby": ["Object#callback", "Array#map", "block in Object#callback", "Kernel#c_call",
@@ -54,7 +55,7 @@ def is_true(sample, truth, interpreter):
 
 
 def outline(sample):
-    """The calls and the extension's frames, in order. PHP 8.4 adds a closure's place to its name."""
+    """The calls and the extension's frames, in order. PHP 8.4 names a closure by its place."""
     return [re.sub(r"(?<={closure).*", "", frame.name) for frame in stacks.user_frames(sample)
             if frame.name not in ("Kernel#c_cpu_ms", "c_cpu_ms", "Integer#<", "Integer#+")
             and (is_call(frame) or frame.name.startswith("native_"))]
@@ -119,7 +120,8 @@ def test_stacks_are_the_interpreters_own(play, interpreter):
     assert_true_stacks(profile, truth, interpreter)
     assert_in_true_order(profile, language)
     assert_nearly_all(during(profile, "plain"), lambda sample: outline(sample) == PLAIN[language])
-    assert_nearly_all(during(profile, "native"), lambda sample: outline(sample)[-1] == "native_spin")
+    assert_nearly_all(during(profile, "native"),
+                      lambda sample: outline(sample)[-1] == "native_spin")
     assert_nearly_all(during(profile, "too_deep"), lambda sample: not is_whole(sample)
                       and {frame.line for frame in calls_of(sample)[:150]} == {too_deep[-2][2]})
 

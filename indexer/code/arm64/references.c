@@ -11,7 +11,7 @@
 struct known {
 	enum {
 		UNKNOWN,
-		PAGE,
+		ADDRESS,
 		THREAD
 	} kind;
 	uint64_t value;
@@ -36,7 +36,7 @@ static bool is_bitfield_move(uint32_t insn)
 
 static void add_offset(struct known base, uint32_t reg, uint64_t offset, struct references *out)
 {
-	if (base.kind == PAGE)
+	if (base.kind == ADDRESS)
 		references_add(out, REFERENCE_ADDRESS, base.value + offset);
 	else if (base.kind == THREAD)
 		references_add(out, REFERENCE_THREAD, base.value + offset);
@@ -57,8 +57,9 @@ static void add_instruction(uint32_t insn, uint64_t at, struct known regs[ARCH_N
 	} else if (flow == A64_RETURN) {
 		references_add(out, REFERENCE_RETURN, 0);
 	} else if (a64_is_adrp(insn)) {
-		*result = (struct known){ PAGE, a64_address(insn, ADD_IMMEDIATE | a64_rd(insn) << 5,
-							    at) };
+		*result =
+			(struct known){ ADDRESS,
+					a64_address(insn, ADD_IMMEDIATE | a64_rd(insn) << 5, at) };
 	} else if ((insn & ~0x1fu) == READ_THREAD_POINTER) {
 		*result = (struct known){ THREAD };
 	} else if (is_add(insn) && (insn & ADD_SHIFTED)) {
@@ -66,7 +67,8 @@ static void add_instruction(uint32_t insn, uint64_t at, struct known regs[ARCH_N
 	} else if (is_add(insn)) {
 		if (base.kind != UNKNOWN)
 			add_offset(base, a64_rn(insn), immediate, out);
-		*result = (struct known){};
+		*result = (struct known){ base.kind == ADDRESS ? ADDRESS : UNKNOWN,
+					  base.value + immediate };
 	} else if (is_load_or_store(insn)) {
 		add_offset(base, a64_rn(insn), immediate << (insn >> 30), out);
 		if (a64_bits(insn, 22, 2))
