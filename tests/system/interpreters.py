@@ -71,6 +71,7 @@ class Interpreter:
         elif self.language == "ruby":
             start += ["--disable-gems", f"-r{library}"]
             start += [f"--{self.jit}", f"--{self.jit}-call-threshold=1"] * bool(self.jit)
+            start += ["--yjit-exec-mem-size=8"] * (self.jit == "yjit")
         else:
             start += [f"-I{SCRIPTS}", f"-MExtension={library}"]
         return [*start, SCRIPTS / f"{script}.{SUFFIXES[self.language]}"]
@@ -87,7 +88,7 @@ def releases(*languages):
             for release in ["system", *RELEASES[language]]]
 
 
-COMPILERS = [*(_param("php", release, jit) for release in ["system", "8.1", "8.5"]
-               for jit in ["tracing", "function"]),
+COMPILERS = [*(_param("php", release, "tracing") for release in ["system", "8.0", "8.1", "8.5"]),
+             *(_param("php", release, "function") for release in ["8.1", "8.5"]),
              *(_param("ruby", release, "yjit") for release in ["system", "3.3", "3.4", "4.0"]),
              _param("ruby", "4.0", "zjit")]

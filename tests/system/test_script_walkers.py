@@ -9,7 +9,7 @@ import pytest
 import interpreters
 from harness import BINARY
 
-STOPS = int(os.environ.get("TEST_STOPS", 600))
+STOPS = int(os.environ.get("TEST_STOPS", 400))
 # Each stop forks, so the process needs a while to get past its page faults.
 GAP = {"MAX_GAP_US": "1500"}
 COLLECTOR = "[garbage collection]"

@@ -147,6 +147,17 @@ def test_other_kinds_of_profile(play, interpreter):
         assert all(is_true(sample, truth["allocate"], interpreter) for sample in samples)
 
 
+@pytest.mark.parametrize("interpreter", SYSTEM)
+def test_a_thread_that_stays_blocked(smolder, spawn, build, interpreter):
+    target = spawn(*interpreter.command(build, "work"), 300_000, "allocate").expect("]]")
+    _, truth = json.loads(bytes(target.stdout))
+    profile = smolder.capture("--duration=1500ms", "--lines-wait=1ms", "--pid", target.pid,
+                              kinds=["offcpu"]).profile
+    sample = max(during(profile, "allocate"), key=lambda sample: sample.values["offcpu"])
+
+    assert is_whole(sample) and is_true(sample, list(map(tuple, truth)), interpreter)
+
+
 def test_a_thread_that_runs_no_php_has_no_calls(play):
     capture, _ = play(Interpreter("php"), ["aside"])
 

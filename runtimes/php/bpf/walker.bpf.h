@@ -8,6 +8,7 @@
 #include "runtimes/php/bpf/config.h"
 
 #define PHP_MAX_STEPS 2048
+#define PHP_NEAR_BYTES 4096ULL
 
 struct php_walk {
 	__u64 next;   /* the frame to read next, or 0 */
@@ -124,6 +125,15 @@ __noinline int php_read_function(struct scratch *s)
 	return !w->is_damaged;
 }
 
+/* The JIT's code, unlike PCRE's, keeps a register at the innermost frame or at one next to it. */
+static __always_inline bool php_may_be_in_jit(struct scratch *s, __u64 frame)
+{
+	__u64 reg = runtime_register(s, ARCH_PHP_FRAME_REG);
+
+	return reg == PHP_WALK(s)->frame.previous ||
+	       reg - frame + PHP_NEAR_BYTES < 2 * PHP_NEAR_BYTES;
+}
+
 /* Adds the call in @frame, which was read last, and ends the run if @is_first. */
 __noinline int php_push_call(struct scratch *s, __u64 frame, bool is_first)
 {
@@ -152,10 +162,8 @@ __noinline int php_push_call(struct scratch *s, __u64 frame, bool is_first)
 		if (w->key)
 			runtime_keep_symbol(s, w->key);
 	}
-	/* Inside a function in C, it would be PCRE's. The JIT's keeps a frame in a register. */
-	if (is_in_c && !s->runtime.stack.nr_entries)
-		s->runtime.stack.compiled.is_not_leaf =
-			runtime_register(s, ARCH_PHP_FRAME_REG) != w->frame.previous;
+	if (!s->runtime.stack.nr_entries)
+		s->runtime.stack.compiled.is_not_leaf = !php_may_be_in_jit(s, frame);
 	runtime_push_call(s, is_in_c ? POSITION_IN_C : php_position(s, frame));
 	w->callee = frame;
 	if (is_first && !is_in_c)
