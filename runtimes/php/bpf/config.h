@@ -13,6 +13,8 @@ struct php_frame {
 };
 
 #define PHP_CALL_TOP (1 << 17) /* called from C, so its return ends a run of execute_ex() */
+#define PHP_CALL_GENERATOR (1 << 24)
+#define PHP_MAX_GENERATOR 512 /* the size of a zend_generator */
 
 /* A zend_string, up to its text. */
 struct php_string {

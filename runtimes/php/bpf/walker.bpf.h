@@ -182,10 +182,16 @@ static __always_inline __u64 php_seek_generator(struct scratch *s)
 	__u64 generator = w->generator;
 
 	w->generator = runtime_word(s, generator + PHP_AT(s, generator_inner));
-	/* With no call yet, the one that waits for nothing has just returned. */
-	if (!w->generator ||
-	    runtime_word(s, w->generator + (w->callee ? PHP_AT(s, generator_frame) :
-							PHP_AT(s, generator_inner))) != w->callee)
+	/* The generators' records do not lead to the last call, so they are being changed. */
+	if (!w->generator && w->callee)
+		w->is_damaged = true;
+
+	__u64 running = runtime_word(s, w->generator + PHP_AT(s, generator_frame));
+	/* One that waits for nothing may be returning, and have given up its frame or its place. */
+	bool is_returning = (!running || !w->callee) &&
+			    !runtime_word(s, w->generator + PHP_AT(s, generator_inner));
+
+	if (!w->generator || (!is_returning && running != w->callee))
 		return 0;
 	w->generator = generator == w->outermost ? 0 : w->outermost;
 	return runtime_word(s, generator + PHP_AT(s, generator_frame));
@@ -209,13 +215,18 @@ __noinline int php_read_frame(struct scratch *s)
 	if (!is_listed) {
 		w->frame.call_info = 0; /* no loop is running it */
 	} else if (!w->frame.function) {
-		/* It stands for waiting generators, or for nothing. */
+		/* One that lies inside its object stands for waiting generators, and any other for
+		 * nothing. */
 		w->next = w->frame.previous;
-		w->generator = w->outermost = w->frame.object;
+		w->generator = w->outermost =
+			frame - w->frame.object < PHP_MAX_GENERATOR ? w->frame.object : 0;
 	} else {
 		w->next = w->frame.previous;
-		/* A list that does not end in a call from C is being linked. */
-		if (!w->next && !(w->frame.call_info & PHP_CALL_TOP) && w->frame.opline)
+		/* A list that does not end in a call from C, or ends in a generator, is being
+		 * linked. */
+		if (!w->next &&
+		    (w->frame.call_info & (PHP_CALL_TOP | PHP_CALL_GENERATOR)) != PHP_CALL_TOP &&
+		    w->frame.opline)
 			w->is_damaged = true;
 	}
 	s->runtime.word = w->frame.function ? frame : 0;
