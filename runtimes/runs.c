@@ -141,6 +141,9 @@ static void forget_stale_line(struct placement *p)
 	struct runtime_entry *leaf = p->stack->entries;
 	size_t generated = find_role(p->native, 0, ROLE_GENERATED);
 
+	if (p->stack->nr_entries > 1 && leaf->kind == RUNTIME_CALL &&
+	    leaf->position == POSITION_OF_MARKER)
+		leaf++;
 	if (generated < (p->nr_loops ? p->loops[0] : p->native->len) &&
 	    leaf->kind == RUNTIME_CALL && leaf->position > 0)
 		leaf->position = 0;

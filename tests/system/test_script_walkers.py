@@ -21,19 +21,19 @@ def calls(stop, whose):
             in re.findall(rf"^{whose}\t(-?\d+)\t(.*)\t(.*)", stop, re.M)]
 
 
-def php_views(ours, theirs):
+def php_views(ours, theirs, has_jit):
     """PHP gives each function with the place that called it, and no position for the innermost."""
     names = ["{eval}" if name == "eval" else name for name, _, _ in theirs] + ["{main}"]
     places = [call[1:] for call in ours[:1] + theirs]
     return ours, [(name, *place) for name, place in zip(names, places)]
 
 
-def perl_views(ours, theirs):
+def perl_views(ours, theirs, has_jit):
     names = [name for name, _, _ in theirs[1:]] + ["(main)"]
     return ours, [(name, *call[1:]) for name, call in zip(names, theirs)]
 
 
-def ruby_views(ours, theirs):
+def ruby_views(ours, theirs, has_jit):
     """Its interface for profilers names a block by its method. Unlike its backtraces, it has the
     dummy frame at the root, and repeats a method in C for a block in C that it has passed."""
     def plain(call):
@@ -42,6 +42,9 @@ def ruby_views(ours, theirs):
     if theirs and theirs[-1][::2] == ("<main>", 0):
         theirs = theirs[:-1]
     ours, kept = list(map(plain, ours)), []
+    # Under a JIT the innermost position is stale, so either may give it no line.
+    if has_jit and ours and theirs and not (ours[0][2] and theirs[0][2]):
+        ours[0], theirs[0] = (*ours[0][:2], 0), (*theirs[0][:2], 0)
     for call in map(plain, reversed(theirs)):
         if call[1] or call not in kept or ours[::-1][len(kept):][:1] == [call]:
             kept.append(call)
@@ -51,14 +54,14 @@ def ruby_views(ours, theirs):
 VIEWS = {"php": php_views, "perl": perl_views, "ruby": ruby_views}
 
 
-def verdict(language, stop):
+def verdict(interpreter, stop):
     ours, theirs = calls(stop, "call"), calls(stop, "them")
     is_collecting = bool(ours) and ours[0][0] == COLLECTOR
     if "\nend\n" not in "\n" + stop:
         return "unknown"
     if is_collecting or "collecting\n" in stop:
         return "collecting" if is_collecting and "collecting\n" in stop else "wrong"
-    ours, theirs = VIEWS[language](ours, theirs)
+    ours, theirs = VIEWS[interpreter.language](ours, theirs, bool(interpreter.jit))
     if ours == theirs:
         return "same"
     if not ours:
@@ -74,10 +77,10 @@ def test_no_frame_is_wrong(build, interpreter, load):
         [BINARY.with_name("walker-check"), str(STOPS), *interpreter.command(build, "stops"), load],
         text=True, errors="replace", timeout=300, env=os.environ | GAP)
     stops = re.split("(?m)^stop\n", output)[1:]
-    verdicts = Counter(verdict(interpreter.language, stop) for stop in stops)
+    verdicts = Counter(verdict(interpreter, stop) for stop in stops)
     print(interpreter, load, dict(verdicts))
 
-    assert [stop for stop in stops if verdict(interpreter.language, stop) == "wrong"] == []
+    assert [stop for stop in stops if verdict(interpreter, stop) == "wrong"] == []
     assert verdicts["discarded"] <= 0.01 * STOPS
     assert verdicts["same"] + verdicts["collecting"] >= 0.7 * STOPS
     assert len({tuple(calls(stop, "call")) for stop in stops}) > 30

@@ -11,7 +11,7 @@ static void print_stack(void)
 {
 	const PERL_CONTEXT *context;
 
-	dprintf(STDOUT_FILENO, "them\t%d\t\t%s\n", CopLINE(PL_curcop), CopFILE(PL_curcop));
+	dprintf(STDOUT_FILENO, "them\t%d\t\t%s\n", CopLINE(PL_curcop), CopFILE(PL_curcop) ?: "");
 	for (int i = 0; (context = caller_cx(i, NULL)); i++)
 		if (CxTYPE(context) == CXt_SUB || !CxTRYBLOCK(context))
 			dprintf(STDOUT_FILENO, "them\t%d\t%s\t%s\n", CopLINE(context->blk_oldcop),
