@@ -42,12 +42,12 @@ def ruby_views(ours, theirs, has_jit):
     if theirs and theirs[-1][::2] == ("<main>", 0):
         theirs = theirs[:-1]
     ours, kept = list(map(plain, ours)), []
-    # Under a JIT the innermost position is stale, so either may give it no line.
-    if has_jit and ours and theirs and not (ours[0][2] and theirs[0][2]):
-        ours[0], theirs[0] = (*ours[0][:2], 0), (*theirs[0][:2], 0)
     for call in map(plain, reversed(theirs)):
         if call[1] or call not in kept or ours[::-1][len(kept):][:1] == [call]:
             kept.append(call)
+    # Under a JIT the innermost position is stale, so either may give it no line.
+    if has_jit and ours and len(ours) == len(kept) and not (ours[0][2] and kept[-1][2]):
+        ours[0], kept[-1] = (*ours[0][:2], 0), (*kept[-1][:2], 0)
     return ours, kept[::-1]
 
 
@@ -66,6 +66,9 @@ def verdict(interpreter, stop):
         return "same"
     if not ours:
         return "discarded"
+    # Ruby passes over a frame in which its JIT has yet to save a position.
+    if interpreter.language == "ruby" and interpreter.jit and ours[1:] == theirs and not ours[0][2]:
+        return "unknown"
     # A call that has yet to begin, or has ended, may be left out.
     return "not running" if ours == theirs[1:] else "wrong"
 
@@ -76,7 +79,7 @@ def test_no_frame_is_wrong(build, interpreter, load):
     output = subprocess.check_output(
         [BINARY.with_name("walker-check"), str(STOPS), *interpreter.command(build, "stops"), load],
         text=True, errors="replace", timeout=300, env=os.environ | GAP)
-    stops = re.split("(?m)^stop\n", output)[1:]
+    stops = output.split("stop\n")[1:]  # a dump that crashed may have left half a line
     verdicts = Counter(verdict(interpreter, stop) for stop in stops)
     print(interpreter, load, dict(verdicts))
 
