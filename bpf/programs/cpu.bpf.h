@@ -26,7 +26,7 @@ __noinline int hash_kernel_frames(struct scratch *s)
 	return 0;
 }
 
-static __always_inline void add_user_stack(struct scratch *s, struct task_struct *task)
+static __always_inline void add_user_stack(struct scratch *s, struct task_struct *task, bool walks)
 {
 	const struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
 
@@ -40,6 +40,8 @@ static __always_inline void add_user_stack(struct scratch *s, struct task_struct
 		s->head.end = STACK_STUCK;
 	} else if (regs_are_newborn(regs, task)) {
 		push_frame(s, s->cursor.pc);
+	} else if (!walks) {
+		leave_user_stack(s);
 	} else {
 		if (has_label_sources)
 			read_labels(s);
@@ -48,7 +50,8 @@ static __always_inline void add_user_stack(struct scratch *s, struct task_struct
 }
 
 /* The kernel runs one perf event's program at a time on a CPU, so they share its scratch space. */
-static __always_inline int take_sample(struct bpf_perf_event_data *ctx, enum sample_kind kind)
+static __always_inline int take_sample(struct bpf_perf_event_data *ctx, enum sample_kind kind,
+				       bool walks)
 {
 	__u64 start_ns = bpf_ktime_get_ns();
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -76,7 +79,7 @@ static __always_inline int take_sample(struct bpf_perf_event_data *ctx, enum sam
 		hash_kernel_frames(s);
 	}
 	if (has_user_stack(task))
-		add_user_stack(s, task);
+		add_user_stack(s, task, walks);
 
 	__u64 *writers = enter_window(s);
 
@@ -102,11 +105,18 @@ static __always_inline int take_sample(struct bpf_perf_event_data *ctx, enum sam
 SEC("perf_event")
 int on_cpu_clock(struct bpf_perf_event_data *ctx)
 {
-	return take_sample(ctx, SAMPLE_CPU);
+	return take_sample(ctx, SAMPLE_CPU, true);
+}
+
+/* The walkers are slow to verify, and of no use until user space has filled their tables. */
+SEC("perf_event")
+int on_cpu_clock_at_first(struct bpf_perf_event_data *ctx)
+{
+	return take_sample(ctx, SAMPLE_CPU, false);
 }
 
 SEC("perf_event")
 int on_page_fault(struct bpf_perf_event_data *ctx)
 {
-	return is_fault_unwanted() ? 0 : take_sample(ctx, SAMPLE_FAULT);
+	return is_fault_unwanted() ? 0 : take_sample(ctx, SAMPLE_FAULT, true);
 }

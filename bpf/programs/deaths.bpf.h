@@ -111,7 +111,7 @@ static __always_inline void sample_death(struct scratch *s, struct task_struct *
 	s->head.bytes = 0;
 	if (may_walk_death(key, s->head.time_ns)) {
 		s->head.bytes = anonymous_pages(task->mm);
-		add_user_stack(s, task);
+		add_user_stack(s, task, true);
 	} else {
 		/* A crash loop's further deaths add to one count. */
 		s->head.flags = TRACE_REPEATED_DEATH;

@@ -287,7 +287,7 @@ int on_bell(void *ctx)
 	/* Otherwise the interrupt came late, and the thread has moved on. */
 	if (regs->ip == cpu->ip && regs->sp == cpu->sp && has_user_stack(task)) {
 		s->head.end = STACK_WHOLE;
-		add_user_stack(s, task);
+		add_user_stack(s, task, true);
 	}
 	submit_wait(s, cpu);
 	return 0;

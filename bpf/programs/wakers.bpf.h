@@ -42,7 +42,7 @@ static __always_inline __u32 sample_waker(void *ctx, struct task_struct *waited,
 	if (is_wanted && has_user_stack(task)) {
 		if (!may_walk)
 			return WAKER_UNKNOWN;
-		add_user_stack(s, task);
+		add_user_stack(s, task, true);
 	}
 	return submit_waker(s);
 }

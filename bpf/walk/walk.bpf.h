@@ -270,6 +270,15 @@ static __always_inline bool find_process_table(struct scratch *s)
 	return true;
 }
 
+/* Leaves the whole stack from s->cursor outwards to user space. */
+static __always_inline void leave_user_stack(struct scratch *s)
+{
+	undo_uprobes(bpf_get_current_task_btf(), &s->cursor);
+	runtime_discard(s);
+	s->head.family = family_of(bpf_get_current_task_btf());
+	s->head.end = STACK_COPIED;
+}
+
 /* Adds the frames from s->cursor outwards to the record, and sets its end. */
 __noinline int walk_user_stack(struct scratch *s)
 {

@@ -63,7 +63,9 @@ static void configure(struct programs *programs, const struct programs_options *
 	bpf->rodata->nr_scope_cgroups = (uint32_t)options->nr_cgroups;
 	bpf->rodata->label_hierarchy = cgroup_label_hierarchy();
 
-	bpf_program__set_autoload(bpf->progs.on_cpu_clock, options->cpu);
+	bpf_program__set_autoload(bpf->progs.on_cpu_clock, options->cpu && !options->cpu_later);
+	bpf_program__set_autoload(bpf->progs.on_cpu_clock_at_first,
+				  options->cpu && options->cpu_later);
 	bpf_program__set_autoload(bpf->progs.on_fork, options->by_pid);
 	bpf_program__set_autoload(bpf->progs.on_page_fault, programs_sample_faults(options));
 	bpf_program__set_autoload(bpf->progs.on_heap_probe, options->heap && !options->heap_later);
@@ -111,7 +113,9 @@ static int share_maps(struct programs *programs)
 	int code = 0;
 
 	keep_from_children(bpf->bss, sizeof(*bpf->bss));
-	programs->samples.cpu_program = bpf_program__fd(bpf->progs.on_cpu_clock);
+	programs->samples.cpu_program =
+		bpf_program__fd(programs->options.cpu_later ? bpf->progs.on_cpu_clock_at_first :
+							      bpf->progs.on_cpu_clock);
 	programs->samples.fault_program = bpf_program__fd(bpf->progs.on_page_fault);
 	programs->heap.program = bpf_program__fd(bpf->progs.on_heap_probe);
 	programs->heap.live_entries = &bpf->bss->live_entries;
@@ -221,7 +225,7 @@ int programs_load(const struct programs_options *options, struct programs **out,
 	code = programs_bpf__attach(programs->bpf);
 	if (code < 0)
 		return load_failed(code, "attach to the scheduler's tracepoints", err);
-	if (!(options->heap && options->heap_later) &&
+	if (!options->cpu_later && !(options->heap && options->heap_later) &&
 	    !(options->offcpu && options->wakers_later) && !options->deaths)
 		close(take_fd(&programs->types_fd));
 	malloc_trim(0); /* with a cold cache, megabytes of the kernel's types were just freed */
@@ -278,6 +282,7 @@ int programs_load_late(struct programs *programs, struct error *err)
 
 	bpf_object__for_each_program(program, object)
 		bpf_program__set_autoload(program, false);
+	bpf_program__set_autoload(late->progs.on_cpu_clock, options->cpu && options->cpu_later);
 	bpf_program__set_autoload(heap, options->heap && options->heap_later);
 	bpf_program__set_autoload(late->progs.on_waking, options->offcpu && options->wakers_later);
 	bpf_program__set_autoload(late->progs.on_signal, options->deaths);
@@ -289,9 +294,18 @@ int programs_load_late(struct programs *programs, struct error *err)
 		code = code ?: bpf_map__reuse_fd(map, fd);
 	}
 	code = code ?: bpf_object__load(object);
+	/* That kernel still takes the program that copies every stack. */
+	if (programs_were_refused(code) && options->cpu_later && !options->heap_is_busy) {
+		(void)load_failed(code, "load the BPF programs that walk stacks", err);
+		log_warn("stacks are copied, with no interpreter's frames, heaps or incidents: %s",
+			 err->text);
+		programs_bpf__destroy(TAKE(programs->late_bpf));
+		return 0;
+	}
 	if (code < 0)
-		return load_failed(code, "load the BPF programs for heaps, wakers and incidents",
-				   err);
+		return load_failed(code, "load the BPF programs that walk stacks", err);
+	if (options->cpu_later)
+		programs->samples.cpu_program = bpf_program__fd(late->progs.on_cpu_clock);
 	if (options->heap_later)
 		programs->heap.program = bpf_program__fd(heap);
 	if (options->deaths)

@@ -29,7 +29,7 @@ struct programs_options {
 	bool heap_is_busy; /* expect many more allocation samples than CPU samples */
 	bool heap_peaks;
 	/* These leave a program to programs_load_late(), which also loads the one for deaths. */
-	bool heap_later, wakers_later, deaths;
+	bool cpu_later, heap_later, wakers_later, deaths;
 
 	bool by_pid, follow_forks; /* with neither pids nor cgroups, everything is in scope */
 
