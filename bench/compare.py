@@ -1,4 +1,4 @@
-"""Runs smolder and its peers in turn against the mixed load. See docs/performance.md."""
+"""Runs smolder and its peers in turn against a load. See docs/performance.md."""
 import argparse
 import json
 import os
@@ -12,13 +12,14 @@ import tempfile
 from pathlib import Path
 
 import mixed_load
-from comparison import counters, emulation, judge, profilers, programs, readers, tables, trial
+from comparison import counters, emulation, judge, profilers, readers, services, tables, trial
 from comparison.profilers import Profiler
 from overhead import proc_text
 
 CERTIFICATE, FIGURES, SETTING = "certificate.pem", "figures.json", "setting"
 # Emulation is about this much slower, so the load's paced work takes its usual share of the CPUs.
 GUEST_PACE = 0.1
+BARE_SECONDS = 4
 
 
 def absolute(path: str) -> Path:
@@ -29,6 +30,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--build", type=absolute, default="build", help="where the programs are")
+    add("--load", choices=["mixed", "services"], default="mixed", help="see docs/performance.md")
     add("--rounds", type=int, default=3, help="runs of each profiler")
     add("--only", metavar="NAME,...", help="run just these profilers")
     add("--cold", type=int, help="seconds from a cold start; 30, or in a guest 120")
@@ -80,12 +82,11 @@ def enter(out: Path, number: int, name: str) -> None:
     os.chdir(directory)
 
 
-def measure(plan: trial.Plan, profiler: Profiler, load: mixed_load.Load,
-            bare: mixed_load.Work) -> tuple[trial.Figures, mixed_load.Work]:
+def measure(plan: trial.Plan, profiler: Profiler, load: mixed_load.Load) -> trial.Figures:
     """A peer gets three tries, since the OpenTelemetry profiler now and then fails to start."""
     for _ in range(0 if profiler.name == tables.OURS else 2):
         try:
-            return trial.measure(plan, profiler, load, bare)
+            return trial.measure(plan, profiler, load)
         except trial.Failure as failure:
             print(f"{failure}\ntrying again", file=sys.stderr, flush=True)
             for left in Path().iterdir():
@@ -93,24 +94,22 @@ def measure(plan: trial.Plan, profiler: Profiler, load: mixed_load.Load,
                     shutil.rmtree(left)
                 else:
                     left.unlink()
-    return trial.measure(plan, profiler, load, bare)
+    return trial.measure(plan, profiler, load)
 
 
 def run_rounds(options: argparse.Namespace, chosen: list[Profiler], out: Path) -> None:
     plan = trial.Plan(options.build, out / CERTIFICATE, options.cold, options.steady,
-                      bare_seconds=8 if options.guest else 4,
                       pace=GUEST_PACE if options.guest else 1, alone=options.guest)
     ours = [each for each in chosen if each.name == tables.OURS and not options.guest]
     figures: dict[tuple[int, str], trial.Figures] = {}
-    with counters.bpf_timing(), mixed_load.running(options.build, plan.pace) as load:
-        bare = load.watch(plan.bare_seconds)
-        (out / SETTING).write_text(f"Linux {platform.release()}. The load: "
-                                   f"{mixed_load.describe(options.build, load, bare)}.")
+    with counters.bpf_timing(), mixed_load.running(options.build, plan.pace, options.load) as load:
+        setting = mixed_load.describe(options.build, load, load.watch(BARE_SECONDS), options.load)
+        (out / SETTING).write_text(f"Linux {platform.release()}. The load: {setting}.")
         for number in range(options.rounds):
             for profiler in chosen[::-1] if number % 2 else chosen:
                 print(f"round {number + 1}: {profiler.name}", file=sys.stderr, flush=True)
                 enter(out, number, profiler.name)
-                figures[number, profiler.name], bare = measure(plan, profiler, load, bare)
+                figures[number, profiler.name] = measure(plan, profiler, load)
         for number in range(options.rounds if ours else 0):
             enter(out, number, "warm")
             os.symlink(f"../{number}-{tables.OURS}/cache", "cache")
@@ -130,13 +129,15 @@ def run_in_guest(options: argparse.Namespace, out: Path, scratch: Path) -> None:
     if not kernel:  # before 6.4, the kernel only estimates the size of a BPF map
         sys.exit("a guest needs Linux 6.12, from `make guest-kernels`")
     here = Path(__file__).resolve()
-    executables = [*programs.everything(options.build), str(options.smolder),
+    executables = [*mixed_load.executables(options.build, options.load), str(options.smolder),
                    str(options.build / "receiver"), *([str(options.otel)] if options.otel else []),
                    *(shlex.split(peer)[0] for peer in options.peer)]
     paths = [f"--{name}={value}" for name in ("build", "smolder", "otel")
              if (value := getattr(options, name))]
-    emulation.run(kernel, ["python3", str(here), *sys.argv[1:], *paths,
-                           f"--inside-guest={out}"], executables, [here.parent], out, scratch)
+    trees = services.trees() if options.load == "services" else []
+    executables += [str(path) for tree in trees for path in tree.rglob("libjvm.so")]
+    emulation.run(kernel, ["python3", str(here), *sys.argv[1:], *paths, f"--inside-guest={out}"],
+                  executables, [here.parent, *trees], out, scratch)
 
 
 def judged(profiler: Profiler, directory: Path) -> trial.Figures:

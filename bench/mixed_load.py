@@ -2,7 +2,6 @@
 import argparse
 import json
 import os
-import statistics
 import tempfile
 import time
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
 
-from comparison import isolation, programs
+from comparison import isolation, programs, services
 
 
 @dataclass
@@ -32,12 +31,9 @@ class Work:
         return {name: done / cpu for name, (done, cpu) in self.jobs.items() if done and cpu}
 
 
-def slowdown(bare: list[Work], profiled: Work, profiler_cpu_seconds: float) -> float:
-    """How much more CPU time the same work takes, the profiler's own included."""
-    before = [each.speeds() for each in bare]
-    ratios = [statistics.mean(each[name] for each in before) / speed
-              for name, speed in profiled.speeds().items() if all(name in each for each in before)]
-    return statistics.geometric_mean(ratios) * (1 + profiler_cpu_seconds / profiled.cpu_seconds) - 1
+def executables(build: Path, name: str) -> set[str]:
+    """Names what is missing."""
+    return services.everything() if name == "services" else programs.everything(build)
 
 
 class Load:
@@ -55,25 +51,27 @@ class Load:
 
 
 @contextmanager
-def running(build: Path, pace: float = 1) -> Iterator[Load]:
+def running(build: Path, pace: float = 1, name: str = "mixed") -> Iterator[Load]:
     """Yields once every busy program is at work. `pace` scales the requests and the execs."""
-    programs.everything(build)  # names what is missing
+    executables(build, name)
     with tempfile.TemporaryDirectory(prefix="smolder-load-") as directory, isolation.namespace(
             "load", ["env", "-C", Path(__file__).resolve().parent, programs.find("python3"), "-Bm",
-                     "comparison.supervisor", directory, build, pace]) as namespace:
+                     "comparison.supervisor", directory, build, pace, name]) as namespace:
         load = Load(namespace)
         while len((work := load.watch(1 / pace)).speeds()) < len(work.jobs):
             pass
         yield load
 
 
-def describe(build: Path, load: Load, work: Work) -> str:
+def describe(build: Path, load: Load, work: Work, name: str = "mixed") -> str:
+    busy = f"{work.cpu_seconds / work.seconds / (os.cpu_count() or 1):.0%} of the CPUs"
+    if name == "services":
+        return f"services in {', '.join(services.LANGUAGES)}, {busy}"
     binaries = {os.path.realpath(path) for path in programs.everything(build)}
     largest = max(programs.libraries(programs.find("llvm-objdump")), key=os.path.getsize)
     return (f"{len(load.namespace.cgroup.pids())} processes, {len(binaries)} programs, "
             f"{Path(largest).name} of {os.path.getsize(largest) / 1e6:.0f} MB, "
-            f"{work.short_lived / work.seconds:.1f} short-lived processes a second, "
-            f"{work.cpu_seconds / work.seconds / (os.cpu_count() or 1):.0%} of the CPUs")
+            f"{work.short_lived / work.seconds:.1f} short-lived processes a second, {busy}")
 
 
 def main() -> None:

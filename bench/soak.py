@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import median
 from typing import Iterator, Sequence
 
+from comparison import services
 from comparison.isolation import Namespace
 from confined import Daemon, load_namespace, running_daemon, wait_until
 from flaky_server import FlakyServer
@@ -31,7 +32,8 @@ SETTINGS = ("interval = 2s\nfrequency = 99\nlabel = round=even\n",
 # Without each of these at the server, the soak did not try what it is meant to.
 EXPECTED = [("samples", "python"), ("samples", "soak-go"), ("samples", "fresh"),
             ("samples", "job-"), ("alloc_objects", "library"), ("alloc_objects", "uprobes"),
-            ("alloc_objects", "soak-go"), ("offcpu", "library"), ("faults", "library")]
+            ("alloc_objects", "soak-go"), ("offcpu", "library"), ("faults", "library"),
+            *(("samples", f"in-{name}") for name in services.LANGUAGES)]
 
 
 @dataclass

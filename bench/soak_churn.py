@@ -10,10 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Optional, Sequence
 
+from comparison import services
 from confined import write_distinct_copy
 
 PAUSE_SECONDS = 0.2
 MAX_LIFE_SECONDS = 3
+JOBS_PER_RUNTIME = 25
+REQUESTS = 40
 
 
 @dataclass
@@ -74,6 +77,10 @@ class Churn:
             case _:
                 self._start("sh", "-c", "ls -l /proc/self/fd | sort | wc > /dev/null")
 
+    def start_runtime(self, name: str) -> None:
+        self._start("env", f"OTEL_SERVICE_NAME=in-{name}", "sh", "-c",
+                    f'seq {REQUESTS} | "$@" >/dev/null', "sh", *services.LANGUAGES[name].command)
+
     def reap(self) -> None:
         for job in [job for job in self._jobs if job.process.poll() is not None]:
             if job.process.returncode:
@@ -91,8 +98,12 @@ def main() -> None:
     os.environ["GOMAXPROCS"] = "1"
     churn = Churn(options.build, options.cgroups)
     churn.start_services()
+    services.write_inputs()
+    runtimes = itertools.cycle(services.LANGUAGES)
     for number in itertools.count():
         churn.start_job(number)
+        if number % JOBS_PER_RUNTIME == 0:
+            churn.start_runtime(next(runtimes))
         run_new_code(number)
         time.sleep(PAUSE_SECONDS)
         churn.reap()

@@ -55,6 +55,7 @@ def scenarios(times: int) -> dict[str, Scenario]:
         "binaries": Scenario(f"{binaries.count:,} binaries", [binaries]),
         "threads": Scenario(f"{threads.count:,} threads", [threads]),
         "execs": Scenario(f"{execs.count:,} execs a second", [execs]),
+        "starts": Scenario(f"{execs.count:,} execs a second at 19 Hz", [execs], 19, 10),
         "mappings": Scenario(f"{mappings.count:,} mappings", [mappings]),
         "stacks": Scenario(f"{10000 * times:,} stacks", [Load("stacks", 2, 1000)],
                            1000 * times - 1, 15, 1),

@@ -1,4 +1,4 @@
-"""The first process of the mixed load's namespace: starts the others and keeps their pace.
+"""The first process of a load's namespace: starts the others and keeps their pace.
 
 It answers each line on stdin with a line of JSON that counts the work so far, and exits with stdin.
 """
@@ -13,9 +13,9 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Optional
+from typing import Iterable, Iterator, Optional
 
-from comparison import programs
+from comparison import programs, services
 
 # The busy programs take what the paced ones leave.
 BUSY_NICENESS = 10
@@ -40,27 +40,41 @@ def progress(pid: int) -> tuple[int, float]:
 
 
 class Supervisor:
-    def __init__(self, build: Path) -> None:
-        programs.write_inputs()
-        self.request = Path("short").read_bytes()[:programs.REQUEST_BYTES]
-        jobs = programs.counted(build)
-        copies = math.ceil(len(os.sched_getaffinity(0)) / len(jobs))
+    def __init__(self) -> None:
         self.lasting: dict[int, str] = {}
+        self.counted: dict[int, str] = {}
+        self.pipes: Iterator[int] = iter([])
+        self.request = b"\n"
+        self.compiler = self.started = 0
+        self.short_lived: Iterator[list[str]] = iter([])
+
+    def start_waiting(self, commands: Iterable[list[str]]) -> None:
         pipes = []
-        for argv in itertools.islice(itertools.cycle(programs.waiting()),
-                                     max(programs.PROCESSES - copies * len(jobs) - 2, 1)):
+        for argv in commands:
             read_end, write_end = os.pipe()
             fcntl.fcntl(write_end, fcntl.F_SETFL, os.O_NONBLOCK)
             self.lasting[spawn(argv, read_end)] = argv[0]
             os.close(read_end)
             pipes.append(write_end)
         self.pipes = itertools.cycle(pipes)
+
+    def start_mixed(self, build: Path) -> None:
+        programs.write_inputs()
+        self.request = Path("short").read_bytes()[:programs.REQUEST_BYTES]
+        jobs = programs.counted(build)
+        copies = math.ceil(len(os.sched_getaffinity(0)) / len(jobs))
+        self.start_waiting(itertools.islice(itertools.cycle(programs.waiting()),
+                                            max(programs.PROCESSES - copies * len(jobs) - 2, 1)))
         self.counted = {spawn_busy(argv): f"{name} {copy}"
                         for name, argv in jobs.items() for copy in range(copies)}
         self.lasting |= self.counted
         self.compiler = spawn_busy(programs.compiler())
         self.short_lived = itertools.cycle(programs.short_lived())
-        self.started = 0
+
+    def start_services(self) -> None:
+        services.write_inputs()
+        self.start_waiting(each.command for each in services.LANGUAGES.values())
+        self.counted = self.lasting
 
     def reap(self) -> None:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
@@ -72,8 +86,9 @@ class Supervisor:
 
     def tick(self) -> None:
         self.reap()
-        spawn(next(self.short_lived))
-        self.started += 1
+        if argv := next(self.short_lived, None):
+            spawn(argv)
+            self.started += 1
         for _ in range(programs.REQUESTS_PER_SECOND // TICKS_PER_SECOND):
             with suppress(BlockingIOError):
                 os.write(next(self.pipes), self.request)
@@ -96,4 +111,9 @@ class Supervisor:
 
 if __name__ == "__main__":
     os.chdir(sys.argv[1])
-    Supervisor(Path(sys.argv[2])).run(pace=float(sys.argv[3]))
+    supervisor = Supervisor()
+    if sys.argv[4] == "services":
+        supervisor.start_services()
+    else:
+        supervisor.start_mixed(Path(sys.argv[2]))
+    supervisor.run(pace=float(sys.argv[3]))

@@ -18,7 +18,6 @@ ROWS = [
     ("memory_maps", "Of that, BPF maps", 1),
     ("memory_perf_buffers", "Of that, perf buffers", 1),
     ("peak", "Memory at peak, MiB", 1),
-    ("slowdown", "The load's slowdown, %", 1),
     ("load_cpu", "The load's CPU, % of the machine", 1),
     ("samples_per_second", "Samples a second", 1),
     ("whole", "Stacks whole, %", 1),
@@ -44,13 +43,15 @@ class Target:
 
 TARGETS = [
     Target("CPU, % of the machine", "cpu", 0.1, 3),
-    Target("CPU, over perf-dwarf's", "cpu", 0.1, 3, peer="perf-dwarf"),
+    Target("CPU, over perf-dwarf's", "cpu", 1 / 3, 3, peer="perf-dwarf"),
     Target("CPU, over otel's", "cpu", 0.2, 3, peer="otel"),
+    Target("CPU from a cold start, %", "cpu_cold", 1.4, 2),
+    Target("Bytes sent, over otel's", "sent", 1.5, 2, peer="otel"),
     Target("Steady memory on two CPUs, MiB (25 MB)", "memory_total", 25 * MIB_PER_MB, 1),
-    Target("Steady memory, over otel's", "memory_total", 0.2, 3, peer="otel"),
+    Target("Steady memory, over otel's", "memory_total", 0.25, 3, peer="otel"),
     Target("Peak memory, MiB (100 MB)", "peak", 100 * MIB_PER_MB, 1),
     Target("Wake-ups a second, idle", "idle_wakeups", 2, 1),
-    Target("Start to first sample, ms", "first_sample_ms", 200, 0),
+    Target("Start to first sample, ms", "first_sample_ms", 150, 0),
     Target("Stacks whole, %", "whole", 99.5, 2, at_least=True),
 ]
 

@@ -27,7 +27,6 @@ class Plan:
     certificate: Path  # with its key
     cold_seconds: float
     steady_seconds: float
-    bare_seconds: float
     pace: float  # below 1 under emulation, where polling slows down as well
     alone: bool  # nothing else runs on this machine
 
@@ -124,9 +123,7 @@ def _memory_figures(readings: list[Memory], peak_bytes: int) -> Figures:
         f"memory_{key}": statistics.median(each[key] for each in parts) / MIB for key in parts[0]}
 
 
-def measure(plan: Plan, profiler: Profiler, load: mixed_load.Load,
-            bare: mixed_load.Work) -> tuple[Figures, mixed_load.Work]:
-    """Takes the load's bare work from just before, and returns that from just after."""
+def measure(plan: Plan, profiler: Profiler, load: mixed_load.Load) -> Figures:
     begin, end = ((plan.cold_seconds, plan.cold_seconds + plan.steady_seconds) if profiler.pushes
                   else (WINDOW_SECONDS, plan.cold_seconds))
     with Running(plan, profiler, load.namespace) as running:
@@ -139,7 +136,6 @@ def measure(plan: Plan, profiler: Profiler, load: mixed_load.Load,
     cold, steady = cpu_at_begin if profiler.pushes else cpu_at_exit, cpu_at_end - cpu_at_begin
     if profiler.prints_at_exit:  # so it names the whole run's stacks only then
         steady.processes += (cpu_at_exit - cpu_at_end).processes * (end - begin) / end
-    after = load.watch(plan.bare_seconds)
 
     percent = 100 / (os.cpu_count() or 1)
     return {
@@ -148,12 +144,11 @@ def measure(plan: Plan, profiler: Profiler, load: mixed_load.Load,
         "cpu": (steady.processes + steady.bpf) / work.seconds * percent,
         "cpu_bpf": steady.bpf / work.seconds * percent,
         "cpu_cold": (cold.processes + cold.bpf) / plan.cold_seconds * percent,
-        "slowdown": 100 * mixed_load.slowdown([bare, after], work, steady.processes),
         "load_cpu": work.cpu_seconds / work.seconds * percent,
         **_memory_figures(readings, running.meter.peak_bytes),
         **(_pushed(running.started_wall, (begin, end)) if profiler.pushes
            else _printed(running, end)),
-    }, after
+    }
 
 
 def first_sample_ms(plan: Plan, profiler: Profiler, load: mixed_load.Load) -> float:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-import mixed_load
 import pprof_file
 from comparison import judge, meter, programs, readers, tables
 from comparison.readers import Frame, Stack
@@ -123,21 +122,12 @@ def test_memory_that_is_touched_is_seen():
         assert now() - before == pytest.approx(32 << 20, rel=0.2)
 
 
-def test_slowdown_adds_the_profilers_own_time_to_the_loads():
-    def work(done, cpu_seconds):
-        return mixed_load.Work(10, 20, 0, {"a": (done, cpu_seconds), "b": (7 * done, cpu_seconds)})
-
-    bare = [work(100, 1), work(120, 1)]
-    assert mixed_load.slowdown(bare, work(550, 5), 0) == pytest.approx(0)
-    assert mixed_load.slowdown(bare, work(500, 5), 1) == pytest.approx(1.1 * 1.05 - 1)
-
-
 def test_targets_are_judged_by_the_median_and_within_rounds():
     def rounds(*cpu, whole):
         return [{"cpu": each, "whole": whole} for each in cpu]
 
     results = {"smolder": rounds(0.05, 0.09, 0.9, whole=99.6),
-               "perf-dwarf": rounds(0.4, 1.0, 1.0, whole=99.7)}
+               "perf-dwarf": rounds(0.1, 0.3, 1.0, whole=99.7)}
     assert {row[0]: row[-1] for row in tables.verdicts(results, emulated=False)} == {
         "CPU, % of the machine": "met", "CPU, over perf-dwarf's": "missed",
         "Stacks whole, %": "met", "Stacks whole, beside the best peer, %": "missed"}
