@@ -31,6 +31,8 @@ static char **choose_variables(const char *const *prefixes)
 	for (char **variable = environ; *variable; variable++)
 		if (starts_with_any(*variable, always) || starts_with_any(*variable, prefixes))
 			vec_push(&chosen, *variable);
+	/* Or each child of a helper would look up the same symbols again. */
+	vec_push(&chosen, (char *)"LD_BIND_NOW=1");
 	vec_push(&chosen, NULL);
 	return chosen.items;
 }

@@ -39,7 +39,7 @@ test-jits: all
 	$(Q)tests/system/fetch-runtimes $(abspath $(BUILD))/runtimes $(JITS)
 	$(Q)$(AS_ROOT) CI=true TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest --all-jits $(PYTEST_FLAGS) tests/system/test_hotspot.py \
-		tests/system/test_v8.py
+		tests/system/test_v8.py tests/system/test_running_jits.py
 
 # For virtual threads. Its tests are skipped if it cannot be had.
 one-jdk:

@@ -26,6 +26,8 @@
 #define PAGES_CHECK_US 1000
 #define MAX_ERRNO 4095
 
+static scmp_filter_ctx filter;
+
 static void close_span(unsigned int first, unsigned int last)
 {
 	if (first > last || syscall(SYS_close_range, first, last, 0) == 0)
@@ -106,7 +108,7 @@ int sandbox_drop_privileges(struct error *err)
 }
 
 /* Other calls fail rather than kill, so that a new libc's harmless probing costs nothing. */
-static int filter_calls(struct error *err)
+static int make_filter(struct error *err)
 {
 	static const int allowed[] = {
 		SCMP_SYS(read),		 SCMP_SYS(pread64),	 SCMP_SYS(write),
@@ -115,8 +117,8 @@ static int filter_calls(struct error *err)
 		SCMP_SYS(sysinfo), /* for qsort() */
 		SCMP_SYS(clock_gettime), SCMP_SYS(rt_sigreturn),
 	};
-	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
 
+	filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
 	if (!filter)
 		return error_set(err, -ENOMEM, "create seccomp filter");
 
@@ -125,9 +127,25 @@ static int filter_calls(struct error *err)
 
 	for (size_t i = 0; i < ARRAY_SIZE(allowed) && !code; i++)
 		code = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
-	if (!code)
-		code = seccomp_load(filter); /* sets no_new_privs first */
-	seccomp_release(filter);
+	if (code)
+		seccomp_release(TAKE(filter));
+	return code ? error_set(err, code, "create seccomp filter") : 0;
+}
+
+void sandbox_prepare(void)
+{
+	struct error err;
+
+	(void)make_filter(&err);
+}
+
+static int filter_calls(struct error *err)
+{
+	if (!filter && make_filter(err) < 0)
+		return error_code(err);
+
+	int code = seccomp_load(filter); /* sets no_new_privs first */
+
 	return code ? error_set(err, code, "load seccomp filter") : 0;
 }
 

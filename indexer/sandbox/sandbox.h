@@ -54,3 +54,5 @@ void sandbox_kill(struct sandbox_child *child);
 void sandbox_close_others(const int *keep, size_t count);
 /* For a new child: drops every capability, and becomes nobody if it may. */
 MUST_CHECK int sandbox_drop_privileges(struct error *err);
+/* Optional, for a process whose descendants will start many: does once what each would repeat. */
+void sandbox_prepare(void);

@@ -182,6 +182,7 @@ static int run_helper(struct index_worker_setup setup)
 	if (signals < 0 || helper.setup.locks_fd < 0 || helper.shared == MAP_FAILED ||
 	    chdir("/") < 0 || drop_kernel_access() < 0)
 		return 1;
+	sandbox_prepare();
 	helper.setup.bad_files = helper.shared->bad_files;
 	helper.setup.cache.room_bytes = &helper.shared->cache_room_bytes;
 
