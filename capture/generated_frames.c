@@ -56,6 +56,12 @@ static struct code_name *collector_name(const struct runtime *runtime)
 		code_name_new(&(struct index_frame){ runtime->jit->collector, "" }, 1));
 }
 
+static bool has_no_rows(const struct runtime *runtime, const struct mapping *mapping)
+{
+	return (mapping->may_be_generated && !mapping_index(mapping)) ||
+	       (runtime->jit->has_code_in_images && mapping_is_foreign_image(mapping));
+}
+
 bool generated_frames_finish(const struct code_trace *code, struct trace *trace)
 {
 	struct instance_view view = instance_view_of(trace->process);
@@ -73,8 +79,7 @@ bool generated_frames_finish(const struct code_trace *code, struct trace *trace)
 		else if (addr - view.collector < view.collector_size)
 			names[len++] = (struct generated_name){ collector_name(view.runtime), i };
 		else if (i + 1 < trace->head.nr_user)
-			was_guessed |= trace_mapping(trace, addr)->may_be_generated &&
-				       !mapping_index(trace_mapping(trace, addr));
+			was_guessed |= has_no_rows(view.runtime, trace_mapping(trace, addr));
 	}
 	if (was_guessed && view.runtime->jit->reuses_frame_pointer &&
 	    trace->head.end == STACK_WHOLE)

@@ -85,6 +85,13 @@ static inline bool mapping_may_be_in_archive(const struct mapping *mapping)
 	       objfile_lacks_code_at(mapping->file, mapping->info.file_off);
 }
 
+/* Whether its code is in a file, but in no ELF file. */
+static inline bool mapping_is_foreign_image(const struct mapping *mapping)
+{
+	return mapping->file && !objfile_index(mapping->file) &&
+	       !mapping_may_be_in_archive(mapping) && objfile_lacks_code_at(mapping->file, 0);
+}
+
 /* The same for every mapping of one inode. */
 static inline uint64_t mapping_file_key(const struct mapping *mapping)
 {

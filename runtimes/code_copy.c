@@ -9,7 +9,7 @@ struct scratch {
 	struct code_walk code;
 	struct code_copy *copy;
 	struct target_reader *reader;
-	__u64 map_entry[2];
+	__u64 map_entry[5];
 };
 
 static _Thread_local struct scratch *current;
@@ -52,6 +52,7 @@ static void *empty_entry(uint32_t index)
 #define FIXED_ARRAY_MAP(name, value_type, entries) struct name
 #define array_at(map, index) empty_entry(index)
 #define code_is_late(s) (!(s)->copy->is_stopped)
+#define CODE_CAN_ASK_FOR_COPY false
 
 #include "bpf/walk/code_walkers.bpf.h"
 

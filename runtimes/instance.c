@@ -51,13 +51,16 @@ bool instance_may_own(const struct mapping *mapping)
 {
 	const struct runtime *runtime = runtime_of_jit_index(mapping_index(mapping));
 
-	return runtime ? runtime->jit->has_code_in_file : is_anonymous_code(mapping);
+	return runtime ? runtime->jit->has_code_in_file :
+			 is_anonymous_code(mapping) || mapping_is_foreign_image(mapping);
 }
 
 bool instance_owns(const struct instance_view *view, const struct mapping *mapping, uint64_t addr)
 {
 	if (!view->target || is_anonymous_code(mapping))
 		return view->target;
+	if (mapping_is_foreign_image(mapping))
+		return view->runtime->jit->has_code_in_images;
 
 	struct index_code code = view->target->code_in_file;
 

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "base/text.h"
+#include "runtimes/dotnet/dotnet.h"
 #include "runtimes/hotspot/hotspot.h"
 #include "runtimes/perl/perl.h"
 #include "runtimes/php/php.h"
@@ -27,7 +28,10 @@ static const struct runtime runtimes[] = {
 	  .jit = &hotspot_module },
 	{ "ruby", { "ruby", "ruby[0-9]*", "libruby*" }, .module = &ruby_module },
 	{ "php", { "php", "php[0-9]*", "php-[fc][pg][mi]*", "libphp*" }, .module = &php_module },
-	{ "dotnet", { "dotnet", "libcoreclr.so" }, "start .NET with DOTNET_PerfMapEnabled=1" },
+	{ "dotnet",
+	  { "dotnet", "libcoreclr.so" },
+	  "start .NET with DOTNET_PerfMapEnabled=1",
+	  .jit = &dotnet_module },
 	{ "erlang", { "beam", "beam.*" }, "start Erlang with +JPperf true" },
 	{ "perl", { "perl", "perl5*", "libperl.so*" }, .module = &perl_module },
 };

@@ -12,6 +12,7 @@
 enum code_walker {
 	WALKER_HOTSPOT = 64,
 	WALKER_V8,
+	WALKER_DOTNET,
 };
 
 /* A rule's kind where the runtime's walker decides. No file's table has it. */

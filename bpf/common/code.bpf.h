@@ -16,6 +16,8 @@
 
 /* Whether the process has run since its stack was read. */
 #define code_is_late(s) false
+/* Whether a step may return true with no end set, which sends the stack to user space. */
+#define CODE_CAN_ASK_FOR_COPY true
 
 /* 0 if it cannot be read. */
 __noinline __u64 code_stack_word(struct scratch *s, __u64 addr)

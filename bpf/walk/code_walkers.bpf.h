@@ -1,6 +1,7 @@
 /* The walkers of generated code. runtimes/code_copy.c compiles them too, for copied stacks. */
 #pragma once
 
+#include "runtimes/dotnet/bpf/walker.bpf.h"
 #include "runtimes/hotspot/bpf/walker.bpf.h"
 #include "runtimes/v8/bpf/walker.bpf.h"
 
@@ -16,5 +17,7 @@ static __always_inline bool run_code_walker(struct scratch *s)
 		return hotspot_step(s);
 	if (s->code.walker == WALKER_V8)
 		return v8_step(s);
+	if (ARCH_STEPS_DOTNET && s->code.walker == WALKER_DOTNET)
+		return dotnet_step(s);
 	return code_is_stuck(s);
 }

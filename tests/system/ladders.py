@@ -174,3 +174,57 @@ function climb(seed, rounds) {
 }
 climb;
 """)
+
+# .NET keeps no record of what it inlines. Its a-steps and b-steps get no frame pointer.
+CSHARP = Ladder("""using System;
+using System.Runtime.CompilerServices;
+namespace Shop;
+public static class Ladder {
+    static object sink;
+""", """
+    [MethodImpl(MethodImplOptions.NoInlining)] static long {name}(long x) {{
+        x = x * 6364136223846793005L + {step};
+        if ((x & (1L << 40)) == 0)
+            return {a}(x) + 1;
+        return {b}(x) + 2;
+    }}
+""", """
+    [MethodImpl(MethodImplOptions.NoInlining)] static unsafe long {name}(long x) {{
+        byte* room = stackalloc byte[(int)(x & 48) + 1];
+        for (int i = 0; i < (x >>> 58); i++)
+            x ^= x << 7 | room[0];
+        if ((x & 63) == 0)
+            sink = new byte[512];
+        if ((x & 0x3ffff) == 0)
+            try {{ throw new Exception(); }} catch (Exception e) {{ sink = e.StackTrace; }}
+        return x;
+    }}
+""", """
+    public static long Climb(long seed, long rounds) {
+        long sum = 0;
+        for (long i = 0; i < rounds; i++)
+            sum += a0(seed + i * 0x1e3779b97f4a7c15L);
+        return sum;
+    }
+    /* Each copy of the assembly is compiled and unloaded, and the next gets its addresses. */
+    [MethodImpl(MethodImplOptions.NoInlining)] static void ClimbCopy(long round) {
+        var context = new System.Runtime.Loader.AssemblyLoadContext(null, true);
+        context.LoadFromAssemblyPath(typeof(Ladder).Assembly.Location).GetType("Shop.Ladder")
+            .GetMethod("Climb").Invoke(null, new object[] { round, 500000L });
+        context.Unload();
+    }
+    static void Main(string[] args) {
+        var end = TimeSpan.FromSeconds(double.Parse(args[0]));
+        for (long round = 0; System.Diagnostics.Process.GetCurrentProcess().TotalProcessorTime < end;
+             round++) {
+            if (args[1] != "churn") {
+                Climb(round, 200000);
+                continue;
+            }
+            ClimbCopy(round);
+            GC.Collect();
+            GC.WaitForPendingFinalizers();
+        }
+    }
+}
+""")

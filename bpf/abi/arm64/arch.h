@@ -2,6 +2,7 @@
 #pragma once
 
 #define ARCH_NAME "arm64"
+#define ARCH_STEPS_DOTNET 0
 #define ARCH_KERNEL_HEADER "bpf/common/arm64/kernel.bpf.h"
 #define ARCH_REGS_HEADER "bpf/common/arm64/regs.bpf.h"
 #define ARCH_HOTSPOT_HEADER "runtimes/hotspot/bpf/arm64/leaf.bpf.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #define ARCH_NAME "x86-64"
+#define ARCH_STEPS_DOTNET 1 /* the walker of .NET knows its frames */
 #define ARCH_KERNEL_HEADER "bpf/common/x86/kernel.bpf.h"
 #define ARCH_REGS_HEADER "bpf/common/x86/regs.bpf.h"
 #define ARCH_HOTSPOT_HEADER "runtimes/hotspot/bpf/x86/leaf.bpf.h"

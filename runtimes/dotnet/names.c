@@ -1,0 +1,164 @@
+/* Names a frame: from its code to its MethodDesc, and from that to a token in some assembly. */
+#include "runtimes/code_copy.h"
+#include "runtimes/dotnet/assembly.h"
+#include "runtimes/dotnet/dotnet.h"
+
+#define LAYOUT_IS_MAPPED 1
+#define MAX_HANDLERS 256 /* of one method */
+
+/* The runtime's HashMap. Its first bucket holds only the number of the others. */
+#define BUCKET_KEYS 4
+#define BUCKET_OVERFLOWED (UINT64_C(1) << 63)
+#define MAX_PROBES 256
+
+struct bucket {
+	uint64_t keys[BUCKET_KEYS], values[BUCKET_KEYS];
+};
+
+/* A MethodTable of .NET 8. */
+#define TABLE_SLOT_FLAGS 8
+#define TABLE_NR_VIRTUALS 12
+#define TABLE_CANONICAL 40
+#define TABLE_FIRST_SLOT 48
+#define TABLE_FIXED_SLOTS 2
+#define TABLE_IS_INSTANCE 2 /* the tag of a pointer to the canonical table */
+#define TABLE_HAS_MODULE 0x10
+
+struct dotnet_image dotnet_image_of(const struct dotnet *dotnet, struct target_reader *r,
+				    uint64_t module)
+{
+	uint64_t assembly = target_u64(r, module + dotnet->config.module_assembly);
+	uint64_t image = target_u64(r, assembly + DOTNET_ASSEMBLY_IMAGE);
+	uint64_t layout = image ? target_u64(r, image + dotnet->config.image_layout) : 0;
+
+	if (!layout)
+		return (struct dotnet_image){};
+	return (struct dotnet_image){ target_u64(r, layout + DOTNET_LAYOUT_BASE),
+				      target_u32(r, layout + DOTNET_LAYOUT_FLAGS) &
+					      LAYOUT_IS_MAPPED };
+}
+
+/*
+ * The module that defines a type. In .NET 8, a generic type that another module loaded has that in
+ * an optional slot. Two such slots end the table, and the rest follow the virtual methods' groups.
+ */
+static uint64_t module_of(const struct dotnet *dotnet, struct target_reader *r, uint64_t table)
+{
+	if (dotnet->release > 8)
+		return target_u64(r, table + DOTNET_TABLE_MODULE);
+
+	uint64_t canonical = target_u64(r, table + TABLE_CANONICAL);
+
+	table = canonical & 3 ? canonical & ~UINT64_C(3) : table;
+
+	uint16_t flags = target_u16(r, table + TABLE_SLOT_FLAGS);
+	unsigned int earlier = flags % TABLE_HAS_MODULE;
+	/* The interface map always has the second slot. */
+	uint64_t slot = earlier == 2 ? 0 : (uint64_t)__builtin_popcount(earlier);
+
+	if (!(flags & TABLE_HAS_MODULE))
+		return target_u64(r, table + DOTNET_TABLE_MODULE);
+	if (slot >= TABLE_FIXED_SLOTS)
+		slot += (target_u16(r, table + TABLE_NR_VIRTUALS) + 7u) / 8;
+	return target_u64(r, table + TABLE_FIRST_SLOT + 8 * slot);
+}
+
+/* The method whose ReadyToRun code starts at @entry, or 0. */
+static uint64_t method_at(struct target_reader *r, uint64_t buckets, uint64_t entry)
+{
+	uint32_t size = target_u32(r, buckets), seed = (uint32_t)(entry >> 2);
+	struct bucket bucket = { .values = { BUCKET_OVERFLOWED } };
+
+	for (int i = 0; size > 1 && i < MAX_PROBES && (bucket.values[0] & BUCKET_OVERFLOWED); i++) {
+		target_read(r, buckets + (seed % size + UINT64_C(1)) * sizeof(bucket), &bucket,
+			    sizeof(bucket));
+		for (int k = 0; k < BUCKET_KEYS; k++)
+			if (bucket.keys[k] == entry)
+				return bucket.values[k] << 1;
+		seed += 1 + ((uint32_t)(entry >> 5) + 1) % (size - 1);
+	}
+	return 0;
+}
+
+/* The runtime has a record of each method that it has run. A handler follows its method. */
+static uint64_t precompiled_method(const struct dotnet *dotnet, struct target_reader *r,
+				   const struct code_frame *frame)
+{
+	uint64_t base = target_u64(r, frame->code + DOTNET_SECTION_BEGIN);
+	uint64_t module = target_u64(r, frame->code + DOTNET_SECTION_MODULE);
+	uint64_t info = target_u64(r, module + dotnet->config.module_r2r);
+	uint64_t functions = target_u64(r, info + DOTNET_R2R_FUNCTIONS);
+	uint64_t buckets =
+		target_u64(r, target_u64(r, info + DOTNET_R2R_COMPOSITE) + dotnet->r2r_methods);
+
+	for (uint64_t back = 0; back <= MIN(frame->check, MAX_HANDLERS) && !r->failed; back++) {
+		uint32_t begin = target_u32(r, functions + (frame->check - back) *
+								   sizeof(struct dotnet_function));
+		uint64_t method = method_at(r, buckets, base + begin);
+
+		if (method)
+			return method;
+	}
+	return 0;
+}
+
+static enum jit_verdict named(struct jit_lines *out, const char *name)
+{
+	jit_lines_add(out, name, "", 0, 0);
+	return JIT_NAMED;
+}
+
+enum jit_verdict dotnet_name(void *state, struct target_reader *r, const struct code_frame *frame,
+			     uint64_t pc, struct jit_lines *out)
+{
+	const struct dotnet *dotnet = state;
+	char name[ASSEMBLY_MAX_NAME];
+
+	if (CODE_KIND(frame->kind) == DOTNET_STUB)
+		return named(out, "[stub]");
+
+	uint64_t method =
+		CODE_KIND(frame->kind) == DOTNET_PRECOMPILED ?
+			precompiled_method(dotnet, r, frame) :
+			target_u64(r, target_u64(r, frame->code - 8) + DOTNET_HEADER_METHOD);
+	uint64_t word = target_u64(r, method), chunk = DOTNET_CHUNK_OF(method, word);
+
+	if (DOTNET_IS_DYNAMIC(word)) {
+		target_string(r, target_u64(r, method + dotnet->config.method_name), name,
+			      DOTNET_MAX_DYNAMIC_NAME + 1);
+		return named(out, name[0] ? name : "[dynamic method]");
+	}
+
+	uint32_t row = DOTNET_TOKEN_PART(target_u16(r, chunk + DOTNET_CHUNK_TOKEN_RANGE))
+			       << DOTNET_TOKEN_BITS |
+		       DOTNET_TOKEN_PART(word);
+	struct dotnet_image image =
+		dotnet_image_of(dotnet, r, module_of(dotnet, r, target_u64(r, chunk)));
+	struct assembly assembly;
+
+	if (!image.base)
+		return named(out, "[dynamic assembly]");
+	if (!assembly_open(&assembly, r, image.base, image.is_mapped) ||
+	    !assembly_name_method(&assembly, r, row, name))
+		return JIT_GONE;
+	return named(out, name);
+}
+
+/* The walker itself says what is at the address now. It has no stack, so it stops at that frame. */
+bool dotnet_is_current(void *state, struct target_reader *r, const struct code_frame *frame,
+		       uint64_t pc)
+{
+	struct code_copy copy = { .cursor.pc = pc };
+	struct jit_target target = {};
+
+	if (CODE_KIND(frame->kind) != DOTNET_COLLECTIBLE)
+		return true;
+	memcpy(target.config, &((struct dotnet *)state)->config, sizeof(struct dotnet_config));
+	code_copy_step(&copy, WALKER_DOTNET, &target, r);
+
+	bool is_same = copy.frames.len && copy.frames.items->code == frame->code &&
+		       copy.frames.items->check == frame->check;
+
+	code_copy_fini(&copy);
+	return is_same;
+}
