@@ -219,7 +219,7 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 		.ctx = capture,
 	});
 	capture->live.processes = capture->processes;
-	capture->instances = instances_new(capture->processes, options->workers);
+	capture->instances = instances_new(capture->processes, options->files, options->workers);
 
 	struct sideband_options events = { capture->processes,
 					   source->ops->thread_changed ? thread_changed : NULL,

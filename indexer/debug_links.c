@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "indexer/dwarf/image.h"
 #include "indexer/sandbox/sandbox.h"
+#include "runtimes/dotnet/indexer/pdb.h"
 
 #define PARSER_MEMORY (64 << 20)
 #define CRC_CHUNK (1 << 20)
@@ -36,15 +37,33 @@ void debug_links_parse(const struct elf_file *elf, struct debug_links *out)
 		snprintf(out->shared_build_id + 2 * i, 3, "%02x", reader_u8(&r));
 }
 
+/* A .NET assembly and its PDB are linked much as ELF files are. False if @fd is neither. */
+static bool parse_pdb_link(int fd, struct debug_links *out)
+{
+	AUTO(elf_file) struct elf_file file = { 0 };
+	struct pdb_link link;
+	struct error err;
+
+	if (elf_file_map(&file, fd, &err) < 0 ||
+	    !pdb_read_link(reader_of(file.data, file.size), &link))
+		return false;
+	*out = (struct debug_links){ .has_symbols = link.has_lines };
+	memcpy(out->debug_name, link.name, sizeof(link.name));
+	for (size_t i = 0; i < PDB_ID_SIZE; i++)
+		snprintf(out->build_id + 2 * i, 3, "%02x", link.id[i]);
+	return true;
+}
+
 static int parse_in_sandbox(const struct sandbox_job *job, struct error *err)
 {
 	AUTO(elf_file) struct elf_file elf = { 0 };
 	const bool *with_crc = job->arg;
 	struct debug_links links;
 
-	if (elf_file_init_debug(&elf, job->in_fd, err) < 0)
+	if (elf_file_init_debug(&elf, job->in_fd, err) == 0)
+		debug_links_parse(&elf, &links);
+	else if (!parse_pdb_link(job->in_fd, &links))
 		return error_code(err);
-	debug_links_parse(&elf, &links);
 	for (size_t at = 0; *with_crc && at < elf.size; at += CRC_CHUNK) {
 		links.crc =
 			(uint32_t)crc32_z(links.crc, elf.data + at, MIN(elf.size - at, CRC_CHUNK));

@@ -9,6 +9,7 @@
 #include "indexer/rows/inference.h"
 #include "indexer/rows/landmarks.h"
 #include "indexer/rows/plt.h"
+#include "runtimes/dotnet/indexer/pdb.h"
 #include "runtimes/go/indexer/names.h"
 #include "runtimes/go/indexer/rows.h"
 #include "runtimes/go/indexer/runtime.h"
@@ -130,6 +131,21 @@ int indexer_build(int elf_fd, struct index **out, struct error *err)
 	if (indexer_write(elf_fd, -1, NULL, fd, err) < 0)
 		return error_code(err);
 	return index_open(fd, out, err);
+}
+
+int indexer_write_pdb(int pdb_fd, int index_fd, struct error *err)
+{
+	AUTO(elf_file) struct elf_file file = { 0 };
+
+	if (elf_file_map(&file, pdb_fd, err) < 0)
+		return error_code(err);
+
+	/* A row of 16 bytes comes from as few as 3, which may be compressed in turn. */
+	AUTO(free)
+	struct index_writer *writer = index_writer_new(index_fd, size_limit(4 * file.size));
+
+	pdb_write_lines(reader_of(file.data, file.size), writer);
+	return index_writer_finish(writer, err);
 }
 
 static void write_debug_symbols(const struct elf_file *elf, int debug_fd,

@@ -15,6 +15,9 @@ MUST_CHECK int indexer_write(int elf_fd, int debug_fd, index_describer *describe
 /* The same, in memory and with no sandbox: for tests and benchmarks. */
 MUST_CHECK int indexer_build(int elf_fd, struct index **out, struct error *err);
 
+/* Writes the index of a .NET assembly, from a portable PDB or an assembly that has one inside. */
+MUST_CHECK int indexer_write_pdb(int pdb_fd, int index_fd, struct error *err);
+
 /* Descriptors are borrowed, and the first two may be -1. */
 struct indexer_dwarf {
 	int debug_fd;	/* has the DWARF, if the file itself does not */

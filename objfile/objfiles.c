@@ -177,10 +177,10 @@ static struct objfile *new_file(struct objfiles *files, const struct file_ref *r
 	return file;
 }
 
-/* An archive can hold many libraries. */
+/* An archive can hold many libraries, and an assembly may be asked for as code too. */
 static uint64_t part_of(const struct file_ref *ref)
 {
-	return ref->in_archive ? ref->file_off : 0;
+	return ref->in_archive ? ref->file_off : ref->is_assembly;
 }
 
 static uint64_t key_of(const struct file_ref *ref)

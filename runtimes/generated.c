@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/hash.h"
 #include "base/map.h"
+#include "objfile/objfiles.h"
 
 /* By id. A name leaves when its last reference goes. */
 static struct map shared;
@@ -51,6 +52,7 @@ struct code_name *code_name_share(struct code_name *name)
 		return code_name_ref(same);
 	}
 	map_put(&shared, name->id, name);
+	objfile_ref(name->source.file);
 	shared_bytes += name->size;
 	return name;
 }
@@ -69,6 +71,7 @@ void code_name_unref(struct code_name *name)
 	map_remove(&shared, name->id);
 	if (!shared.len)
 		map_fini(&shared);
+	objfile_unref(name->source.file);
 	shared_bytes -= name->size;
 	free(name);
 }

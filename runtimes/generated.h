@@ -8,13 +8,21 @@
 
 #define CODE_NAME_MAX_LINES 64
 
+struct objfile;
 struct runtime;
+
+/* Where a name's line is yet to be looked up: see assemblies.h. */
+struct code_source {
+	struct objfile *file; /* or NULL. A shared name has a reference. */
+	uint32_t method, offset;
+};
 
 /* Counted references. */
 struct code_name {
 	uint64_t id; /* a hash of the lines */
 	uint32_t refs, size;
 	uint32_t nr_lines;
+	struct code_source source;
 	struct index_frame lines[]; /* innermost first; their text follows them */
 };
 

@@ -6,11 +6,13 @@
 #define MAX_EXPLAINED 1024
 #define MAX_TRIES 1000 /* to attach to a runtime that is starting */
 
-struct instances *instances_new(struct processes *processes, struct workers *workers)
+struct instances *instances_new(struct processes *processes, struct objfiles *files,
+				struct workers *workers)
 {
 	struct instances *instances = xcalloc(1, sizeof(*instances));
 
 	instances->processes = processes;
+	instances->files = files;
 	instances->workers = workers;
 	return instances;
 }
@@ -33,6 +35,7 @@ static void instance_free(void *attachment)
 		map_remove(&instance->all->with_runtime, (uintptr_t)instance);
 	if (instance->state == INSTANCE_READY)
 		instance->runtime->jit->detach(instance->target.state);
+	assemblies_fini(&instance->assemblies);
 	name_cache_fini(&instance->names);
 	mapping_unref(instance->mapping);
 	vec_fini(&instance->waiting);

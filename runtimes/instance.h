@@ -13,7 +13,8 @@
 struct instances;
 struct runtime_instance;
 
-MUST_CHECK struct instances *instances_new(struct processes *processes, struct workers *workers);
+MUST_CHECK struct instances *instances_new(struct processes *processes, struct objfiles *files,
+					   struct workers *workers);
 void instances_free(struct instances *instances); /* after every process has gone; accepts NULL */
 
 enum code_owner {

@@ -32,7 +32,7 @@ static void run_job(struct job *job)
 	vec_for_each(copy, &instance->copies)
 		code_copy_step(*copy, module->walker, &instance->target, r);
 	naming_run(instance->namings.items, instance->namings.len, module, instance->target.state,
-		   r);
+		   &instance->assemblies, r);
 	instance->work_left = r->work_left;
 }
 
@@ -126,6 +126,9 @@ static void keep_names(struct runtime_instance *instance, struct map *results)
 		}
 		if (!it->name)
 			continue;
+		assemblies_mark(it->name, it->place, instance->all->files);
+		it->place.offset = INDEX_NO_IL_OFFSET;
+		assemblies_mark(it->function, it->place, instance->all->files);
 		it->name = code_name_share(it->name);
 		it->function = code_name_share(it->function);
 		name_cache_add(&instance->names, key, it->name);
@@ -179,6 +182,7 @@ static void finish_traces(struct runtime_instance *instance)
 	}
 	vec_for_each(copy, &instance->orphans)
 		free_copy(*copy);
+	assemblies_trim(&instance->assemblies);
 	vec_fini(&instance->served);
 	vec_fini(&instance->namings);
 	vec_fini(&instance->copies);
@@ -240,6 +244,24 @@ void instance_step(struct process *process, struct code_trace *trace)
 	enqueue(process_attached(process, &instance_kind), trace);
 }
 
+/* False if some must wait for an index. */
+static bool give_lines(struct runtime_instance *instance, struct code_trace *trace)
+{
+	vec_for_each(entry, &trace->entries) {
+		if (!entry->name || !entry->name->source.file)
+			continue;
+
+		struct code_name *name = assemblies_resolve(entry->name);
+
+		if (!name)
+			return false;
+		code_name_unref(entry->name);
+		entry->name = name;
+		name_cache_add(&instance->names, key_of(trace, entry), name);
+	}
+	return true;
+}
+
 bool instance_name(struct process *process, struct code_trace *trace)
 {
 	struct runtime_instance *instance = process_attached(process, &instance_kind);
@@ -247,7 +269,7 @@ bool instance_name(struct process *process, struct code_trace *trace)
 	if (!trace->queue && instance && instance->state == INSTANCE_READY &&
 	    recall_names(instance, trace))
 		enqueue(instance, trace);
-	return !trace->queue;
+	return !trace->queue && give_lines(instance, trace);
 }
 
 static void leave_queue(struct code_trace *trace)

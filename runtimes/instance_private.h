@@ -15,6 +15,7 @@ enum instance_state {
 
 struct instances {
 	struct processes *processes;
+	struct objfiles *files;
 	struct workers *workers;
 	struct map with_runtime;	      /* instances, by their own address */
 	struct map explained;		      /* serials of the files whose frames cannot be read */
@@ -44,6 +45,7 @@ struct runtime_instance {
 	struct index_runtime file;
 	uint64_t code_addr;
 	struct jit_target target;
+	struct assemblies assemblies;
 	struct error *err;
 	VEC(struct naming) namings;
 	VEC(struct code_copy *) copies;

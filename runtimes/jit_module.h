@@ -8,7 +8,7 @@
 #include "bpf/abi/code.h"
 #include "indexer/elf/elf_symbols.h"
 #include "process/read/target_reader.h"
-#include "runtimes/generated.h"
+#include "runtimes/assemblies.h"
 
 /* What attaching to a process finds out. */
 struct jit_target {
@@ -22,6 +22,8 @@ struct jit_lines {
 	struct index_frame items[CODE_NAME_MAX_LINES];
 	size_t len;
 	struct arena arena;
+	struct assemblies *assemblies; /* the process's */
+	struct il_place place; /* of a single call, if its line is to come from an assembly */
 };
 
 enum jit_verdict {

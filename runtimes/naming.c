@@ -10,9 +10,9 @@ static bool is_current(const struct naming *it, const struct jit_module *module,
 }
 
 static void read_name(struct naming *it, const struct jit_module *module, void *state,
-		      struct target_reader *r)
+		      struct assemblies *assemblies, struct target_reader *r)
 {
-	struct jit_lines lines = {};
+	struct jit_lines lines = { .assemblies = assemblies };
 
 	it->verdict = is_current(it, module, state, r) ?
 			      module->name(state, r, &it->frame, it->pc, &lines) :
@@ -23,6 +23,7 @@ static void read_name(struct naming *it, const struct jit_module *module, void *
 		struct index_frame outermost = lines.items[lines.len - 1];
 
 		outermost.line = 0;
+		it->place = lines.place;
 		it->name = code_name_new(lines.items, lines.len);
 		it->function = code_name_new(&outermost, 1);
 	}
@@ -30,10 +31,10 @@ static void read_name(struct naming *it, const struct jit_module *module, void *
 }
 
 void naming_run(struct naming *batch, size_t count, const struct jit_module *module, void *state,
-		struct target_reader *r)
+		struct assemblies *assemblies, struct target_reader *r)
 {
 	for (struct naming *it = batch; it < batch + count; it++)
-		read_name(it, module, state, r);
+		read_name(it, module, state, assemblies, r);
 	target_reader_forget(r);
 	for (struct naming *it = batch; it < batch + count; it++) {
 		if (it->verdict == JIT_GONE || is_current(it, module, state, r))

@@ -10,8 +10,9 @@ struct naming {
 	enum jit_verdict verdict;
 	struct code_name *name;
 	struct code_name *function; /* its outermost call, with no line */
+	struct il_place place;
 };
 
 /* A name counts only if the frame's check value holds both before and after it is read. */
 void naming_run(struct naming *batch, size_t count, const struct jit_module *module, void *state,
-		struct target_reader *r);
+		struct assemblies *assemblies, struct target_reader *r);

@@ -51,7 +51,7 @@ static void add_code(struct elf_file *elf, const Elf64_Phdr *segment)
 			 (struct elf_code){ segment->p_vaddr, (uint32_t)segment->p_offset, size });
 }
 
-static int map_file(struct elf_file *elf, int fd, struct error *err)
+int elf_file_map(struct elf_file *elf, int fd, struct error *err)
 {
 	/* Not fstat(): libc makes it a call that also takes a path, which the sandbox refuses. */
 	off_t size = lseek(fd, 0, SEEK_END);
@@ -84,7 +84,7 @@ static void read_sections(struct elf_file *elf)
 int elf_file_init(struct elf_file *elf, int fd, struct error *err)
 {
 	*elf = (struct elf_file){ 0 };
-	if (map_file(elf, fd, err) < 0)
+	if (elf_file_map(elf, fd, err) < 0)
 		return error_code(err);
 
 	struct reader r = reader_of(elf->data, elf->size);
@@ -118,7 +118,7 @@ static int read_debug_headers(struct elf_file *elf, struct error *err)
 int elf_file_init_debug(struct elf_file *elf, int fd, struct error *err)
 {
 	*elf = (struct elf_file){ 0 };
-	return map_file(elf, fd, err) < 0 ? error_code(err) : read_debug_headers(elf, err);
+	return elf_file_map(elf, fd, err) < 0 ? error_code(err) : read_debug_headers(elf, err);
 }
 
 int elf_file_init_embedded(struct elf_file *elf, struct bytes *bytes, struct error *err)

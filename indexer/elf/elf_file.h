@@ -32,6 +32,8 @@ MUST_CHECK int elf_file_init(struct elf_file *elf, int fd, struct error *err);
 MUST_CHECK int elf_file_init_debug(struct elf_file *elf, int fd, struct error *err);
 /* The same for one that was unpacked from another file. Takes what @bytes holds. */
 MUST_CHECK int elf_file_init_embedded(struct elf_file *elf, struct bytes *bytes, struct error *err);
+/* Maps a file of any format. In @elf, which starts as all zeroes, it sets `data` and `size`. */
+MUST_CHECK int elf_file_map(struct elf_file *elf, int fd, struct error *err);
 /* Takes the pages read so far out of our resident memory. Pointers into them stay good. */
 void elf_file_release(const struct elf_file *elf);
 void elf_file_fini(struct elf_file *elf);

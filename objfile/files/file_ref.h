@@ -18,7 +18,8 @@ struct file_ref {
 	pid_t ancestors[FILE_REF_ANCESTORS]; /* nearest first; unused ones are 0 */
 	uint64_t start, end, file_off;	     /* the mapping */
 	uint64_t mapped_unix_ns;	     /* when it was made, or 0 if unknown */
-	bool in_archive; /* what is wanted is an ELF file inside this one, that holds file_off */
+	bool in_archive;  /* what is wanted is an ELF file inside this one, that holds file_off */
+	bool is_assembly; /* what is wanted is the lines of a .NET assembly */
 };
 
 static inline bool file_ref_same_device(const struct file_ref *a, const struct file_ref *b)

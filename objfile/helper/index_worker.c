@@ -19,7 +19,7 @@ static int identify(struct worker *worker, struct error *err)
 	if (is_elf < 0)
 		return error_set(err, is_elf, "read file");
 	worker->reply.modified_unix_ns = modified_ns <= clock_unix_ns() ? modified_ns : 0;
-	if (!is_elf)
+	if (!is_elf && !worker->request->ref.is_assembly)
 		return error_msg(err, -ENOEXEC, "not an ELF program or library for this machine");
 	return file_identity_read(worker->elf_fd, &worker->st, &worker->reply.program, err);
 }
@@ -47,9 +47,13 @@ static int find_debug_files(struct worker *worker, struct debug_files *files, st
 
 static int parse_in_sandbox(const struct sandbox_job *job, struct error *err)
 {
-	const struct index_worker_setup *setup = job->arg;
+	const struct worker *worker = job->arg;
 
-	return indexer_write(job->in_fd, job->more_fds[0], setup->describe, job->out_fd, err);
+	if (worker->request->ref.is_assembly)
+		return indexer_write_pdb(job->more_fds[0] < 0 ? job->in_fd : job->more_fds[0],
+					 job->out_fd, err);
+	return indexer_write(job->in_fd, job->more_fds[0], worker->setup->describe, job->out_fd,
+			     err);
 }
 
 static int build_names(struct worker *worker, int debug_fd, struct file_identity key,
@@ -61,7 +65,7 @@ static int build_names(struct worker *worker, int debug_fd, struct file_identity
 		.key = key,
 		.queue = worker->st.st_size < LARGE_FILE ? QUEUE_SMALL_FILES : QUEUE_LARGE_FILES,
 		.job = { .run = parse_in_sandbox,
-			 .arg = worker->setup,
+			 .arg = worker,
 			 .more_fds = &debug_fd,
 			 .nr_more_fds = 1,
 			 .limit_ms = worker->setup->parse_limit_ms,
@@ -98,6 +102,19 @@ static struct index_fds first_stage(struct worker *worker, const struct debug_fi
 	return fds;
 }
 
+/* An assembly's index has nothing but the lines from its PDB. */
+static int index_assembly(struct worker *worker, const struct debug_files *files, struct error *err)
+{
+	/* No ELF file's index must be found under the same key. */
+	struct file_identity key =
+		file_identity_combine(worker->reply.program, worker->reply.program);
+
+	if (files->debug.fd < 0 && !files->links.has_symbols)
+		return error_msg(err, -ENOENT, "it has no portable PDB");
+	worker->reply.foreign = files->foreign;
+	return build_names(worker, files->debug.fd, debug_files_identity(files, key), err);
+}
+
 static struct index_fds index_opened_file(struct worker *worker, struct error *err)
 {
 	AUTO(debug_files) struct debug_files files = DEBUG_FILES_NONE;
@@ -106,7 +123,9 @@ static struct index_fds index_opened_file(struct worker *worker, struct error *e
 
 	if (identify(worker, err) < 0 || find_debug_files(worker, &files, err) < 0)
 		return fds;
-	if (!request->for_lines)
+	if (request->ref.is_assembly)
+		fds.index = index_assembly(worker, &files, err);
+	else if (!request->for_lines)
 		fds = first_stage(worker, &files, err);
 	else if (!file_identity_equal(worker->reply.program, request->program))
 		error_format(err, -ESTALE, false, "the file has changed");

@@ -26,6 +26,7 @@ enum index_section {
 	INDEX_RUNTIME,	     /* one struct index_runtime, or empty */
 	INDEX_LABELS,	     /* one struct index_labels, or empty */
 	INDEX_BOUNDS,	     /* struct index_code, ascending: functions that have no symbol */
+	INDEX_IL_LINES,	     /* struct index_il_line, ascending; only an assembly has any */
 	NR_INDEX_SECTIONS,
 };
 
@@ -36,6 +37,13 @@ struct index_extent {
 struct index_symbol {
 	uint32_t file_off, size;
 	uint32_t name; /* within INDEX_STRINGS */
+};
+
+/* It holds until the method's next. The line is 0 for code that the compiler made up. */
+struct index_il_line {
+	uint32_t method, offset;
+	uint32_t file; /* within INDEX_STRINGS */
+	uint32_t line;
 };
 
 struct index_export {
@@ -74,7 +82,7 @@ struct index_header {
 	uint64_t checksum; /* of the blocks after the header, then of the header with 0 here */
 	struct index_extent sections[NR_INDEX_SECTIONS];
 	uint32_t first_granule;
-	char build_id[2 * INDEX_MAX_BUILD_ID + 12];
+	char build_id[2 * INDEX_MAX_BUILD_ID + 4];
 };
 
 _Static_assert(sizeof(struct index_header) == 256, "index_header layout changed");

@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/memory.h"
+#include "base/vec.h"
 #include "objfile/index/format.h"
 #include "objfile/index/pages.h"
 #include "objfile/index/source_lookup.h"
@@ -242,6 +243,29 @@ static int compare_with_code(const void *key, const void *item)
 	uint64_t file_off = *(const uint64_t *)key;
 
 	return file_off < code->file_off ? -1 : file_off - code->file_off >= code->size;
+}
+
+void index_il_line(const struct index *index, uint32_t method, uint32_t offset,
+		   struct index_frame *frame)
+{
+	size_t count, low = 0;
+	const struct index_il_line *rows = section(index, INDEX_IL_LINES, sizeof(*rows), &count);
+
+	for (size_t high = count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+
+		if ((COMPARE(rows[middle].method, method) ?:
+			     COMPARE(rows[middle].offset, offset)) <= 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low && rows[low - 1].method == method) {
+		frame->file = string_at(index, rows[low - 1].file);
+		frame->line = offset == INDEX_NO_IL_OFFSET ? 0 : rows[low - 1].line;
+	} else if (low < count && rows[low].method == method) {
+		frame->file = string_at(index, rows[low].file);
+	}
 }
 
 bool index_unnamed_start(const struct index *index, uint64_t file_off, uint32_t *start)

@@ -89,6 +89,10 @@ const struct rows_header *index_rows(const struct index *index, uint32_t granule
 /* Writes at most @max frames, innermost first, and returns how many: 0 if no symbol covers it. */
 size_t index_frames(const struct index *index, uint64_t file_off, struct index_frame *out,
 		    size_t max);
+#define INDEX_NO_IL_OFFSET UINT32_MAX
+/* Sets the file and line of an IL instruction in a .NET assembly, as far as they are known. */
+void index_il_line(const struct index *index, uint32_t method, uint32_t offset,
+		   struct index_frame *frame);
 /* Where the function at @file_off starts, by the unwind tables. Only for code with no symbol. */
 bool index_unnamed_start(const struct index *index, uint64_t file_off, uint32_t *start);
 /*

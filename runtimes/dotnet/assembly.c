@@ -1,5 +1,6 @@
 #include "runtimes/dotnet/assembly.h"
 
+#include "base/hash.h"
 #include "runtimes/dotnet/indexer/pe.h"
 
 #define MAX_NESTING 16
@@ -26,6 +27,7 @@ bool assembly_open(struct assembly *out, struct target_reader *r, uint64_t base,
 	uint32_t rva = target_u32(r, cli + PE_CLI_METADATA);
 	size_t size = target_u32(r, cli + PE_CLI_METADATA + sizeof(rva));
 
+	out->stamp = hash_bytes(bytes, sizeof(bytes), 0);
 	out->root = base + (is_mapped ? rva : pe_file_off(&pe, rva));
 	size = MIN(size, METADATA_MAX_HEADER);
 	if (!target_read(r, out->root, bytes, size) ||

@@ -7,7 +7,8 @@
 #define ASSEMBLY_MAX_NAME 1024
 
 struct assembly {
-	uint64_t root; /* the metadata's address */
+	uint64_t root;	/* the metadata's address */
+	uint64_t stamp; /* a hash of the image's headers */
 	struct metadata metadata;
 };
 

@@ -2,6 +2,7 @@
 #include "runtimes/code_copy.h"
 #include "runtimes/dotnet/assembly.h"
 #include "runtimes/dotnet/dotnet.h"
+#include "runtimes/dotnet/il_offsets.h"
 
 #define LAYOUT_IS_MAPPED 1
 #define MAX_HANDLERS 256 /* of one method */
@@ -80,26 +81,62 @@ static uint64_t method_at(struct target_reader *r, uint64_t buckets, uint64_t en
 	return 0;
 }
 
-/* The runtime has a record of each method that it has run. A handler follows its method. */
-static uint64_t precompiled_method(const struct dotnet *dotnet, struct target_reader *r,
-				   const struct code_frame *frame)
+/* Where a frame is. */
+struct site {
+	uint64_t method;      /* its MethodDesc */
+	uint32_t code_offset; /* from the method's start */
+	uint64_t header;      /* of JIT code, or of a ReadyToRun image */
+	uint64_t base;	      /* of that image, or 0 */
+	uint32_t function;    /* the method's first, in that image */
+};
+
+static struct site jitted_site(struct target_reader *r, const struct code_frame *frame)
 {
-	uint64_t base = target_u64(r, frame->code + DOTNET_SECTION_BEGIN);
+	uint64_t header = target_u64(r, frame->code - sizeof(header));
+
+	return (struct site){ target_u64(r, header + DOTNET_HEADER_METHOD), frame->position,
+			      header };
+}
+
+/* The runtime has a record of each method that it has run. A handler follows its method. */
+static struct site precompiled_site(const struct dotnet *dotnet, struct target_reader *r,
+				    const struct code_frame *frame)
+{
 	uint64_t module = target_u64(r, frame->code + DOTNET_SECTION_MODULE);
 	uint64_t info = target_u64(r, module + dotnet->config.module_r2r);
 	uint64_t functions = target_u64(r, info + DOTNET_R2R_FUNCTIONS);
-	uint64_t buckets =
-		target_u64(r, target_u64(r, info + DOTNET_R2R_COMPOSITE) + dotnet->r2r_methods);
+	uint64_t whole = target_u64(r, info + DOTNET_R2R_COMPOSITE);
+	uint64_t buckets = target_u64(r, whole + dotnet->r2r_methods);
+	struct site site = { .header = target_u64(r, whole + DOTNET_R2R_HEADER),
+			     .base = target_u64(r, frame->code + DOTNET_SECTION_BEGIN) };
 
-	for (uint64_t back = 0; back <= MIN(frame->check, MAX_HANDLERS) && !r->failed; back++) {
-		uint32_t begin = target_u32(r, functions + (frame->check - back) *
-								   sizeof(struct dotnet_function));
-		uint64_t method = method_at(r, buckets, base + begin);
+	for (uint64_t back = 0; back <= MIN(frame->check, MAX_HANDLERS) && !site.method; back++) {
+		site.function = (uint32_t)(frame->check - back);
 
-		if (method)
-			return method;
+		uint32_t begin =
+			target_u32(r, functions + site.function * sizeof(struct dotnet_function));
+
+		site.method = method_at(r, buckets, site.base + begin);
+		site.code_offset = frame->position - begin;
 	}
-	return 0;
+	return site;
+}
+
+/* A failure to read it costs only the line. */
+static uint32_t il_offset_of(const struct dotnet *dotnet, struct target_reader *r,
+			     const struct site *site)
+{
+	uint32_t offset =
+		site->base ?
+			il_offset_in_precompiled(r, site->base, site->header, site->function,
+						 site->code_offset) :
+			il_offset_in_jitted(r, dotnet->release,
+					    target_u64(r, site->header + DOTNET_HEADER_DEBUG_INFO),
+					    site->code_offset);
+
+	offset = r->failed ? INDEX_NO_IL_OFFSET : offset;
+	r->failed = false;
+	return offset;
 }
 
 static enum jit_verdict named(struct jit_lines *out, const char *name)
@@ -117,14 +154,13 @@ enum jit_verdict dotnet_name(void *state, struct target_reader *r, const struct 
 	if (CODE_KIND(frame->kind) == DOTNET_STUB)
 		return named(out, "[stub]");
 
-	uint64_t method =
-		CODE_KIND(frame->kind) == DOTNET_PRECOMPILED ?
-			precompiled_method(dotnet, r, frame) :
-			target_u64(r, target_u64(r, frame->code - 8) + DOTNET_HEADER_METHOD);
-	uint64_t word = target_u64(r, method), chunk = DOTNET_CHUNK_OF(method, word);
+	struct site site = CODE_KIND(frame->kind) == DOTNET_PRECOMPILED ?
+				   precompiled_site(dotnet, r, frame) :
+				   jitted_site(r, frame);
+	uint64_t word = target_u64(r, site.method), chunk = DOTNET_CHUNK_OF(site.method, word);
 
 	if (DOTNET_IS_DYNAMIC(word)) {
-		target_string(r, target_u64(r, method + dotnet->config.method_name), name,
+		target_string(r, target_u64(r, site.method + dotnet->config.method_name), name,
 			      DOTNET_MAX_DYNAMIC_NAME + 1);
 		return named(out, name[0] ? name : "[dynamic method]");
 	}
@@ -141,6 +177,9 @@ enum jit_verdict dotnet_name(void *state, struct target_reader *r, const struct 
 	if (!assembly_open(&assembly, r, image.base, image.is_mapped) ||
 	    !assembly_name_method(&assembly, r, row, name))
 		return JIT_GONE;
+	out->place.file = assemblies_find(out->assemblies, r, image.base, assembly.stamp);
+	out->place.method = row;
+	out->place.offset = out->place.file ? il_offset_of(dotnet, r, &site) : 0;
 	return named(out, name);
 }
 

@@ -48,7 +48,8 @@ static inline void fuzz_module(const struct jit_module *module, void *state,
 				  .is_stopped = true,
 				  .is_in_file = fuzzed.frame.frame % 2 };
 	struct jit_target target = {};
-	struct jit_lines lines = {};
+	struct assemblies assemblies = {};
+	struct jit_lines lines = { .assemblies = &assemblies };
 	struct error err;
 
 	if (module->attach(&fuzzed.file, 0, r, &target, &err) == 0)
@@ -64,6 +65,7 @@ static inline void fuzz_module(const struct jit_module *module, void *state,
 	module->name(state, r, &fuzzed.frame, fuzzed.cursor.pc, &lines);
 	free(code_name_new(lines.items, lines.len));
 	arena_fini(&lines.arena);
+	assemblies_fini(&assemblies);
 }
 
 /* One seed for each kind of frame, in a memory whose every word is @word. */

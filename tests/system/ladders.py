@@ -196,10 +196,13 @@ public static class Ladder {
         if ((x & 63) == 0)
             sink = new byte[512];
         if ((x & 0x3ffff) == 0)
-            try {{ throw new Exception(); }} catch (Exception e) {{ sink = e.StackTrace; }}
+            Fail();
         return x;
     }}
 """, """
+    static void Fail() {
+        try { throw new Exception(); } catch (Exception e) { sink = e.ToString(); }
+    }
     public static long Climb(long seed, long rounds) {
         long sum = 0;
         for (long i = 0; i < rounds; i++)

@@ -1,9 +1,13 @@
 """The frames of .NET, from a process that was started with no setting."""
 import functools
+import re
+import shutil
 
 import pytest
 
+import stacks
 from dotnet import ENV, RELEASES, Sdk
+from harness import HERE
 from ladders import CSHARP, index_ahead
 
 pytestmark = pytest.mark.all_jits
@@ -31,6 +35,7 @@ def climb(smolder, stops):
 
         assert wrong == []
         assert counts["ladder"] > stops / 10
+        assert counts["lined"] > 0.9 * counts["ladder"]
         return counts
     return run
 
@@ -58,3 +63,57 @@ def test_a_self_contained_application_is_read(ladder, climb, tmp_path, release):
     counts = climb([*ENV, Sdk(release).publish(ladder(release), tmp_path / "app")])
 
     assert counts["good"] >= 0.98 * counts["all"]
+
+
+def lines_of(profile):
+    return {(frame.name, frame.file, frame.line) for sample in profile.samples
+            for frame in sample.frames if frame.name.startswith("Shop.")}
+
+
+def test_lines_come_only_from_the_assemblys_own_pdb(smolder, ladder, tmp_path):
+    sdk = Sdk("10")
+    source = tmp_path / "Ladder.cs"
+    source.write_text("\n" + CSHARP.source)
+
+    def lines(*flags):
+        command = sdk.command(sdk.compile(source, tmp_path / "Ladder.dll", *flags))
+        shutil.copy(ladder("10").with_suffix(".pdb"), tmp_path)
+        index_ahead(smolder, *command, 0.2, "steady")
+        return lines_of(smolder.capture(*CAPTURE, *command, 1, "steady").profile)
+
+    assert ("Shop.Ladder.a3", str(source), CSHARP.call_lines["a3", "b4"] + 1) in lines("-debug:embedded")
+    assert {(file, line) for _, file, line in lines("-debug:portable")} == {("", 0)}
+
+
+def names_by_the_runtime(directory):
+    """Its jitdump lists ReadyToRun methods too, as `void [Assembly] A.B`1+C[T]::f(int32)`."""
+    names = set()
+    for text in re.findall(rb"[ -~]+::[ -~]+", next(directory.glob("jit-*.dump")).read_bytes()):
+        owner, method = text.decode().split("::", 1)
+        while (bare := re.sub(r"\[[^][]*\]", "", owner)) != owner:
+            owner = bare
+        owner = owner.split()[-1].replace("+", ".").replace("\\", "")
+        method = method.split("(")[0]
+        names |= {method} if owner in ("dynamicClass", "ILStubClass") else {f"{owner}.{method}"}
+    return names
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_web_service_has_the_names_that_the_runtime_gives(smolder, tmp_path, stops, release):
+    sdk, source = Sdk(release), HERE / "programs/Shop.cs"
+    shop = sdk.compile(source, tmp_path / "Shop.dll", "-debug:portable",
+                       framework="Microsoft.AspNetCore.App")
+    index_ahead(smolder, *sdk.command(shop), 0)
+    command = sdk.command(shop, "DOTNET_PerfMapEnabled=2", f"DOTNET_PerfMapJitDumpPath={tmp_path}")
+    profile = smolder.capture(*CAPTURE, *command, stops / 1000).profile
+    managed = {frame.name for sample in profile.samples for frame in sample.frames
+               if frame.mapping and frame.mapping.filename == "[runtime:dotnet]"}
+    good = stacks.share(profile, lambda sample: stacks.TRUNCATED not in sample.names
+                        and "[runtime:dotnet]" not in sample.names)
+    sorts = next(number for number, line in enumerate(source.read_text().splitlines(), 1)
+                 if line.endswith("// sorts"))
+    print(len(managed), good)
+
+    assert managed - names_by_the_runtime(tmp_path) <= {"[stub]", "[runtime:dotnet]"}
+    assert len(managed) > 500 and good >= 0.99
+    assert ("Shop.Cart`1.Till.Total", str(source), sorts) in lines_of(profile)
