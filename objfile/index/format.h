@@ -39,7 +39,7 @@ struct index_symbol {
 	uint32_t name; /* within INDEX_STRINGS */
 };
 
-/* It holds until the method's next. The line is 0 for code that the compiler made up. */
+/* It holds until the method's next. */
 struct index_il_line {
 	uint32_t method, offset;
 	uint32_t file; /* within INDEX_STRINGS */

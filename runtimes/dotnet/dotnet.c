@@ -73,7 +73,8 @@ static int attach(const struct index_runtime *facts, uint64_t code_addr, struct 
 	uint64_t object =
 		target_u64(r, target_u64(r, globals + UINT64_C(8) * layout->object_global));
 
-	if (!object)
+	/* In a release that is not in the table, that entry may stay empty for good. */
+	if (!object && (file.release == layout->release || !dotnet.config.range_map))
 		return error_msg(err, -EAGAIN, ".NET has not finished starting");
 	if (!fits(&dotnet, r, target_u64(r, object + DOTNET_TABLE_MODULE)))
 		return error_msg(

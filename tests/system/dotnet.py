@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import BINARY
+from harness import BINARY, HERE
 
 RELEASES = ["8", "9", "10"]
 ENV = ["env", "DOTNET_CLI_TELEMETRY_OPTOUT=1", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1",
@@ -52,3 +52,13 @@ class Sdk:
                             .replace(mark, assembly.name.encode().ljust(len(mark), b"\0")))
         program.chmod(0o755)
         return program
+
+    def bundle(self, assembly, directory):
+        """The same in a single file, by the SDK's own bundler."""
+        directory.mkdir()
+        host = self.publish(assembly, directory / "parts", "singlefilehost")
+        model = shutil.copy(self.find("sdk/*/Microsoft.NET.HostModel.dll"), directory)
+        bundler = self.compile(HERE / "programs/Bundle.cs", directory / "Bundle.dll", f"-r:{model}")
+        subprocess.run([*self.command(bundler), host, directory / "one"], check=True)
+        shutil.rmtree(host.parent)
+        return directory / "one" / host.name

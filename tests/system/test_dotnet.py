@@ -27,15 +27,16 @@ def ladder(tmp_path_factory):
 
 @pytest.fixture
 def climb(smolder, stops):
-    def run(command, mode="steady"):
+    def run(command, mode="steady", has_lines=True):
         index_ahead(smolder, *command, 0.2, mode)
-        profile = smolder.capture(*CAPTURE, *command, stops / 1000, mode).profile
-        counts, wrong = CSHARP.judge(profile, "Shop.Ladder.Main")
+        capture = smolder.capture(*CAPTURE, *command, stops / 1000, mode)
+        counts, wrong = CSHARP.judge(capture.profile, "Shop.Ladder.Main")
+        counts["percent in kernel"] = float(re.search(r"([\d.]+)% walked in the kernel|$", capture.stderr)[1] or 0)
         print(counts)
 
         assert wrong == []
         assert counts["ladder"] > stops / 10
-        assert counts["lined"] > 0.9 * counts["ladder"]
+        assert counts["lined"] > 0.9 * counts["ladder"] or not has_lines
         return counts
     return run
 
@@ -47,6 +48,7 @@ def climb(smolder, stops):
 def test_no_frame_is_wrong_or_skipped(ladder, climb, release, mode, settings):
     counts = climb(Sdk(release).command(ladder(release), *settings), mode)
 
+    assert counts["percent in kernel"] > 70
     assert counts["good"] >= 0.98 * counts["all"]
 
 
@@ -63,6 +65,55 @@ def test_a_self_contained_application_is_read(ladder, climb, tmp_path, release):
     counts = climb([*ENV, Sdk(release).publish(ladder(release), tmp_path / "app")])
 
     assert counts["good"] >= 0.98 * counts["all"]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_an_application_in_a_single_file_is_read(ladder, climb, tmp_path, release):
+    counts = climb([*ENV, Sdk(release).bundle(ladder(release), tmp_path / "app")], has_lines=False)
+
+    assert counts["good"] >= 0.98 * counts["all"]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_precompiled_code_has_the_lines_of_the_runtimes_own_trace(smolder, tmp_path, release):
+    """The SDK's F# library is ReadyToRun code with a PDB inside."""
+    sdk = Sdk(release)
+    library = shutil.copy(sdk.find("sdk/*/FSharp/FSharp.Core.dll"), tmp_path)
+    command = sdk.command(sdk.compile(HERE / "programs/Callbacks.cs", tmp_path / "Callbacks.dll",
+                                      f"-r:{library}"))
+    index_ahead(smolder, *command, tmp_path / "trace")
+    profile = smolder.capture(*CAPTURE, *command, tmp_path / "trace").profile
+    known = (tmp_path / "trace").read_text().splitlines()
+    stacks_seen = stacks.tally(stacks.running(profile, "Callbacks.Spin"), lambda sample: tuple(
+        f"{frame.file}:{frame.line}" for frame in sample.frames if "FSharp" in frame.name))
+
+    assert len(known) >= 3 and not any(line.endswith(":0") for line in known)
+    assert stacks_seen.keys() == {tuple(known)}
+
+
+def test_a_dynamic_method_never_has_the_name_of_one_before_it(smolder, tmp_path):
+    command = Sdk("10").command(Sdk("10").compile(HERE / "programs/Emitter.cs", tmp_path / "Emitter.dll"))
+    index_ahead(smolder, *command, 1)
+    profile = smolder.capture(*CAPTURE, *command, 60).profile
+    calls = stacks.tally(profile.samples, lambda sample: tuple(
+        name for name in stacks.user_names(sample) if re.fullmatch("Emitter.(Odd|Even)|odd|even", name)))
+
+    assert calls.keys() <= {(), ("Emitter.Odd",), ("Emitter.Even",), ("Emitter.Odd", "odd"),
+                            ("Emitter.Even", "even")}
+    assert min(calls["Emitter.Odd", "odd"], calls["Emitter.Even", "even"]) > 100
+
+
+def test_a_release_that_cannot_be_read_is_never_called_whole(smolder, ladder, tmp_path):
+    """It claims to be a later release, whose layout it does not have."""
+    program = Sdk("9").publish(ladder("9"), tmp_path / "app")
+    library = program.with_name("libcoreclr.so")
+    library.write_bytes(library.read_bytes().replace(b"@(#)Version 9.0.", b"@(#)Version 99.0"))
+    index_ahead(smolder, *ENV, program, 0.2, "steady")
+    capture = smolder.capture(*CAPTURE, *ENV, program, 1, "steady")
+    generated = [sample for sample in capture.profile.samples if "[anon]" in sample.names[1:]]
+
+    assert re.search("have native frames alone: this build of .NET 99 has a layout", capture.stderr)
+    assert len(generated) > 20 and all(stacks.TRUNCATED in sample.names for sample in generated)
 
 
 def lines_of(profile):
@@ -114,6 +165,6 @@ def test_a_web_service_has_the_names_that_the_runtime_gives(smolder, tmp_path, s
                  if line.endswith("// sorts"))
     print(len(managed), good)
 
-    assert managed - names_by_the_runtime(tmp_path) <= {"[stub]", "[runtime:dotnet]"}
+    assert sorted(managed - names_by_the_runtime(tmp_path) - {"[stub]", "[runtime:dotnet]"}) == []
     assert len(managed) > 500 and good >= 0.99
     assert ("Shop.Cart`1.Till.Total", str(source), sorts) in lines_of(profile)

@@ -148,7 +148,8 @@ static uint32_t write_document(const struct pdb *pdb, uint32_t row, struct index
 	return index_writer_put(writer, name, strlen(name) + 1);
 }
 
-/* Each sequence point is a change from the last. One with no extent hides its code. */
+/* Each sequence point is a change from the last. One with no extent is hidden, and its code goes
+ * with the point before, as in .NET's own traces. */
 static void write_method(const struct pdb *pdb, uint32_t method, struct index_writer *writer)
 {
 	struct reader r = blob(pdb, cell(pdb, METADATA_METHOD_LINES, method, LINES_POINTS));
@@ -167,18 +168,17 @@ static void write_method(const struct pdb *pdb, uint32_t method, struct index_wr
 		offset += step;
 
 		uint32_t nr_lines = read_unsigned(&r), nr_columns = read_unsigned(&r);
-		bool is_hidden = !nr_lines && !nr_columns;
 
-		if (!is_hidden) {
-			line += line ? read_signed(&r) : read_unsigned(&r);
-			read_unsigned(&r); /* the column */
-		}
+		if (!nr_lines && !nr_columns)
+			continue;
+		line += line ? read_signed(&r) : read_unsigned(&r);
+		read_unsigned(&r); /* the column */
 		if (r.failed || document > pdb->metadata.nr_rows[METADATA_DOCUMENTS])
 			return;
-		index_writer_put(writer,
-				 &(struct index_il_line){ method, offset, pdb->documents[document],
-							  is_hidden ? 0 : line },
-				 sizeof(struct index_il_line));
+		index_writer_put(
+			writer,
+			&(struct index_il_line){ method, offset, pdb->documents[document], line },
+			sizeof(struct index_il_line));
 	}
 }
 
