@@ -62,9 +62,9 @@ static enum frame_origin origin_of_method(const char *name)
 	while (start > name && start[-1] != ' ')
 		start--;
 	start += *start == 'L' && islower((unsigned char)start[1]);
-	if (starts_with_any(start,
-			    LIST("java.", "java/", "javax.", "javax/", "jdk.", "jdk/", "sun.",
-				 "sun/", "com.sun.", "kotlin.", "scala.", "System.", "Microsoft.")))
+	if (starts_with_any(start, LIST("java.", "java/", "javax.", "javax/", "jdk.", "jdk/",
+					"sun.", "sun/", "com.sun.", "kotlin.", "scala.", "System.",
+					"Microsoft.", "Interop.")))
 		return ORIGIN_STANDARD;
 	if (starts_with_any(start, LIST("org.apache.", "org.springframework.", "org.eclipse.",
 					"org.hibernate.", "io.netty.", "io.grpc.", "com.google.",
@@ -81,10 +81,10 @@ static enum frame_origin origin_of_generated(const char *name)
 	if (starts_with_any(name, LIST("JS:", "LazyCompile:", "Function:", "Script:", "Eval:",
 				       "InterpretedFunction:")))
 		return origin_of_script(name);
-	if (starts_with_any(name,
-			    LIST("Builtin:", "BytecodeHandler:", "Stub:", "Handler:", "RegExp",
-				 "Interpreter", "StubRoutines", "I2C/C2I", "itable stub",
-				 "vtable stub", "call_stub", "stub<", "(inlined", "[")) ||
+	if (starts_with_any(
+		    name, LIST("Builtin:", "BytecodeHandler:", "Stub:", "Handler:", "RegExp",
+			       "Interpreter", "StubRoutines", "I2C/C2I", "itable stub",
+			       "vtable stub", "call_stub", "stub<", "IL_STUB_", "(inlined", "[")) ||
 	    text_ends_with(name, "Blob") || text_ends_with(name, "_Java"))
 		return ORIGIN_RUNTIME;
 	return origin_of_method(name);
@@ -106,16 +106,18 @@ static bool matches(const regex_t *app, const char *text)
 	return *text && regexec(app, text, 0, NULL, 0) == 0;
 }
 
-/* The JVM gives a file's package and name, and not where it is. */
-static bool is_jvm_source(const char *path)
+/* The JVM gives a file's package and name, and .NET where it was built. Neither says whose it is.
+ */
+static bool is_managed_source(const char *path)
 {
 	return text_ends_with(path, ".java") || text_ends_with(path, ".kt") ||
-	       text_ends_with(path, ".scala");
+	       text_ends_with(path, ".scala") || text_ends_with(path, ".cs") ||
+	       text_ends_with(path, ".fs");
 }
 
 static enum frame_origin guess(const struct frame *frame)
 {
-	if (frame->class == FRAME_INTERPRETED && is_jvm_source(frame->source))
+	if (frame->class == FRAME_INTERPRETED && is_managed_source(frame->source))
 		return origin_of_method(frame->function);
 	if (frame->class == FRAME_INTERPRETED)
 		return *frame->source ? origin_of_source(frame->source) :

@@ -33,13 +33,14 @@ test-long: all
 	$(Q)$(AS_ROOT) CI=true TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest --long -m long $(PYTEST_FLAGS) tests/system
 
-JITS := openjdk-8 openjdk-11 openjdk-21 openjdk-25 nodejs-18 nodejs-22 nodejs-24 nodejs-26
+JITS := openjdk-8 openjdk-11 openjdk-21 openjdk-25 nodejs-18 nodejs-22 nodejs-24 nodejs-26 \
+	dotnet-8 dotnet-9 dotnet-10
 .PHONY: test-jits one-jdk
 test-jits: all
 	$(Q)tests/system/fetch-runtimes $(abspath $(BUILD))/runtimes $(JITS)
 	$(Q)$(AS_ROOT) CI=true TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest --all-jits $(PYTEST_FLAGS) tests/system/test_hotspot.py \
-		tests/system/test_v8.py tests/system/test_running_jits.py
+		tests/system/test_v8.py tests/system/test_running_jits.py tests/system/test_dotnet.py
 
 # For virtual threads. Its tests are skipped if it cannot be had.
 one-jdk:

@@ -2,6 +2,10 @@
 import functools
 import re
 import shutil
+import subprocess
+import time
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -136,17 +140,26 @@ def test_lines_come_only_from_the_assemblys_own_pdb(smolder, ladder, tmp_path):
     assert {(file, line) for _, file, line in lines("-debug:portable")} == {("", 0)}
 
 
+def perf_map_in(directory):
+    """.NET 10.0.0 stops writing its jitdump at a block of stubs, so have them listed singly."""
+    return ["DOTNET_PerfMapEnabled=1", f"DOTNET_PerfMapJitDumpPath={directory}",
+            "DOTNET_PerfMapStubGranularity=2"]
+
+
+def short_name(text):
+    """From the runtime's own form, `void [Assembly] A.B`1+C[T]::f(int32)`."""
+    owner, _, method = text.partition("::")
+    while (bare := re.sub(r"\[[^][]*\]", "", owner)) != owner:
+        owner = bare
+    owner = owner.rpartition(" ")[2].replace("+", ".").replace("\\", "")
+    method = method.split("(")[0]
+    return method if owner in ("dynamicClass", "ILStubClass") else f"{owner}.{method}"
+
+
 def names_by_the_runtime(directory):
-    """Its jitdump lists ReadyToRun methods too, as `void [Assembly] A.B`1+C[T]::f(int32)`."""
-    names = set()
-    for text in re.findall(rb"[ -~]+::[ -~]+", next(directory.glob("jit-*.dump")).read_bytes()):
-        owner, method = text.decode().split("::", 1)
-        while (bare := re.sub(r"\[[^][]*\]", "", owner)) != owner:
-            owner = bare
-        owner = owner.split()[-1].replace("+", ".").replace("\\", "")
-        method = method.split("(")[0]
-        names |= {method} if owner in ("dynamicClass", "ILStubClass") else {f"{owner}.{method}"}
-    return names
+    """Its jitdump lists ReadyToRun methods too."""
+    dump = next(directory.glob("jit-*.dump")).read_bytes()
+    return {short_name(text.decode()) for text in re.findall(rb"[ -~]+::[ -~]+", dump)}
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -154,8 +167,8 @@ def test_a_web_service_has_the_names_that_the_runtime_gives(smolder, tmp_path, s
     sdk, source = Sdk(release), HERE / "programs/Shop.cs"
     shop = sdk.compile(source, tmp_path / "Shop.dll", "-debug:portable",
                        framework="Microsoft.AspNetCore.App")
-    index_ahead(smolder, *sdk.command(shop), 0)
-    command = sdk.command(shop, "DOTNET_PerfMapEnabled=2", f"DOTNET_PerfMapJitDumpPath={tmp_path}")
+    index_ahead(smolder, *sdk.command(shop), 0, tmp_path / "imports")
+    command = sdk.command(shop, *perf_map_in(tmp_path))
     profile = smolder.capture(*CAPTURE, *command, stops / 1000).profile
     managed = {frame.name for sample in profile.samples for frame in sample.frames
                if frame.mapping and frame.mapping.filename == "[runtime:dotnet]"}
@@ -164,7 +177,57 @@ def test_a_web_service_has_the_names_that_the_runtime_gives(smolder, tmp_path, s
     sorts = next(number for number, line in enumerate(source.read_text().splitlines(), 1)
                  if line.endswith("// sorts"))
     print(len(managed), good)
+    # The runtime lists no precompiled P/Invoke.
+    known = names_by_the_runtime(tmp_path) | set((tmp_path / "imports").read_text().splitlines())
 
-    assert sorted(managed - names_by_the_runtime(tmp_path) - {"[stub]", "[runtime:dotnet]"}) == []
+    assert sorted(managed - known - {"[stub]", "[runtime:dotnet]"}) == []
     assert len(managed) > 500 and good >= 0.99
     assert ("Shop.Cart`1.Till.Total", str(source), sorts) in lines_of(profile)
+
+
+@pytest.fixture
+def running_shop(tmp_path):
+    """It has compiled its hot methods before any profiler comes."""
+    sdk = Sdk("10")
+    shop = sdk.compile(HERE / "programs/Shop.cs", tmp_path / "Shop.dll", "-debug:portable",
+                       framework="Microsoft.AspNetCore.App")
+    with subprocess.Popen([*sdk.command(shop, *perf_map_in(tmp_path)), "600"]) as process:
+        try:
+            while sum(map(int, Path(f"/proc/{process.pid}/stat").read_text().split()[13:15])) < 800:
+                assert process.poll() is None
+                time.sleep(0.1)
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_running_service_has_the_hot_methods_of_its_perf_map(smolder, running_shop):
+    """With frame pointers alone, no walker runs and the names are the runtime's."""
+    arguments = ["--frequency=999", "--lines-wait=1ms", "--duration=10s", f"--pid={running_shop.pid}"]
+    ours = smolder.start_capture(*arguments, kinds=["cpu", "offcpu"])
+    theirs = smolder.capture(*arguments, "--unwinder=fp").profile
+    profiles = ours.finish(0).profiles
+
+    def shares(profile, mapping, rename):
+        leaves = stacks.tally(profile.samples, lambda sample: next(
+            (rename(frame.name) for frame in stacks.user_frames(sample)[-1:]
+             if frame.mapping and frame.mapping.filename == mapping), None))
+        return Counter({name: count / leaves.total() for name, count in leaves.items() if name})
+
+    read, mapped = shares(profiles["cpu"], "[runtime:dotnet]", str), shares(theirs, "[jit]", short_name)
+    gaps = {name: abs(share - read[name]) for name, share in mapped.most_common(10) if "stub" not in name}
+    print(gaps, mapped.most_common(3))
+
+    assert mapped.total() > 0.2 and max(gaps.values()) < 0.03
+    assert stacks.share(profiles["cpu"], lambda sample: stacks.TRUNCATED in sample.names) < 0.01
+    assert any("Shop.Service.<Main>" in sample.names and stacks.TRUNCATED not in sample.names
+               for sample in profiles["offcpu"].samples)
+
+
+def test_doctor_says_that_the_frames_can_be_read(smolder, spawn, running_shop):
+    report = spawn(smolder.binary, "doctor", "--config=", "--cache-dir", smolder.cache_dir,
+                   "--state-dir", smolder.state_dir, "--pid", running_shop.pid).wait().stdout.decode()
+    print(report)
+
+    assert re.search("dotnet.*its frames can be read", report)
+    assert "PerfMapEnabled" not in report

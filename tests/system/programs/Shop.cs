@@ -1,9 +1,12 @@
-// An ASP.NET Core service that is its own client. Usage: Shop CPU-SECONDS
+// An ASP.NET Core service that is its own client. Usage: Shop CPU-SECONDS [FILE]
+// FILE gets the names of the P/Invoke methods in the assemblies that it has loaded.
 using System;
 using System.Collections.Generic;
 using System.Diagnostics;
+using System.IO;
 using System.Linq;
 using System.Net.Http;
+using System.Reflection;
 using System.Text.RegularExpressions;
 using System.Threading.Tasks;
 using Microsoft.AspNetCore.Builder;
@@ -28,7 +31,7 @@ public class Cart<T> where T : struct {
 
 public static class Service {
     static async Task Browse(HttpClient client, TimeSpan end) {
-        for (int i = 0; i % 50 != 0 || Process.GetCurrentProcess().TotalProcessorTime < end; i++)
+        for (int i = 0; i % 50 != 1 || Process.GetCurrentProcess().TotalProcessorTime < end; i++)
             await client.GetStringAsync($"/cart/{i % 200}");
     }
 
@@ -48,5 +51,13 @@ public static class Service {
         var end = TimeSpan.FromSeconds(double.Parse(args[0]));
         await Task.WhenAll(Browse(client, end), Browse(client, end));
         await app.StopAsync();
+        if (args.Length > 1)
+            File.WriteAllLines(args[1],
+                from assembly in AppDomain.CurrentDomain.GetAssemblies()
+                where assembly.GetName().Name.StartsWith("System.")
+                from type in assembly.GetTypes()
+                from method in type.GetMethods(BindingFlags.Static | BindingFlags.Public | BindingFlags.NonPublic)
+                where method.Attributes.HasFlag(MethodAttributes.PinvokeImpl)
+                select $"{type.FullName.Replace('+', '.')}.{method.Name}");
     }
 }
