@@ -106,7 +106,7 @@ static const char *remedy_for(const struct unnamed_survey *survey)
 	const char *path = survey->worst_file;
 
 	if (text_starts_with(path, "[anon") || text_starts_with(path, "/memfd:"))
-		return "run a short Java or Node program again, or have any other runtime write a perf map";
+		return "run a short Java, Node or .NET program again, or have any other runtime write a perf map";
 	if (*path != '/')
 		return NULL;
 	if (survey->is_left_to_reader)

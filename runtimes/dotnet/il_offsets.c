@@ -7,8 +7,7 @@
 
 #define HAS_PATCHPOINTS 1
 #define HAS_RICH_INFO 2
-#define PATCHPOINTS_NR_LOCALS 8
-#define PATCHPOINTS_SIZE 32
+#define PATCHPOINTS_FIELDS 24 /* bytes, from the number of locals to their array */
 #define HAS_INSTRUMENTED_BOUNDS UINT32_MAX
 
 /* IL offsets are stored plus 3, which leaves room for an epilogue, a prologue and no mapping. */
@@ -98,8 +97,11 @@ uint32_t il_offset_in_jitted(struct target_reader *r, uint32_t release, uint64_t
 
 	if (flags & ~(HAS_PATCHPOINTS | HAS_RICH_INFO))
 		return INDEX_NO_IL_OFFSET;
-	if (flags & HAS_PATCHPOINTS)
-		at += PATCHPOINTS_SIZE + UINT64_C(4) * target_u32(r, at + PATCHPOINTS_NR_LOCALS);
+	if (flags & HAS_PATCHPOINTS) {
+		/* A mask of registers comes first, and from .NET 10 an address too. */
+		at += release >= 10 ? 16 : 8;
+		at += PATCHPOINTS_FIELDS + UINT64_C(4) * target_u32(r, at);
+	}
 	if (flags & HAS_RICH_INFO)
 		at += UINT64_C(4) + target_u32(r, at);
 	return search_bounds((struct bits){ r, at }, release >= FIRST_PACKED_RELEASE, code_offset);

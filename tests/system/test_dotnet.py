@@ -16,6 +16,7 @@ from ladders import CSHARP, index_ahead
 
 pytestmark = pytest.mark.all_jits
 CAPTURE = ["--frequency=999", "--lines-wait=1ms", "--"]
+CLIMBS_AT = CSHARP.source[:CSHARP.source.index("sum += a0(")].count("\n") + 1
 
 
 @pytest.fixture(scope="module")
@@ -37,8 +38,13 @@ def climb(smolder, stops):
         counts, wrong = CSHARP.judge(capture.profile, "Shop.Ladder.Main")
         counts["percent in kernel"] = float(re.search(r"([\d.]+)% walked in the kernel|$", capture.stderr)[1] or 0)
         print(counts)
+        # Climb has a loop, so it starts with patchpoints and is then replaced on the stack.
+        climbs = {caller.line for sample in capture.profile.samples
+                  for callee, caller in zip(sample.frames, sample.frames[1:])
+                  if callee.name == "Shop.Ladder.a0" and caller.name == "Shop.Ladder.Climb"}
 
         assert wrong == []
+        assert climbs == {CLIMBS_AT if has_lines else 0}
         assert counts["ladder"] > stops / 10
         assert counts["lined"] > 0.9 * counts["ladder"] or not has_lines
         return counts

@@ -125,7 +125,10 @@ __noinline int dotnet_mix_name(struct scratch *s)
 		return false;
 
 	struct dotnet_walk *w = DOTNET_WALK(s);
-	__u64 word = dotnet_word(s, w->at);
+
+	dotnet_read(s, &s->code.word, sizeof(s->code.word), w->at);
+
+	__u64 word = s->code.word;
 	__u64 zeroes = (word - 0x0101010101010101) & ~word & 0x8080808080808080;
 
 	w->site.check = mix(w->site.check, word & (zeroes ^ (zeroes - 1)));
@@ -206,11 +209,8 @@ static __always_inline bool dotnet_find_precompiled(struct scratch *s, __u64 sec
 }
 
 /* Says in the walk's site what code the cursor is in. False if it is in no method. */
-__noinline int dotnet_find_method(struct scratch *s, __u64 section)
+static __always_inline bool dotnet_find_method(struct scratch *s, __u64 section)
 {
-	if (!s)
-		return false;
-
 	__u32 flags = dotnet_u32(s, section + DOTNET_SECTION_FLAGS);
 
 	DOTNET_WALK(s)->base = dotnet_word(s, section + DOTNET_SECTION_BEGIN);

@@ -31,12 +31,9 @@ static __always_inline __u64 dotnet_site_check(const struct dotnet_walk *w, __u6
 		   w->site_words[3]);
 }
 
-/* Fills in the walk's site, if the cursor is in a method. */
-__noinline int dotnet_find_site(struct scratch *s)
+/* Fills in the walk's site, if the cursor is in a method. It is inlined because older kernels allow only eight nested calls. */
+static __always_inline enum dotnet_lookup dotnet_find_site(struct scratch *s)
 {
-	if (!s)
-		return DOTNET_ELSEWHERE;
-
 	struct dotnet_walk *w = DOTNET_WALK(s);
 	const struct process_key *process = &s->head.process;
 	__u64 key = mix(mix(mix(process->start_ns, (__u64)process->exec_id << 32 | process->pid),
@@ -146,7 +143,7 @@ __noinline int dotnet_step(struct scratch *s)
 
 	w->is_hopeful = w->is_unreadable = false;
 
-	int found = dotnet_find_site(s);
+	enum dotnet_lookup found = dotnet_find_site(s);
 
 	/* User space can read a page that the process has yet to touch, and after that so can BPF.
 	 */
