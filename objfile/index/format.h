@@ -8,7 +8,7 @@
 #include "bpf/abi/rows.h"
 
 #define INDEX_MAGIC UINT64_C(0x7864696c6f6d73) /* "smolidx" */
-#define INDEX_VERSION 15
+#define INDEX_VERSION 16
 #define INDEX_MAX_BYTES (UINT64_C(1) << 30)
 #define INDEX_MAX_BUILD_ID 64 /* bytes, before hex */
 /* The checksum is chained over blocks of this size, so neither side holds the whole index. */

@@ -177,6 +177,7 @@ climb;
 
 # .NET keeps no record of what it inlines. Its a-steps and b-steps get no frame pointer.
 CSHARP = Ladder("""using System;
+using System.Diagnostics;
 using System.Runtime.CompilerServices;
 namespace Shop;
 public static class Ladder {
@@ -218,8 +219,7 @@ public static class Ladder {
     }
     static void Main(string[] args) {
         var end = TimeSpan.FromSeconds(double.Parse(args[0]));
-        for (long round = 0; System.Diagnostics.Process.GetCurrentProcess().TotalProcessorTime < end;
-             round++) {
+        for (long round = 0; Process.GetCurrentProcess().TotalProcessorTime < end; round++) {
             if (args[1] != "churn") {
                 Climb(round, 200000);
                 continue;

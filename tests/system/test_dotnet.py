@@ -36,7 +36,8 @@ def climb(smolder, stops):
         index_ahead(smolder, *command, 0.2, mode)
         capture = smolder.capture(*CAPTURE, *command, stops / 1000, mode)
         counts, wrong = CSHARP.judge(capture.profile, "Shop.Ladder.Main")
-        counts["percent in kernel"] = float(re.search(r"([\d.]+)% walked in the kernel|$", capture.stderr)[1] or 0)
+        in_kernel = re.search(r"([\d.]+)% walked in the kernel", capture.stderr)
+        counts["percent in kernel"] = float(in_kernel[1]) if in_kernel else 0
         print(counts)
         # Climb has a loop, so it starts with patchpoints and is then replaced on the stack.
         climbs = {caller.line for sample in capture.profile.samples
@@ -102,11 +103,13 @@ def test_precompiled_code_has_the_lines_of_the_runtimes_own_trace(smolder, tmp_p
 
 
 def test_a_dynamic_method_never_has_the_name_of_one_before_it(smolder, tmp_path):
-    command = Sdk("10").command(Sdk("10").compile(HERE / "programs/Emitter.cs", tmp_path / "Emitter.dll"))
+    sdk = Sdk("10")
+    command = sdk.command(sdk.compile(HERE / "programs/Emitter.cs", tmp_path / "Emitter.dll"))
     index_ahead(smolder, *command, 1)
     profile = smolder.capture(*CAPTURE, *command, 60).profile
     calls = stacks.tally(profile.samples, lambda sample: tuple(
-        name for name in stacks.user_names(sample) if re.fullmatch("Emitter.(Odd|Even)|odd|even", name)))
+        name for name in stacks.user_names(sample)
+        if re.fullmatch("Emitter.(Odd|Even)|odd|even", name)))
 
     assert calls.keys() <= {(), ("Emitter.Odd",), ("Emitter.Even",), ("Emitter.Odd", "odd"),
                             ("Emitter.Even", "even")}
@@ -142,7 +145,9 @@ def test_lines_come_only_from_the_assemblys_own_pdb(smolder, ladder, tmp_path):
         index_ahead(smolder, *command, 0.2, "steady")
         return lines_of(smolder.capture(*CAPTURE, *command, 1, "steady").profile)
 
-    assert ("Shop.Ladder.a3", str(source), CSHARP.call_lines["a3", "b4"] + 1) in lines("-debug:embedded")
+    call = "Shop.Ladder.a3", str(source), CSHARP.call_lines["a3", "b4"] + 1
+
+    assert call in lines("-debug:embedded")
     assert {(file, line) for _, file, line in lines("-debug:portable")} == {("", 0)}
 
 
@@ -154,6 +159,8 @@ def perf_map_in(directory):
 
 def short_name(text):
     """From the runtime's own form, `void [Assembly] A.B`1+C[T]::f(int32)`."""
+    if "::" not in text:
+        return "[stub]"
     owner, _, method = text.partition("::")
     while (bare := re.sub(r"\[[^][]*\]", "", owner)) != owner:
         owner = bare
@@ -209,7 +216,8 @@ def running_shop(tmp_path):
 
 def test_a_running_service_has_the_hot_methods_of_its_perf_map(smolder, running_shop):
     """With frame pointers alone, no walker runs and the names are the runtime's."""
-    arguments = ["--frequency=999", "--lines-wait=1ms", "--duration=10s", f"--pid={running_shop.pid}"]
+    arguments = ["--frequency=999", "--lines-wait=1ms", "--duration=10s",
+                 f"--pid={running_shop.pid}"]
     ours = smolder.start_capture(*arguments, kinds=["cpu", "offcpu"])
     theirs = smolder.capture(*arguments, "--unwinder=fp").profile
     profiles = ours.finish(0).profiles
@@ -220,8 +228,9 @@ def test_a_running_service_has_the_hot_methods_of_its_perf_map(smolder, running_
              if frame.mapping and frame.mapping.filename == mapping), None))
         return Counter({name: count / leaves.total() for name, count in leaves.items() if name})
 
-    read, mapped = shares(profiles["cpu"], "[runtime:dotnet]", str), shares(theirs, "[jit]", short_name)
-    gaps = {name: abs(share - read[name]) for name, share in mapped.most_common(10) if "stub" not in name}
+    read = shares(profiles["cpu"], "[runtime:dotnet]", str)
+    mapped = shares(theirs, "[jit]", short_name)
+    gaps = {name: abs(share - read[name]) for name, share in mapped.most_common(10)}
     print(gaps, mapped.most_common(3))
 
     assert mapped.total() > 0.2 and max(gaps.values()) < 0.03
@@ -232,7 +241,8 @@ def test_a_running_service_has_the_hot_methods_of_its_perf_map(smolder, running_
 
 def test_doctor_says_that_the_frames_can_be_read(smolder, spawn, running_shop):
     report = spawn(smolder.binary, "doctor", "--config=", "--cache-dir", smolder.cache_dir,
-                   "--state-dir", smolder.state_dir, "--pid", running_shop.pid).wait().stdout.decode()
+                   "--state-dir", smolder.state_dir, "--pid", running_shop.pid
+                   ).wait().stdout.decode()
     print(report)
 
     assert re.search("dotnet.*its frames can be read", report)

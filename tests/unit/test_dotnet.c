@@ -170,6 +170,9 @@ TEST(dotnet_finds_a_method_that_others_follow_or_point_to)
 	CHECK_EQ(step_at(300, "\x90", &frame), 5);
 	CHECK_EQ(step_at(580, "\x90", &frame), 5);
 	CHECK_EQ(frame.code, METHOD);
+	memset(&page, 0, offsetof(struct dotnet_page, levels));
+	CHECK_EQ(step_at(580, "\x90", &frame), -1);
+	CHECK_EQ(frame.kind, 0);
 }
 
 TEST(dotnet_notices_that_a_dynamic_method_has_been_replaced)

@@ -173,6 +173,7 @@ static __always_inline bool dotnet_find_jitted(struct scratch *s, __u64 section,
 	__u64 start = dotnet_find_start(s, dotnet_word(s, section + DOTNET_SECTION_HEAP));
 	__u64 header = start ? dotnet_word(s, start - 8) : 0;
 
+	site->is_unknown = !start;
 	if (header <= DOTNET_LAST_STUB_KIND ||
 	    !dotnet_find_function(s, header + DOTNET_HEADER_FUNCTIONS,
 				  dotnet_u32(s, header + DOTNET_HEADER_NR_FUNCTIONS)))

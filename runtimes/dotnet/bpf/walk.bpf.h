@@ -13,7 +13,7 @@ struct dotnet_site {
 	__u32 position;
 	__u16 kind;
 	__u8 is_by_fp; /* the offsets count from the frame pointer, in place of the stack pointer */
-	__u8 is_unknown; /* its unwind codes were not understood */
+	__u8 is_unknown; /* its start was not found, or its unwind codes not understood */
 	__s32 ra_off;
 	__u32 fp_off;
 };

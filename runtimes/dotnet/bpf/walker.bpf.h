@@ -31,7 +31,8 @@ static __always_inline __u64 dotnet_site_check(const struct dotnet_walk *w, __u6
 		   w->site_words[3]);
 }
 
-/* Fills in the walk's site, if the cursor is in a method. It is inlined because older kernels allow only eight nested calls. */
+/* Fills in the walk's site, if the cursor is in a method. It is inlined because older kernels allow
+ * only eight nested calls. */
 static __always_inline enum dotnet_lookup dotnet_find_site(struct scratch *s)
 {
 	struct dotnet_walk *w = DOTNET_WALK(s);
@@ -156,7 +157,7 @@ __noinline int dotnet_step(struct scratch *s)
 	push_frame(s, s->cursor.pc);
 	if (found == DOTNET_IN_METHOD)
 		return dotnet_step_method(s);
-	if (found == DOTNET_UNREADABLE)
+	if (found == DOTNET_UNREADABLE || w->site.is_unknown)
 		return code_is_stuck(s);
 	return dotnet_step_stub(s, found == DOTNET_IN_STUB ? DOTNET_MAX_STUB_PUSHES : 0);
 }
