@@ -132,7 +132,9 @@ def test_twig_under_php_fpm_beside_excimer(smolder, fpm, tmp_path):
             name = [frame.name for frame in calls_of(sample) if frame.file][-1]
             ours[plain(name)] += sample.values["samples"]
 
-    assert_whole_and_named(profile, least_with_calls=0.85)
+    # Excimer's timer has a thread of its own, which runs no PHP.
+    assert_whole_and_named(capture_under_load(smolder, pid, request, seconds=4),
+                           least_with_calls=0.85)
     assert_hottest_agree(ours, theirs)
 
 
