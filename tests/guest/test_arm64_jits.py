@@ -17,7 +17,7 @@ RUNNER = "/ladder/ladder_runner.js /ladder/ladder.js"
 COMMANDS = {
     "java-steady": f"/{JVM}/bin/java {LADDER} 10 steady",
     "java-interpreted": f"/{JVM}/bin/java -Xint {LADDER} 5 steady",
-    "java-churn": f"/{JVM}/bin/java {LADDER} 10 churn",
+    "java-churn": f"/{JVM}/bin/java {LADDER} 30 churn",
     "node-steady": f"/usr/bin/node {RUNNER} 10 steady",
     "node-interpreted": f"/usr/bin/node --jitless {RUNNER} 10 steady",
     "node-churn": f"/usr/bin/node --expose-gc {RUNNER} 10 churn",
