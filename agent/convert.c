@@ -54,7 +54,8 @@ static void demangle_all(struct conversion *c)
 	c->has_demangled = true;
 }
 
-/* Fills in the locations of the frames. True if there is code among them, and all of it has names.
+/*
+ * Fills in the locations of the frames. True if there is code among them, and all of it has names.
  */
 static bool locate_frames(struct conversion *c)
 {

@@ -366,16 +366,12 @@ int recorder_start(struct recorder *recorder, struct error *err)
 	return limits_start(&recorder->limits, recorder->capture, err);
 }
 
-int recorder_load_late(struct recorder *recorder, struct error *err)
-{
-	return capture_load_late(recorder->capture, err);
-}
-
 int recorder_finish_loading(struct recorder *recorder, struct error *err)
 {
 	struct programs *programs = capture_programs(recorder->capture);
 
-	if (recorder_load_late(recorder, err) < 0 || privileges_finish_loading(programs, err) < 0)
+	if (capture_load_late(recorder->capture, err) < 0 ||
+	    privileges_finish_loading(programs, err) < 0)
 		return error_code(err);
 	workers_keep_one(recorder->workers);
 	limits_start_counting_cpu(&recorder->limits, recorder->capture);

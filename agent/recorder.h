@@ -30,9 +30,7 @@ bool recorder_uses_bpf(const struct recorder *recorder);
 /* Whether a target refused the library. The user has been told why. */
 bool recorder_injection_failed(const struct recorder *recorder);
 MUST_CHECK int recorder_start(struct recorder *recorder, struct error *err);
-/* Once it has started: loads the programs that were left for then. */
-MUST_CHECK int recorder_load_late(struct recorder *recorder, struct error *err);
-/* The same for the daemon, before it settles. It also drops what only loading needs. */
+/* For the daemon, once it has started and before it settles. Drops what only loading needs. */
 MUST_CHECK int recorder_finish_loading(struct recorder *recorder, struct error *err);
 /*
  * Sleeps until there is work, @wake_fd (or -1) is readable or @until_ns comes, and does the work.

@@ -97,10 +97,7 @@ struct capture_options tuning_capture(const struct config *config)
 			.offcpu = config_wants(config, PROFILE_OFFCPU),
 			.heap = profiles_heaps(config),
 			.heap_is_busy = may_want_heaps(config),
-			.cpu_later = !config->oneshot,
-			.heap_later = !config->oneshot,
-			/* A command waits for us, so it misses nothing meanwhile. */
-			.wakers_later = !config->command,
+			.loads_late = !config->oneshot,
 			.deaths = !config->oneshot,
 			.heap_peaks = config->heap_snapshot == CONFIG_SNAPSHOT_PEAK,
 			.frame_pointers_only = config->unwinder == CONFIG_UNWINDER_FP,

@@ -331,7 +331,7 @@ int capture_load_late(struct capture *capture, struct error *err)
 	capture_expect_delay(capture);
 	if (programs_load_late(programs, err) < 0)
 		return error_code(err);
-	if (programs && capture->options.programs.cpu_later && capture->sampling &&
+	if (programs && capture->options.programs.loads_late && capture->sampling &&
 	    sample_at(capture, capture->options.period_ns, err) < 0)
 		return error_code(err);
 	return capture->sleepers ? sleepers_renew(capture->sleepers, err) : 0;

@@ -13,7 +13,8 @@ static enum mapping_kind kind_of(const struct mapping_info *info, const char *pa
 {
 	if (strcmp(path, "[vdso]") == 0)
 		return MAPPING_VDSO;
-	/* Shared anonymous memory is backed by files that are not worth opening. So is .NET's code.
+	/*
+	 * Shared anonymous memory is backed by files that are not worth opening. So is .NET's code.
 	 */
 	if (!info->ino || text_starts_with(path, "/memfd:doublemapper") || path[0] != '/' ||
 	    text_starts_with(path, "/dev/zero") || text_starts_with(path, "/SYSV") ||

@@ -106,7 +106,8 @@ static bool matches(const regex_t *app, const char *text)
 	return *text && regexec(app, text, 0, NULL, 0) == 0;
 }
 
-/* The JVM gives a file's package and name, and .NET where it was built. Neither says whose it is.
+/*
+ * The JVM gives a file's package and name, and .NET where it was built. Neither says whose it is.
  */
 static bool is_managed_source(const char *path)
 {

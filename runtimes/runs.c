@@ -43,7 +43,8 @@ static bool is_compiled_call(const struct native_stack *native, size_t nth)
 	return caller > nth && caller < native->len && role_is_own(native->roles[caller]);
 }
 
-/* Leaves out each frame of the loop that has only 1 to @within own frames between it and the last.
+/*
+ * Leaves out each frame of the loop that has only 1 to @within own frames between it and the last.
  */
 static void list_loops(struct placement *p, size_t within)
 {
@@ -59,7 +60,8 @@ static void list_loops(struct placement *p, size_t within)
 	}
 }
 
-/* No new run begins within one frame of the last, but one may within two. So it goes by the count.
+/*
+ * No new run begins within one frame of the last, but one may within two. So it goes by the count.
  */
 static void find_loops(struct placement *p, unsigned int resumes_within)
 {
@@ -164,7 +166,8 @@ static void place_runs(struct placement *p)
 		bool is_ordered = calls_all_inside(stack, innermost) && (nth || p->surplus >= 0) &&
 				  (nth < p->nr_runs || host == p->native->len);
 
-		/* Whichever call the innermost of the interpreter's frames is of, it is the last.
+		/*
+		 * Whichever call the innermost of the interpreter's frames is of, it is the last.
 		 */
 		if (!nth && !is_ordered)
 			hide_between(p, find_own(p->native, 0) + 1, host, true);

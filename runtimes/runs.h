@@ -32,7 +32,8 @@ static inline bool frame_set_has(const struct frame_set *set, size_t nth)
  */
 void runs_place(struct runtime_stack *stack, struct native_stack *native,
 		unsigned int resumes_within, struct frame_set *hidden);
-/* For a stack whose anchors are placed: hides the handlers and compiled code that its loops call.
+/*
+ * For a stack whose anchors are placed: hides the handlers and compiled code that its loops call.
  */
 void runs_hide_handlers(struct runtime_stack *stack, const struct native_stack *native,
 			struct frame_set *hidden);

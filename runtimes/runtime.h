@@ -41,7 +41,8 @@ struct runtime_module {
 	const char *handlers[6];
 	/* A function that gives away a library whose coroutines begin in the middle of a stack. */
 	const char *coroutine_library;
-	/* A frame of the loop with at most this many between it and the last may be of the same
+	/*
+	 * A frame of the loop with at most this many between it and the last may be of the same
 	 * run.
 	 */
 	unsigned int run_resumes_within;

@@ -149,9 +149,7 @@ static int start(struct oneshot *run, struct error *err)
 	run->start_unix_ns = clock_unix_ns();
 	run->start_ns = clock_mono_ns();
 	command_release(&run->command);
-	if (!config->command)
-		return recorder_load_late(run->recorder, err);
-	return hold ? 0 : command_exec(&run->command, false, err);
+	return !hold && config->command ? command_exec(&run->command, false, err) : 0;
 }
 
 /* @exit_fd is what targets_next_exit_fd() gave. */

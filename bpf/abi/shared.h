@@ -75,8 +75,8 @@ enum stack_end {
 	STACK_REMAPPED,	 /* user space only: other code was mapped where a frame was */
 	STACK_UNREAD,	 /* a waiting thread's user stack could not be had */
 	STACK_COARSENED, /* user space only: its callers were given up, as memory was short */
-	STACK_GUESSED,	 /* user space only: it crossed a runtime that we cannot read, by frame
-			    pointers */
+	/* User space only: it crossed a runtime that we cannot read, by frame pointers. */
+	STACK_GUESSED,
 	NR_STACK_ENDS,
 };
 
@@ -239,8 +239,10 @@ struct process_table {
 	struct process_key key;
 	/* When the addresses last took on a new meaning. No two tables ever share a value. */
 	__u64 generation;
-	/* If the process has a code_table: its walker, and the generated code in the runtime's
-	 * file. */
+	/*
+	 * If the process has a code_table: its walker, and the generated code in the runtime's
+	 * file.
+	 */
 	struct table_runtime {
 		__u32 walker, file, file_off, size;
 	} runtime;

@@ -61,7 +61,7 @@ STEP_INLINE bool step_compiled(struct step_source *source, struct cursor *c,
 	__u64 sp = c->regs[ARCH_REG_SP],
 	      fp = c->known >> ARCH_REG_FP & 1 ? c->regs[ARCH_REG_FP] : 0;
 
-	if (!ARCH_STEPS_JITS || !code->text_size ||
+	if (!ARCH_STEPS_SCRIPT_JITS || !code->text_size ||
 	    (code->is_not_leaf && c->known == ARCH_ALL_REGS))
 		return false;
 	if (code->slots) {
@@ -70,8 +70,10 @@ STEP_INLINE bool step_compiled(struct step_source *source, struct cursor *c,
 
 		struct compiled_search found = compiled_search(source, code, sp);
 
-		/* Code that has made a frame record may be another compiler's, with callers of its
-		 * own. */
+		/*
+		 * Code that has made a frame record may be another compiler's, with callers of its
+		 * own.
+		 */
 		if (!compiled_is_caller(code, found.ra) || fp - sp < found.slot - sp)
 			return false;
 		/* Python's may have saved the loop's frame pointer, to use the register. */

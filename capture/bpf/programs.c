@@ -36,7 +36,7 @@ static PRINTF_LIKE(2, 0) int log_libbpf(enum libbpf_print_level level, const cha
 }
 
 /* capture/offcpu/waits.c attaches these when sampling starts. */
-static void configure_waits(struct programs_bpf *bpf, bool wanted, bool wakers_later)
+static void configure_waits(struct programs_bpf *bpf, bool wanted, bool loads_late)
 {
 	struct bpf_program *programs[] = { bpf->progs.on_switch, bpf->progs.on_waking,
 					   bpf->progs.on_waking_at_first, bpf->progs.on_bell,
@@ -46,8 +46,8 @@ static void configure_waits(struct programs_bpf *bpf, bool wanted, bool wakers_l
 		bpf_program__set_autoload(programs[i], wanted);
 		bpf_program__set_autoattach(programs[i], false);
 	}
-	bpf_program__set_autoload(
-		wakers_later ? bpf->progs.on_waking : bpf->progs.on_waking_at_first, false);
+	bpf_program__set_autoload(loads_late ? bpf->progs.on_waking : bpf->progs.on_waking_at_first,
+				  false);
 }
 
 static void configure(struct programs *programs, const struct programs_options *options)
@@ -63,15 +63,15 @@ static void configure(struct programs *programs, const struct programs_options *
 	bpf->rodata->nr_scope_cgroups = (uint32_t)options->nr_cgroups;
 	bpf->rodata->label_hierarchy = cgroup_label_hierarchy();
 
-	bpf_program__set_autoload(bpf->progs.on_cpu_clock, options->cpu && !options->cpu_later);
+	bpf_program__set_autoload(bpf->progs.on_cpu_clock, options->cpu && !options->loads_late);
 	bpf_program__set_autoload(bpf->progs.on_cpu_clock_at_first,
-				  options->cpu && options->cpu_later);
+				  options->cpu && options->loads_late);
 	bpf_program__set_autoload(bpf->progs.on_fork, options->by_pid);
 	bpf_program__set_autoload(bpf->progs.on_page_fault, programs_sample_faults(options));
-	bpf_program__set_autoload(bpf->progs.on_heap_probe, options->heap && !options->heap_later);
+	bpf_program__set_autoload(bpf->progs.on_heap_probe, options->heap && !options->loads_late);
 	bpf_program__set_autoload(bpf->progs.on_thread_exit, options->heap);
 	bpf->rodata->pacing_period_ns = options->wait_period_ns * SAMPLES_PER_PERIOD;
-	configure_waits(bpf, options->offcpu, options->wakers_later);
+	configure_waits(bpf, options->offcpu, options->loads_late);
 	bpf_program__set_autoload(bpf->progs.on_signal, false);
 	bpf_program__set_autoload(bpf->progs.on_oom_kill, false);
 	programs->options = *options;
@@ -114,8 +114,8 @@ static int share_maps(struct programs *programs)
 
 	keep_from_children(bpf->bss, sizeof(*bpf->bss));
 	programs->samples.cpu_program =
-		bpf_program__fd(programs->options.cpu_later ? bpf->progs.on_cpu_clock_at_first :
-							      bpf->progs.on_cpu_clock);
+		bpf_program__fd(programs->options.loads_late ? bpf->progs.on_cpu_clock_at_first :
+							       bpf->progs.on_cpu_clock);
 	programs->samples.fault_program = bpf_program__fd(bpf->progs.on_page_fault);
 	programs->heap.program = bpf_program__fd(bpf->progs.on_heap_probe);
 	programs->heap.live_entries = &bpf->bss->live_entries;
@@ -225,8 +225,7 @@ int programs_load(const struct programs_options *options, struct programs **out,
 	code = programs_bpf__attach(programs->bpf);
 	if (code < 0)
 		return load_failed(code, "attach to the scheduler's tracepoints", err);
-	if (!options->cpu_later && !(options->heap && options->heap_later) &&
-	    !(options->offcpu && options->wakers_later) && !options->deaths)
+	if (!options->loads_late)
 		close(take_fd(&programs->types_fd));
 	malloc_trim(0); /* with a cold cache, megabytes of the kernel's types were just freed */
 	*out = TAKE(programs);
@@ -282,9 +281,9 @@ int programs_load_late(struct programs *programs, struct error *err)
 
 	bpf_object__for_each_program(program, object)
 		bpf_program__set_autoload(program, false);
-	bpf_program__set_autoload(late->progs.on_cpu_clock, options->cpu && options->cpu_later);
-	bpf_program__set_autoload(heap, options->heap && options->heap_later);
-	bpf_program__set_autoload(late->progs.on_waking, options->offcpu && options->wakers_later);
+	bpf_program__set_autoload(late->progs.on_cpu_clock, options->cpu);
+	bpf_program__set_autoload(heap, options->heap);
+	bpf_program__set_autoload(late->progs.on_waking, options->offcpu);
 	bpf_program__set_autoload(late->progs.on_signal, options->deaths);
 	bpf_program__set_autoload(late->progs.on_oom_kill, options->deaths);
 	bpf_program__set_expected_attach_type(heap, (enum bpf_attach_type)programs->heap.link_type);
@@ -295,7 +294,7 @@ int programs_load_late(struct programs *programs, struct error *err)
 	}
 	code = code ?: bpf_object__load(object);
 	/* That kernel still takes the program that copies every stack. */
-	if (programs_were_refused(code) && options->cpu_later && !options->heap_is_busy) {
+	if (programs_were_refused(code) && !options->heap_is_busy) {
 		(void)load_failed(code, "load the BPF programs that walk stacks", err);
 		log_warn("stacks are copied, with no interpreter's frames, heaps or incidents: %s",
 			 err->text);
@@ -304,10 +303,8 @@ int programs_load_late(struct programs *programs, struct error *err)
 	}
 	if (code < 0)
 		return load_failed(code, "load the BPF programs that walk stacks", err);
-	if (options->cpu_later)
-		programs->samples.cpu_program = bpf_program__fd(late->progs.on_cpu_clock);
-	if (options->heap_later)
-		programs->heap.program = bpf_program__fd(heap);
+	programs->samples.cpu_program = bpf_program__fd(late->progs.on_cpu_clock);
+	programs->heap.program = bpf_program__fd(heap);
 	if (options->deaths)
 		watch_deaths(late);
 	malloc_trim(0);
@@ -383,7 +380,7 @@ struct programs_bpf *programs_skeleton(const struct programs *programs)
 
 struct bpf_program *programs_waking(const struct programs *programs)
 {
-	if (!programs->options.wakers_later)
+	if (!programs->options.loads_late)
 		return programs->bpf->progs.on_waking;
 	return programs->late_bpf ? programs->late_bpf->progs.on_waking :
 				    programs->bpf->progs.on_waking_at_first;

@@ -28,8 +28,8 @@ struct programs_options {
 	uint64_t heap_sample_bytes, heap_live_blocks;
 	bool heap_is_busy; /* expect many more allocation samples than CPU samples */
 	bool heap_peaks;
-	/* These leave a program to programs_load_late(), which also loads the one for deaths. */
-	bool cpu_later, heap_later, wakers_later, deaths;
+	bool loads_late; /* the programs that walk stacks wait for programs_load_late() */
+	bool deaths;	 /* only with that */
 
 	bool by_pid, follow_forks; /* with neither pids nor cgroups, everything is in scope */
 

@@ -8,8 +8,10 @@
 
 /* Where the function @name is in the file. Its size is 0 if the file does not define it. */
 struct index_code accessor_code(const struct elf_symbols *symbols, const char *name);
-/* For compiled code that is entered from @callers, or if the first has no size, from any code near
- * it. */
+/*
+ * For compiled code that is entered from @callers, or if the first has no size, from any code near
+ * it.
+ */
 struct compiled_code accessor_compiled_code(const struct elf_file *elf,
 					    const struct index_code callers[2], uint32_t slots);
 /* The references of the function @name, which are none if the file does not define it. */

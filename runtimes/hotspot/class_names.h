@@ -3,7 +3,8 @@
 
 #include "base/compiler.h"
 
-/* The VM numbers the classes that it makes, and adds their address. This cuts both off, in place.
+/*
+ * The VM numbers the classes that it makes, and adds their address. This cuts both off, in place.
  */
 void class_name_make_stable(char *class);
 /* "[Ljava/lang/String;" is "java.lang.String[]". The caller frees it. */

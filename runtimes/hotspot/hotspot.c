@@ -97,7 +97,8 @@ static int find_heaps(const struct vm_structs *vm, struct target_reader *r,
 	return 0;
 }
 
-/* The interpreter is a row of codelets: some for returns, the methods' entries, then the bytecodes.
+/*
+ * The interpreter is a row of codelets: some for returns, the methods' entries, then the bytecodes.
  */
 static int find_interpreter(const struct vm_structs *vm, struct target_reader *r,
 			    struct hotspot_config *config, struct error *err)

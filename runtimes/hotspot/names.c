@@ -1,4 +1,5 @@
-/* Names HotSpot's frames: methods, their lines, and the calls that were inlined in compiled code.
+/*
+ * Names HotSpot's frames: methods, their lines, and the calls that were inlined in compiled code.
  */
 #include "base/text.h"
 #include "runtimes/hotspot/class_names.h"

@@ -38,7 +38,7 @@
 #define ARCH_PHP_FRAME_REG 27
 #define ARCH_PHP_OP_REG 28
 
-#define ARCH_STEPS_JITS 0
+#define ARCH_STEPS_SCRIPT_JITS 0
 
 #define ARCH_JUMP "b"
 /* A branch to the next instruction: before Linux 6.13, a nop is stepped. */

@@ -45,7 +45,7 @@
 #define ARCH_PHP_FRAME_REG 14
 #define ARCH_PHP_OP_REG 15
 
-#define ARCH_STEPS_JITS 1 /* the walkers of HotSpot and V8 know its frames */
+#define ARCH_STEPS_SCRIPT_JITS 1 /* bpf/walk/compiled.h knows its frames */
 
 #define ARCH_JUMP "jmp"
 /* It does nothing, and the kernel emulates it. Others it steps, at many times the cost. */

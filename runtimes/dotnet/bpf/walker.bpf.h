@@ -31,8 +31,10 @@ static __always_inline __u64 dotnet_site_check(const struct dotnet_walk *w, __u6
 		   w->site_words[3]);
 }
 
-/* Fills in the walk's site, if the cursor is in a method. It is inlined because older kernels allow
- * only eight nested calls. */
+/*
+ * Fills in the walk's site, if the cursor is in a method. It is inlined because older kernels allow
+ * only eight nested calls.
+ */
 static __always_inline enum dotnet_lookup dotnet_find_site(struct scratch *s)
 {
 	struct dotnet_walk *w = DOTNET_WALK(s);
@@ -81,7 +83,8 @@ static __always_inline bool dotnet_return(struct scratch *s, __u64 ra_at, __u64 
 	__u64 ra = code_stack_word(s, ra_at);
 	bool is_runtimes = ra - DOTNET(s)->runtime_start < DOTNET(s)->runtime_size;
 
-	/* To stop a thread, the collector puts a function of its own in a return address's place.
+	/*
+	 * To stop a thread, the collector puts a function of its own in a return address's place.
 	 */
 	if (!ra || ra_at - s->cursor.regs[ARCH_REG_SP] > MAX_FRAME_SIZE ||
 	    (is_runtimes && !dotnet_follows_call(s, ra)))
@@ -146,7 +149,8 @@ __noinline int dotnet_step(struct scratch *s)
 
 	enum dotnet_lookup found = dotnet_find_site(s);
 
-	/* User space can read a page that the process has yet to touch, and after that so can BPF.
+	/*
+	 * User space can read a page that the process has yet to touch, and after that so can BPF.
 	 */
 	if (w->is_unreadable && CODE_CAN_ASK_FOR_COPY)
 		return true;

@@ -5,7 +5,8 @@
 #define HAS_EXTRA_WORD 0x40
 #define BIT(n) (UINT64_C(1) << (n))
 
-/* A column is a row number in the table with its own number, or else one of these. 0 ends a list.
+/*
+ * A column is a row number in the table with its own number, or else one of these. 0 ends a list.
  */
 enum column {
 	TYPE = 0x02,

@@ -148,8 +148,10 @@ static uint32_t write_document(const struct pdb *pdb, uint32_t row, struct index
 	return index_writer_put(writer, name, strlen(name) + 1);
 }
 
-/* Each sequence point is a change from the last. One with no extent is hidden, and its code goes
- * with the point before, as in .NET's own traces. */
+/*
+ * Each sequence point is a change from the last. One with no extent is hidden, and its code goes
+ * with the point before, as in .NET's own traces.
+ */
 static void write_method(const struct pdb *pdb, uint32_t method, struct index_writer *writer)
 {
 	struct reader r = blob(pdb, cell(pdb, METADATA_METHOD_LINES, method, LINES_POINTS));

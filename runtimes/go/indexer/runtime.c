@@ -186,7 +186,8 @@ void go_runtime_find_labels(const struct elf_file *elf, const struct go_pclntab 
 
 	if (release < FIRST_RELEASE)
 		return;
-	/* Should that move again, BPF finds that the goroutine does not point back to its thread.
+	/*
+	 * Should that move again, BPF finds that the goroutine does not point back to its thread.
 	 */
 	out->go_curg = release < SHORT_GOBUF_RELEASE ? M_CURG : M_CURG - 8;
 	/* All that this function does is to set the running goroutine's labels. */

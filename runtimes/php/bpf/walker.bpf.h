@@ -215,15 +215,19 @@ __noinline int php_read_frame(struct scratch *s)
 	if (!is_listed) {
 		w->frame.call_info = 0; /* no loop is running it */
 	} else if (!w->frame.function) {
-		/* One that lies inside its object stands for waiting generators, and any other for
-		 * nothing. */
+		/*
+		 * One that lies inside its object stands for waiting generators, and any other for
+		 * nothing.
+		 */
 		w->next = w->frame.previous;
 		w->generator = w->outermost =
 			frame - w->frame.object < PHP_MAX_GENERATOR ? w->frame.object : 0;
 	} else {
 		w->next = w->frame.previous;
-		/* A list that does not end in a call from C, or ends in a generator, is being
-		 * linked. */
+		/*
+		 * A list that does not end in a call from C, or ends in a generator, is being
+		 * linked.
+		 */
 		if (!w->next &&
 		    (w->frame.call_info & (PHP_CALL_TOP | PHP_CALL_GENERATOR)) != PHP_CALL_TOP &&
 		    w->frame.opline)

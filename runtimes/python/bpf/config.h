@@ -28,7 +28,8 @@ struct python_layout {
 	__u16 cframe_frame, cframe_previous;
 	__u16 frame_previous, frame_code, frame_position, frame_entry;
 	__u16 code_name, code_file, code_lines, code_first_line, code_instructions;
-	/* Without the GIL, each thread runs its own copy of the instructions: which, and the array.
+	/*
+	 * Without the GIL, each thread runs its own copy of the instructions: which, and the array.
 	 */
 	__u16 frame_copy, code_copies;
 	__u16 str_ascii_data;

@@ -7,8 +7,10 @@
 #define THREAD_FUNCTION "rb_thread_current"
 #define CALLEE_SIZE 256 /* how much is read of a function that has no symbol */
 #define SYMBOLS_IDS 16	/* in ruby_global_symbols, which starts with the last ID */
-/* YJIT's entry pushes three registers. It saves six more while it compiles a branch. ZJIT keeps a
- * frame pointer. */
+/*
+ * YJIT's entry pushes three registers. It saves six more while it compiles a branch. ZJIT keeps a
+ * frame pointer.
+ */
 #define YJIT_SLOTS (1 << 3 | 1 << 9)
 
 static uint16_t find_release(const struct elf_file *elf)

@@ -24,8 +24,10 @@ __noinline int v8_frame_state(struct scratch *s)
 		return V8_HAS_RETURN;
 	if (A64_IS(at[-1], A64_MOV_FP_SP) | A64_IS(at[-2], A64_MOV_FP_SP))
 		return V8_HAS_ROOM;
-	/* A builtin may make a frame under its caller's, but a function makes one only as it
-	 * starts. */
+	/*
+	 * A builtin may make a frame under its caller's, but a function makes one only as it
+	 * starts.
+	 */
 	for (int i = V8_INSNS_AHEAD - 1; i >= 0; i--)
 		will_enter = (will_enter | A64_SETS_FP(at[i])) & ~A64_IS(at[i], A64_RET);
 	return will_enter && !s->code.is_in_file ? V8_HAS_RETURN : V8_HAS_FRAME;
