@@ -33,7 +33,7 @@ static void instance_free(void *attachment)
 
 	if (instance->runtime)
 		map_remove(&instance->all->with_runtime, (uintptr_t)instance);
-	if (instance->state == INSTANCE_READY)
+	if (instance->runtime && instance->state == INSTANCE_READY)
 		instance->runtime->jit->detach(instance->target.state);
 	assemblies_fini(&instance->assemblies);
 	name_cache_fini(&instance->names);

@@ -38,29 +38,30 @@ enum column {
 	SCOPE,
 };
 
+#define CODED(column) ((column)-U32 - 1)
+
 static const struct {
 	uint8_t tag_bits;
 	uint64_t tables;
 } coded[] = {
-	[ANY_TYPE - ANY_TYPE] = { 2, BIT(0x01) | BIT(TYPE) | BIT(0x1b) },
-	[HAS_CONSTANT - ANY_TYPE] = { 2, BIT(FIELD) | BIT(PARAM) | BIT(PROPERTY) },
-	[HAS_ATTRIBUTE - ANY_TYPE] = { 5, BIT(0x00) | BIT(0x01) | BIT(TYPE) | BIT(FIELD) |
-						  BIT(METHOD) | BIT(PARAM) | BIT(0x09) | BIT(0x0a) |
-						  BIT(0x0e) | BIT(0x11) | BIT(EVENT) |
-						  BIT(PROPERTY) | BIT(MODULE_REF) | BIT(0x1b) |
-						  BIT(0x20) | BIT(ASSEMBLY_REF) | BIT(0x26) |
-						  BIT(0x27) | BIT(0x28) | BIT(0x2a) | BIT(0x2b) |
-						  BIT(0x2c) },
-	[HAS_MARSHAL - ANY_TYPE] = { 1, BIT(FIELD) | BIT(PARAM) },
-	[HAS_SECURITY - ANY_TYPE] = { 2, BIT(TYPE) | BIT(METHOD) | BIT(0x20) },
-	[MEMBER_PARENT - ANY_TYPE] = { 3, BIT(0x01) | BIT(TYPE) | BIT(METHOD) | BIT(MODULE_REF) |
-						  BIT(0x1b) },
-	[HAS_SEMANTICS - ANY_TYPE] = { 1, BIT(EVENT) | BIT(PROPERTY) },
-	[ANY_METHOD - ANY_TYPE] = { 1, BIT(METHOD) | BIT(0x0a) },
-	[FORWARDED - ANY_TYPE] = { 1, BIT(FIELD) | BIT(METHOD) },
-	[IMPLEMENTATION - ANY_TYPE] = { 2, BIT(ASSEMBLY_REF) | BIT(0x26) | BIT(0x27) },
-	[ATTRIBUTE_TYPE - ANY_TYPE] = { 3, BIT(METHOD) | BIT(0x0a) },
-	[SCOPE - ANY_TYPE] = { 2, BIT(0x00) | BIT(0x01) | BIT(MODULE_REF) | BIT(ASSEMBLY_REF) },
+	[CODED(ANY_TYPE)] = { 2, BIT(0x01) | BIT(TYPE) | BIT(0x1b) },
+	[CODED(HAS_CONSTANT)] = { 2, BIT(FIELD) | BIT(PARAM) | BIT(PROPERTY) },
+	[CODED(HAS_ATTRIBUTE)] = { 5, BIT(0x00) | BIT(0x01) | BIT(TYPE) | BIT(FIELD) | BIT(METHOD) |
+					      BIT(PARAM) | BIT(0x09) | BIT(0x0a) | BIT(0x0e) |
+					      BIT(0x11) | BIT(EVENT) | BIT(PROPERTY) |
+					      BIT(MODULE_REF) | BIT(0x1b) | BIT(0x20) |
+					      BIT(ASSEMBLY_REF) | BIT(0x26) | BIT(0x27) |
+					      BIT(0x28) | BIT(0x2a) | BIT(0x2b) | BIT(0x2c) },
+	[CODED(HAS_MARSHAL)] = { 1, BIT(FIELD) | BIT(PARAM) },
+	[CODED(HAS_SECURITY)] = { 2, BIT(TYPE) | BIT(METHOD) | BIT(0x20) },
+	[CODED(MEMBER_PARENT)] = { 3, BIT(0x01) | BIT(TYPE) | BIT(METHOD) | BIT(MODULE_REF) |
+					      BIT(0x1b) },
+	[CODED(HAS_SEMANTICS)] = { 1, BIT(EVENT) | BIT(PROPERTY) },
+	[CODED(ANY_METHOD)] = { 1, BIT(METHOD) | BIT(0x0a) },
+	[CODED(FORWARDED)] = { 1, BIT(FIELD) | BIT(METHOD) },
+	[CODED(IMPLEMENTATION)] = { 2, BIT(ASSEMBLY_REF) | BIT(0x26) | BIT(0x27) },
+	[CODED(ATTRIBUTE_TYPE)] = { 3, BIT(METHOD) | BIT(0x0a) },
+	[CODED(SCOPE)] = { 2, BIT(0x00) | BIT(0x01) | BIT(MODULE_REF) | BIT(ASSEMBLY_REF) },
 };
 
 /* Tables lie end to end, so finding one takes the size of all before it. A PDB has only its own. */
@@ -119,9 +120,9 @@ static uint32_t width_of(const struct metadata *metadata, uint8_t column)
 		return metadata->heap_sizes >> (column - STRING) & 1 ? 4 : 2;
 	if (column <= U32)
 		return column == U32 ? 4 : 2;
-	for (uint64_t left = coded[column - ANY_TYPE].tables; left; left &= left - 1)
+	for (uint64_t left = coded[CODED(column)].tables; left; left &= left - 1)
 		if (metadata->nr_rows[__builtin_ctzll(left)] >>
-		    (16 - coded[column - ANY_TYPE].tag_bits))
+		    (16 - coded[CODED(column)].tag_bits))
 			return 4;
 	return 2;
 }
