@@ -1,6 +1,6 @@
 /*
  * From a place in a method's machine code to the IL instruction that it came from. The compiler
- * lists such bounds for debuggers, for about each statement. Inlined code counts as its call.
+ * lists such bounds for debuggers, for about each statement. Inlined code has its call's, or none.
  */
 #pragma once
 
