@@ -184,8 +184,10 @@ int daemon_run(struct config *config, char **argv, const struct targets *targets
 	}
 
 	int exit_fd = targets_next_exit_fd(targets);
+	bool stop = obey(&daemon, recorder_settle(daemon.recorder));
 
-	for (bool stop = obey(&daemon, recorder_settle(daemon.recorder)); !stop;) {
+	schedule_skip_missed(&daemon.schedule, clock_mono_ns());
+	while (!stop) {
 		uint64_t due_ns = MIN(daemon.schedule.due_mono_ns, daemon.notify.due_ns);
 
 		stop = obey(&daemon, recorder_wait(daemon.recorder, due_ns, exit_fd));

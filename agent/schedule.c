@@ -41,6 +41,14 @@ void schedule_init(struct schedule *schedule, uint64_t interval_ns, struct sched
 	restart(schedule, now);
 }
 
+void schedule_skip_missed(struct schedule *s, uint64_t now_mono_ns)
+{
+	while (s->due_mono_ns <= now_mono_ns) {
+		s->end_unix_ns += s->interval_ns;
+		s->due_mono_ns += s->interval_ns;
+	}
+}
+
 struct schedule_window schedule_close(struct schedule *s, struct schedule_now now)
 {
 	uint64_t stamp_ns = stamp_at(s, now.mono_ns);

@@ -33,6 +33,8 @@ struct schedule {
 
 /* Opens the first window. */
 void schedule_init(struct schedule *schedule, uint64_t interval_ns, struct schedule_now now);
+/* Has the open window run to the next boundary, if its own went by while it could not be closed. */
+void schedule_skip_missed(struct schedule *schedule, uint64_t now_mono_ns);
 /* Closes the open window, once it is due, and opens the next. A late call gives one long window. */
 struct schedule_window schedule_close(struct schedule *schedule, struct schedule_now now);
 /* The last window, which ends now. Its duration is at least a millisecond. */

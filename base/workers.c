@@ -151,6 +151,13 @@ void workers_keep_one(struct workers *workers)
 	workers->keeps_one = true;
 }
 
+void workers_widen(struct workers *workers, int change)
+{
+	pthread_mutex_lock(&workers->lock);
+	workers->max_threads += (unsigned int)change;
+	pthread_mutex_unlock(&workers->lock);
+}
+
 int workers_fd(const struct workers *workers)
 {
 	return workers->event_fd;

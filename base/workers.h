@@ -28,3 +28,5 @@ void workers_submit(struct workers *workers, struct job *job);
 /* Readable when a job has finished. */
 int workers_fd(const struct workers *workers);
 void workers_collect(struct workers *workers);
+/* Changes the most threads that there may be, as for a job that is stuck. */
+void workers_widen(struct workers *workers, int change);

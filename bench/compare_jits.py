@@ -58,7 +58,8 @@ def measure(app: Application, smolder: Path, figures: dict[str, list[float]]) ->
     ours = cpu_seconds(app, [], smolder)
     stats = json.loads(Path("stats.json").read_text())
     figures["Whole and named, %"].append(hottest.whole_and_named(Path("ours")))
-    figures["BPF time a sample, µs"].append(stats["bpf_walked_ns"] / stats["bpf_walked_samples"] / 1e3)
+    figures["BPF time a sample, µs"].append(
+        stats["bpf_walked_ns"] / stats["bpf_walked_samples"] / 1e3)
     figures["Frames"].append(stats["bpf_walked_frames"] / stats["bpf_walked_samples"])
     figures["Slowdown, %"].append(100 * (ours / bare - 1))
     figures["The peer's, %"].append(100 * (peer / bare - 1))
@@ -67,7 +68,8 @@ def measure(app: Application, smolder: Path, figures: dict[str, list[float]]) ->
     together = hottest.differences(hottest.of_smolder(Path("ours")), peer_counts(app))
     for heading, found in ("Largest difference, in one run", together), ("In two runs", alone):
         figures[heading].append(found[0][0])
-        print(app.name, *(f"{name} {a:.1f} {b:.1f};" for _, name, a, b in found[:3]), file=sys.stderr)
+        print(app.name, *(f"{name} {a:.1f} {b:.1f};" for _, name, a, b in found[:3]),
+              file=sys.stderr)
 
 
 def main() -> None:
@@ -88,7 +90,7 @@ def main() -> None:
             if options.only not in app.name:
                 continue
             figures: dict[str, list[float]] = defaultdict(list)
-            cpu_seconds(Application("", app.runtime, ["--help"]), [], smolder)  # for the index cache
+            cpu_seconds(Application("", app.runtime, ["--help"]), [], smolder)  # fills the cache
             for _ in range(options.rounds):
                 measure(app, smolder, figures)
             cases.append(Case(app.name, HZ, app.command()))

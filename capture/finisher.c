@@ -8,6 +8,8 @@
 #include "capture/unwind.h"
 
 #define LEAST_CODE_ADDRESS 0x10000 /* the usual vm.mmap_min_addr */
+#define THREAD_STACK_SHIFT 18 /* a copy has no thread pointer, but threads' stacks lie far apart \
+			       */
 
 struct pages {
 	uint64_t addr;
@@ -313,7 +315,7 @@ static void start_step(struct sample *sample)
 
 	if (!sample->code) {
 		sample->code = xcalloc(1, sizeof(*sample->code));
-		sample->code->thread = head->time_ns; /* unknown, so like no other */
+		sample->code->thread = sample->cursor.regs[ARCH_REG_SP] >> THREAD_STACK_SHIFT;
 	}
 	if (!sample->code->copy)
 		sample->code->copy = xcalloc(1, sizeof(*sample->code->copy));
@@ -466,6 +468,12 @@ static struct sample **oldest_of_largest_user(struct finisher *finisher)
 	return link;
 }
 
+static size_t code_bytes(const struct sample *sample)
+{
+	return sample->code->entries.cap * sizeof(struct code_entry) +
+	       (sample->is_stepping ? sizeof(struct code_copy) + sample->code->copy->stack.cap : 0);
+}
+
 static void hold(struct finisher *finisher, struct sample *sample)
 {
 	sample->next = NULL;
@@ -473,14 +481,11 @@ static void hold(struct finisher *finisher, struct sample *sample)
 	*finisher->held_end = sample;
 	finisher->held_end = &sample->next;
 	pack(sample);
-	sample->held_bytes =
-		sizeof(*sample) + sample->stack.bytes.cap +
-		sample->stack.others.cap * sizeof(struct page_record) +
-		frames_size_of(&sample->head) +
-		(sample->calls ? runtime_stack_size(sample->calls) : 0) +
-		(sample->code ? sample->code->entries.cap * sizeof(struct code_entry) : 0) +
-		(sample->is_stepping ? sizeof(struct code_copy) + sample->code->copy->stack.cap :
-				       0);
+	sample->held_bytes = sizeof(*sample) + sample->stack.bytes.cap +
+			     sample->stack.others.cap * sizeof(struct page_record) +
+			     frames_size_of(&sample->head) +
+			     (sample->calls ? runtime_stack_size(sample->calls) : 0) +
+			     (sample->code ? code_bytes(sample) : 0);
 	count_held(finisher, sample, sample->held_bytes);
 	while (finisher->held &&
 	       finisher->held_bytes >

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/hash.h"
+#include "base/hash_seed.h"
 #include "base/map.h"
 #include "objfile/objfiles.h"
 
@@ -29,9 +30,9 @@ struct code_name *code_name_new(const struct index_frame *lines, size_t nr_lines
 	struct code_name *name = xmalloc(size);
 	char *text = (char *)(name->lines + nr_lines), *at = text;
 
-	*name = (struct code_name){ .refs = 1,
-				    .size = (uint32_t)size,
-				    .nr_lines = (uint32_t)nr_lines };
+	*name = (struct code_name){
+		.id = hash_seed(), .refs = 1, .size = (uint32_t)size, .nr_lines = (uint32_t)nr_lines
+	};
 	for (size_t i = 0; i < nr_lines; i++) {
 		name->lines[i] = lines[i];
 		name->lines[i].name = put_text(&at, lines[i].name);

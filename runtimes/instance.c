@@ -23,6 +23,7 @@ void instances_free(struct instances *instances)
 		return;
 	map_fini(&instances->with_runtime);
 	map_fini(&instances->explained);
+	map_fini(&instances->running);
 	vec_fini(&instances->queue);
 	free(instances);
 }

@@ -1,12 +1,16 @@
 /* An instance's work on a worker. One job serves all the traces that were waiting when it began. */
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/units.h"
 #include "runtimes/instance_private.h"
 
 /* Processes whose memory does not answer must leave workers for everything else. */
 #define MAX_RUNNING 6
+/* A job that has taken this long gives up its place, and gets a worker of its own. */
+#define STUCK_NS (2 * NS_PER_SEC)
+#define MAX_STUCK 64
 /*
  * A process can make its tables as slow to read as it likes. It gets a burst, and then this rate.
  */
@@ -27,6 +31,7 @@ static void run_job(struct job *job)
 		if (module->attach(&instance->file, instance->code_addr, r, &instance->target,
 				   &err) < 0)
 			instance->err = xmemdup(&err, sizeof(err));
+		instance->work_left = r->work_left;
 		return;
 	}
 	vec_for_each(copy, &instance->copies)
@@ -200,7 +205,10 @@ static void finish_job(struct job *job)
 	if (instance->attaches)
 		instance_attached(instance, err);
 	finish_traces(instance);
-	all->nr_running--;
+	if (!map_remove(&all->running, (uintptr_t)instance)) {
+		all->nr_stuck--;
+		workers_widen(all->workers, -1);
+	}
 	instance->is_due = false;
 	if (instance->waiting.len)
 		instance_schedule(instance);
@@ -208,26 +216,44 @@ static void finish_job(struct job *job)
 	start_jobs(all);
 }
 
+static bool keeps_its_place(struct map_slot *slot, void *ctx)
+{
+	struct runtime_instance *instance = slot->ptr;
+	struct instances *all = ctx;
+
+	if (all->nr_stuck == MAX_STUCK || clock_mono_ns() < instance->started_ns + STUCK_NS)
+		return true;
+	log_warn(
+		"the memory of process %d does not answer; its generated code has no names meanwhile",
+		instance->process->pid);
+	all->nr_stuck++;
+	workers_widen(all->workers, 1);
+	return false;
+}
+
 static void start_jobs(struct instances *all)
 {
-	while (all->queue.len && all->nr_running < MAX_RUNNING) {
+	if (all->queue.len && all->running.len == MAX_RUNNING)
+		map_filter(&all->running, keeps_its_place, all);
+	while (all->queue.len && all->running.len < MAX_RUNNING) {
 		struct runtime_instance *instance = all->queue.items[0];
 
 		memmove(all->queue.items, all->queue.items + 1, --all->queue.len * sizeof(void *));
 		plan_job(instance);
 		instance->job = (struct job){ run_job, finish_job };
-		all->nr_running++;
+		instance->started_ns = clock_mono_ns();
+		map_put(&all->running, (uintptr_t)instance, instance);
 		workers_submit(all->workers, &instance->job);
 	}
 }
 
 void instance_schedule(struct runtime_instance *instance)
 {
-	if (instance->is_due)
-		return;
-	instance->is_due = true;
-	process_ref(instance->process);
-	vec_push(&instance->all->queue, instance);
+	if (!instance->is_due) {
+		instance->is_due = true;
+		process_ref(instance->process);
+		vec_push(&instance->all->queue, instance);
+	}
 	start_jobs(instance->all);
 }
 

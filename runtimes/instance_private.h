@@ -20,7 +20,8 @@ struct instances {
 	struct map with_runtime;	      /* instances, by their own address */
 	struct map explained;		      /* serials of the files whose frames cannot be read */
 	VEC(struct runtime_instance *) queue; /* for a worker, oldest first */
-	unsigned int nr_running;
+	struct map running; /* those with a job, by their own address, but for the stuck */
+	unsigned int nr_stuck;
 };
 
 struct runtime_instance {
@@ -30,8 +31,8 @@ struct runtime_instance {
 	enum instance_state state;
 	bool is_due; /* a job is queued or running */
 	const struct runtime *runtime;
-	struct mapping *mapping; /* of the runtime's file; a reference */
-	uint64_t tried_ns;
+	struct mapping *mapping;       /* of the runtime's file; a reference */
+	uint64_t tried_ns, started_ns; /* its last attach, and its last job */
 	unsigned int nr_tries;
 	char *fault;
 	struct name_cache names;

@@ -2,6 +2,8 @@
 
 #include "base/alloc.h"
 
+#define MAX_BATCH_BYTES (4 << 20) /* of names; ten thousand usual ones */
+
 static bool is_current(const struct naming *it, const struct jit_module *module, void *state,
 		       struct target_reader *r)
 {
@@ -33,8 +35,14 @@ static void read_name(struct naming *it, const struct jit_module *module, void *
 void naming_run(struct naming *batch, size_t count, const struct jit_module *module, void *state,
 		struct assemblies *assemblies, struct target_reader *r)
 {
-	for (struct naming *it = batch; it < batch + count; it++)
-		read_name(it, module, state, assemblies, r);
+	size_t bytes = 0;
+
+	for (struct naming *it = batch; it < batch + count; it++) {
+		it->verdict = JIT_GONE;
+		if (bytes < MAX_BATCH_BYTES)
+			read_name(it, module, state, assemblies, r);
+		bytes += it->name ? it->name->size + it->function->size : 0;
+	}
 	target_reader_forget(r);
 	for (struct naming *it = batch; it < batch + count; it++) {
 		if (it->verdict == JIT_GONE || is_current(it, module, state, r))

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/hash.h"
+#include "base/hash_seed.h"
 #include "base/memory.h"
 #include "base/units.h"
 #include "profile/copier.h"
@@ -134,7 +135,7 @@ static uint64_t key_of(struct dictionary *dictionary, const struct typed_frame *
 	case FRAME_TYPE_GENERATED:
 		return frame->name ? frame->name->id ^ runtime : runtime;
 	default:
-		return hash_bytes(frame->text, strlen(frame->text), frame->type);
+		return hash_bytes(frame->text, strlen(frame->text), hash_seed() + frame->type);
 	}
 }
 

@@ -5,6 +5,7 @@ import signal
 import pytest
 from _pytest.runner import runtestprotocol
 
+import lanes
 import stalls
 
 pytest.register_assert_rewrite("harness")
@@ -17,13 +18,15 @@ TIMED_TRIES = 3
 
 
 def pytest_addoption(parser):
+    parser.addoption("--lane", choices=lanes.NAMES, help="only the tests of this lane")
     for marker in OPTIONAL:
         parser.addoption("--" + marker.replace("_", "-"), action="store_true",
                          help=f"also run tests marked {marker}")
 
 
 def pytest_collection_modifyitems(config, items):
-    left_out = [item for item in items if any(
+    lane = config.getoption("lane")
+    left_out = [item for item in items if (lane and lanes.lane_of(item) != lane) or any(
         item.get_closest_marker(marker) and not config.getoption(marker) for marker in OPTIONAL)]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]

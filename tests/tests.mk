@@ -4,11 +4,10 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-o
 UNIT_OBJECTS := $(patsubst %.c,%.o,$(wildcard tests/unit/*.c))
 C_FILES = $(shell find $(wildcard $(MODULES) bpf deploy preload tests bench) -name '*.[ch]')
 SHELL_FILES := .ci/run $(wildcard scripts/*) $(addprefix tests/guest/,apt-in fetch-kernel fetch-sysroot init)
-SHELL_FILES += tests/system/fetch-runtimes tests/system/fetch-pythons bench/with-cpus
+SHELL_FILES += tests/run-lanes tests/system/fetch-runtimes tests/system/fetch-pythons bench/with-cpus
 SHELL_FILES += tests/guest/fetch-debian deploy/build-image deploy/render-manifest \
 	       $(addprefix deploy/debian/,build postinst prerm postrm)
 GUEST_KERNELS := 6.1 6.12
-TESTS ?= tests
 
 # Without SUDO_UID, smolder runs commands as root, as it does when root starts it. PATH finds go.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env -u SUDO_UID -u SUDO_GID PATH="$$PATH" \
@@ -16,11 +15,16 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env -u SUDO_UID -u SUDO_GID PAT
 
 .PHONY: test unit-test guest-kernels format
 
-test: all deb image $(BUILD)/unit-tests $(BUILD)/inject-rounds $(BUILD)/walker-check \
-      guest-kernels $(BUILD)/python/ok arm64-bpf one-python one-jdk \
-      $(if $(filter tests tests/ tests/fuzz%,$(TESTS)),fuzz)
-	$(Q)$(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder \
-		$(PYTHON) -m pytest $(PYTEST_FLAGS) $(TESTS)
+PYTEST = $(AS_ROOT) CI="$$CI" TEST_SMOLDER=$(abspath $(BUILD))/smolder $(PYTHON) -m pytest
+SANITIZED := $(BUILD)/unit-tests $(if $(filter-out tests/system% tests/unit%,$(or $(TESTS),all)),fuzz)
+
+test: all deb image $(BUILD)/inject-rounds $(BUILD)/walker-check guest-kernels $(BUILD)/python/ok \
+      arm64-bpf one-python one-jdk $(if $(TESTS),$(SANITIZED))
+ifeq ($(TESTS),)
+	$(Q)tests/run-lanes '$(MAKE) $(SANITIZED)' $(PYTEST) $(PYTEST_FLAGS)
+else
+	$(Q)$(PYTEST) $(PYTEST_FLAGS) $(TESTS)
+endif
 
 # What only the tests marked all_guests need goes among the prerequisites of this target.
 .PHONY: test-guests more-guest-kernels
@@ -151,6 +155,8 @@ lint-page:
 # A stamp for each file, so that -j spreads the work and a second run checks only what changed.
 lint-tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
+# How far the analyzer follows each function. Its own default, 225000, takes four times as long.
+TIDY_NODES ?= 40000
 TIDY_FLAGS = $(ALL_CPPFLAGS) -std=gnu11
 $(BUILD)/tidy/bpf/%.ok: TIDY_FLAGS = $(BPF_CFLAGS)
 $(BUILD)/tidy/tests/system/programs/python_layout.ok: TIDY_FLAGS += -isystem \
@@ -167,7 +173,8 @@ $(BUILD)/tidy/runtimes/go/indexer/arm64/%.ok:\
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)
 	$(call say,TIDY,$<)
 	@mkdir -p $(@D)
-	$(Q)clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
+	$(Q)clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 	@touch $@
 
 arm64-jits:

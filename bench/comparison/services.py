@@ -31,7 +31,8 @@ class Language:
 LANGUAGES = {
     "java": Language(
         "Service.java", ["java", "Service"],
-        "static long {name}(long x) {{ x = x * 75 % 65537; return (x % 8 > 0 ? {a}(x) : {b}(x)) + 1; }}",
+        "static long {name}(long x) {{ x = x * 75 % 65537; "
+        "return (x % 8 > 0 ? {a}(x) : {b}(x)) + 1; }}",
         "static long {name}(long x) {{ return String.format(\"%x\", x).length(); }}",
         """public class Service {{ {functions}
         public static void main(String[] args) throws Exception {{

@@ -26,7 +26,9 @@ export class C{n}<T extends {{ id: number }}> {{
     group(items: T[]): Map<string, Partial<T>[]> {{
         return new Map(items.filter(x => x.id % {n} > 0).map(x => [`${{x.id}}`, [{{ ...x }}]]));
     }}
-    async sum(values: Promise<number>[]) {{ return (await Promise.all(values)).reduce((a, b) => a + b); }}
+    async sum(values: Promise<number>[]) {{
+        return (await Promise.all(values)).reduce((a, b) => a + b);
+    }}
 }}"""
 
 
@@ -45,7 +47,8 @@ class Application:
         assert process.stdout
         if not self.requests:
             return
-        with closing(http.client.HTTPConnection("127.0.0.1", int(process.stdout.readline()))) as client:
+        port = int(process.stdout.readline())
+        with closing(http.client.HTTPConnection("127.0.0.1", port)) as client:
             for _ in range(self.requests):
                 client.request("GET", "/cart?items=300")
                 assert b"item-12" in client.getresponse().read()

@@ -19,11 +19,15 @@ static __always_inline bool has_user_stack(struct task_struct *task)
 	return (task->flags & PF_FORKNOEXEC) && task->mm->start_code;
 }
 
+static long hash_kernel_frame(__u32 nth, struct scratch **s)
+{
+	(*s)->head.hash = mix((*s)->head.hash, (*s)->frames[nth % MAX_USER_FRAMES]);
+	return 0;
+}
+
 __noinline int hash_kernel_frames(struct scratch *s)
 {
-	for (__u32 i = 0; s && i < MAX_KERNEL_FRAMES && i < s->head.nr_kernel; i++)
-		s->head.hash = mix(s->head.hash, s->frames[i]);
-	return 0;
+	return s ? (int)bpf_loop(s->head.nr_kernel, hash_kernel_frame, &s, 0) : 0;
 }
 
 static __always_inline void add_user_stack(struct scratch *s, struct task_struct *task, bool walks)

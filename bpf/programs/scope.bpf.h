@@ -92,13 +92,13 @@ int on_fork(__u64 *args)
 	return 0;
 }
 
-/* A task's cgroup in a v1 hierarchy, or in v2 for 0. */
-static __always_inline struct cgroup *cgroup_in(__u64 task, __u64 hierarchy)
+/* The address of a task's cgroup in a v1 hierarchy, or in v2 for 0. */
+__noinline __u64 cgroup_in(__u64 task, __u64 hierarchy)
 {
 	struct css_set *set = BPF_CORE_READ((struct task_struct *)task, cgroups);
 
 	if (!hierarchy)
-		return BPF_CORE_READ(set, dfl_cgrp);
+		return (__u64)BPF_CORE_READ(set, dfl_cgrp);
 
 	struct list_head *head = (void *)set + bpf_core_field_offset(set->cgrp_links), *at = head;
 
@@ -112,14 +112,14 @@ static __always_inline struct cgroup *cgroup_in(__u64 task, __u64 hierarchy)
 		struct cgroup *cgroup = BPF_CORE_READ(link, cgrp);
 
 		if ((__u64)BPF_CORE_READ(cgroup, root, hierarchy_id) == hierarchy)
-			return cgroup;
+			return (__u64)cgroup;
 	}
-	return NULL;
+	return 0;
 }
 
 __noinline int under_cgroup(__u64 task, __u64 hierarchy, __u64 id)
 {
-	struct cgroup *cgroup = cgroup_in(task, hierarchy);
+	struct cgroup *cgroup = (void *)cgroup_in(task, hierarchy);
 
 	for (int i = 0; cgroup && i < MAX_CGROUP_DEPTH; i++) {
 		if (BPF_CORE_READ(cgroup, kn, id) == id)

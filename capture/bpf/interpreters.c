@@ -84,12 +84,15 @@ static void explain(struct interpreters *interpreters, const struct mapping *map
 	log_warn("stacks in %s have native frames alone: %s", mapping->path, err->text);
 }
 
+/* An interpreter can be unloaded, and come back at another address. */
 static void put_table(struct interpreters *interpreters, const struct runtime_table *wanted)
 {
 	struct runtime_table *table =
 		slots_claim(&interpreters->maps->runtime_tables, &wanted->key);
 
-	if (table && !same_process(&table->key, &wanted->key))
+	if (table && (!same_process(&table->key, &wanted->key) ||
+		      (table->walker == wanted->walker &&
+		       memcmp(table->config, wanted->config, sizeof(table->config)) != 0)))
 		write_table(table, wanted);
 	*interpreters->maps->has_runtimes = true;
 }

@@ -34,7 +34,7 @@ uint64_t v8_table_number(struct v8_table *table);
 bool v8_code_find(const struct v8_heap *heap, uint64_t pc, struct v8_code *out);
 struct v8_position v8_position_unpack(uint64_t packed);
 /* The last position that @table has at or before @offset. */
-struct v8_position v8_position_at(const struct v8_heap *heap, uint64_t table, uint32_t offset);
+struct v8_position v8_position_at(const struct v8_heap *heap, uint64_t array, uint32_t offset);
 /* The offset of the bytecode that baseline @code is running, or V8_NO_POSITION. */
 uint32_t v8_baseline_offset(const struct v8 *v8, const struct v8_heap *heap,
 			    const struct v8_code *code, uint64_t bytecode);

@@ -266,6 +266,9 @@ static enum jit_verdict name_code(struct context *c, const struct code_frame *fr
 
 	if (is_found && is_optimized(c, &code))
 		return add_optimized(c, &code, out) ? JIT_NAMED : JIT_GONE;
+	if (is_found && frame->position == V8_FUNCTION_LOST &&
+	    code.kind == c->heap.constants[V8_KIND_BASELINE])
+		return JIT_NOT_A_FRAME;
 	jit_lines_add(out,
 		      is_wasm			      ? "(WebAssembly)" :
 		      is_found && is_regexp(c, &code) ? "(regular expression)" :

@@ -19,7 +19,8 @@ void fuzz_one(const uint8_t *data, size_t size)
 
 /* It has the symbols and the accessors by which an interpreter is recognised. */
 #define INTERPRETER(source) \
-	"echo '" source "' | cc -x c - -w -O2 -fPIC -shared -s -Wl,-z,noseparate-code,-z,norelro -o \"$SEED\""
+	"echo '" source     \
+	"' | cc -x c - -w -O2 -fPIC -shared -s -Wl,-z,noseparate-code,-z,norelro -o \"$SEED\""
 
 void fuzz_seeds(void)
 {

@@ -99,8 +99,9 @@ void fuzz_one(const uint8_t *data, size_t size)
 
 static void add_seed(uint64_t words[NR_WORDS], enum runtime_walker walker, uint8_t release)
 {
-	struct choice choice = { walker, release, STACK_WHOLE, 4,
-				 { ROLE_NAMED, ROLE_LOOP, ROLE_FOREIGN, ROLE_LOOP } };
+	struct choice choice = {
+		walker, release, STACK_WHOLE, 4, { ROLE_NAMED, ROLE_LOOP, ROLE_FOREIGN, ROLE_LOOP }
+	};
 
 	memcpy(words, &choice, sizeof(choice));
 	fuzz_seed(words, 8 * NR_WORDS);

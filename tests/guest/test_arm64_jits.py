@@ -49,9 +49,10 @@ def out(tmp_path_factory):
     for program in files["/usr/bin/node"], files[f"/{JVM}/lib/server/libjvm.so"]:
         files |= machine.libraries(program)
     # The first two fill the index cache, which is slow under emulation.
-    commands = {"java": f"/{JVM}/bin/java {LADDER} 3 steady", "node": f"/usr/bin/node {RUNNER} 3 steady"}
-    script = "".join(f"smolder --oneshot --frequency 99 --lines-wait 1ms -o {name}.pb.gz -- {command}\n"
-                     for name, command in (commands | COMMANDS).items())
+    commands = {"java": f"/{JVM}/bin/java {LADDER} 3 steady",
+                "node": f"/usr/bin/node {RUNNER} 3 steady"} | COMMANDS
+    script = "".join(f"smolder --oneshot --lines-wait 1ms -o {name}.pb.gz -- {command}\n"
+                     for name, command in commands.items())
     return guest.run(guest.Kernel("6.1-arm64"), script, directory, files=files, timeout_s=900)
 
 

@@ -64,8 +64,8 @@ class Ladder:
             has_runtime = any(frame.mapping and frame.mapping.filename.startswith(GENERATED)
                               for frame in sample.frames)
             if fault := self.fault(sample, root):
-                wrong.append(f"{fault}: " + " ".join(f"{frame.name}:{frame.line}"
-                                                     for frame in stacks.user_frames(sample)[:-21:-1]))
+                wrong.append(f"{fault}: " + " ".join(
+                    f"{frame.name}:{frame.line}" for frame in stacks.user_frames(sample)[:-21:-1]))
             is_good = (stacks.TRUNCATED not in sample.names
                        and not any(name.startswith("[runtime:") for name in sample.names))
             has_lines = all(frame.line > frame.start_line for frame in steps[1:])

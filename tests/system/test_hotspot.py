@@ -37,7 +37,8 @@ def climb(smolder, classes, stops):
     def run(release, mode, *flags):
         index_ahead(smolder, java_of(release), "-version")
         return smolder.capture("--frequency=999", "--lines-wait=1ms", "--", java_of(release),
-                               *flags, "-cp", classes, "com.shop.Ladder", stops / 1000, mode).profile
+                               *flags, "-cp", classes, "com.shop.Ladder", stops / 1000,
+                               mode).profile
     return run
 
 
@@ -84,8 +85,8 @@ def test_a_virtual_thread_shows_its_frozen_frames(climb, stops, release, flags):
 @pytest.mark.parametrize("flag", ["-Xint", "-XX:-TieredCompilation"])
 def test_code_that_borrows_a_register_or_a_word_of_the_stack(smolder, classes, flag):
     index_ahead(smolder, need("java"), "-version")
-    profile = smolder.capture("--frequency=999", "--lines-wait=1ms", "--", need("java"), flag, "-cp",
-                              classes, "Borrowers").profile
+    profile = smolder.capture("--frequency=999", "--lines-wait=1ms", "--", need("java"), flag,
+                              "-cp", classes, "Borrowers").profile
 
     assert stacks.share(profile, lambda sample: stacks.TRUNCATED in sample.names) < 0.02
     assert profile.total("samples", within="Borrowers.main") > 100
@@ -111,7 +112,8 @@ def test_waits_and_native_calls_have_java_callers(smolder, classes):
     assert ("Monitors.nap", "Monitors.java", line_of("Thread.sleep")) in callers(
         "offcpu", "JVM_Sleep") | callers("offcpu", "JVM_SleepNanos")
     for kind, native in [("faults", "Unsafe_SetMemory0"), ("memory", "Unsafe_AllocateMemory0")]:
-        assert ("Monitors.reserve", "Monitors.java", line_of("allocateDirect")) in callers(kind, native)
+        assert ("Monitors.reserve", "Monitors.java", line_of("allocateDirect")) in callers(
+            kind, native)
     lambdas = {name for sample in capture.profiles["cpu"].samples for name in sample.names
                if "Lambda" in name and name.startswith("Monitors")}
     assert lambdas == {"Monitors$$Lambda.run"}

@@ -55,7 +55,10 @@ def test_beside_processes_with_60000_mappings(smolder, spawn, build, cgroups, sc
     windows = daemon.stop().windows
 
     for name, service in services.items():
-        samples = samples_of(windows, service)
+        # Its first sample may be from before main.
+        samples = [sample for sample in samples_of(windows, service)
+                   if stacks.TRUNCATED in sample.names or not {
+                       "_dl_start", "_dl_init", "load_elf_binary"} & set(sample.names)]
         whole = [sample for sample in samples if stacks.from_main(sample)[:4] == CHAIN
                  and stacks.TRUNCATED not in sample.names]
         assert {sample.labels["service_name"] for sample in samples} == {name}

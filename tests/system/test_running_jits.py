@@ -17,14 +17,15 @@ def test_their_frames_arrive_whole_and_typed(smolder, spawn, cleanup, tmp_path):
 
     for protocol, server in SERVERS.items():
         backend = cleanup.enter_context(server())
-        profile = smolder.capture("--frequency=499", "--lines-wait=1ms", "--duration=700ms", "--pid",
-                                  java.pid, "--pid", node.pid, "--url", backend.url, "--protocol",
-                                  protocol).profile
+        profile = smolder.capture("--frequency=499", "--lines-wait=1ms", "--duration=700ms",
+                                  "--pid", java.pid, "--pid", node.pid, "--url", backend.url,
+                                  "--protocol", protocol).profile
         assert_delivered(protocol, backend, "cpu", profile)
         if protocol == "otlp":
             types = backend.frame_types
 
-    assert (types["com.shop.Ladder.main"], types["work"], types["JavaMain"]) == ("jvm", "v8js", "native")
+    assert (types["com.shop.Ladder.main"], types["work"], types["JavaMain"]) == (
+        "jvm", "v8js", "native")
     for process, ladder, root in (java, JAVA, "Ladder.main"), (node, JAVASCRIPT, "work"):
         own = [each for each in profile.samples if each.labels["pid"] == process.pid]
         counts, wrong = ladder.judge(SimpleNamespace(samples=own), root)

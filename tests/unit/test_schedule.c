@@ -97,3 +97,15 @@ TEST(schedule_follows_a_clock_that_was_far_ahead)
 	close_late_by(0);
 	CHECK_EQ(close_late_by(0).time_ns, BOUNDARY - 8639 * INTERVAL);
 }
+
+TEST(schedule_first_window_is_no_shorter_than_a_slow_start)
+{
+	start_at(BOUNDARY - 150 * NS_PER_MS);
+	pass(500 * NS_PER_MS);
+	schedule_skip_missed(&schedule, now.mono_ns);
+
+	struct schedule_window first = close_late_by(0);
+
+	CHECK(first.time_ns == BOUNDARY - 150 * NS_PER_MS);
+	CHECK(first.duration_ns == INTERVAL + 150 * NS_PER_MS);
+}

@@ -83,11 +83,12 @@ static __always_inline bool hotspot_has_locals(struct scratch *s, __u64 locals)
 	return saved && (saved == locals || fp + 8 * saved == locals);
 }
 
-/* A wrong guess at the leaf's frame shows further on, and spoils every frame after the leaf. */
+/* A wrong guess at the leaf's frame shows further on, and spoils every frame after the leaf. In a
+ * copy, the cause may be that the leaf's code has been replaced. */
 static __always_inline bool hotspot_derail(struct scratch *s)
 {
 	if (HOTSPOT_WALK(s)->sure_frames)
-		s->head.nr_user = HOTSPOT_WALK(s)->sure_frames;
+		s->head.nr_user = HOTSPOT_WALK(s)->sure_frames - code_is_late(s);
 	return code_is_stuck(s);
 }
 

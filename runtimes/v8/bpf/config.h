@@ -22,6 +22,9 @@ enum v8_frame_kind {
 	V8_CODE,
 };
 
+#define V8_FUNCTION_LOST \
+	127 /* in place of a type: the frame has a function, which cannot be read */
+
 struct v8_config {
 	__u16 shared_type, oddball_type;
 	__u8 function_shared, shared_script, shared_literal_id;
