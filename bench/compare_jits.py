@@ -50,7 +50,7 @@ def cpu_seconds(app: Application, flags: list[str], smolder: Path | None = None)
         log = profiler.communicate()[1]
         if profiler.returncode:
             sys.exit(log.decode())
-    return usage.ru_utime + usage.ru_stime
+    return float(usage.ru_utime + usage.ru_stime)
 
 
 def measure(app: Application, smolder: Path, figures: dict[str, list[float]]) -> None:

@@ -8,8 +8,8 @@
 #include "capture/unwind.h"
 
 #define LEAST_CODE_ADDRESS 0x10000 /* the usual vm.mmap_min_addr */
-#define THREAD_STACK_SHIFT 18 /* a copy has no thread pointer, but threads' stacks lie far apart \
-			       */
+/* A copy has no thread pointer, but threads' stacks lie far apart. */
+#define THREAD_STACK_SHIFT 18
 
 struct pages {
 	uint64_t addr;

@@ -111,9 +111,14 @@ __noinline int rule_in_tables(struct scratch *s)
 
 	order_loads();
 	/* Unused entries start at the highest address. */
-	for (__u32 half = MAX_TABLE_MAPPINGS / 2; half; half /= 2)
-		if (table->mappings[at + half].start <= pc)
-			at += half;
+	for (__u32 half = MAX_TABLE_MAPPINGS / 2; half; half /= 2) {
+		__u64 start = table->mappings[at + half].start;
+		/* Without a branch, which the verifier would have to follow both ways. */
+		__u64 is_past = (start | (pc - start)) >> 63;
+
+		barrier_var(is_past);
+		at += half & ((__u32)is_past - 1);
+	}
 
 	struct table_mapping mapping = table->mappings[at];
 	bool complete = table->complete;
