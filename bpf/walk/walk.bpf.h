@@ -106,18 +106,18 @@ __noinline int rule_in_tables(struct scratch *s)
 	if (!table)
 		return LOOKUP_MISS;
 
-	__u64 pc = s->cursor.pc;
-	__u32 seq = READ_ONCE(table->seq), at = 0;
+	__u64 pc = s->cursor.pc, at = 0;
+	__u32 seq = READ_ONCE(table->seq);
 
 	order_loads();
 	/* Unused entries start at the highest address. */
-	for (__u32 half = MAX_TABLE_MAPPINGS / 2; half; half /= 2) {
+	for (__u64 half = MAX_TABLE_MAPPINGS / 2; half; half /= 2) {
 		__u64 start = table->mappings[at + half].start;
 		/* Without a branch, which the verifier would have to follow both ways. */
-		__u64 is_past = (start | (pc - start)) >> 63;
+		__u64 step = ~(start | (pc - start)) >> 63;
 
-		barrier_var(is_past);
-		at += half & ((__u32)is_past - 1);
+		barrier_var(step);
+		at += step * half;
 	}
 
 	struct table_mapping mapping = table->mappings[at];
