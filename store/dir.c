@@ -84,20 +84,14 @@ static int lock(struct store_dir *dir, struct error *err)
 	return refuse(0, dir->state_dir, err);
 }
 
-/*
- * It may have been made by hand, or have taken its parent's group. A failure stops nothing, since
- * the disk may be read-only, or have no owners.
- */
-static void close_to_others(const struct store_dir *dir)
+void store_dir_close_to_others(int fd, const char *path)
 {
 	struct stat st;
 
-	if (fstat(dir->fd, &st) < 0 ||
-	    (st.st_gid == getegid() && (st.st_mode & ALLPERMS) == DIR_MODE))
+	if (fstat(fd, &st) < 0 || (st.st_gid == getegid() && (st.st_mode & ALLPERMS) == DIR_MODE))
 		return;
-	if (fchmod(dir->fd, DIR_MODE) < 0 || fchown(dir->fd, (uid_t)-1, getegid()) < 0)
-		log_warn("cannot keep %s to its owner and our group: %s", dir->path,
-			 strerror(errno));
+	if (fchmod(fd, DIR_MODE) < 0 || fchown(fd, (uid_t)-1, getegid()) < 0)
+		log_warn("cannot keep %s to its owner and our group: %s", path, strerror(errno));
 }
 
 int store_dir_open(struct store_dir *dir)
@@ -106,7 +100,7 @@ int store_dir_open(struct store_dir *dir)
 		return dir->fd;
 	dir->fd = open(dir->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (dir->fd >= 0)
-		close_to_others(dir);
+		store_dir_close_to_others(dir->fd, dir->path);
 	return dir->fd;
 }
 

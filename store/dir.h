@@ -19,6 +19,11 @@ bool store_dir_is_stale(const struct store_dir *dir);
  * the lock.
  */
 MUST_CHECK int store_dir_attach(struct store_dir *dir, struct error *err);
+/*
+ * For the directory @fd, which may have been made by hand, or have taken its parent's group. A
+ * failure only warns, since the disk may be read-only, or have no owners.
+ */
+void store_dir_close_to_others(int fd, const char *path);
 /* Enough for reading. Returns @dir->fd, and sets errno if that is -1. */
 int store_dir_open(struct store_dir *dir);
 /*

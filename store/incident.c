@@ -46,6 +46,14 @@ char *incident_path(const char *state_dir, uint64_t id)
 	return xasprintf("%s/" INCIDENTS_DIR "/%" PRIu64, state_dir, id);
 }
 
+uint64_t incident_parse_id(const char *name)
+{
+	char *end;
+	uint64_t id = strtoull(name, &end, 10);
+
+	return *end || *name < '1' || id > INT64_MAX ? 0 : id;
+}
+
 json_t *incident_to_json(const struct incident *incident)
 {
 	json_t *labels = json_object(), *stack = json_array();
@@ -124,10 +132,9 @@ int incidents_list(const char *state_dir, struct incidents *out, struct error *e
 	if (!dir)
 		return errno == ENOENT ? 0 : error_set(err, -errno, "list %s", path);
 	for (struct dirent *file; (file = readdir(dir));) {
-		char *end;
-		uint64_t id = strtoull(file->d_name, &end, 10);
+		uint64_t id = incident_parse_id(file->d_name);
 
-		if (id && !*end && read_one(state_dir, id, out, err) < 0 && err->code != -ENOENT)
+		if (id && read_one(state_dir, id, out, err) < 0 && err->code != -ENOENT)
 			log_warn("leaving out an incident: %s", err->text);
 	}
 	vec_sort(out, compare_ids);

@@ -12,6 +12,8 @@
 #define INCIDENTS_DIR "incidents"
 #define INCIDENT_FILE "incident.json"
 #define INCIDENT_CAUSE_OOM "oom"
+/* The function of an OOM kill that neither the heap nor an allocation of its own explains. */
+#define INCIDENT_BYSTANDER "[another process allocated]"
 
 /* All zeroes is an empty one. It owns its strings. */
 struct incident {
@@ -42,6 +44,8 @@ const char *incident_service(const struct incident *incident);
 const char *incident_cause_text(const struct incident *incident);
 /* The caller frees it. */
 MUST_CHECK char *incident_path(const char *state_dir, uint64_t id);
+/* Of the directory that is called @name, or 0 if that is no incident's. */
+uint64_t incident_parse_id(const char *name);
 
 struct json_t;
 MUST_CHECK struct json_t *incident_to_json(const struct incident *incident);

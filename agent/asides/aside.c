@@ -3,17 +3,12 @@
 #include "agent/row_frames.h"
 #include "base/alloc.h"
 
-void asides_add(struct asides *asides, const struct tally *tally)
-{
-	vec_push(&asides->all, (struct aside){ tally });
-}
-
 static void list_frames(const struct aside *aside, struct row_frames *frames)
 {
 	const struct tally *tally = aside->tally;
 	const struct window_row row = { tally->trace, tally->last_ns >= tally->trace->doubt_ns };
 
-	row_frames_list(&row, DETAIL_WHOLE, false, frames);
+	row_frames_list(&row, aside->is_bare ? DETAIL_NONE : DETAIL_WHOLE, false, frames);
 }
 
 static const struct labels *labels_of(const struct trace *trace, struct discovery *discovery)

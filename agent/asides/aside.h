@@ -7,7 +7,8 @@
 #include "agent/convert.h"
 
 struct aside {
-	const struct tally *tally;
+	const struct tally *tally; /* must outlive it */
+	bool is_bare; /* it gets labels, but no stack */
 	bool is_wanted;	      /* its process is one to be profiled */
 	struct labels labels; /* its process's */
 	VEC(uint32_t) stack;  /* locations, leaf first */
@@ -19,8 +20,6 @@ struct asides {
 	struct profile *names; /* has the locations, once asides_name() has run */
 };
 
-/* @tally has an aside, and must outlive @asides. */
-void asides_add(struct asides *asides, const struct tally *tally);
 /* Fills in every stack and its labels. Call it once, while the dictionary is not in use. */
 void asides_name(struct asides *asides, const struct convert_options *options);
 /* The name of the frame at @nth in @aside's stack. */

@@ -5,11 +5,13 @@
 #include "agent/asides/aside.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "profile/lives.h"
 #include "profile/own_frame.h"
 
-#define MAX_DEATHS 256 /* in a window */
+#define MAX_STACKS 256 /* in a window; further deaths only add to counts */
+#define MAX_NAME_BYTES 500
 /* A heap that is less than this part of a process's memory does not say why it was killed. */
 #define LEAST_EXPLAINED_PARTS 4
 
@@ -25,12 +27,13 @@ static void add_frames(const struct profile *names, uint32_t id, struct strings 
 	const struct profile_location *location = profile_location(names, id);
 
 	for (size_t i = 0; i < MAX(location->nr_lines, 1); i++) {
-		const char *name = profile_frame_name(names, location, i);
+		const char *whole = profile_frame_name(names, location, i);
 		const struct profile_line *line = location->nr_lines ? &location->lines[i] : NULL;
+		AUTO(free) char *name = utf8_repair(whole, strnlen(whole, MAX_NAME_BYTES));
 
 		if (line && line->line)
 			vec_push(stack,
-				 xasprintf("%.500s (%s:%u)", name,
+				 xasprintf("%s (%s:%u)", name,
 					   text_basename(profile_string(
 						   names, profile_function(names, line->function)
 								  ->filename)),
@@ -106,9 +109,9 @@ static struct incident describe(const struct asides *asides, const struct aside 
 		.cause = head->signal == SIGKILL ?
 				 xstrdup(INCIDENT_CAUSE_OOM) :
 				 xasprintf("SIG%s", sigabbrev_np((int)head->signal) ?: ""),
-		.function = xstrdup(crashed_function(asides, aside, own)),
+		.function = xstrdup(head->flags & TRACE_BYSTANDER ? INCIDENT_BYSTANDER : crashed_function(asides, aside, own)),
 		.resident_bytes = tally->first.bytes * (uint64_t)getpagesize(),
-		.is_repeat = head->flags & TRACE_REPEATED_DEATH,
+		.is_repeat = aside->is_bare,
 	};
 
 	vec_for_each(label, &aside->labels)
@@ -123,10 +126,43 @@ static struct incident describe(const struct asides *asides, const struct aside 
 	return incident;
 }
 
-static int earliest_first(const void *a, const void *b)
+struct death {
+	const struct tally *tally;
+	uint64_t rank; /* how many of its program's came before it; the most, if it has no stack */
+};
+
+static int by_rank_and_time(const void *left, const void *right)
 {
-	return COMPARE(((const struct aside *)a)->tally->first_ns,
-		       ((const struct aside *)b)->tally->first_ns);
+	const struct death *a = left, *b = right;
+
+	return COMPARE(a->rank, b->rank) ?: COMPARE(a->tally->first_ns, b->tally->first_ns);
+}
+
+/* Each program's first death comes before any one's second, so a crash loop hides no other. */
+static void find_deaths(const struct window *window, struct asides *asides)
+{
+	VEC(struct death) deaths = {};
+	AUTO(map) struct map counts = {};
+
+	map_for_each(slot, &window->tallies)
+		if (((struct tally *)slot->ptr)->trace->head.kind == SAMPLE_DEATH)
+			vec_push(&deaths, (struct death){ slot->ptr });
+	vec_sort(&deaths, by_rank_and_time);
+	vec_for_each(death, &deaths) {
+		const struct trace_head *head = &death->tally->trace->head;
+		uint64_t program = hash_bytes(head->comm, NAME_SIZE, head->cgroup);
+		uint64_t count = map_get_num(&counts, program);
+
+		death->rank = head->flags & TRACE_REPEATED_DEATH ? UINT64_MAX : count;
+		map_put_num(&counts, program, count + 1);
+	}
+	vec_sort(&deaths, by_rank_and_time);
+	vec_for_each(death, &deaths) {
+		bool is_bare = death->rank == UINT64_MAX || asides->all.len >= MAX_STACKS;
+
+		vec_push(&asides->all, (struct aside){ death->tally, .is_bare = is_bare });
+	}
+	vec_fini(&deaths);
 }
 
 void deaths_describe(const struct window *window, const struct convert_options *options,
@@ -138,18 +174,16 @@ void deaths_describe(const struct window *window, const struct convert_options *
 
 	if (!window->has_deaths)
 		return;
-	map_for_each(slot, &window->tallies)
-		if (((struct tally *)slot->ptr)->trace->head.kind == SAMPLE_DEATH)
-			asides_add(&asides, slot->ptr);
-	vec_sort(&asides.all, earliest_first);
-	asides.all.len = MIN(asides.all.len, MAX_DEATHS);
+	find_deaths(window, &asides);
 	asides_name(&asides, options);
 	own_frames_init(&own, asides.names);
 	vec_for_each(aside, &asides.all) {
-		uintptr_t process = (uintptr_t)aside->tally->trace->process;
+		const struct trace *trace = aside->tally->trace;
+		uintptr_t process = (uintptr_t)trace->process;
+		/* Two threads may have told of one death. But a loop's count is of many deaths. */
+		bool is_new = (trace->head.flags & TRACE_REPEATED_DEATH) || !map_get_num(&seen, process);
 
-		/* Two of a process's threads may both have told of its death. */
-		if (aside->is_wanted && !map_get_num(&seen, process))
+		if (aside->is_wanted && is_new)
 			vec_push(out, describe(&asides, aside, &own, heap));
 		map_put_num(&seen, process, true);
 	}

@@ -100,7 +100,10 @@ static void describe(const struct asides *asides, const struct aside *aside, str
 
 	const char *interrupt = find_interrupt(&part);
 
-	if (interrupt) {
+	if (head->nr_kernel && strcmp(asides_frame_name(asides, aside, head->nr_kernel - 1), PROFILE_KERNEL_MAPPING) == 0) {
+		/* Only the names tell a thread that woke another from one that was interrupted. */
+		labels_set(out, PROFILE_LABEL_WAKER, "[no kernel names]");
+	} else if (interrupt) {
 		labels_set(out, PROFILE_LABEL_WAKER, interrupt);
 		set_stack(part, out);
 	} else if (!aside->is_wanted || (head->flags & TRACE_OUTSIDER)) {
@@ -138,7 +141,7 @@ static void find_wakers(struct wakers *wakers, const struct window *window, stru
 		if (map_get_num(&wakers->numbers, reference)) {
 			map_put_num(&wakers->numbers, reference, AMBIGUOUS);
 		} else if (asides->all.len < MAX_WAKERS) {
-			asides_add(asides, tally);
+			vec_push(&asides->all, (struct aside){ tally });
 			map_put_num(&wakers->numbers, reference, asides->all.len);
 		}
 	}

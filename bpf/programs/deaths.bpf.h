@@ -17,6 +17,7 @@
 #define DEATH_BURST 8
 #define DEATH_GAP_NS 1000000000ULL
 #define NR_DEATH_RATES 512
+#define NR_RECENT_DEATHS 512
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -43,7 +44,8 @@ struct mm_struct___atomic {
 
 /* By a hash of the program and the cause: the time by which its past stacks are paid for. */
 __u64 death_debts_ns[NR_DEATH_RATES];
-__u64 last_death;
+/* By their hashes. The threads of several processes may be dying at once. */
+__u64 recent_deaths[NR_RECENT_DEATHS];
 /* The thread whose allocation last had something killed, and its process. */
 __u64 oom_thread, oom_process;
 
@@ -111,6 +113,8 @@ static __always_inline void sample_death(struct scratch *s, struct task_struct *
 	s->head.bytes = 0;
 	if (may_walk_death(key, s->head.time_ns)) {
 		s->head.bytes = anonymous_pages(task->mm);
+		if (signal == SIGKILL && oom_thread != address_of(task))
+			s->head.flags |= TRACE_BYSTANDER;
 		add_user_stack(s, task, true);
 	} else {
 		/* A crash loop's further deaths add to one count. */
@@ -137,8 +141,9 @@ int on_signal(__u64 *args)
 	__u32 pid = pid_of(task);
 	__u64 process = mix(task->group_leader->start_time, pid);
 
+	barrier_var(process);
 	if (!has_user_stack(task) || !in_scope(pid) || program_inode(task) == own_inode ||
-	    __sync_lock_test_and_set(&last_death, process) == process)
+	    __sync_lock_test_and_set(&recent_deaths[process % NR_RECENT_DEATHS], process) == process)
 		return 0;
 
 	struct scratch *s = scratch_claim();

@@ -98,6 +98,48 @@ def test_an_oom_kill_shows_the_leak(smolder, doomed, cgroups, language, tmp_path
     assert "Largest holder of memory: leaks" in page and '"name":"inuse_space"' in page
 
 
+def test_an_idle_victim_of_another_process_is_not_said_to_be_running(smolder, spawn, cgroups):
+    cgroup = cgroups.new_with_memory(96 * MIB)
+    victim, culprit = (
+        spawn(*cgroups.command(cgroup, sys.executable, "-c", f"{first}; print('ready', flush=True);"
+                               "input(); more = b'x' * (40 << 20)")).expect("ready")
+        for first in ("kept = b'x' * (64 << 20)", "pass"))
+    daemon = smolder.daemon("--profile=cpu", "--pid", victim.pid)
+    daemon.wait_for_window(1)
+    culprit.stdin.write(b"\n")
+
+    assert victim.wait().status == -signal.SIGKILL
+    assert [each["function"] for each in incidents(daemon.stop())] == [
+        "[another process allocated]"]
+    assert b"was running" not in run("incidents", "--state-dir", daemon.state_dir).stdout
+
+
+def test_many_crash_loops_hide_no_other_death(smolder, spawn, build, tmp_path):
+    for name in [*range(40), "rare"]:
+        (tmp_path / f"p{name}").symlink_to(build("doomed"))
+    script = """
+        echo ready; read go; ulimit -c 0
+        for round in $(seq 8); do for p in p[0-9]*; do echo | ./$p now; done; done
+        echo | ./prare now
+    """
+    shell = spawn("sh", "-c", script, cwd=tmp_path).expect("ready")
+    daemon = smolder.daemon("--profile=cpu", "--interval=60s", "--pid", shell.pid)
+    shell.stdin.write(b"\n")
+    shell.wait()
+    found = incidents(daemon.stop())
+
+    assert sum(each["count"] for each in found) == daemon.stats["incidents_crash"] == 321
+    assert [each["function"] for each in found if each["labels"]["comm"] == "prare"] == ["faults"]
+
+
+def test_a_long_name_is_cut_and_not_lost(smolder, spawn):
+    name = "x" + "é" * 300
+    program = spawn(sys.executable, "-c", PYTHON_DOOMED.replace("faults", name), "segv")
+    (incident,) = incidents(let_die(smolder, program.expect("ready")).stop())
+
+    assert any(frame.startswith(name[:100]) for frame in incident["stack"])
+
+
 def test_a_handled_fault_and_a_plain_kill_are_no_incidents(smolder, doomed):
     program = doomed("c", "recover")
     daemon = let_die(smolder, program).stop()

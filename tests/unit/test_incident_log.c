@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -41,9 +42,8 @@ static struct fixture open_store(uint64_t bytes)
 	return f;
 }
 
-static size_t crash(const struct fixture *f, const char *service, int function)
+static struct incident new_crash(const struct fixture *f, const char *service, int function)
 {
-	AUTO(incidents) struct incidents one = {};
 	struct incident incident = { .time_ns = f->now_ns - NS_PER_SEC,
 				     .count = 1,
 				     .last_ns = f->now_ns - NS_PER_SEC,
@@ -51,8 +51,20 @@ static size_t crash(const struct fixture *f, const char *service, int function)
 				     .function = xasprintf("f%d", function) };
 
 	labels_set(&incident.labels, PROFILE_LABEL_SERVICE, service);
+	return incident;
+}
+
+static size_t add(const struct fixture *f, struct incident incident)
+{
+	AUTO(incidents) struct incidents one = {};
+
 	vec_push(&one, incident);
 	return incident_log_add(f->dir, f->store, &one);
+}
+
+static size_t crash(const struct fixture *f, const char *service, int function)
+{
+	return add(f, new_crash(f, service, function));
 }
 
 static struct incidents list(const struct fixture *f)
@@ -107,8 +119,12 @@ TEST(incidents_take_an_eighth_of_the_store_size_and_expire)
 {
 	AUTO(fixture) struct fixture f = open_store(256 * KIB);
 
-	for (int i = 0; i < 5; i++)
-		crash(&f, "shop", i);
+	for (int i = 0; i < 5; i++) {
+		struct incident incident = new_crash(&f, "shop", i);
+
+		incident.time_ns -= MINUTE_NS * 3 * (4 - i);
+		add(&f, incident);
+	}
 
 	AUTO(incidents) struct incidents all = list(&f);
 
@@ -129,4 +145,70 @@ TEST(incident_that_cannot_be_written_is_counted)
 
 	CHECK_EQ(mknod(path, S_IFREG | 0600, 0), 0);
 	CHECK_EQ(crash(&f, "shop", 0), 1);
+}
+
+TEST(incidents_at_one_time_pay_once_for_their_windows_and_the_rest_are_counted)
+{
+	AUTO(fixture) struct fixture f = open_store(256 * KIB);
+	AUTO(incidents) struct incidents many = {};
+
+	for (int i = 0; i < 8; i++)
+		vec_push(&many, new_crash(&f, "shop", i));
+	/* 32 KiB holds the two windows and six descriptions. */
+	CHECK_EQ(incident_log_add(f.dir, f.store, &many), 2);
+
+	AUTO(incidents) struct incidents all = list(&f);
+
+	CHECK_EQ(all.len, 6);
+}
+
+TEST(incidents_of_another_version_line_or_caller_are_no_repeats)
+{
+	static const char *const crashes[][4] = {
+		{ "1", "memcpy (a.S:1)", "f0 (a.c:1)", "g (a.c:9)" },
+		{ "1", "memcpy (a.S:2)", "f0 (a.c:1)", "g (a.c:9)" },
+		{ "2", "memcpy (a.S:1)", "f0 (a.c:1)", "g (a.c:9)" },
+		{ "1", "memcpy (a.S:1)", "f0 (a.c:2)", "g (a.c:9)" },
+		{ "1", "memcpy (a.S:1)", "f0 (a.c:1)", "h (a.c:20)" },
+	};
+	AUTO(fixture) struct fixture f = open_store(GIB);
+
+	for (size_t i = 0; i < ARRAY_SIZE(crashes); i++) {
+		struct incident incident = new_crash(&f, "shop", 0);
+
+		labels_set(&incident.labels, PROFILE_LABEL_VERSION, crashes[i][0]);
+		for (size_t frame = 1; frame < ARRAY_SIZE(crashes[i]); frame++)
+			strings_add(&incident.stack, crashes[i][frame]);
+		CHECK_EQ(add(&f, incident), 0);
+	}
+
+	AUTO(incidents) struct incidents all = list(&f);
+
+	CHECK_EQ(all.len, 4);
+	CHECK_EQ(all.items->count, 2);
+}
+
+TEST(incident_log_follows_no_link_and_expires_what_it_cannot_read)
+{
+	AUTO(fixture) struct fixture f = open_store(GIB);
+	AUTO(fd) int fd = open(f.dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct stat st;
+
+	CHECK_EQ(mkdirat(fd, INCIDENTS_DIR, 0755), 0);
+	CHECK_EQ(symlinkat("../" STORE_WINDOWS_DIR, fd, INCIDENTS_DIR "/1"), 0);
+	CHECK_EQ(mkdirat(fd, INCIDENTS_DIR "/2", 0750), 0);
+	CHECK_EQ(mknodat(fd, INCIDENTS_DIR "/2/" INCIDENT_FILE, S_IFREG | 0600, 0), 0);
+	CHECK_EQ(crash(&f, "shop", 0), 0);
+	CHECK_EQ(count_windows(&f, 3), 6);
+	CHECK_EQ(fstatat(fd, INCIDENTS_DIR, &st, 0), 0);
+	CHECK_EQ(st.st_mode & ALLPERMS, 0750);
+
+	incident_log_prune(f.dir, store_get_limits(f.store), f.now_ns + 8 * DAY_NS);
+	CHECK_EQ(unlinkat(fd, INCIDENTS_DIR, AT_REMOVEDIR), 0);
+
+	AUTO(history) struct history history = {};
+	struct error err;
+
+	CHECK_EQ(history_open(&history, f.dir, &err), 0);
+	CHECK_EQ(history.entries.len, NR_WINDOWS);
 }

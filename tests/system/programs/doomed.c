@@ -62,7 +62,8 @@ int main(int argc, char **argv)
 		}
 		return 0;
 	}
-	spin(200);
+	if (strcmp(how, "now") != 0)
+		spin(200);
 	if (strcmp(how, "abort") == 0)
 		gives_up();
 	while (strcmp(how, "leak") == 0) {
