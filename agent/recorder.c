@@ -50,6 +50,7 @@ struct recorder {
 	struct dictionary *dictionary;
 	uint64_t sweep_due_ns;
 	bool stopped, hurried;
+	bool is_loading; /* signals and heap probes wait for the programs */
 	struct series_budget series_budget;
 	struct census census;
 	struct incidents incidents; /* until they are taken */
@@ -366,11 +367,24 @@ int recorder_start(struct recorder *recorder, struct error *err)
 	return limits_start(&recorder->limits, recorder->capture, err);
 }
 
+static int load_late(struct recorder *recorder, struct programs *programs, struct error *err)
+{
+	int code = 0;
+
+	recorder->is_loading = true;
+	programs_load_late(programs, recorder->workers, &code, err);
+	while (programs_await_loading(programs))
+		(void)recorder_wait(recorder, UINT64_MAX, -1);
+	recorder->is_loading = false;
+	return code ?: capture_renew_programs(recorder->capture, err);
+}
+
 int recorder_finish_loading(struct recorder *recorder, struct error *err)
 {
 	struct programs *programs = capture_programs(recorder->capture);
 
-	if (capture_load_late(recorder->capture, err) < 0 ||
+	if ((programs && programs_await_loading(programs) &&
+	     load_late(recorder, programs, err) < 0) ||
 	    privileges_finish_loading(programs, err) < 0)
 		return error_code(err);
 	workers_keep_one(recorder->workers);
@@ -391,7 +405,7 @@ struct signal_seen recorder_wait(struct recorder *recorder, uint64_t until_ns, i
 		NR_FDS = CAPTURE + CAPTURE_NR_FDS
 	};
 	struct pollfd fds[NR_FDS] = {
-		[SIGNALS] = { recorder->signal_fd, POLLIN },
+		[SIGNALS] = { recorder->is_loading ? -1 : recorder->signal_fd, POLLIN },
 		[FILES] = { objfiles_fd(recorder->files), POLLIN },
 		[WORKERS] = { workers_fd(recorder->workers), POLLIN },
 		[JIT] = { jit_fd(recorder->jit), POLLIN },
@@ -425,7 +439,7 @@ struct signal_seen recorder_wait(struct recorder *recorder, uint64_t until_ns, i
 	/* The last in-use snapshot comes first: once the probes start to go, frees are missed. */
 	if (recorder->heap && recorder->stopped && !capture_is_draining(recorder->capture))
 		heap_stop(recorder->heap);
-	if (recorder->heap)
+	if (recorder->heap && !recorder->is_loading)
 		recorder->heap_due_ns = heap_run(recorder->heap, clock_mono_ns());
 	return fds[SIGNALS].revents ? signals_read(recorder->signal_fd) : (struct signal_seen){};
 }

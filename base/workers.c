@@ -110,7 +110,6 @@ void workers_free(struct workers *workers)
 	unlock_and_maybe_free(workers);
 }
 
-/* If this fails, the job waits for the thread of a later one. */
 static bool start_thread(struct workers *workers)
 {
 	pthread_attr_t attr;
@@ -131,7 +130,7 @@ static bool start_thread(struct workers *workers)
 	return code == 0;
 }
 
-void workers_submit(struct workers *workers, struct job *job)
+bool workers_submit(struct workers *workers, struct job *job)
 {
 	pthread_mutex_lock(&workers->lock);
 	enqueue(&workers->waiting, job);
@@ -141,9 +140,13 @@ void workers_submit(struct workers *workers, struct job *job)
 	workers->one_is_idle = false;
 	if (!wakes && workers->threads < workers->max_threads && start_thread(workers))
 		workers->threads++;
+
+	bool has_thread = workers->threads;
+
 	pthread_mutex_unlock(&workers->lock);
 	if (wakes)
 		pthread_cond_signal(&workers->has_work);
+	return has_thread;
 }
 
 void workers_keep_one(struct workers *workers)

@@ -24,7 +24,8 @@ void workers_free(struct workers *workers);
  * capabilities that the caller has then.
  */
 void workers_keep_one(struct workers *workers);
-void workers_submit(struct workers *workers, struct job *job);
+/* False if no thread runs and none could be started: the job then waits for a later one's. */
+bool workers_submit(struct workers *workers, struct job *job);
 /* Readable when a job has finished. */
 int workers_fd(const struct workers *workers);
 void workers_collect(struct workers *workers);

@@ -322,17 +322,9 @@ int capture_start_sampling(struct capture *capture, struct error *err)
 			      &capture->sleepers, err);
 }
 
-int capture_load_late(struct capture *capture, struct error *err)
+int capture_renew_programs(struct capture *capture, struct error *err)
 {
-	struct programs *programs = capture->source->programs;
-
-	if (!programs || !programs_await_loading(programs))
-		return 0;
-	capture_expect_delay(capture);
-	if (programs_load_late(programs, err) < 0)
-		return error_code(err);
-	if (programs && capture->options.programs.loads_late && capture->sampling &&
-	    sample_at(capture, capture->options.period_ns, err) < 0)
+	if (capture->sampling && sample_at(capture, capture->options.period_ns, err) < 0)
 		return error_code(err);
 	return capture->sleepers ? sleepers_renew(capture->sleepers, err) : 0;
 }

@@ -84,8 +84,8 @@ void capture_set_sharing(struct capture *capture, bool may_share);
 void capture_catch_up(struct capture *capture);
 
 MUST_CHECK int capture_start_sampling(struct capture *capture, struct error *err);
-/* Call it once sampling has started. See programs_load_late(). */
-MUST_CHECK int capture_load_late(struct capture *capture, struct error *err);
+/* Takes up what programs_load_late() has loaded. */
+MUST_CHECK int capture_renew_programs(struct capture *capture, struct error *err);
 void capture_stop_sampling(struct capture *capture);
 /* Call it just after a window closes, since each has one period. On failure, nothing changes. */
 MUST_CHECK int capture_set_period(struct capture *capture, uint64_t period_ns, struct error *err);

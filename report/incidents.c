@@ -20,11 +20,11 @@ char *incident_describe_function(const struct incident *incident)
 					 (double)incident->heap_bytes,
 				 units_value((double)incident->heap_bytes, "bytes").text);
 	if (strcmp(incident->cause, INCIDENT_CAUSE_OOM) == 0)
-		return xasprintf("%s (%s%s)", incident->function,
-				 strcmp(incident->function, INCIDENT_BYSTANDER) ? "was running; " : "",
-				 incident->heap_bytes ?
-					 "most of the memory is outside the profiled heap" :
-					 "the heap was not profiled");
+		return xasprintf(
+			"%s (%s%s)", incident->function,
+			strcmp(incident->function, INCIDENT_BYSTANDER) ? "was running; " : "",
+			incident->heap_bytes ? "most of the memory is outside the profiled heap" :
+					       "the heap was not profiled");
 	return xstrdup(incident->function);
 }
 

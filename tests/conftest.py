@@ -24,6 +24,12 @@ def pytest_addoption(parser):
                          help=f"also run tests marked {marker}")
 
 
+def pytest_ignore_collect(collection_path, config):
+    """What another lane's folder needs may not be built yet."""
+    lane = config.getoption("lane")
+    return (lane and lanes.FOLDERS.get(collection_path.name, lane) != lane) or None
+
+
 def pytest_collection_modifyitems(config, items):
     lane = config.getoption("lane")
     left_out = [item for item in items if (lane and lanes.lane_of(item) != lane) or any(

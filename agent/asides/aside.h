@@ -8,10 +8,10 @@
 
 struct aside {
 	const struct tally *tally; /* must outlive it */
-	bool is_bare; /* it gets labels, but no stack */
-	bool is_wanted;	      /* its process is one to be profiled */
-	struct labels labels; /* its process's */
-	VEC(uint32_t) stack;  /* locations, leaf first */
+	bool is_bare;		   /* it gets labels, but no stack */
+	bool is_wanted;		   /* its process is one to be profiled */
+	struct labels labels;	   /* its process's */
+	VEC(uint32_t) stack;	   /* locations, leaf first */
 };
 
 /* All zeroes is an empty one. */

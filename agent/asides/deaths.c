@@ -109,7 +109,9 @@ static struct incident describe(const struct asides *asides, const struct aside 
 		.cause = head->signal == SIGKILL ?
 				 xstrdup(INCIDENT_CAUSE_OOM) :
 				 xasprintf("SIG%s", sigabbrev_np((int)head->signal) ?: ""),
-		.function = xstrdup(head->flags & TRACE_BYSTANDER ? INCIDENT_BYSTANDER : crashed_function(asides, aside, own)),
+		.function = xstrdup(head->flags & TRACE_BYSTANDER ?
+					    INCIDENT_BYSTANDER :
+					    crashed_function(asides, aside, own)),
 		.resident_bytes = tally->first.bytes * (uint64_t)getpagesize(),
 		.is_repeat = aside->is_bare,
 	};
@@ -181,7 +183,8 @@ void deaths_describe(const struct window *window, const struct convert_options *
 		const struct trace *trace = aside->tally->trace;
 		uintptr_t process = (uintptr_t)trace->process;
 		/* Two threads may have told of one death. But a loop's count is of many deaths. */
-		bool is_new = (trace->head.flags & TRACE_REPEATED_DEATH) || !map_get_num(&seen, process);
+		bool is_new =
+			(trace->head.flags & TRACE_REPEATED_DEATH) || !map_get_num(&seen, process);
 
 		if (aside->is_wanted && is_new)
 			vec_push(out, describe(&asides, aside, &own, heap));

@@ -100,7 +100,8 @@ static void describe(const struct asides *asides, const struct aside *aside, str
 
 	const char *interrupt = find_interrupt(&part);
 
-	if (head->nr_kernel && strcmp(asides_frame_name(asides, aside, head->nr_kernel - 1), PROFILE_KERNEL_MAPPING) == 0) {
+	if (head->nr_kernel && strcmp(asides_frame_name(asides, aside, head->nr_kernel - 1),
+				      PROFILE_KERNEL_MAPPING) == 0) {
 		/* Only the names tell a thread that woke another from one that was interrupted. */
 		labels_set(out, PROFILE_LABEL_WAKER, "[no kernel names]");
 	} else if (interrupt) {

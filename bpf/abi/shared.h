@@ -103,7 +103,7 @@ enum record_type {
 #define TRACE_INTERPRETED 0x100	   /* a runtime_stack came ahead of it */
 #define TRACE_JAVA_HEAP 0x200	   /* an object in the Java heap; its one label is its class */
 #define TRACE_REPEATED_DEATH 0x400 /* it has no frames, and counts a crash loop's deaths */
-#define TRACE_BYSTANDER 0x800 /* killed for memory that another process asked for */
+#define TRACE_BYSTANDER 0x800	   /* killed for memory that another process asked for */
 #define TRACE_OUTSIDER 0x1000 /* a waker out of scope; the head is of the thread that it woke */
 #define TRACE_KERNEL_OUTSIDER 0x2000 /* that waker is a kernel thread */
 #define TRACE_EXCLUDED 0x4000 /* user space only: it has no frames, and goes into no profile */

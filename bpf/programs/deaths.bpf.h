@@ -143,7 +143,8 @@ int on_signal(__u64 *args)
 
 	barrier_var(process);
 	if (!has_user_stack(task) || !in_scope(pid) || program_inode(task) == own_inode ||
-	    __sync_lock_test_and_set(&recent_deaths[process % NR_RECENT_DEATHS], process) == process)
+	    __sync_lock_test_and_set(&recent_deaths[process % NR_RECENT_DEATHS], process) ==
+		    process)
 		return 0;
 
 	struct scratch *s = scratch_claim();

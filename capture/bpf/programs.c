@@ -262,18 +262,22 @@ static void watch_deaths(struct programs_bpf *bpf)
 			 strerror(errno));
 }
 
-/* libbpf loads an object only once, so this is a second one that has the maps of the first. */
-int programs_load_late(struct programs *programs, struct error *err)
-{
-	AUTO(fd) int types_fd = take_fd(&programs->types_fd);
+struct late_load {
+	struct job job;
+	struct programs *programs;
+	struct programs_bpf *bpf; /* NULL if the kernel refused it */
+	struct error *err;
+	int *code;
+};
 
-	if (types_fd < 0)
-		return 0;
-	if (open_programs(types_fd, &programs->late_bpf, err) < 0)
+/* libbpf loads an object only once, so this is a second one that has the maps of the first. */
+static int load_late(const struct programs *programs, struct programs_bpf **out, struct error *err)
+{
+	if (open_programs(programs->types_fd, out, err) < 0)
 		return error_code(err);
 
 	const struct programs_options *options = &programs->options;
-	struct programs_bpf *late = programs->late_bpf;
+	struct programs_bpf *late = *out;
 	struct bpf_object *object = late->obj;
 	struct bpf_program *heap = late->progs.on_heap_probe, *program;
 	struct bpf_map *map;
@@ -293,22 +297,53 @@ int programs_load_late(struct programs *programs, struct error *err)
 		code = code ?: bpf_map__reuse_fd(map, fd);
 	}
 	code = code ?: bpf_object__load(object);
-	/* That kernel still takes the program that copies every stack. */
-	if (programs_were_refused(code) && !options->heap_is_busy) {
-		(void)load_failed(code, "load the BPF programs that walk stacks", err);
-		log_warn("stacks are copied, with no interpreter's frames, heaps or incidents: %s",
-			 err->text);
-		programs_bpf__destroy(TAKE(programs->late_bpf));
+	if (code == 0)
 		return 0;
-	}
-	if (code < 0)
-		return load_failed(code, "load the BPF programs that walk stacks", err);
-	programs->samples.cpu_program = bpf_program__fd(late->progs.on_cpu_clock);
-	programs->heap.program = bpf_program__fd(heap);
-	if (options->deaths)
-		watch_deaths(late);
-	malloc_trim(0);
+	programs_bpf__destroy(TAKE(*out));
+	(void)load_failed(code, "load the BPF programs that walk stacks", err);
+	if (!programs_were_refused(code) || options->heap_is_busy)
+		return error_code(err);
+	/* That kernel still takes the program that copies every stack. */
+	log_warn("stacks are copied, with no interpreter's frames, heaps or incidents: %s",
+		 err->text);
 	return 0;
+}
+
+static void run_late_load(struct job *job)
+{
+	struct late_load *load = CONTAINER_OF(job, struct late_load, job);
+
+	*load->code = load_late(load->programs, &load->bpf, load->err);
+}
+
+static void finish_late_load(struct job *job)
+{
+	AUTO(free) struct late_load *load = CONTAINER_OF(job, struct late_load, job);
+	struct programs *programs = load->programs;
+
+	cleanup_fd(&programs->types_fd);
+	programs->late_bpf = load->bpf;
+	if (!load->bpf)
+		return;
+	programs->samples.cpu_program = bpf_program__fd(load->bpf->progs.on_cpu_clock);
+	programs->heap.program = bpf_program__fd(load->bpf->progs.on_heap_probe);
+	if (programs->options.deaths)
+		watch_deaths(load->bpf);
+	malloc_trim(0);
+}
+
+void programs_load_late(struct programs *programs, struct workers *workers, int *code,
+			struct error *err)
+{
+	struct late_load *load = xmalloc(sizeof(*load));
+
+	*load = (struct late_load){
+		{ run_late_load, finish_late_load }, programs, .err = err, .code = code
+	};
+	if (workers_submit(workers, &load->job))
+		return;
+	*code = error_msg(err, -EAGAIN, "cannot start a thread; raise the limit on tasks");
+	cleanup_fd(&programs->types_fd);
 }
 
 void programs_free(struct programs *programs)

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
+#include "base/workers.h"
 #include "bpf/abi/code.h"
 #include "bpf/abi/labels.h"
 #include "bpf/abi/runtime.h"
@@ -92,9 +93,11 @@ bool programs_were_refused(int code);
 bool programs_are_reachable(const struct programs *programs);
 /*
  * The verifier takes long over each program that walks stacks. Those for heaps, wakers and deaths
- * can wait for this call, so that CPUs can be sampled meanwhile.
+ * can wait for this call, which loads them on a worker, so that CPUs are sampled and the samples
+ * read meanwhile. @code and @err are the worker's until programs_await_loading() is false.
  */
-MUST_CHECK int programs_load_late(struct programs *programs, struct error *err);
+void programs_load_late(struct programs *programs, struct workers *workers, int *code,
+			struct error *err);
 bool programs_await_loading(const struct programs *programs);
 void programs_free(struct programs *programs); /* accepts NULL */
 

@@ -11,7 +11,7 @@ struct programs_view {
 struct programs {
 	struct programs_options options;
 	struct programs_bpf *bpf;
-	struct programs_bpf *late_bpf; /* holds the heap's program, if that came later */
+	struct programs_bpf *late_bpf; /* the programs that walk stacks, if they came later */
 	int types_fd;		       /* the kernel's, until the last program is loaded */
 	uint64_t *scope_pids;
 	struct sample_maps samples;

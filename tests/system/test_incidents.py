@@ -120,7 +120,7 @@ def test_many_crash_loops_hide_no_other_death(smolder, spawn, build, tmp_path):
     script = """
         echo ready; read go; ulimit -c 0
         for round in $(seq 8); do for p in p[0-9]*; do echo | ./$p now; done; done
-        echo | ./prare now
+        echo | ./prare abort
     """
     shell = spawn("sh", "-c", script, cwd=tmp_path).expect("ready")
     daemon = smolder.daemon("--profile=cpu", "--interval=60s", "--pid", shell.pid)
@@ -129,7 +129,7 @@ def test_many_crash_loops_hide_no_other_death(smolder, spawn, build, tmp_path):
     found = incidents(daemon.stop())
 
     assert sum(each["count"] for each in found) == daemon.stats["incidents_crash"] == 321
-    assert [each["function"] for each in found if each["labels"]["comm"] == "prare"] == ["faults"]
+    assert [each["function"] for each in found if each["labels"]["comm"] == "prare"] == ["gives_up"]
 
 
 def test_a_long_name_is_cut_and_not_lost(smolder, spawn):
