@@ -324,9 +324,11 @@ int capture_start_sampling(struct capture *capture, struct error *err)
 
 int capture_renew_programs(struct capture *capture, struct error *err)
 {
-	if (capture->sampling && sample_at(capture, capture->options.period_ns, err) < 0)
+	if ((capture->sampling && sample_at(capture, capture->options.period_ns, err) < 0) ||
+	    (capture->sleepers && sleepers_renew(capture->sleepers, err) < 0))
 		return error_code(err);
-	return capture->sleepers ? sleepers_renew(capture->sleepers, err) : 0;
+	programs_forget_late_object(capture->source->programs);
+	return 0;
 }
 
 void capture_stop_sampling(struct capture *capture)

@@ -189,6 +189,8 @@ static void set_route(const struct http *http, CURL *easy)
 		set(easy, CURLOPT_SSL_SESSIONID_CACHE, 0L);
 	}
 	set(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+	/* The first handshake tells whether one connection can carry every request. */
+	set(easy, CURLOPT_PIPEWAIT, (long)(strncasecmp(http->url, "https:", 6) == 0));
 	set(easy, OPTION_MAXLIFETIME_CONN, MAX_CONNECTION_AGE_S);
 	set(easy, CURLOPT_PROXY, options->proxy);
 	set(easy, CURLOPT_NOPROXY, options->no_proxy);

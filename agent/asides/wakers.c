@@ -96,7 +96,8 @@ static void describe(const struct asides *asides, const struct aside *aside, str
 	const char *service = labels_get(&aside->labels, PROFILE_LABEL_SERVICE);
 
 	/* The tracepoint's own frames come first. */
-	part.first = find_frame(part, LIST("bpf_", "trace", "[unknown"), false) % MAX(part.end, 1);
+	part.first = find_frame(part, LIST("bpf_", "trace", PROFILE_KERNEL_MAPPING), false) %
+		     MAX(part.end, 1);
 
 	const char *interrupt = find_interrupt(&part);
 

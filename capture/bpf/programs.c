@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <sys/mman.h>
 
@@ -204,6 +205,7 @@ int programs_load(const struct programs_options *options, struct programs **out,
 	AUTO(programs) struct programs *programs = xcalloc(1, sizeof(*programs));
 
 	programs->samples.nr_cpus = (uint32_t)cpus;
+	programs->late_cpu_fd = programs->late_heap_fd = -1;
 	programs->types_fd = open_types(options->cache_dir, err);
 	if (programs->types_fd < 0 || open_programs(programs->types_fd, &programs->bpf, err) < 0)
 		return error_code(err);
@@ -253,11 +255,11 @@ bool programs_await_loading(const struct programs *programs)
 }
 
 /* Profiles are of use without incidents, so a kernel that lacks a tracepoint stops nothing. */
-static void watch_deaths(struct programs_bpf *bpf)
+static void watch_deaths(struct programs *programs)
 {
-	bpf->links.on_oom_kill = bpf_program__attach(bpf->progs.on_oom_kill);
-	bpf->links.on_signal = bpf_program__attach(bpf->progs.on_signal);
-	if (!bpf->links.on_signal)
+	programs->on_oom_kill = bpf_program__attach(programs->late_bpf->progs.on_oom_kill);
+	programs->on_signal = bpf_program__attach(programs->late_bpf->progs.on_signal);
+	if (!programs->on_signal)
 		log_warn("no incidents will be kept: attach to signal_deliver: %s",
 			 strerror(errno));
 }
@@ -325,10 +327,19 @@ static void finish_late_load(struct job *job)
 	programs->late_bpf = load->bpf;
 	if (!load->bpf)
 		return;
-	programs->samples.cpu_program = bpf_program__fd(load->bpf->progs.on_cpu_clock);
-	programs->heap.program = bpf_program__fd(load->bpf->progs.on_heap_probe);
+	programs->late_cpu_fd =
+		fcntl(bpf_program__fd(load->bpf->progs.on_cpu_clock), F_DUPFD_CLOEXEC, 0);
+	programs->late_heap_fd =
+		fcntl(bpf_program__fd(load->bpf->progs.on_heap_probe), F_DUPFD_CLOEXEC, 0);
+	programs->samples.cpu_program = programs->late_cpu_fd;
+	programs->heap.program = programs->late_heap_fd;
 	if (programs->options.deaths)
-		watch_deaths(load->bpf);
+		watch_deaths(programs);
+}
+
+void programs_forget_late_object(struct programs *programs)
+{
+	programs_bpf__destroy(TAKE(programs->late_bpf));
 	malloc_trim(0);
 }
 
@@ -353,6 +364,10 @@ void programs_free(struct programs *programs)
 	vec_for_each(it, &programs->views)
 		munmap(it->at, it->size);
 	vec_fini(&programs->views);
+	bpf_link__destroy(programs->on_oom_kill);
+	bpf_link__destroy(programs->on_signal);
+	cleanup_fd(&programs->late_cpu_fd);
+	cleanup_fd(&programs->late_heap_fd);
 	programs_bpf__destroy(programs->late_bpf);
 	programs_bpf__destroy(programs->bpf);
 	cleanup_fd(&programs->types_fd);

@@ -98,6 +98,8 @@ bool programs_are_reachable(const struct programs *programs);
  */
 void programs_load_late(struct programs *programs, struct workers *workers, int *code,
 			struct error *err);
+/* Frees a megabyte, once those programs are attached. programs_waking() must not follow. */
+void programs_forget_late_object(struct programs *programs);
 bool programs_await_loading(const struct programs *programs);
 void programs_free(struct programs *programs); /* accepts NULL */
 

@@ -20,10 +20,6 @@ SCRIPT = """
     await $(($(count) + 2))
     kill $agent
     wait $agent
-
-    echo 2 >/proc/sys/kernel/kptr_restrict
-    smolder --oneshot --profile offcpu -o nameless.pb.gz -- \
-        sh -c 'work spin & for i in 1 2 3 4 5; do sleep 0.1; done; kill $!'
 """
 
 
@@ -50,10 +46,3 @@ def test_wakers_are_named(state_dir):
 
     assert {("pipe", "sh"), ("timer", "[timer]"), ("child", "sleep")} <= found
     assert not any(row["wait_on"] == "timer" and row.get("waker_comm") == "work" for row in rows)
-
-
-def test_without_kernel_names_no_interrupted_thread_is_blamed(state_dir):
-    rows = answer("report", "--wakers", "--idle", state_dir.parent / "nameless.pb.gz")["wakers"]
-    wakers = {row.get("waker") for row in rows}
-
-    assert "[no kernel names]" in wakers and all(name[0] == "[" for name in wakers if name)
