@@ -116,8 +116,10 @@ static uint64_t charge(const struct log *log, uint64_t id, uint64_t room, struct
 			bytes += align_up((uint64_t)st.st_size, BLOCK_BYTES);
 			map_put_num(&own, st.st_ino, true);
 		}
+	if (bytes > room)
+		return bytes;
 	map_for_each(slot, &own)
-		map_put_num(charged, slot->key, bytes <= room);
+		map_put_num(charged, slot->key, true);
 	return bytes;
 }
 

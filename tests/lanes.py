@@ -10,6 +10,11 @@ SHARED = {
               "test_own_code", "test_packaging", "test_install", "test_go", "test_go_pprof",
               "test_scripts", "test_script_walkers", "test_python_walker", "test_real_programs",
               "test_protocols", "test_transport", "test_dotnet", "test_32_bit"},
+    # These spend most of their time waiting for a daemon.
+    "waiting": {"test_faults", "test_inject", "test_doctor", "test_incidents", "test_state_dir",
+                "test_listen", "test_labels", "test_pods", "test_security", "test_command_line",
+                "test_push", "test_serve", "test_service_manager", "test_kernel_features",
+                "test_verifier", "test_scope", "test_helpers", "test_moved_code"},
 }
 NAMES = ["alone", *SHARED]
 

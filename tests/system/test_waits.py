@@ -107,7 +107,9 @@ def test_a_noisy_neighbour_is_named_only_in_scope(smolder, spawn, build, is_in_s
     victim, hog = pinned(build("chain"), FOREVER_MS), pinned(build("slowing"))
     ticker = pinned(build("blocked"), "lock", FOREVER_MS)  # often the last to run, but only briefly
     pids = [victim.pid, ticker.pid] + [hog.pid] * is_in_scope
-    capture = smolder.capture("--duration=1s", *(f"--pid={pid}" for pid in pids), kinds=["offcpu"])
+    # The ticker's idle threads would leave the victim only a handful of 100 samples.
+    capture = smolder.capture("--duration=1s", "--frequency=1999",
+                              *(f"--pid={pid}" for pid in pids), kinds=["offcpu"])
     queued = {"pid": victim.pid, "wait_on": "cpu"}
     by_hog = capture.profile.total(**queued, waker_comm="slowing")
     by_outsiders = capture.profile.total(**queued, waker="[outside the capture]")
