@@ -10,8 +10,11 @@ import threading
 import time
 from pathlib import Path
 
+from overhead import spread
+
 HERE = Path(__file__).resolve().parent
 WINDOW_S = 10
+ROUNDS = 5
 
 
 class Receiver(http.server.BaseHTTPRequestHandler):
@@ -58,7 +61,8 @@ def measure(builds: list[Path], pid: int, windows: int, root: Path) -> None:
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Receiver)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     directories = [Path(tempfile.mkdtemp(dir=root)) for _ in builds]
-    in_bpf = [bpf_us(build, pid, directory) for build, directory in zip(builds, directories)]
+    rounds = [[bpf_us(build, pid, directory) for build, directory in zip(builds, directories)]
+              for _ in range(ROUNDS)]
     daemons = [start_daemon(build, pid, directory, server.server_port)
                for build, directory in zip(builds, directories)]
     try:
@@ -68,8 +72,8 @@ def measure(builds: list[Path], pid: int, windows: int, root: Path) -> None:
         used = [cpu_ns(daemon.pid) - start for daemon, start in zip(daemons, before)]
         print("| Build | BPF time a sample, µs | Daemon's CPU a window, ms | Ratio | Private MB |")
         print("| --- | --- | --- | --- | --- |")
-        for build, us, ns, daemon in zip(builds, in_bpf, used, daemons):
-            print(f"| {build} | {us:.1f} | {ns / windows / 1e6:.2f} | {ns / used[-1]:.2f} "
+        for build, us, ns, daemon in zip(builds, zip(*rounds), used, daemons):
+            print(f"| {build} | {spread(us, 1)} | {ns / windows / 1e6:.2f} | {ns / used[-1]:.2f} "
                   f"| {private_kib(daemon.pid) / 1024:.1f} |")
     finally:
         for daemon in daemons:

@@ -35,9 +35,11 @@ static void add_call(struct interpreted *interpreted, struct symbol *symbol, int
 {
 	const struct runtime_module *module = interpreted->runtime->module;
 
-	if (symbol && module->full_name)
-		symbol_qualify(symbol, module->full_name);
-	if (symbol && module->is_hidden && module->is_hidden(symbol))
+	if (symbol && !symbol->is_qualified) {
+		symbol_qualify(symbol, module->full_name ? module->full_name(symbol) : NULL);
+		symbol->is_hidden = module->is_hidden && module->is_hidden(symbol);
+	}
+	if (symbol && symbol->is_hidden)
 		symbol_unref(symbol);
 	else
 		interpreted->calls[interpreted->nr_calls++] =

@@ -18,10 +18,8 @@ void symbol_unref(struct symbol *symbol)
 	free(symbol);
 }
 
-void symbol_qualify(struct symbol *symbol, char *(*full_name)(const struct symbol *symbol))
+void symbol_qualify(struct symbol *symbol, char *name)
 {
-	char *name = symbol->is_qualified ? NULL : full_name(symbol);
-
 	if (name) {
 		free(symbol->name);
 		symbol->name = name;

@@ -17,8 +17,8 @@ struct symbol {
 	uint32_t first_line, format;
 	uint32_t received[NR_SYMBOL_PARTS]; /* bytes */
 	uint32_t refs;
-	char *scope; /* NULL if it has none, or once the name has been qualified */
-	bool is_qualified;
+	bool is_qualified, is_hidden; /* the second is known once the first is set */
+	char *scope;		      /* NULL if it has none, or once the name has been qualified */
 };
 
 /* All zeroes is an empty one. It holds two generations, since stacks on their way need the last. */
@@ -38,6 +38,6 @@ MUST_CHECK struct symbol *symbols_hold(const struct symbols *symbols, uint64_t i
 void symbols_sweep(struct symbols *symbols);
 void symbols_fini(struct symbols *symbols);
 
-/* The first time, replaces the name by what @full_name makes of @symbol, unless that is NULL. */
-void symbol_qualify(struct symbol *symbol, char *(*full_name)(const struct symbol *symbol));
+/* Takes over @name, unless it is NULL, in place of the name and the scope. Call it once. */
+void symbol_qualify(struct symbol *symbol, char *name);
 void symbol_unref(struct symbol *symbol); /* accepts NULL */

@@ -339,8 +339,14 @@ static void finish_late_load(struct job *job)
 
 void programs_forget_late_object(struct programs *programs)
 {
+	size_t size, page = (size_t)getpagesize();
+	const char *image = programs_bpf__elf_bytes(&size);
+	size_t skip = align_up((uintptr_t)image, page) - (uintptr_t)image;
+
 	programs_bpf__destroy(TAKE(programs->late_bpf));
 	malloc_trim(0);
+	/* The object's image is read-only, and is never read again. */
+	madvise((void *)(image + skip), (size - skip) / page * page, MADV_DONTNEED);
 }
 
 void programs_load_late(struct programs *programs, struct workers *workers, int *code,
