@@ -7,7 +7,8 @@
 #include "base/cleanup.h"
 #include "base/memory.h"
 
-#define SHARED_BYTES (UINT64_C(8) << 20)
+/* Enough for one process at the usual vm.max_map_count. */
+#define SHARED_BYTES (UINT64_C(16) << 20)
 #define BYTES_PER_MAPPING 256 /* with its span and a short path */
 
 void processes_share_mappings(struct processes *processes)

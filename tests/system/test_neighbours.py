@@ -109,3 +109,12 @@ def test_a_flood_of_other_samples_costs_no_cpu_sample(smolder, spawn, build):
 
     assert stats["lost_ring_full"] > 1000
     assert stats["cpu_samples_whole"] == stats["cpu_samples_taken"] > 40
+
+
+def test_one_process_keeps_all_of_60000_mappings(smolder, spawn, build):
+    hog = spawn(build("neighbour"), "maps", 60000).expect("ready")
+    daemon = smolder.daemon("--frequency=99", "--profile=cpu,offcpu", "--pid", hog.pid)
+    let_windows_pass(daemon, 2)
+
+    assert own_memory(daemon.process.pid) > 60000 * 100
+    assert daemon.stop().stats["mappings_dropped"] == 0
