@@ -35,6 +35,7 @@ enum jit_verdict {
 struct jit_module {
 	enum code_walker walker;
 	bool has_code_in_file;
+	bool names_move; /* a collector moves what they are read from, unseen by any check value */
 	bool has_code_in_images;   /* files of its own format, which it maps */
 	bool reuses_frame_pointer; /* so a walk by frame pointers can skip frames unnoticed */
 	const char *collector; /* the name for frames in the first function of index_runtime.loop */

@@ -1,6 +1,7 @@
 #include "runtimes/naming.h"
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 
 #define MAX_BATCH_BYTES (4 << 20) /* of names; ten thousand usual ones */
 
@@ -32,6 +33,19 @@ static void read_name(struct naming *it, const struct jit_module *module, void *
 	arena_fini(&lines.arena);
 }
 
+static bool reads_the_same(const struct naming *first, const struct jit_module *module, void *state,
+			   struct assemblies *assemblies, struct target_reader *r)
+{
+	struct naming again = { first->frame, first->pc, first->thread };
+
+	read_name(&again, module, state, assemblies, r);
+
+	AUTO(free) struct code_name *name = again.name;
+
+	free(again.function);
+	return name && name->id == first->name->id;
+}
+
 void naming_run(struct naming *batch, size_t count, const struct jit_module *module, void *state,
 		struct assemblies *assemblies, struct target_reader *r)
 {
@@ -45,7 +59,10 @@ void naming_run(struct naming *batch, size_t count, const struct jit_module *mod
 	}
 	target_reader_forget(r);
 	for (struct naming *it = batch; it < batch + count; it++) {
-		if (it->verdict == JIT_GONE || is_current(it, module, state, r))
+		if (it->verdict == JIT_GONE ||
+		    (it->name && module->names_move ?
+			     reads_the_same(it, module, state, assemblies, r) :
+			     is_current(it, module, state, r)))
 			continue;
 		it->verdict = JIT_GONE;
 		free(TAKE(it->name));

@@ -39,6 +39,14 @@ static uint64_t scope_word(const struct v8_heap *heap, uint64_t scope, uint64_t 
 	return v8_field(heap, scope, 8 + 8 * index);
 }
 
+/* A small integer stands for no name. Any other object is not what was there a moment ago. */
+static char *read_name(const struct v8_heap *heap, uint64_t word, char name[MAX_NAME])
+{
+	if (V8_IS_OBJECT(word) && !v8_is_string(heap, word) && !v8_is(heap, word, V8_TYPE_ODDBALL))
+		heap->r->failed = true;
+	return v8_string(heap, word, name, MAX_NAME);
+}
+
 /*
  * After the locals come the function's name, a slot's number, the name that V8 inferred, and its
  * start.
@@ -50,7 +58,7 @@ static uint32_t read_scope(const struct v8_heap *heap, uint64_t scope, char name
 	uint64_t at = first + locals + (locals < SCOPE_MAX_INLINE_NAMES ? locals : 1);
 	uint64_t inferred = scope_word(heap, scope, at + 2);
 
-	if (!*v8_string(heap, scope_word(heap, scope, at), name, MAX_NAME))
+	if (!*read_name(heap, scope_word(heap, scope, at), name))
 		v8_string(heap, inferred, name, MAX_NAME);
 	at = first > SCOPE_EARLY_START ? SCOPE_EARLY_START : at + 2 + V8_IS_OBJECT(inferred);
 	return (uint32_t)V8_SMALL_INTEGER(scope_word(heap, scope, at));
@@ -76,8 +84,8 @@ static uint32_t read_function(const struct v8_heap *heap, uint64_t shared, char 
 	bool is_uncompiled = type >= heap->constants[V8_TYPE_FIRST_UNCOMPILED] &&
 			     type <= heap->constants[V8_TYPE_LAST_UNCOMPILED];
 
-	if (!*v8_string(heap, holder, name, MAX_NAME) && is_uncompiled)
-		v8_string(heap, v8_field(heap, data, UNCOMPILED_NAME), name, MAX_NAME);
+	if (!*read_name(heap, holder, name) && is_uncompiled)
+		read_name(heap, v8_field(heap, data, UNCOMPILED_NAME), name);
 	return is_uncompiled ? target_u32(heap->r, data - 1 + UNCOMPILED_START) : V8_NO_POSITION;
 }
 
@@ -193,6 +201,8 @@ static bool add_optimized(struct context *c, const struct v8_code *code, struct 
 
 	if (!v8_length(heap, table))
 		return add_by_recipe(c, code, data, out);
+	if (!v8_table_has_more((struct v8_table[]){ v8_table_of(heap, table) }))
+		return false;
 	for (int depth = 0; position.inlining != V8_NOT_INLINED; depth++) {
 		if (depth == MAX_INLINED ||
 		    position.inlining >= v8_length(heap, inlinings) / INLINING_SIZE)
@@ -220,33 +230,29 @@ static bool is_optimized(const struct context *c, const struct v8_code *code)
 static enum jit_verdict name_compiled(struct context *c, const struct code_frame *frame,
 				      uint64_t pc, struct jit_lines *out)
 {
-	bool is_leaf = CODE_KIND(frame->kind) == V8_COMPILED_LEAF, is_own = true;
 	uint64_t shared = frame->code;
 	struct v8_code code;
 
 	if (!v8_code_find(&c->heap, pc, &code))
 		return JIT_GONE;
-	if (is_optimized(c, &code)) {
-		is_own = shared_of(c, &code) == shared;
-		if ((is_own || is_leaf) && !add_optimized(c, &code, out))
-			return JIT_GONE;
-		if (is_own)
-			return JIT_NAMED;
-	}
+	/* A leaf that has no frame may have been taken for its caller, whose inlined calls are
+	 * lost. */
+	if (is_optimized(c, &code) && shared_of(c, &code) != shared)
+		return JIT_NOT_A_FRAME;
+	if (is_optimized(c, &code))
+		return add_optimized(c, &code, out) ? JIT_NAMED : JIT_GONE;
 
 	uint32_t position = V8_NO_POSITION;
 
 	if (code.kind == c->heap.constants[V8_KIND_BASELINE]) {
 		uint64_t bytecode = bytecode_in(c, code.object);
 
-		is_own = bytecode == bytecode_in(c, v8_field(&c->heap, shared, V8_SHARED_DATA));
-		if (is_own && bytecode)
+		if (bytecode != bytecode_in(c, v8_field(&c->heap, shared, V8_SHARED_DATA)))
+			return JIT_NOT_A_FRAME;
+		if (bytecode)
 			position = position_in_bytecode(
 				c, bytecode, v8_baseline_offset(c->v8, &c->heap, &code, bytecode));
 	}
-	/* A leaf that is yet to make its frame was taken for its caller. */
-	if (!is_own && !is_leaf)
-		return JIT_NOT_A_FRAME;
 	return add_function(c, shared, position, out) ? JIT_NAMED : JIT_GONE;
 }
 

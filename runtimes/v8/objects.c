@@ -26,8 +26,15 @@ enum string_shape {
 
 uint16_t v8_type(const struct v8_heap *heap, uint64_t word)
 {
-	return V8_IS_OBJECT(word) ? target_u16(heap->r, v8_field(heap, word, 0) - 1 + V8_MAP_TYPE) :
-				    V8_NO_TYPE;
+	if (!V8_IS_OBJECT(word))
+		return V8_NO_TYPE;
+
+	uint64_t map = v8_field(heap, word, 0);
+
+	/* While the collector moves an object, that word is its new address. The rest stays. */
+	if (!V8_IS_OBJECT(map))
+		map = v8_field(heap, map + 1, 0);
+	return target_u16(heap->r, map - 1 + V8_MAP_TYPE);
 }
 
 bool v8_is(const struct v8_heap *heap, uint64_t word, enum v8_constant type)

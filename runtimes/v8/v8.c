@@ -108,6 +108,7 @@ static void detach(void *state)
 const struct jit_module v8_module = {
 	.walker = WALKER_V8,
 	.has_code_in_file = true,
+	.names_move = true,
 	.collector = "(garbage collector)",
 	.describe = v8_describe,
 	.attach = attach,

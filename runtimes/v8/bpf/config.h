@@ -17,7 +17,6 @@ enum v8_frame_kind {
 	/* For these, code is the SharedFunctionInfo, and check is v8_function_check(). */
 	V8_INTERPRETED, /* position: the offset in the bytecode, as the frame has it, or 0 */
 	V8_COMPILED,	/* position: v8_code_check() */
-	V8_COMPILED_LEAF,
 	/* A frame with no function. check: v8_code_check(); position: the frame's type, or 0. */
 	V8_CODE,
 };

@@ -176,14 +176,14 @@ __noinline int v8_step(struct scratch *s)
 		v8_push_code(s, function == V8_BAD_FUNCTION ?
 					2 * V8_FUNCTION_LOST :
 					code_stack_word(s, fp + V8_FRAME_TYPE));
-		/* To go on would leave out a call that the interpreter is running. */
-		if (function == V8_BAD_FUNCTION && s->code.is_in_file &&
-		    (!is_innermost || code_is_late(s)))
+		/* To go on could leave out a call: one that is interpreted, or a leaf's caller. */
+		if (function == V8_BAD_FUNCTION &&
+		    (s->code.is_in_file ? !is_innermost || code_is_late(s) : code_is_leaf(s)))
 			return code_is_stuck(s);
 	} else if (!s->code.is_in_file) {
 		v8_push_function(s, v8_read_code_check(s),
 				 code_is_leaf(s) && !code_is_late(s) ?
-					 V8_COMPILED_LEAF | CODE_BY_PC | CODE_HAS_FUNCTION :
+					 V8_COMPILED | CODE_BY_PC | CODE_HAS_FUNCTION :
 					 V8_COMPILED | CODE_BY_PC);
 	} else if (is_innermost) {
 		return v8_leave_frameless(s);
