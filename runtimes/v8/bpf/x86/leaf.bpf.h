@@ -30,6 +30,21 @@ static __always_inline bool v8_is_before_baseline_frame(struct scratch *s)
 	       v8_is_return_address(s, code_stack_word(s, sp + 8));
 }
 
+/* Whether the leaf, whose first byte is @opcode, is yet to make that call: "mov ebx, size" leads.
+ */
+__noinline int v8_is_entering_baseline(struct scratch *s, __u32 opcode)
+{
+	if (!s || (opcode != 0xbb && opcode != 0x49 && opcode != 0xe8))
+		return false;
+
+	__u64 start = s->cursor.pc - (opcode == 0xbb ? 0 :
+				      opcode == 0x49 ? 5 :
+						       V8_BASELINE_CALL_SIZE);
+
+	return (code_word(s, start) & 0xffffffff0000ff) == ((__u64)V8_LOAD_BYTECODE << 40 | 0xbb) &&
+	       (__u8)code_word(s, start + V8_BASELINE_CALL_SIZE) == 0xe8;
+}
+
 __noinline int v8_frame_state(struct scratch *s)
 {
 	if (!s || !code_read(V8_WALK(s)->code, V8_CODE_CHECK_BEFORE + V8_MAX_CHECKS + 8,
@@ -37,7 +52,7 @@ __noinline int v8_frame_state(struct scratch *s)
 		return V8_HAS_FRAME;
 
 	const __u64 *code = V8_WALK(s)->code;
-	__u64 before = code[0], at = code[1], nr_ahead = 0;
+	__u64 before = code[0], at = code[1], nr_ahead;
 
 	if ((__u32)(at << 8 | before >> 56) == V8_ENTER)
 		return V8_HAS_LINK;
@@ -47,6 +62,7 @@ __noinline int v8_frame_state(struct scratch *s)
 		return V8_HAS_RETURN;
 	if (s->code.is_in_file)
 		return v8_is_before_baseline_frame(s) ? V8_HAS_LINK : V8_HAS_FRAME;
+	nr_ahead = (__u32)v8_is_entering_baseline(s, at & 0xff);
 	for (int i = 1; i <= V8_MAX_CHECKS / 8; i++)
 		for (int bits = 0; bits < 64; bits += 8) {
 			__u64 word = bits ? code[i] >> bits | code[i + 1] << (64 - bits) : code[i];
