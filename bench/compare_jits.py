@@ -39,10 +39,16 @@ def cpu_seconds(app: Application, flags: list[str], smolder: Path | None = None)
              "--duration=10m", "--cache-dir=cache", "--stats=stats.json", "--lines-wait=1ms", "-o",
              "ours"], stderr=subprocess.PIPE)
         time.sleep(1 if profiler else 0)
+        cpus = os.sched_getaffinity(0)
+        # node --cpu-prof goes by the wall clock, so it would count the client's turns on its CPU.
+        if app.requests and app.runtime == "node" and len(cpus) > 1:
+            os.sched_setaffinity(process.pid, cpus - {min(cpus)})
+            os.sched_setaffinity(0, {min(cpus)})
         process.stdin.close()
         try:
             app.drive(process)
         finally:
+            os.sched_setaffinity(0, cpus)
             if app.requests:
                 process.terminate()
         usage = os.wait4(process.pid, 0)[2]
