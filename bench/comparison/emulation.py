@@ -10,7 +10,7 @@ from typing import Iterable
 
 from comparison import programs
 
-TOOLS = ["env", "ldd", "nice", "unshare"]
+TOOLS = ["busybox", "env", "ldd", "nice", "unshare"]
 INIT = """#!/bin/sh
 export PATH={path} PYTHONDONTWRITEBYTECODE=1
 busybox mount -t proc proc /proc
