@@ -376,6 +376,7 @@ static int load_late(struct recorder *recorder, struct programs *programs, struc
 	while (programs_await_loading(programs))
 		(void)recorder_wait(recorder, UINT64_MAX, -1);
 	recorder->is_loading = false;
+	capture_expect_delay(recorder->capture); /* for the rest of the start */
 	return code ?: capture_renew_programs(recorder->capture, err);
 }
 

@@ -160,7 +160,11 @@ static int open_source(struct capture *capture, struct error *err)
 
 static struct give_up give_up_at(const struct capture *capture, uint64_t now_ns)
 {
-	return (struct give_up){ now_ns - MIN(now_ns, capture->options.patience_ns),
+	/* There is no hurry while no window waits. */
+	uint64_t patience_ns =
+		capture->closed.len ? capture->options.patience_ns : INDEX_PATIENCE_NS;
+
+	return (struct give_up){ now_ns - MIN(now_ns, patience_ns),
 				 now_ns - MIN(now_ns, INDEX_PATIENCE_NS) };
 }
 

@@ -172,22 +172,27 @@ void deaths_describe(const struct window *window, const struct convert_options *
 {
 	AUTO(asides) struct asides asides = {};
 	AUTO(own_frames) struct own_frames own = {};
-	AUTO(map) struct map seen = {};
+	AUTO(map) struct map tellers = {}; /* by process */
 
 	if (!window->has_deaths)
 		return;
 	find_deaths(window, &asides);
 	asides_name(&asides, options);
 	own_frames_init(&own, asides.names);
+	/* Two threads may have told of one death, and the one that was allocating knows more. */
 	vec_for_each(aside, &asides.all) {
 		const struct trace *trace = aside->tally->trace;
-		uintptr_t process = (uintptr_t)trace->process;
-		/* Two threads may have told of one death. But a loop's count is of many deaths. */
-		bool is_new =
-			(trace->head.flags & TRACE_REPEATED_DEATH) || !map_get_num(&seen, process);
+		const struct trace *other = map_get(&tellers, (uintptr_t)trace->process);
 
-		if (aside->is_wanted && is_new)
+		if (!(trace->head.flags & TRACE_REPEATED_DEATH) &&
+		    (!other || (other->head.flags & TRACE_BYSTANDER)))
+			map_put(&tellers, (uintptr_t)trace->process, aside->tally->trace);
+	}
+	vec_for_each(aside, &asides.all) {
+		const struct trace *trace = aside->tally->trace;
+
+		if (aside->is_wanted && ((trace->head.flags & TRACE_REPEATED_DEATH) ||
+					 map_get(&tellers, (uintptr_t)trace->process) == trace))
 			vec_push(out, describe(&asides, aside, &own, heap));
-		map_put_num(&seen, process, true);
 	}
 }

@@ -102,16 +102,17 @@ static __always_inline bool may_walk_death(__u64 key, __u64 now_ns)
 	return true;
 }
 
-static __always_inline void sample_death(struct scratch *s, struct task_struct *task, __u32 signal)
+static __always_inline void sample_death(struct scratch *s, struct task_struct *task, __u32 signal,
+					 bool is_first)
 {
 	const __u64 *comm = (const __u64 *)s->head.comm;
 	__u64 key = mix(mix(mix(mix(SAMPLE_DEATH, signal), s->head.cgroup), comm[0]), comm[1]);
 
-	counter_add(signal == SIGKILL ? BPF_OOM_KILLS : BPF_CRASHES, 1);
+	counter_add(signal == SIGKILL ? BPF_OOM_KILLS : BPF_CRASHES, is_first);
 	s->head.signal = signal;
 	s->head.count = COUNT_ONE;
 	s->head.bytes = 0;
-	if (may_walk_death(key, s->head.time_ns)) {
+	if (!is_first || may_walk_death(key, s->head.time_ns)) {
 		s->head.bytes = anonymous_pages(task->mm);
 		if (signal == SIGKILL && oom_thread != address_of(task))
 			s->head.flags |= TRACE_BYSTANDER;
@@ -142,9 +143,15 @@ int on_signal(__u64 *args)
 	__u64 process = mix(task->group_leader->start_time, pid);
 
 	barrier_var(process);
-	if (!has_user_stack(task) || !in_scope(pid) || program_inode(task) == own_inode ||
-	    __sync_lock_test_and_set(&recent_deaths[process % NR_RECENT_DEATHS], process) ==
-		    process)
+	if (!has_user_stack(task) || !in_scope(pid) || program_inode(task) == own_inode)
+		return 0;
+
+	bool is_first = __sync_lock_test_and_set(&recent_deaths[process % NR_RECENT_DEATHS],
+						 process) != process;
+
+	/* The signal is sent before the tracepoint, so another thread can beat the one that
+	 * matters. */
+	if (!is_first && (args[0] != SIGKILL || oom_thread != address_of(task)))
 		return 0;
 
 	struct scratch *s = scratch_claim();
@@ -153,7 +160,7 @@ int on_signal(__u64 *args)
 		return 0;
 	begin_sample(s, task, pid, SAMPLE_DEATH, bpf_ktime_get_ns());
 	if (!is_excluded(s))
-		sample_death(s, task, args[0]);
+		sample_death(s, task, args[0], is_first);
 	scratch_release(s);
 	return 0;
 }

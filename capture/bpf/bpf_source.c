@@ -238,7 +238,7 @@ int bpf_source_new(const struct capture_options *options, const struct sink *sin
 			    options->copy_only ? NULL : &bpf->tables, &bpf->pool },
 		.options = options,
 		.sink = sink,
-		.tables.maps = programs_walk_maps(programs),
+		.tables = { programs_walk_maps(programs), .hears_late = options->lazy_events },
 	};
 	bpf->source.interpreters = interpreters_new(programs);
 	pool_init(&bpf->pool, programs_walk_maps(programs));

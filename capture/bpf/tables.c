@@ -10,12 +10,18 @@
  * Its stacks are copied, and walked with the mappings of their own moment.
  */
 #define SETTLING_NS (60 * NS_PER_SEC)
+/* And any code for this long, where we might not soon hear that it has gone. */
+#define NEW_CODE_NS (50 * NS_PER_MS)
 
 static const struct table_mapping unused = { .start = UINT64_MAX };
 
-static struct table_mapping entry_for(const struct span *span, const struct instance_view *view)
+static struct table_mapping entry_for(const struct tables *tables, const struct span *span,
+				      const struct instance_view *view)
 {
 	const struct mapping *mapping = span->mapping;
+	uint64_t wait_ns = mapping->replaced_code ? SETTLING_NS :
+			   tables->hears_late	  ? NEW_CODE_NS :
+						    0;
 	struct table_mapping entry = { .start = span->node.start,
 				       .file_off = mapping_file_off(mapping, span->node.start),
 				       .size = MIN(span->node.end - span->node.start, UINT32_MAX),
@@ -25,7 +31,7 @@ static struct table_mapping entry_for(const struct span *span, const struct inst
 	    mapping_may_be_in_archive(mapping) ||
 	    (!view->is_settled && instance_may_own(mapping)) ||
 	    (mapping->kind != MAPPING_ANON && !mapping->file) ||
-	    (mapping->replaced_code && clock_mono_ns() < mapping->info.mapped_ns + SETTLING_NS))
+	    (wait_ns && clock_mono_ns() < mapping->info.mapped_ns + wait_ns))
 		entry.file = FILE_UNKNOWN;
 	else if (mapping_index(mapping))
 		entry.file = objfile_serial(mapping->file);
@@ -34,14 +40,14 @@ static struct table_mapping entry_for(const struct span *span, const struct inst
 	return entry;
 }
 
-static void fill(struct process_table *table, const struct space *space,
-		 const struct instance_view *view)
+static void fill(const struct tables *tables, struct process_table *table,
+		 const struct space *space, const struct instance_view *view)
 {
 	table->nr_mappings = 0;
 	table->complete = space->nr_live <= MAX_TABLE_MAPPINGS;
 	if (table->complete)
 		space_for_each(span, space) table->mappings[table->nr_mappings++] =
-			entry_for(span, view);
+			entry_for(tables, span, view);
 	for (size_t i = table->nr_mappings; i < MAX_TABLE_MAPPINGS; i++)
 		table->mappings[i] = unused;
 }
@@ -124,7 +130,7 @@ void tables_need(struct tables *tables, const struct process *process, const str
 	}
 
 	struct process_table *table = slots_find(&tables->maps->process_tables, &process->key);
-	struct table_mapping entry = entry_for(span, &view);
+	struct table_mapping entry = entry_for(tables, span, &view);
 	bool is_new = !table;
 	bool refill = is_new || (!table->complete && process->space->nr_live <= MAX_TABLE_MAPPINGS);
 
@@ -146,7 +152,7 @@ void tables_need(struct tables *tables, const struct process *process, const str
 		table->runtime = runtime_for(&view);
 	}
 	if (refill)
-		fill(table, process->space, &view);
+		fill(tables, table, process->space, &view);
 	put(tables, table, entry);
 	seqlock_end(&table->seq);
 }

@@ -10,6 +10,7 @@ struct tables {
 	const struct walk_maps *maps;
 	uint64_t last_generation;
 	uint32_t next_victim;
+	bool hears_late; /* process events are read only now and then */
 };
 
 /*

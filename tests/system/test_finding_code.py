@@ -218,7 +218,8 @@ def test_libraries_that_take_turns_under_the_daemon(smolder, spawn, cgroups, tur
     daemon = smolder.daemon(OFTEN, "--cgroup", cgroup)
     spawn(*cgroups.command(cgroup, *turns)).wait()
 
-    assert_turns_are_whole_and_true(window.profiles["cpu"] for window in daemon.stop().windows)
+    print({name: count for name, count in daemon.stop().stats.items() if "truncated" in name})
+    assert_turns_are_whole_and_true(window.profiles["cpu"] for window in daemon.windows)
 
 
 def test_500_runs_of_a_20_ms_program(smolder, named):
