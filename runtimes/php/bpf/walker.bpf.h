@@ -222,6 +222,9 @@ __noinline int php_read_frame(struct scratch *s)
 		w->next = w->frame.previous;
 		w->generator = w->outermost =
 			frame - w->frame.object < PHP_MAX_GENERATOR ? w->frame.object : 0;
+		/* They are being resumed, and have yet to be linked to whoever does that. */
+		if (w->generator && !w->next)
+			w->is_damaged = true;
 	} else {
 		w->next = w->frame.previous;
 		/*
