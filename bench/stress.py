@@ -119,13 +119,20 @@ def start_load(namespace: Namespace, load: Load, hot: int, program: Path, gate: 
     return process.pid
 
 
-def start_loads(namespace: Namespace, loads: Sequence[Load], program: Path) -> list[str]:
-    """Returns their hot threads."""
+def start_loads(namespace: Namespace, scenario: Scenario, program: Path) -> tuple[list[str], int]:
+    """Returns their hot threads, and the time at which they set to work.
+
+    That is the start of a window. Otherwise two runs would measure different parts of the work
+    that is done once, and would pay for storing earlier windows of different lengths.
+    """
     gate, latch = os.pipe()
-    pids = [start_load(namespace, it, HOT_THOUSANDTHS // len(loads), program, gate) for it in loads]
+    hot = HOT_THOUSANDTHS // len(scenario.loads)
+    pids = [start_load(namespace, it, hot, program, gate) for it in scenario.loads]
+    began = math.ceil(time.time() / scenario.interval) * scenario.interval
+    time.sleep(max(0, began - time.time()))
     os.close(gate)
     os.close(latch)
-    return [hot_thread(pid) for pid in pids]
+    return [hot_thread(pid) for pid in pids], began
 
 
 def hot_thread(pid: int) -> str:
@@ -179,8 +186,8 @@ def measure(scenario: Scenario, options: argparse.Namespace) -> Result:
     argv = [options.build / "smolder", "--config=", f"--frequency={scenario.hz}",
             f"--interval={scenario.interval}s", *options.flags]
     with load_namespace() as namespace, running_daemon(namespace, argv) as daemon:
-        hot_threads = start_loads(namespace, scenario.loads, options.build / "stress-load")
-        start = math.ceil((time.time() + options.warm_up) / scenario.interval) * scenario.interval
+        hot_threads, began = start_loads(namespace, scenario, options.build / "stress-load")
+        start = began + math.ceil(options.warm_up / scenario.interval) * scenario.interval
         list(watch_memory(daemon, start))
         first = read(daemon, namespace, hot_threads)
         memory = list(watch_memory(daemon, start + seconds))
