@@ -39,7 +39,8 @@ def out(kernel, work, tmp_path_factory):
 
         taskset -c 2 work spin &
         spinner=$!
-        smolder --oneshot --duration 2s -o host.pb.gz --stats host.json
+        smolder --oneshot --duration 2s -o host.pb.gz
+        smolder --oneshot --duration 4s --pid $spinner -o spinner.pb.gz --stats spinner.json
 
         smolder --interval 1s --frequency 99 --state-dir state --cache-dir /tmp/cold &
         until [ "$(ls state/windows | grep -c window)" -ge 4 ]; do kill -0 $!; sleep 0.5; done
@@ -102,8 +103,9 @@ def test_whole_host_has_whole_named_stacks(out):
 
 
 def test_stacks_are_walked_in_the_kernel(out):
-    stats = json.loads((out / "host.json").read_text())
-    spun = pprof_file.read(out / "host.pb.gz").total("samples", comm="work")
+    """Of one process, as under emulation the agent's own samples keep it from filling tables."""
+    stats = json.loads((out / "spinner.json").read_text())
+    spun = pprof_file.read(out / "spinner.pb.gz").total("samples", comm="work")
     assert stats["cpu_samples_walked_in_kernel"] > spun / 2
 
 
