@@ -88,7 +88,7 @@ spec:
         - operator: Exists
       containers:
         - name: smolder
-          image: smolder:0.1.0
+          image: smolder:0.2.0
           imagePullPolicy: IfNotPresent
           args: ["--listen=:7070"]
           env:
