@@ -40,6 +40,7 @@ $(DEB): $(SHIPPED) $(DESCRIBED) $(MANUAL) $(wildcard systemd/* deploy/debian/*)
 	$(call say,DEB,$@)
 	$(Q)rm -rf $@.root
 	$(Q)$(MAKE) -s install-system DESTDIR=$@.root PREFIX=/usr
+	$(Q)mv $@.root/etc/smolder $@.root/usr/share/smolder && rmdir $@.root/etc
 	$(Q)deploy/debian/build $@.root $(VERSION) $@
 	$(Q)rm -rf $@.root
 

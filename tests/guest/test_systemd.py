@@ -20,6 +20,7 @@ LIFE = """
 
     dpkg -i /smolder.deb
     echo "$(show ActiveState) $(show UnitFileState) $(show StatusText)" >installed
+    cmp /etc/smolder/smolder.conf /usr/share/smolder/smolder.conf
     systemd-analyze verify --man=no smolder.service >verify 2>&1
     systemd-analyze security smolder.service | tail -n 1 >exposure
 
@@ -88,6 +89,8 @@ def write_newer_package(tree, path):
     subprocess.run(["dpkg-deb", "-R", packaging_files.deb(), tree], check=True)
     control = tree / "DEBIAN/control"
     control.write_text(re.sub(r"(?m)^Version: .*", r"\g<0>+1", control.read_text()))
+    (settings,) = tree.glob("**/smolder/smolder.conf")
+    settings.write_text(settings.read_text() + "#a-new-setting = 1\n")
     subprocess.run(["dpkg-deb", "-Znone", "-b", tree, path], check=True)
 
 

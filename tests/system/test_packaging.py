@@ -85,7 +85,7 @@ def test_the_commented_settings_show_the_true_defaults(package, tmp_path):
     def in_effect(text):
         (tmp_path / "conf").write_text(text)
         return re.sub(r" +# .*", "", run(harness.BINARY, "check-config", tmp_path / "conf"))
-    shipped = (package / "etc/smolder/smolder.conf").read_text()
+    shipped = (package / "usr/share/smolder/smolder.conf").read_text()
     uncommented, count = re.subn(r"(?m)^#([a-z-]+ = [a-z0-9/])", r"\1", shipped)
 
     assert count > 15 and in_effect(shipped) == in_effect(uncommented) == in_effect("")
