@@ -60,7 +60,7 @@ def test_emitted_code_with_a_frame_pointer_between_frames_without(smolder, build
 
 
 @pytest.mark.parametrize("way, env, place", [
-    ("in_vdso", {}, "[vdso]"), ("through_plt", {}, "labs@plt"),
+    ("in_vdso", {}, "[vdso]"), ("in_plt", {}, "labs@plt"),
     ("through_plt", {"LD_BIND_NOT": "1"}, "ld-linux"),
 ], ids=["vdso", "plt", "lazy-binding"])
 def test_code_between_libraries(smolder, build, unwinder, way, env, place):

@@ -1,8 +1,10 @@
 /* detours WAY MS: burns CPU at the end of one of the unusual ways in which a stack can grow. */
+#include <dlfcn.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <ucontext.h>
 
 #include "workload.h"
@@ -123,6 +125,34 @@ FRAME void through_plt(void)
 			__asm__ volatile("" : : "r"(labs(i)));
 }
 
+#ifdef __x86_64__
+static void *volatile *labs_slot;
+static void *real_labs;
+
+static void leave_plt(int number)
+{
+	*labs_slot = real_labs;
+}
+
+/* Some processors are seldom interrupted on a lone jump, so the entry jumps to itself a while. */
+FRAME void in_plt(void)
+{
+	struct timeval time = { burn_ms / 1000, burn_ms % 1000 * 1000L };
+	void *entry;
+
+	real_labs = dlsym(RTLD_DEFAULT, "labs");
+	__asm__ volatile("" : : "r"(labs(0)));
+	__asm__("leaq labs@PLT(%%rip), %0; leaq _GLOBAL_OFFSET_TABLE_(%%rip), %1"
+		: "=r"(entry), "=r"(labs_slot));
+	while (*labs_slot != real_labs)
+		labs_slot++;
+	*labs_slot = entry;
+	signal(SIGPROF, leave_plt);
+	if (labs(setitimer(ITIMER_PROF, &(struct itimerval){ .it_value = time }, NULL)))
+		abort();
+}
+#endif
+
 #define WAY(function)                        \
 	if (strcmp(argv[1], #function) == 0) \
 	function()
@@ -139,5 +169,8 @@ int main(int argc, char **argv)
 	WAY(emitted);
 	WAY(in_vdso);
 	WAY(through_plt);
+#ifdef __x86_64__
+	WAY(in_plt);
+#endif
 	return 0;
 }
