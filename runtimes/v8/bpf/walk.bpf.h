@@ -10,6 +10,8 @@
 #define V8_FRAME_BYTECODE (-32)
 #define V8_FRAME_OFFSET (-40)
 
+#define V8_MAX_STRING_LENGTH (1 << 29)
+
 /* How much of its frame the leaf has. */
 enum v8_frame_state {
 	V8_HAS_FRAME,

@@ -43,6 +43,9 @@ __noinline int v8_read_function(struct scratch *s)
 
 	__u64 function = code_stack_word(s, fp + V8_FRAME_FUNCTION);
 
+	/* Node 18's regular expressions have no type, but their text and then an index into it. */
+	if (function < V8_MAX_STRING_LENGTH)
+		return V8_NO_FUNCTION;
 	w->shared_addr = v8_read_object(w->shared, sizeof(w->shared),
 					code_word(s, function - 1 + V8(s)->function_shared));
 	if (!w->shared_addr || (w->shared[0] != w->shared_map &&
