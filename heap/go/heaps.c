@@ -222,7 +222,7 @@ bool go_heaps_add(struct go_heaps *heaps, struct process *process, struct mappin
 		return true;
 	if (!(runtime->flags & GO_RUNTIME_READABLE)) {
 		explain(heaps, process, mapping,
-			"its runtime is not one that we can read, which are those of Go 1.18 to 1.26");
+			"its runtime is not one that we can read, such as those of Go 1.18 to 1.27");
 		return true;
 	}
 

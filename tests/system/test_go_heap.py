@@ -2,6 +2,7 @@
 import functools
 import gzip
 import os
+import re
 import signal
 import subprocess
 from collections import Counter
@@ -185,7 +186,10 @@ def claiming(release, program, tmp_path):
     return future
 
 
+@pytest.mark.may_skip
 def test_a_new_release_is_read_by_its_code(smolder, program, tmp_path):
+    if re.search(rb"\xff Go buildinf:.{19}go1\.1[89]", program().read_bytes(), re.DOTALL):
+        pytest.skip("needs Go 1.20 or later: older ones start too differently to pass for new")
     result = run(smolder, b"r", "--", claiming(b"go1.99", program, tmp_path), env=DENSE)
 
     assert result.profile.total("inuse_space", leaf=LEAK[0]) == pytest.approx(LEAKED, rel=0.05)
