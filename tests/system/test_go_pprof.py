@@ -5,6 +5,8 @@ import shutil
 import subprocess
 from collections import Counter
 
+import pytest
+
 import offline
 import pprof_file
 from harness import need
@@ -35,6 +37,13 @@ func main() {
 """ % ("    x ^= x<<13 + x>>7\n" * 16)
 
 
+def need_go_1_21():
+    """Debian 12's is older: it has no -pgo, and its pprof misplaces what lld linked."""
+    version = subprocess.check_output([need("go"), "env", "GOVERSION"], text=True)
+    if int(version.split(".")[1]) < 21:
+        pytest.skip("needs Go 1.21 or later")
+
+
 def run_pprof(*args, **env):
     run = subprocess.run([need("go"), "tool", "pprof", *args], capture_output=True, text=True,
                          env=os.environ | env)
@@ -58,12 +67,14 @@ def test_a_cpu_profile_with_kernel_frames_and_labels(smolder, build):
     assert {"pid", "comm", "thread_name"} <= set(re.findall(r"(\w+): ", run_pprof("-tags", path)))
 
 
+@pytest.mark.may_skip
 def test_the_compiler_inlines_a_hot_call_and_pprof_disassembles_it(smolder, tmp_path):
     def go(*args):
         run = subprocess.run([need("go"), *args], cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0, run.stderr
         return run.stderr
 
+    need_go_1_21()
     (tmp_path / "main.go").write_text(HOT_CALL)
     program = tmp_path / "hot"
     assert "inlining call to stir" not in go("build", "-gcflags=-m", "-o", program, "main.go")
@@ -92,7 +103,9 @@ def test_the_compiler_inlines_a_hot_call_and_pprof_disassembles_it(smolder, tmp_
         assert len(shown) > 5 and ours.keys() - shown.keys() <= {max(ours)}
 
 
+@pytest.mark.may_skip
 def test_a_program_that_has_moved_is_named_later(smolder, build, tmp_path):
+    need_go_1_21()
     program = shutil.copy(build("chain", "-g", "-fuse-ld=lld"), smolder.directory / "app")
     path = smolder.capture("--frequency=999", "--symbols=none", "--", program, 100).paths["cpu"]
     (bins := tmp_path / "bins").mkdir()

@@ -4,7 +4,7 @@ import re
 import pytest
 
 import stacks
-from test_go_pprof import run_pprof
+from test_go_pprof import need_go_1_21, run_pprof
 
 GENERIC = "main.(*List[...]).Push"
 TRAP = "_RNvMINvC1a1bFGzzzzzzzzzz_EuEu1c"
@@ -29,9 +29,12 @@ def test_demangling(smolder, build, flags, names):
         assert capture.stderr.count(f"demangle {TRAP}") == 1
 
 
+@pytest.mark.may_skip
 @pytest.mark.parametrize("flags", [("-pie",), ("-no-pie",), ("-pie", "-fuse-ld=lld"),
                                    ("-no-pie", "-fuse-ld=lld")], ids=" ".join)
 def test_pprof_resolves_addresses_later(smolder, build, flags):
+    if "-fuse-ld=lld" in flags:
+        need_go_1_21()
     program = build("chain", "-g", *flags)
     capture = smolder.capture("--frequency=999", "--symbols=none", "--", program, 200)
     mapping = capture.profile.mappings[0]

@@ -1,5 +1,11 @@
 //! Leaks a hundred vectors of 1,000 bytes, and drops a hundred of 500.
-use std::hint::black_box;
+
+/// As `std::hint::black_box`, which Debian 12's compiler lacks.
+#[inline(always)]
+fn black_box(bytes: Vec<u8>) -> Vec<u8> {
+    unsafe { std::arch::asm!("/* {0} */", in(reg) bytes.as_ptr()) };
+    bytes
+}
 
 #[inline(never)]
 #[no_mangle]
