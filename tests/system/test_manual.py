@@ -83,6 +83,8 @@ TIMES = {"--duration 10s": "--duration 2s", "--duration 5m": "--duration 2s",
          "seconds=30": "seconds=1", "--since 15m --until 5m": "--since 8s --until 3s",
          "6h..15m 5m..now": "6h..8s 4s..now", "shop.py 50": "shop.py 12"}
 WINDOWS_A_VERSION = 7
+# Far from a multiple of the shop's 25 orders a second, as half a second is too short for any drift.
+FREQUENCY = "frequency = 1015\n"
 
 
 def blocks(page, language):
@@ -166,7 +168,7 @@ class Host:
         branch.mkdir(parents=True)
         (branch.parent / "shop.py").write_text(shop)
         (branch / "shop.py").write_text(shop.replace('RULES", 1', 'RULES", 4'))
-        (self.directory / "smolder.conf").write_text(self._from_guides("ini") + "frequency = 499\n")
+        (self.directory / "smolder.conf").write_text(self._from_guides("ini") + FREQUENCY)
         mounts = self._shell("""mkdir /run/etc /run/work
             mount -t overlay none -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/work /etc
             mount -t tmpfs none /var/cache
