@@ -98,8 +98,14 @@ static void read_next_long_list(struct processes *processes)
 {
 	if (processes->reads_long_list || !processes->long_lists.len)
 		return;
+
+	struct load_job *load = (struct load_job *)processes->long_lists.items[0];
+
+	/* Make its room first, or the peak would be that of the others and all of its own. */
+	processes_share_mappings(processes);
+	load->snapshot.most_mappings = processes->most_mappings;
 	processes->reads_long_list = true;
-	workers_submit(processes->options.workers, processes->long_lists.items[0]);
+	workers_submit(processes->options.workers, &load->job);
 	memmove(processes->long_lists.items, processes->long_lists.items + 1,
 		--processes->long_lists.len * sizeof(struct job *));
 }
@@ -107,9 +113,9 @@ static void read_next_long_list(struct processes *processes)
 static void queue_long_list(struct load_job *load)
 {
 	procfs_snapshot_fini(&load->snapshot);
-	load->snapshot =
-		(struct procfs_snapshot){ .most_mappings = load->processes->most_mappings };
+	load->snapshot = (struct procfs_snapshot){};
 	load->taken_from = -1;
+	load->process->awaits_long_list = true;
 	vec_push(&load->processes->long_lists, &load->job);
 	read_next_long_list(load->processes);
 }
@@ -120,11 +126,9 @@ static void load_done(struct job *job)
 	struct processes *processes = load->processes;
 	struct process *process = load->process;
 	const struct process *source = load->taken_from == 1 ? load->donor : process;
+	bool is_long_list = !load->snapshot.most_lines;
 
-	if (!load->snapshot.most_lines) {
-		processes->reads_long_list = false;
-		read_next_long_list(processes);
-	} else if (load->snapshot.nr_lines > LONG_LIST) {
+	if (!is_long_list && load->snapshot.nr_lines > LONG_LIST) {
 		queue_long_list(load);
 		return;
 	}
@@ -137,12 +141,16 @@ static void load_done(struct job *job)
 	else
 		take_snapshot(load);
 	processes->nr_dropped_mappings += load->snapshot.nr_dropped;
-	process->loading = false;
+	process->loading = process->awaits_long_list = false;
 	processes_notify(processes, process, PROCESS_MAPPED);
 	procfs_snapshot_fini(&load->snapshot);
 	process_unref(load->donor);
 	process_unref(process);
 	free(load);
+	if (is_long_list) {
+		processes->reads_long_list = false;
+		read_next_long_list(processes);
+	}
 }
 
 static bool is_worth_reading(const struct processes *processes, const struct process *process,

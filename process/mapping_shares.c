@@ -16,9 +16,10 @@ void processes_share_mappings(struct processes *processes)
 	AUTO(map) struct map large = {}; /* forks share a space until one of them changes it */
 
 	map_for_each(slot, &processes->latest) {
-		struct space *space = ((struct process *)slot->ptr)->space;
+		const struct process *process = slot->ptr;
+		struct space *space = process->space;
 
-		if (space_nr_spans(space) >= USUAL_MAPPINGS)
+		if (space_nr_spans(space) >= USUAL_MAPPINGS || process->awaits_long_list)
 			map_put(&large, (uintptr_t)space, space);
 	}
 	processes->most_mappings = USUAL_MAPPINGS + memory_share(SHARED_BYTES, SHARE_MAPPINGS) /

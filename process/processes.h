@@ -31,6 +31,7 @@ struct process {
 	bool gone; /* it has exited or run exec, as opposed to our having lost track */
 	bool leader_exited;
 	bool loading;
+	bool awaits_long_list;	  /* so it has a share of the room for mappings already */
 	bool is_wanted;		  /* someone has asked for its mappings, so it is never ignored */
 	bool sampled;		  /* it has been admitted with a sample */
 	enum admission admission; /* as last decided */

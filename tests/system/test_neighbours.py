@@ -32,10 +32,11 @@ def let_windows_pass(daemon, count=2):
     daemon.wait_for_window(len(daemon.window_paths()) + count)
 
 
-@pytest.mark.parametrize("inside, most_bytes", [(True, 32 * MIB), (False, 6 * MIB)],
-                         ids=["in scope", "out of scope"])
+@pytest.mark.parametrize("inside, starved, most_bytes",
+                         [(True, False, 32 * MIB), (True, True, 32 * MIB), (False, False, 6 * MIB)],
+                         ids=["in scope", "while starved", "out of scope"])
 def test_beside_processes_with_60000_mappings(smolder, spawn, build, cgroups, scope, inside,
-                                              most_bytes):
+                                              starved, most_bytes):
     def start_service(name):
         return spawn(*cgroups.command(scope, build("chain"), FOREVER_MS),
                      env={"OTEL_SERVICE_NAME": name}).expect("ready")
@@ -46,9 +47,13 @@ def test_beside_processes_with_60000_mappings(smolder, spawn, build, cgroups, sc
     let_windows_pass(daemon)
     before = own_memory(daemon.process.pid)
     argv = [program, "maps", 60000]
+    if starved:
+        daemon.process.signal(signal.SIGSTOP)
     hogs = [spawn(*(cgroups.command(scope, *argv) if inside else argv)) for _ in range(16)]
     for hog in hogs:
         hog.expect("ready")
+    if starved:
+        daemon.process.signal(signal.SIGCONT)
     services["late"] = start_service("late")
     let_windows_pass(daemon, 3)
     growth = own_memory(daemon.process.pid) - before
