@@ -135,6 +135,7 @@ __attribute__((constructor)) static void load(void)
 
 __attribute__((used)) static void turn(bool on, int *result)
 {
+	sampler_seed((uint32_t)*result);
 	if (!__atomic_load_n(&ready, __ATOMIC_ACQUIRE))
 		*result = REDIRECT_LOADER_BUSY;
 	else
@@ -147,7 +148,7 @@ EXPORT int smolder_heap_stop(void);
 
 int smolder_heap_start(void)
 {
-	int result;
+	int result = 0;
 
 	turn(true, &result);
 	return result;
@@ -155,7 +156,7 @@ int smolder_heap_start(void)
 
 int smolder_heap_stop(void)
 {
-	int result;
+	int result = 0;
 
 	turn(false, &result);
 	return result;

@@ -65,6 +65,11 @@ static uint64_t scramble(uint64_t x)
 	return x ^ (x >> 32);
 }
 
+void sampler_seed(uint32_t seed)
+{
+	__atomic_add_fetch(&seeds, scramble(seed), __ATOMIC_RELAXED);
+}
+
 static uint64_t next_random(void)
 {
 	struct sampler_thread *thread = &sampler_thread;
@@ -283,10 +288,13 @@ static void in_child(void)
 /* glibc's name for pthread_atfork in every version; musl has only the standard one. */
 /* NOLINTNEXTLINE(bugprone-reserved-identifier) */
 __attribute__((weak)) int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *);
+__attribute__((weak)) int pthread_atfork(void (*)(void), void (*)(void), void (*)(void));
 
 __attribute__((constructor)) static void start(void)
 {
 	sampler_thread.left = sampler_thread.mean = 0; /* the environment can be read now */
 	if (__register_atfork)
 		__register_atfork(before_fork, NULL, in_child, NULL);
+	else if (pthread_atfork)
+		pthread_atfork(before_fork, NULL, in_child);
 }

@@ -54,6 +54,8 @@ static inline bool sampler_may_know(const void *block)
 	       __atomic_load_n(&sampler_dense, __ATOMIC_RELAXED);
 }
 
+/* Makes the draws of this process unlike those of others with the same addresses. */
+void sampler_seed(uint32_t seed);
 /* The mean gap that this allocation is sampled under, or 0 if it is not sampled. */
 uint64_t sampler_decide(size_t size);
 /* Reports @block, unless it is NULL or @mean is 0. Returns @block. */

@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/random.h"
 #include "heap/inject/choice.h"
 #include "heap/library/library.h"
 #include "preload/redirect_abi.h"
@@ -92,11 +93,13 @@ static int turn(struct inject_thread *thread, uint64_t scratch, bool on, struct 
 							  strlen(REDIRECT_MARKER)) :
 				    0;
 	struct inject_call call = { marker + strlen(REDIRECT_MARKER), { on, result_addr } };
-	int result;
+	int result = (int)random_u64();
 
 	if (!marker)
 		return error_msg(err, -ENOEXEC,
 				 "it has a version of the library that we do not know; restart it");
+	if (!inject_process_write(process, result_addr, &result, sizeof(result)))
+		return error_set(err, -EFAULT, "write to its stack");
 	if (inject_thread_call(thread, call, err) < 0)
 		return error_code(err);
 	if (!inject_process_read(process, result_addr, &result, sizeof(result)))

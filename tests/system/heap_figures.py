@@ -1,7 +1,10 @@
 """What the heap tests share."""
 import signal
 import subprocess
+from collections import Counter
 from pathlib import Path
+
+import pytest
 
 import pprof_file
 from harness import BINARY, wait_until
@@ -69,3 +72,14 @@ def profile_work(smolder, target, *args):
     target.stdin.write(b"x")
     target.expect("done")
     return finish(running)
+
+
+def assert_workers_are_sampled_apart(profile):
+    """For `prefork 20 100`. Errors would add up if each worker drew the same numbers."""
+    leaked = Counter()
+    for sample in profile.samples:
+        if "leak" in sample.names:
+            leaked[sample.labels["pid"]] += sample.values["alloc_space"]
+    assert len(leaked) == 20
+    assert len(set(leaked.values())) > 8
+    assert leaked.total() == pytest.approx(2000 * MIB, rel=0.1)

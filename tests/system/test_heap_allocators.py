@@ -7,7 +7,8 @@ import pytest
 
 import stacks
 from harness import HERE, need
-from heap_figures import EVERY_CALL, LIBRARY, UPROBES, capture, figures
+from heap_figures import (EVERY_CALL, LIBRARY, UPROBES, assert_workers_are_sampled_apart, capture,
+                          figures)
 
 sources = pytest.mark.parametrize("source", [UPROBES, "--heap-mode=auto"], ids=["uprobe", "auto"])
 ALLOCATORS = {
@@ -134,6 +135,16 @@ def test_a_forked_child_has_its_own_heap_from_its_first_call(smolder, build):
     assert figures(profile, "leak") == (50, 5000, 50, 5000)
     assert figures(profile, "in_child") == (1, 7, 1, 7)
     assert len(stacks.pids(profile)) == 2
+
+
+@pytest.mark.parametrize("cc", ["gcc", "musl-gcc"])
+def test_forked_workers_do_not_sample_the_same_allocations(smolder, build, cc):
+    # In a session of its own, which ends after "ready" and each worker's dot.
+    script = 'trap : TERM; "$0" 20 100 | (head -c 26; kill 0); true'
+    result = capture(smolder, "--heap-mode=preload", "--", "setsid", "-w", "sh", "-c", script,
+                     build("prefork", cc=cc))
+
+    assert_workers_are_sampled_apart(result.profile)
 
 
 def test_every_short_lived_child_is_seen_whole(smolder, build):

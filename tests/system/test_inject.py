@@ -12,6 +12,7 @@ import pytest
 
 import harness
 from harness import need, wait_until
+from heap_figures import assert_workers_are_sampled_apart
 from test_heap import CALLS, assert_exact_for_eight_threads, figures
 
 INJECT = "--heap-mode=inject"
@@ -214,7 +215,7 @@ def test_the_workers_of_a_named_process_are_injected_and_left(smolder, spawn, bu
     profile = running.finish().profile
     workers = {sample.labels["pid"] for sample in profile.samples if "leak" in sample.names}
 
-    assert len(workers) == 20
+    assert_workers_are_sampled_apart(profile)
     assert profile.total("inuse_space", leaf="leak") == pytest.approx(2000 << 20, rel=0.1)
     for pid in workers:
         wait_until(lambda: not pointers_to_library(SimpleNamespace(pid=pid)), "the undoing", 10)
