@@ -90,4 +90,6 @@ def test_samples_that_do_not_fit_are_counted_as_lost(smolder, spawn, build):
     harmed = capture.stats["lost_ring_full"] + capture.stats["cpu_samples_truncated_no_room"]
     assert harmed > 0
     assert "ring buffer" in capture.stderr
-    assert ("no samples lost" in capture.stderr) == (capture.stats["lost_ring_full"] == 0)
+    # While it is stopped, the host's other processes may overflow the event buffers too.
+    losses = capture.stats["lost_ring_full"] + capture.stats["lost_process_events"]
+    assert ("no samples lost" in capture.stderr) == (losses == 0)

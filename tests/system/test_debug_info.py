@@ -199,8 +199,8 @@ def test_broken_dwarf_costs_only_lines_and_is_logged_once(smolder, program, tmp_
 @pytest.mark.timed
 def test_the_daemon_gains_lines_in_later_windows(smolder, build, burner, tmp_path):
     target = burner(build("inlined", "-g", "-DDAEMON"))
-    daemon = smolder.daemon("--frequency=99", "--pid", target.pid, "--debug-dir=none")
     before = set(smolder.cache_dir.glob("*.index"))
+    daemon = smolder.daemon("--frequency=99", "--pid", target.pid, "--debug-dir=none")
     daemon.wait_for_window(1)
     wait_until(lambda: any(b"second\0" in path.read_bytes()
                            for path in set(smolder.cache_dir.glob("*.index")) - before), "lines")
