@@ -40,7 +40,7 @@ test-long: all
 JITS := openjdk-8 openjdk-11 openjdk-21 openjdk-25 nodejs-18 nodejs-22 nodejs-24 nodejs-26 \
 	dotnet-8 dotnet-9 dotnet-10
 .PHONY: test-jits one-jdk
-test-jits: all
+test-jits: all $(BUILD)/python/ok
 	$(Q)tests/system/fetch-runtimes $(abspath $(BUILD))/runtimes $(JITS)
 	$(Q)$(AS_ROOT) CI=true TEST_SMOLDER=$(abspath $(BUILD))/smolder \
 		$(PYTHON) -m pytest --all-jits $(PYTEST_FLAGS) tests/system/test_hotspot.py \
