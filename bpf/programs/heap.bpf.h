@@ -297,6 +297,10 @@ __noinline int follow_call(__u64 cookie, struct allocation *chosen)
 	return 0;
 }
 
+/* Far more than any walk takes. Past it, the thread was preempted or its virtual CPU stood still.
+ */
+#define LONGEST_SAMPLE_NS 2000000
+
 SEC("uprobe")
 int on_heap_probe(struct pt_regs *regs)
 {
@@ -314,7 +318,10 @@ int on_heap_probe(struct pt_regs *regs)
 		__u64 start_ns = bpf_ktime_get_ns();
 
 		sample_allocation(&chosen);
-		cost_ns += bpf_ktime_get_ns() - start_ns;
+
+		__u64 took_ns = bpf_ktime_get_ns() - start_ns;
+
+		cost_ns += took_ns < LONGEST_SAMPLE_NS ? took_ns : LONGEST_SAMPLE_NS;
 	}
 	budget_charge(site.cookie, cost_ns, chosen.key.process.pid);
 	return 0;
