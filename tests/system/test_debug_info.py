@@ -198,12 +198,12 @@ def test_broken_dwarf_costs_only_lines_and_is_logged_once(smolder, program, tmp_
 
 @pytest.mark.timed
 def test_the_daemon_gains_lines_in_later_windows(smolder, build, burner, tmp_path):
-    target = burner(build("inlined", "-g", "-DDAEMON"))
-    before = set(smolder.cache_dir.glob("*.index"))
+    target = burner(build("inlined", "-g"))
+    smolder.forget_indexes()
     daemon = smolder.daemon("--frequency=99", "--pid", target.pid, "--debug-dir=none")
     daemon.wait_for_window(1)
     wait_until(lambda: any(b"second\0" in path.read_bytes()
-                           for path in set(smolder.cache_dir.glob("*.index")) - before), "lines")
+                           for path in smolder.cache_dir.glob("*.index")), "lines")
     daemon.wait_for_window(len(daemon.window_paths()) + 2)
     profiles = [window.profiles["cpu"] for window in daemon.stop().windows]
     found = [names(profile) for profile in profiles if profile.samples]

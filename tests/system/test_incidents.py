@@ -172,7 +172,10 @@ def test_a_core_is_still_dumped(smolder, doomed, tmp_path):
     if not Path("/proc/sys/kernel/core_pattern").read_text().startswith("core"):
         pytest.skip("needs cores to go to the working directory")
     program = doomed("c", "segv")
-    resource.prlimit(program.pid, resource.RLIMIT_CORE, (64 * MIB, 64 * MIB))
+    try:
+        resource.prlimit(program.pid, resource.RLIMIT_CORE, (64 * MIB, 64 * MIB))
+    except PermissionError:
+        pytest.skip("needs CAP_SYS_RESOURCE, since sudo allows no cores")
     daemon = let_die(smolder, program).stop()
 
     assert os.waitid(os.P_PID, program.pid, os.WEXITED | os.WNOWAIT).si_code == os.CLD_DUMPED

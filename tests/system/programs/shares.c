@@ -4,20 +4,39 @@
 #include "workload.h"
 
 #define ROUNDS 20
+#define STALL_MS 20
+
+/* A virtual CPU can stand still while the thread's clock runs on. Nothing can sample that time. */
+static double stalled_ms;
+
+INLINE void work(double ms)
+{
+	for (double before = thread_cpu_ms(); ms > 0;) {
+		spin(0.1);
+
+		double now = thread_cpu_ms();
+
+		if (now - before < STALL_MS)
+			ms -= now - before;
+		else
+			stalled_ms += now - before;
+		before = now;
+	}
+}
 
 FRAME void sixty(double ms)
 {
-	spin(0.6 * ms);
+	work(0.6 * ms);
 }
 
 FRAME void thirty(double ms)
 {
-	spin(0.3 * ms);
+	work(0.3 * ms);
 }
 
 FRAME void ten(double ms)
 {
-	spin(0.1 * ms);
+	work(0.1 * ms);
 }
 
 int main(int argc, char **argv)
@@ -29,6 +48,6 @@ int main(int argc, char **argv)
 		thirty(ms);
 		ten(ms);
 	}
-	printf("%.0f\n", thread_cpu_ms() * 1e6);
+	printf("%.0f\n", (thread_cpu_ms() - stalled_ms) * 1e6);
 	return 0;
 }

@@ -46,12 +46,18 @@ static void await_stops(void)
 	raise(SIGSTOP);
 }
 
+/* For timing a loop. A virtual CPU can stand still while this clock runs, so steps are bounded. */
 static long cpu_ms(void)
 {
+	static __thread long last_ms, total_ms;
 	struct timespec now;
 
 	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+
+	long now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000, step_ms = now_ms - last_ms;
+
+	last_ms = now_ms;
+	return total_ms += step_ms < 20 ? step_ms : 20;
 }
 
 EXPORTED void native_spin(long ms)
