@@ -50,6 +50,17 @@ def test_no_frame_is_wrong_or_skipped(climb, stops, release, mode, flags):
 
     assert wrong == []
     assert counts["ladder"] > stops / 10
+    if mode == "steady":
+        assert counts["good"] >= 0.98 * counts["all"]
+
+
+@pytest.mark.timed
+@pytest.mark.parametrize("release", RELEASES)
+def test_names_are_read_before_their_code_is_freed(climb, stops, release):
+    """A race by the wall clock. It is apart, so that a wrong frame never gets another run."""
+    counts, _ = JAVA.judge(climb(release, "churn"), "Ladder.main")
+
+    assert counts["ladder"] > stops / 10
     assert counts["good"] >= 0.98 * counts["all"]
 
 
