@@ -10,8 +10,8 @@ SHELL_FILES += tests/guest/fetch-debian deploy/build-image deploy/render-manifes
 GUEST_KERNELS := 6.1 6.12
 
 # Without SUDO_UID, smolder runs commands as root, as it does when root starts it. PATH finds go.
-AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env -u SUDO_UID -u SUDO_GID PATH="$$PATH:/usr/sbin:/sbin" \
-	  PYTHONDONTWRITEBYTECODE=1
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo) env -u SUDO_UID -u SUDO_GID \
+	  PATH="$$PATH:/usr/sbin:/sbin" PYTHONDONTWRITEBYTECODE=1
 
 .PHONY: test unit-test guest-kernels format
 

@@ -297,8 +297,7 @@ __noinline int follow_call(__u64 cookie, struct allocation *chosen)
 	return 0;
 }
 
-/* Far more than any walk takes. Past it, the thread was preempted or its virtual CPU stood still.
- */
+/* Far more than any walk takes. Past it, the thread was preempted or its virtual CPU stalled. */
 #define LONGEST_SAMPLE_NS 2000000
 
 SEC("uprobe")

@@ -19,7 +19,7 @@
 /* On the borrowed thread's stack. */
 struct scratch {
 	char name[32], path[64];
-	int result;
+	int result; /* at first a seed: see preload/redirect_abi.h */
 };
 
 static int fill_file(const struct inject_thread *thread, int their_fd, const struct bytes *library,
@@ -93,13 +93,11 @@ static int turn(struct inject_thread *thread, uint64_t scratch, bool on, struct 
 							  strlen(REDIRECT_MARKER)) :
 				    0;
 	struct inject_call call = { marker + strlen(REDIRECT_MARKER), { on, result_addr } };
-	int result = (int)random_u64();
+	int result;
 
 	if (!marker)
 		return error_msg(err, -ENOEXEC,
 				 "it has a version of the library that we do not know; restart it");
-	if (!inject_process_write(process, result_addr, &result, sizeof(result)))
-		return error_set(err, -EFAULT, "write to its stack");
 	if (inject_thread_call(thread, call, err) < 0)
 		return error_code(err);
 	if (!inject_process_read(process, result_addr, &result, sizeof(result)))
@@ -135,7 +133,7 @@ int inject_run(const struct inject_request *request, struct error *err)
 		return error_code(err);
 
 	AUTO(inject_thread) struct inject_thread thread = {};
-	struct scratch data = { .name = LIBRARY_FILE };
+	struct scratch data = { .name = LIBRARY_FILE, .result = (int)random_u64() };
 	uint64_t scratch;
 
 	if (inject_choice_stop_thread(&process, clock_mono_ns() + request->patience_ns, &thread,
