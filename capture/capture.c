@@ -125,6 +125,14 @@ static void catch_up(void *capture)
 	capture_catch_up(capture);
 }
 
+static void make_room(void *ctx)
+{
+	struct source *source = ctx;
+
+	if (source->ops->make_room)
+		source->ops->make_room(source);
+}
+
 static void thread_changed(void *ctx, const struct thread_event *event)
 {
 	struct source *source = ctx;
@@ -241,6 +249,8 @@ int capture_new(const struct capture_options *options, struct capture **out, str
 		.maps = options->program_labels ? programs_walk_maps(source->programs) : NULL,
 		.nr_scratch = programs ? programs_sample_maps(programs)->nr_scratch : 1,
 		.max_held_bytes = options->max_held_bytes,
+		.make_room = make_room,
+		.ctx = source,
 	});
 	capture_add_work(capture, (struct window_work){ count_stacks_being_copied, capture,
 							options->patience_ns });

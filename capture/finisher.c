@@ -612,6 +612,7 @@ void finisher_retry(struct finisher *finisher, struct give_up give_up)
 			pack(*link);
 			link = &(*link)->next;
 		}
+		finisher->options.make_room(finisher->options.ctx);
 	}
 }
 

@@ -50,6 +50,7 @@ struct source_ops {
 	const char *(*kernel_name)(struct source *source, uint64_t addr);
 	/* Optional. */
 	void (*expect_delay)(struct source *source);
+	void (*make_room)(struct source *source);
 	void (*thread_changed)(struct source *source, const struct thread_event *event);
 };
 

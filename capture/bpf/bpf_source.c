@@ -157,6 +157,11 @@ static void expect_delay(struct source *source)
 	ring_start_spilling(&of(source)->ring);
 }
 
+static void make_room(struct source *source)
+{
+	ring_make_room(&of(source)->ring);
+}
+
 static void flip(struct source *source)
 {
 	__atomic_store_n(programs_sample_maps(source->programs)->epoch,
@@ -221,6 +226,7 @@ static const struct source_ops ops = {
 	.counter = read_counter,
 	.kernel_name = kernel_name,
 	.expect_delay = expect_delay,
+	.make_room = make_room,
 };
 
 int bpf_source_new(const struct capture_options *options, const struct sink *sink,

@@ -103,6 +103,12 @@ static void spill_if_filling(struct ring *ring)
 		read_in_place(ring, ring_end(ring), spill_record, &ring->spilled);
 }
 
+void ring_make_room(struct ring *ring)
+{
+	if (!ring->is_spilling)
+		spill_if_filling(ring);
+}
+
 static void *spill(void *ctx)
 {
 	struct ring *ring = ctx;

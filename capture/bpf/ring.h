@@ -31,6 +31,8 @@ void ring_fini(struct ring *ring); /* accepts all zeroes */
  * that the ring does not fill. The next ring_read() ends that, and takes those records first.
  */
 void ring_start_spilling(struct ring *ring);
+/* The same without a thread, for a reader that calls it often. Not from within ring_read(). */
+void ring_make_room(struct ring *ring);
 /* The position after every record that has been begun. */
 uint64_t ring_end(const struct ring *ring);
 /* Reads up to position @end. False if it had to stop at a record that is still being written. */
