@@ -22,12 +22,17 @@ def out(tmp_path_factory):
         until /mnt/stranded allocate true; do sleep 0.2; done
         /mnt/stranded spin &
         stranded=$!
+        work spin &
+        work=$!
         sleep 1
         kill -USR1 $server
-        work spin &
+        # An emulated CPU cannot run these beside the verifier and keep up with the samples.
+        kill -STOP $stranded $work
 
         smolder --interval 1s --frequency 99 --state-dir state &
         agent=$!
+        await_windows 1
+        kill -CONT $stranded $work
         await_windows 3
         insmod /modules/brd.ko
         for i in 1 2 3 4 5 6; do dd if=/dev/zero of=/dev/ram0 bs=1M count=16 oflag=direct; done
