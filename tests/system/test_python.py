@@ -25,7 +25,7 @@ def python(request):
 @pytest.fixture
 def play(smolder, build):
     """Runs scenes of the workload. Gives the capture, and each scene's true stack."""
-    def run(python, scenes, *flags, ms=150, prefix=(), kinds=("cpu",)):
+    def run(python, scenes, *flags, ms=200, prefix=(), kinds=("cpu",)):
         extension = build("python_extension", "-shared", "-fPIC")
         # Frames are read once the interpreter has an index, which this leaves in the cache.
         smolder.capture("--frequency=999", "--lines-wait=1ms", "--", python, "-c", "import ctypes")

@@ -37,7 +37,7 @@ int main(int argc, char **argv)
 	for (int i = 3; i < argc; i++) {
 		void (*run)(void) = load(fd, atol(argv[i]));
 
-		for (double end = thread_cpu_ms() + atoi(argv[1]); thread_cpu_ms() < end;)
+		FOR_CPU_MS(atoi(argv[1]))
 			run();
 	}
 	return 0;

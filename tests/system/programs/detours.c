@@ -15,7 +15,7 @@ static char other_stack[1 << 16];
 FRAME void burn(void)
 {
 	/* Not spin(), which debug information would show as a frame. */
-	for (double end = thread_cpu_ms() + burn_ms; thread_cpu_ms() < end;)
+	FOR_CPU_MS(burn_ms)
 		for (int i = 0; i < 500000; i++)
 			__asm__ volatile("");
 }
@@ -112,7 +112,7 @@ FRAME void in_vdso(void)
 {
 	struct timespec now;
 
-	for (double end = thread_cpu_ms() + burn_ms; thread_cpu_ms() < end;)
+	FOR_CPU_MS(burn_ms)
 		for (int i = 0; i < 50000; i++)
 			clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
 }
@@ -120,7 +120,7 @@ FRAME void in_vdso(void)
 /* With LD_BIND_NOT in the environment, every call goes through the loader. */
 FRAME void through_plt(void)
 {
-	for (double end = thread_cpu_ms() + burn_ms; thread_cpu_ms() < end;)
+	FOR_CPU_MS(burn_ms)
 		for (int i = 0; i < 5000; i++)
 			__asm__ volatile("" : : "r"(labs(i)));
 }

@@ -16,7 +16,7 @@ FRAME void outer(int ms)
 {
 	int fd = open("/dev/zero", O_RDONLY);
 
-	while (thread_cpu_ms() < ms)
+	FOR_CPU_MS(ms)
 		for (int i = 0; i < 16; i++)
 			read_zeroes(fd);
 }

@@ -1,21 +1,16 @@
 /* Native code for python_work.py, which calls it through ctypes, and so without the GIL. */
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <time.h>
-#include <unistd.h>
+
+#include "workload.h"
 
 #define PAGE 4096
 
 void native_spin(long ms)
 {
-	struct timespec start, now;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
-	do {
+	FOR_CPU_MS(ms)
 		for (volatile int i = 0; i < 20000; i++)
 			;
-		clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	} while ((now.tv_sec - start.tv_sec) * 1000 + (now.tv_nsec - start.tv_nsec) / 1000000 < ms);
 }
 
 void native_sleep(long ms)

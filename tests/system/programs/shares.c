@@ -4,24 +4,16 @@
 #include "workload.h"
 
 #define ROUNDS 20
-#define STALL_MS 20
 
-/* A virtual CPU can stand still while the thread's clock runs on. Nothing can sample that time. */
 static double stalled_ms;
 
 INLINE void work(double ms)
 {
-	for (double before = thread_cpu_ms(); ms > 0;) {
-		spin(0.1);
+	double start_ms = thread_cpu_ms();
 
-		double now = thread_cpu_ms();
-
-		if (now - before < STALL_MS)
-			ms -= now - before;
-		else
-			stalled_ms += now - before;
-		before = now;
-	}
+	spin(ms);
+	if (thread_cpu_ms() - start_ms > ms + MAX_STEP_MS)
+		stalled_ms += thread_cpu_ms() - start_ms - ms;
 }
 
 FRAME void sixty(double ms)

@@ -21,10 +21,28 @@ INLINE double thread_cpu_ms(void)
 	return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
 }
 
+/*
+ * The CPU time since *@last_ms, which it moves on. A virtual CPU can stand still while the thread's
+ * clock runs, and nothing can sample that time, so no step counts for more than a few samples.
+ */
+#define MAX_STEP_MS 10
+INLINE double cpu_step_ms(double *last_ms)
+{
+	double step_ms = thread_cpu_ms() - *last_ms;
+
+	*last_ms += step_ms;
+	return step_ms < MAX_STEP_MS ? step_ms : MAX_STEP_MS;
+}
+
+/* Repeats a statement that takes less than MAX_STEP_MS. */
+#define FOR_CPU_MS(ms)                                                      \
+	for (double left_ms = (ms), last_ms = thread_cpu_ms(); left_ms > 0; \
+	     left_ms -= cpu_step_ms(&last_ms))
+
 /* Burns CPU in its caller's own frame. */
 INLINE void spin(double ms)
 {
-	for (double end = thread_cpu_ms() + ms; thread_cpu_ms() < end;)
+	FOR_CPU_MS(ms)
 		for (int i = 0; i < 500000; i++)
 			__asm__ volatile("");
 }

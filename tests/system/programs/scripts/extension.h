@@ -7,8 +7,8 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
+
+#include "../workload.h"
 
 #define EXPORTED __attribute__((visibility("default"), noinline))
 
@@ -46,23 +46,17 @@ static void await_stops(void)
 	raise(SIGSTOP);
 }
 
-/* For timing a loop. A virtual CPU can stand still while this clock runs, so steps are bounded. */
+/* For timing a script's loop. */
 static long cpu_ms(void)
 {
-	static __thread long last_ms, total_ms;
-	struct timespec now;
+	static __thread double last_ms, total_ms;
 
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-
-	long now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000, step_ms = now_ms - last_ms;
-
-	last_ms = now_ms;
-	return total_ms += step_ms < 20 ? step_ms : 20;
+	return (long)(total_ms += cpu_step_ms(&last_ms));
 }
 
 EXPORTED void native_spin(long ms)
 {
-	for (long end = cpu_ms() + ms; cpu_ms() < end;)
+	FOR_CPU_MS(ms)
 		for (volatile int i = 0; i < 20000; i++)
 			;
 }
