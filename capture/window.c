@@ -9,8 +9,9 @@
 #define FEW_STACKS 64
 #define MAX_SHARED_BYTES ((size_t)16 << 20)
 #define SHARED_TOTAL_BYTES 2048 /* with the process that it may keep */
-/* What each tally comes to need: a row, and a slot in a larger table. */
-#define CLOSING_BYTES (3 * sizeof(struct window_row) / 2 + 2 * sizeof(struct map_slot))
+/* What each tally comes to need: a row, and a place in larger tables. */
+#define CLOSING_BYTES \
+	(3 * sizeof(struct window_row) / 2 + 2 * sizeof(struct map_slot) + sizeof(struct tally *))
 
 struct window *window_new(uint32_t epoch, uint64_t start_ns)
 {
@@ -25,11 +26,12 @@ void window_free(struct window *window)
 {
 	if (!window)
 		return;
-	map_for_each(slot, &window->tallies)
-		trace_unref(((struct tally *)slot->ptr)->trace);
+	vec_for_each(tally, &window->in_order)
+		trace_unref((*tally)->trace);
 	vec_for_each(row, &window->rows)
 		trace_unref(row->trace);
 	vec_fini(&window->rows);
+	vec_fini(&window->in_order);
 	map_fini(&window->tallies);
 	map_fini(&window->aliases);
 	map_fini(&window->stacks_by_user);
@@ -75,8 +77,8 @@ static struct tally *add_tally(struct window *window, uint64_t hash, const struc
 
 	*tally = (struct tally){ .first = { head->count, head->bytes }, .first_ns = head->time_ns };
 	map_put(&window->tallies, hash, tally);
+	vec_push(&window->in_order, tally);
 	window->nr_unfinished++;
-	window->next_to_name = 0;
 	return tally;
 }
 
@@ -242,11 +244,8 @@ void window_sort_rows(struct window *window)
 
 void window_doubt_since(struct window *window, uint64_t from_ns)
 {
-	map_for_each(slot, &window->tallies) {
-		struct tally *tally = slot->ptr;
-
-		tally->unsure |= tally->first_ns >= from_ns;
-	}
+	vec_for_each(tally, &window->in_order)
+		(*tally)->unsure |= (*tally)->first_ns >= from_ns;
 }
 
 static bool awaits_name(const struct tally *tally, struct processes *processes,
@@ -269,12 +268,9 @@ static bool awaits_name(const struct tally *tally, struct processes *processes,
 
 bool window_awaits_names(struct window *window, struct processes *processes, struct give_up give_up)
 {
-	for (; window->next_to_name < window->tallies.cap; window->next_to_name++) {
-		const struct tally *tally = window->tallies.slots[window->next_to_name].ptr;
-
-		if (tally && awaits_name(tally, processes, give_up))
+	for (; window->next_to_name < window->in_order.len; window->next_to_name++)
+		if (awaits_name(window->in_order.items[window->next_to_name], processes, give_up))
 			return true;
-	}
 	return false;
 }
 
@@ -308,8 +304,8 @@ static void check_repeats(const struct tally *tally)
 
 void window_make_rows(struct window *window, uint64_t cpu_period_ns)
 {
-	map_for_each(slot, &window->tallies) {
-		const struct tally *tally = slot->ptr;
+	vec_for_each(next, &window->in_order) {
+		const struct tally *tally = *next;
 
 		if (tally->trace->head.kind >= NR_SAMPLE_KINDS) {
 			window->has_deaths |= tally->trace->head.kind == SAMPLE_DEATH;

@@ -54,6 +54,9 @@ struct window {
 	bool may_share;	    /* there may be shared totals */
 	bool has_deaths;    /* among its tallies; set with its rows */
 	struct map tallies; /* by hash */
+	/* The same, oldest first. That is their order in memory, which makes a large window fast.
+	 */
+	VEC(struct tally *) in_order;
 	struct map aliases; /* the hashes of stacks that went to a total, and that total */
 	/* Copied and coarsened traces by content, so that equal ones are shared. */
 	struct map copies;
@@ -62,8 +65,8 @@ struct window {
 	size_t trace_bytes, nr_shared_totals;
 	struct arena arena;
 	size_t nr_unfinished;
-	size_t next_to_name; /* the slot of tallies at which window_awaits_names() goes on */
-	uint64_t lost;	     /* samples that had no room here */
+	size_t next_to_name;	     /* the tally at which window_awaits_names() goes on */
+	uint64_t lost;		     /* samples that had no room here */
 	VEC(struct window_row) rows; /* each holds a reference */
 };
 
