@@ -35,9 +35,9 @@ INLINE double cpu_step_ms(double *last_ms)
 }
 
 /* Repeats a statement that takes less than MAX_STEP_MS. */
-#define FOR_CPU_MS(ms)                                                      \
-	for (double left_ms = (ms), last_ms = thread_cpu_ms(); left_ms > 0; \
-	     left_ms -= cpu_step_ms(&last_ms))
+#define FOR_CPU_MS(ms)                                         \
+	for (double left_ms = (ms), last_ms = thread_cpu_ms(); \
+	     (left_ms -= cpu_step_ms(&last_ms)) > 0;)
 
 /* Burns CPU in its caller's own frame. */
 INLINE void spin(double ms)

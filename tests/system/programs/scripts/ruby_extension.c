@@ -32,7 +32,7 @@ static void call_back(void *unused)
 	rb_yield(Qnil);
 }
 
-static void *spin(void *ms)
+static void *spin_without_lock(void *ms)
 {
 	native_spin((long)ms);
 	return NULL;
@@ -57,7 +57,7 @@ static VALUE c_name_thread(VALUE self, VALUE name)
 
 static VALUE c_spin(VALUE self, VALUE ms)
 {
-	rb_thread_call_without_gvl(spin, (void *)NUM2LONG(ms), NULL, NULL);
+	rb_thread_call_without_gvl(spin_without_lock, (void *)NUM2LONG(ms), NULL, NULL);
 	return Qnil;
 }
 
