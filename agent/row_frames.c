@@ -45,24 +45,32 @@ static bool ends_at_root(const struct trace *trace)
 }
 
 /* *@next is the first of the trace's generated frames that has not been passed. */
-static struct typed_frame machine_frame(const struct window_row *row, size_t nth, size_t *next)
+static void add_machine_frame(const struct window_row *row, size_t nth, size_t *next,
+			      struct row_frames *out)
 {
 	const struct trace *trace = row->trace;
 	const struct generated *generated = trace->generated;
+	struct typed_frame *frame = &out->items[out->len++];
 
-	for (; generated && *next < generated->len && generated->names[*next].frame <= nth; ++*next)
-		if (generated->names[*next].frame == nth)
-			return (struct typed_frame){ FRAME_TYPE_GENERATED,
-						     .runtime = generated->runtime,
-						     .name = generated->names[*next].name };
+	for (; generated && *next < generated->len && generated->names[*next].frame <= nth;
+	     ++*next) {
+		if (generated->names[*next].frame == nth) {
+			*frame = (struct typed_frame){ FRAME_TYPE_GENERATED,
+						       .runtime = generated->runtime,
+						       .name = generated->names[*next].name };
+			return;
+		}
+	}
 
 	uint64_t addr = trace_user_frames(trace)[nth];
 	const struct mapping *mapping = trace_mapping(trace, addr);
 	struct jit_times times = { trace->head.time_ns, MAX(trace->head.time_ns, row->last_ns) };
 	const char *name = jit_may_name(mapping) ? jit_name(trace->process, addr, times) : NULL;
 
-	return name ? (struct typed_frame){ FRAME_TYPE_PERF_MAP, .text = name } :
-		      (struct typed_frame){ FRAME_TYPE_NATIVE, addr, .mapping = mapping };
+	if (name)
+		*frame = (struct typed_frame){ FRAME_TYPE_PERF_MAP, .text = name };
+	else
+		*frame = (struct typed_frame){ FRAME_TYPE_NATIVE, addr, .mapping = mapping };
 }
 
 static void add_user_frames(const struct window_row *row, size_t first, size_t nr_user,
@@ -75,7 +83,7 @@ static void add_user_frames(const struct window_row *row, size_t first, size_t n
 
 	for (const struct woven_frame *it = frames; it < frames + count; it++) {
 		if (it->kind == WOVEN_NATIVE)
-			out->items[out->len++] = machine_frame(row, it->nth, &generated);
+			add_machine_frame(row, it->nth, &generated, out);
 		else if (it->kind == WOVEN_CALL)
 			out->items[out->len++] =
 				(struct typed_frame){ FRAME_TYPE_INTERPRETED,
