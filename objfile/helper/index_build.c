@@ -137,7 +137,7 @@ static int build_in_memory(struct worker *worker, const struct index_plan *plan,
 	return parse_into(worker, plan, fd, true, err) < 0 ? error_code(err) : take_fd(&fd);
 }
 
-static int build(struct worker *worker, const struct index_plan *plan, struct error *err)
+int index_build_anew(struct worker *worker, const struct index_plan *plan, struct error *err)
 {
 	AUTO(fd) int fd = index_cache_create(&worker->setup->cache);
 
@@ -165,7 +165,7 @@ int index_build(struct worker *worker, const struct index_plan *plan, struct err
 		return fd;
 	if (index_build_check_past(worker, plan->key, err) < 0)
 		return error_code(err);
-	fd = build(worker, plan, err);
+	fd = index_build_anew(worker, plan, err);
 	index_build_note_failure(worker, plan->key, fd);
 	return fd;
 }

@@ -31,6 +31,9 @@ struct index_plan {
 
 /* A descriptor of the verified index. -EALREADY if the parser failed on it not long ago. */
 MUST_CHECK int index_build(struct worker *worker, const struct index_plan *plan, struct error *err);
+/* The same with no look at the cache or at other workers, and a failure is not remembered. */
+MUST_CHECK int index_build_anew(struct worker *worker, const struct index_plan *plan,
+				struct error *err);
 
 /* Waits for a turn that will take at most @limit_ms. */
 void index_build_enter(const struct worker *worker, enum worker_queue queue, uint32_t limit_ms);

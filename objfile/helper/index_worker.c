@@ -93,7 +93,7 @@ static struct index_fds first_stage(struct worker *worker, const struct debug_fi
 		reply->foreign = files->foreign;
 		reply->may_have_lines = lines_worker_has_hope(files);
 		if (reply->may_have_lines)
-			fds.lines = lines_worker_find(worker, files, reply->identity);
+			fds.lines = lines_worker_at_once(worker, files, reply->identity);
 	} else if (files->debug.fd >= 0) {
 		/* A bad debug file costs only what it would have added. */
 		index_build_leave(worker);

@@ -11,6 +11,9 @@
 #include "objfile/helper/download.h"
 
 #define LARGE_DWARF (16 << 20) /* of files, however compressed */
+/* To parse less than this costs less than the processes that a second request would start. */
+#define TINY_DWARF (256 << 10)
+#define TINY_LIMIT_MS 200
 #define PARSER_HEAP (UINT64_C(192) << 20)
 #define SCRATCH_ON_DISK (UINT64_C(4) << 30)
 #define SCRATCH_IN_MEMORY (UINT64_C(64) << 20)
@@ -49,12 +52,6 @@ static struct file_identity key_of(const struct debug_files *files, struct file_
 bool lines_worker_has_hope(const struct debug_files *files)
 {
 	return debug_files_dwarf(files) || needs_download(files);
-}
-
-int lines_worker_find(const struct worker *worker, const struct debug_files *files,
-		      struct file_identity identity)
-{
-	return index_cache_find(&worker->setup->cache, key_of(files, identity, LINES_ALONE));
 }
 
 /* Our children inherit it. */
@@ -111,6 +108,11 @@ static uint64_t size_of(int fd)
 	return fstat(fd, &st) == 0 ? (uint64_t)st.st_size : 0;
 }
 
+static uint64_t input_bytes(const struct worker *worker, const struct debug_files *files)
+{
+	return size_of(worker->elf_fd) + size_of(files->debug.fd) + size_of(files->shared.fd);
+}
+
 static int parse(struct worker *worker, const struct debug_files *files, struct file_identity key,
 		 bool with_symbols, struct error *err)
 {
@@ -126,9 +128,8 @@ static int parse(struct worker *worker, const struct debug_files *files, struct 
 					     .scratch_bytes = room,
 					     .with_symbols = with_symbols };
 	const int more_fds[] = { dwarf.debug_fd, dwarf.shared_fd, scratch_fd };
-	uint64_t bytes =
-		size_of(worker->elf_fd) + size_of(dwarf.debug_fd) + size_of(dwarf.shared_fd);
-	const struct index_plan plan = {
+	uint64_t bytes = input_bytes(worker, files);
+	struct index_plan plan = {
 		.key = key,
 		.queue = bytes < LARGE_DWARF ? QUEUE_SMALL_DWARF : QUEUE_LARGE_DWARF,
 		.job = { .run = parse_in_sandbox,
@@ -141,7 +142,29 @@ static int parse(struct worker *worker, const struct debug_files *files, struct 
 			 .output_bytes = MAX(room, INDEX_MAX_BYTES) + LARGE_DWARF },
 	};
 
-	return index_build(worker, &plan, err);
+	if (worker->request->for_lines)
+		return index_build(worker, &plan, err);
+	/* Names wait for this, so it must not queue behind other DWARF. */
+	plan.queue = QUEUE_SMALL_FILES;
+	plan.job.limit_ms = MIN(plan.job.limit_ms, TINY_LIMIT_MS);
+	plan.job.stalled = index_build_leave;
+	plan.job.ctx = worker;
+	return index_build_anew(worker, &plan, err);
+}
+
+int lines_worker_at_once(struct worker *worker, const struct debug_files *files,
+			 struct file_identity identity)
+{
+	struct file_identity key = key_of(files, identity, LINES_ALONE);
+	int fd = index_cache_find(&worker->setup->cache, key);
+	struct error ignored; /* the request for lines will meet it again */
+
+	if (fd >= 0 || needs_download(files) || lacks_shared_file(files) ||
+	    input_bytes(worker, files) >= TINY_DWARF ||
+	    index_build_check_past(worker, key, &ignored) < 0)
+		return fd;
+	fd = parse(worker, files, key, false, &ignored);
+	return MAX(fd, -1);
 }
 
 /* An index with nothing in it keeps later runs from trying again. */

@@ -8,9 +8,9 @@
 
 /* Whether lines_worker_build() has anything to try. */
 bool lines_worker_has_hope(const struct debug_files *files);
-/* A descriptor of the index if it is in the cache, or -1. */
-MUST_CHECK int lines_worker_find(const struct worker *worker, const struct debug_files *files,
-				 struct file_identity identity);
+/* For the first stage: a descriptor of the index if it is cached or quick to build, or -1. */
+MUST_CHECK int lines_worker_at_once(struct worker *worker, const struct debug_files *files,
+				    struct file_identity identity);
 /* A descriptor of the index; -ENODATA if there is no DWARF to be had. Adds downloads to @files. */
 MUST_CHECK int lines_worker_build(struct worker *worker, struct debug_files *files,
 				  struct file_identity identity, struct error *err);

@@ -198,7 +198,9 @@ def test_broken_dwarf_costs_only_lines_and_is_logged_once(smolder, program, tmp_
 
 @pytest.mark.timed
 def test_the_daemon_gains_lines_in_later_windows(smolder, build, burner, tmp_path):
-    target = burner(build("inlined", "-g"))
+    large = shutil.copy(build("inlined", "-g"), tmp_path / "large")
+    os.truncate(large, 1 << 20)  # or its lines would come with its names
+    target = burner(large)
     smolder.forget_indexes()
     daemon = smolder.daemon("--frequency=99", "--pid", target.pid, "--debug-dir=none")
     daemon.wait_for_window(1)

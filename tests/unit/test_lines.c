@@ -10,6 +10,13 @@
 static const char source[] = "int visible(int n)\n"
 			     "{ return n + 1; }\n";
 
+/* Too large for its lines to come with its names. */
+static void build_large(const char *name, const char *text)
+{
+	fixture_build(name, LIBRARY, text);
+	CHECK(fixture_shell("truncate -s 1M %s", name));
+}
+
 static struct objfiles *start(void)
 {
 	struct objfiles_options options = { .cache_dir = fixture_path("cache"),
@@ -58,11 +65,25 @@ static uint32_t line_once_wanted(struct objfiles *files, struct objfile *file)
 	return line_of(file);
 }
 
-TEST(lines_are_read_when_wanted_and_come_at_once_from_a_warm_cache)
+TEST(lines_of_a_small_file_come_with_its_names)
 {
 	struct objfiles *files = start();
 
 	fixture_build("lib", LIBRARY, source);
+
+	struct objfile *file = load(files, "lib");
+
+	CHECK_EQ(line_of(file), 2);
+	objfiles_want_lines(files, file);
+	CHECK_EQ(objfiles_lines_pending(files), 0);
+	objfiles_stop(files);
+}
+
+TEST(lines_are_read_when_wanted_and_come_at_once_from_a_warm_cache)
+{
+	struct objfiles *files = start();
+
+	build_large("lib", source);
 
 	struct objfile *file = load(files, "lib");
 	const struct index *index = objfile_index(file);
@@ -96,8 +117,8 @@ TEST(lines_of_a_file_that_was_overwritten_are_not_taken_from_its_successor)
 {
 	struct objfiles *files = start();
 
-	fixture_build("lib", LIBRARY, source);
-	fixture_build("next", LIBRARY, "\n\n\nint visible(int n) { return n + 1; }");
+	build_large("lib", source);
+	build_large("next", "\n\n\nint visible(int n) { return n + 1; }");
 
 	struct objfile *file = load(files, "lib");
 
