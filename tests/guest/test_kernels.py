@@ -42,7 +42,8 @@ def out(kernel, work, tmp_path_factory):
         smolder --oneshot --duration 2s -o host.pb.gz
         smolder --oneshot --duration 4s --pid $spinner -o spinner.pb.gz --stats spinner.json
 
-        smolder --interval 1s --frequency 99 --state-dir state --cache-dir /tmp/cold &
+        # At the default rate: an emulated CPU cannot finish many more copies than that.
+        smolder --interval 1s --state-dir state --cache-dir /tmp/cold &
         until [ "$(ls state/windows | grep -c window)" -ge 4 ]; do kill -0 $!; sleep 0.5; done
         kill $!
         wait $!
