@@ -6,6 +6,7 @@
 Every capture must name its targets, so that the suite is safe on a machine that others use.
 """
 import fcntl
+import glob
 import json
 import os
 import pty
@@ -16,6 +17,7 @@ import subprocess
 import termios
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,6 +46,15 @@ def wait_until(condition, what, timeout=TIMEOUT):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.01)
     return result
+
+
+def proc_texts(pid, pattern):
+    """Of the files that match in its folder. Descriptors and threads can go at any moment."""
+    texts = []
+    for path in glob.glob(f"/proc/{pid}/{pattern}"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            texts.append(Path(path).read_text(errors="replace"))
+    return texts
 
 
 def period_ns(frequency):

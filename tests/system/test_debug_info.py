@@ -15,7 +15,7 @@ import elf_layout
 import offline
 import pprof_file
 import stacks
-from harness import FOREVER_MS, HERE, NOBODY, need, wait_until
+from harness import FOREVER_MS, HERE, NOBODY, need, proc_texts, wait_until
 
 SOURCE = HERE / "programs/inlined.c"
 WITH_INLINES = ["main", "holder", "first", "second", "leaf"]
@@ -302,8 +302,7 @@ def test_report_asks_debuginfod_once_for_the_names(smolder, program, tmp_path, d
 
 
 def descendants(pid):
-    children = [int(child) for child in
-                Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    children = [int(child) for child in "".join(proc_texts(pid, f"task/{pid}/children")).split()]
     return children + [other for child in children for other in descendants(child)]
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import stacks
-from harness import SECOND, wait_until
+from harness import SECOND, proc_texts, wait_until
 from heap_figures import (EVERY_CALL, LIBRARY, MIB, UPROBES, ask, attach, capture, figures, finish,
                           growth_stacks, metrics, profile_work, tell, totals_printed)
 
@@ -208,8 +208,7 @@ def test_a_deeply_bound_plugins_own_malloc_is_probed(smolder, build):
     running = smolder.start_capture(*EVERY_CALL, "--", build("bindings"), own,
                                     build("bindings", "-DPLUGIN", *PLUGIN), kinds=["memory"])
     agent = running.process.expect("ready").pid
-    wait_until(lambda: any(str(own) in path.read_text(errors="replace")
-                           for path in Path(f"/proc/{agent}/fdinfo").iterdir()), "the probes")
+    wait_until(lambda: str(own) in "".join(proc_texts(agent, "fdinfo/*")), "the probes")
     running.process.stdin.close()
     result = running.finish()
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import wait_until
+from harness import proc_texts, wait_until
 from kube_server import NODE, KubeServer, make_pod
 from node import container_id, labels_by_comm, pod_cgroup
 
@@ -59,8 +59,7 @@ def test_the_watch_can_only_read_files(node, kube):
     daemon = node.smolder.daemon(*kube.flags)
     wait_until(kube.watches, "the watch to begin")
     pid = int(Path("/proc/{0}/task/{0}/children".format(daemon.process.pid)).read_text())
-    statuses = Path(f"/proc/{pid}").glob("task/*/status")
-    (watch,) = [text for text in map(Path.read_text, statuses) if "smolder-pods" in text]
+    (watch,) = [text for text in proc_texts(pid, "task/*/status") if "smolder-pods" in text]
 
     assert int(watch.split("CapPrm:")[1].split()[0], 16) & ~0b110 == 0
 

@@ -6,14 +6,13 @@ import re
 import signal
 from collections import Counter
 from contextlib import closing
-from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
 import harness
-from harness import SECOND
+from harness import SECOND, proc_texts
 from offline import add_window, error
 from page_reader import Page
 
@@ -172,8 +171,9 @@ def test_it_gives_up_root(root, serve, store):
     server = serve(store)
     assert get(server.url)[0] == 200
 
-    for task in Path(f"/proc/{server.pid}/task").iterdir():
-        status = (task / "status").read_text()
+    statuses = proc_texts(server.pid, "task/*/status")
+    assert statuses
+    for status in statuses:
         assert re.search(r"Uid:(\s+65534){4}\n", status) and re.search(r"CapPrm:\s+0+\n", status)
     server.signal(signal.SIGTERM)
     assert server.wait().status == 0
