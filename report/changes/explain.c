@@ -6,8 +6,11 @@
 #define NEARLY_ALL 0.9
 #define NEARLY_NONE 0.02 /* of the level on the other side */
 #define LEAST_TOTAL_RATIO 1.05
-/* Of two functions that trade places, the one that rose is named. */
-#define RISER_BIAS 1.05
+/* Of two functions that trade places, this names the one that rose, or that went with the total. */
+#define TIE_BIAS 1.05
+/* A greater change in all the other functions is not put down to one function's effect on traffic.
+ */
+#define MOST_KNOCK_ON 2.0
 
 struct function_level {
 	uint32_t function;
@@ -75,19 +78,25 @@ static double own_change(const struct levels *levels, const struct function_leve
 	return direction_of(levels) * (it->of[AFTER] - it->of[BEFORE]);
 }
 
-/* How much more it changed than if it had kept pace with the other functions. */
+/* The factor by which the other functions changed, or 1 if there were none. */
+static double pace_of_rest(const struct levels *levels, const struct function_level *it)
+{
+	double before = levels->total[BEFORE] - it->of[BEFORE];
+
+	return before > 0 ? (levels->total[AFTER] - it->of[AFTER]) / before : 1;
+}
+
+/* How much further it went in the total's direction than if it had kept pace with the rest. */
+static double lead_over_rest(const struct levels *levels, const struct function_level *it)
+{
+	return direction_of(levels) * (it->of[AFTER] - it->of[BEFORE] * pace_of_rest(levels, it));
+}
+
 static double excess_change(const struct levels *levels, const struct function_level *it)
 {
-	double rest_before = levels->total[BEFORE] - it->of[BEFORE];
-	double rest_after = levels->total[AFTER] - it->of[AFTER];
-
-	if (own_change(levels, it) <= 0)
-		return 0;
-	if (rest_before <= 0)
-		return own_change(levels, it);
-	return fmin(own_change(levels, it),
-		    direction_of(levels) *
-			    (it->of[AFTER] - it->of[BEFORE] * rest_after / rest_before));
+	return own_change(levels, it) > 0 ?
+		       fmin(own_change(levels, it), lead_over_rest(levels, it)) :
+		       0;
 }
 
 /* The change in its share, against the noise of sampling. */
@@ -96,8 +105,25 @@ static double share_change(const struct levels *levels, const struct function_le
 	double before = share_of(levels, it, BEFORE), after = share_of(levels, it, AFTER);
 	double mean = (before + after) / 2;
 
-	return (after > before ? RISER_BIAS : 1) * fabs(after - before) /
-	       sqrt(fmax(mean * (1 - mean), 1e-9));
+	return fabs(after - before) / sqrt(fmax(mean * (1 - mean), 1e-9));
+}
+
+static double share_change_risers_first(const struct levels *levels,
+					const struct function_level *it)
+{
+	bool rose = share_of(levels, it, AFTER) > share_of(levels, it, BEFORE);
+
+	return (rose ? TIE_BIAS : 1) * share_change(levels, it);
+}
+
+/* Slower code often serves fewer requests, so a function can rise while the total falls. */
+static double contrary_change(const struct levels *levels, const struct function_level *it)
+{
+	double pace = pace_of_rest(levels, it);
+
+	if (own_change(levels, it) >= 0 || pace > MOST_KNOCK_ON || pace < 1 / MOST_KNOCK_ON)
+		return 0;
+	return share_change(levels, it);
 }
 
 static struct function_level best_by(const struct levels *levels, scorer *score)
@@ -137,11 +163,35 @@ static bool has_total_moved(const struct levels *levels)
 	return high >= low * fmax(LEAST_TOTAL_RATIO, 1 + NOISE_DEVIATIONS * noise);
 }
 
+static bool has_level_moved(const struct levels *levels, const struct function_level *it)
+{
+	double variance = 0;
+
+	for (enum side side = BEFORE; side < NR_SIDES; side++)
+		variance += it->of[side] * levels->total[side] / fmax(levels->samples[side], 1);
+	return fabs(own_change(levels, it)) > NOISE_DEVIATIONS * sqrt(variance);
+}
+
+/* Finds the function that left the others' pace, if that accounts for half the total's change. */
+static bool find_stray(const struct levels *levels, struct function_level *stray)
+{
+	double least = fabs(levels->total[AFTER] - levels->total[BEFORE]) / 2;
+	struct function_level leader = best_by(levels, excess_change);
+	struct function_level contrary = best_by(levels, contrary_change);
+
+	if (contrary_change(levels, &contrary) > TIE_BIAS * share_change(levels, &leader)) {
+		*stray = contrary;
+		return has_level_moved(levels, stray) && -lead_over_rest(levels, stray) >= least;
+	}
+	*stray = leader;
+	return excess_change(levels, stray) >= least;
+}
+
 static enum change_cause find_cause(const struct levels *levels, enum steps_kind kind,
 				    struct function_level *blamed)
 {
-	double change = fabs(levels->total[AFTER] - levels->total[BEFORE]);
 	bool rose = direction_of(levels) > 0;
+	struct function_level stray;
 
 	*blamed = best_by(levels, own_change);
 	if (kind == STEPS_GROWTH)
@@ -150,20 +200,17 @@ static enum change_cause find_cause(const struct levels *levels, enum steps_kind
 		return rose ? CHANGE_STARTED : CHANGE_STOPPED;
 	/* A service that uses all the CPU that it can get shows slower code only in its shares. */
 	if (kind == STEPS_SHARE && !has_total_moved(levels)) {
-		*blamed = best_by(levels, share_change);
+		*blamed = best_by(levels, share_change_risers_first);
 		return share_of(levels, blamed, AFTER) > share_of(levels, blamed, BEFORE) ?
 			       CHANGE_FUNCTION_ROSE :
 			       CHANGE_FUNCTION_FELL;
 	}
 	if (fmin(share_of(levels, blamed, BEFORE), share_of(levels, blamed, AFTER)) >= NEARLY_ALL)
 		return rose ? CHANGE_ROSE : CHANGE_FELL;
-
-	struct function_level outlier = best_by(levels, excess_change);
-
-	if (excess_change(levels, &outlier) < change / 2)
+	if (!find_stray(levels, &stray))
 		return rose ? CHANGE_MORE_TRAFFIC : CHANGE_LESS_TRAFFIC;
-	*blamed = outlier;
-	return rose ? CHANGE_FUNCTION_ROSE : CHANGE_FUNCTION_FELL;
+	*blamed = stray;
+	return stray.of[AFTER] > stray.of[BEFORE] ? CHANGE_FUNCTION_ROSE : CHANGE_FUNCTION_FELL;
 }
 
 /* The window next to a step may hold both versions, so this takes the second that has one. */

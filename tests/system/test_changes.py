@@ -61,6 +61,42 @@ def test_a_function_that_gets_30_percent_slower_is_found(tmp_path, is_saturated)
     assert "service_version 1.0 -> 1.1" in text
 
 
+@pytest.mark.parametrize("usual", [USUAL, {"parse": 0.6, "render": 0.3, "log": 0.1}],
+                         ids=["one of many", "the largest"])
+@pytest.mark.parametrize("factor, cause, otherwise", [(1.6, "function_rose", "less_traffic"),
+                                                      (0.5, "function_fell", "more_traffic")])
+def test_no_other_function_is_blamed_when_traffic_moves_against_the_code(tmp_path, usual, factor,
+                                                                         cause, otherwise):
+    """Slower code often serves fewer requests, and faster code more."""
+    for step in range(1, 15):
+        traffic = factor ** (-step / 15)  # at 15, parse would cost in all what it did before
+        after = {name: share * traffic * (factor if name == "parse" else 1)
+                 for name, share in usual.items()}
+
+        (change,) = changes(write_store(tmp_path / str(step), 60,
+                                        lambda n: after if n >= 30 else usual, step))
+
+        if step <= 12 or change["cause"] != otherwise:
+            assert (change["cause"], change["function"]) == (cause, "parse"), step
+
+
+def test_new_work_that_crowds_out_the_main_function_is_blamed_itself(tmp_path):
+    usual = {"serve": 0.9, "encode": 0.05, "log": 0.05}
+    crowded = {"serve": 0.8, "encode": 0.35, "log": 0.25}
+    write_store(tmp_path, 90, lambda n: crowded if 30 <= n < 60 else usual)
+
+    assert [(it["cause"], it["function"]) for it in changes(tmp_path)] == [
+        ("function_rose", "encode"), ("function_fell", "encode")]
+
+
+def test_steady_background_work_is_not_blamed_when_traffic_moves(tmp_path):
+    for seed in range(5):
+        path = write_store(tmp_path / str(seed), 90,
+                           lambda n: scaled(0.6 if 30 <= n < 60 else 1) | {"collect": 0.4}, seed)
+
+        assert [it["cause"] for it in changes(path)] == ["less_traffic", "more_traffic"]
+
+
 def test_traffic_is_told_from_code(tmp_path):
     write_store(tmp_path, 90, lambda n: scaled(1.6) if 30 <= n < 60 else USUAL)
 

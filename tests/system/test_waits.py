@@ -104,14 +104,14 @@ def test_a_noisy_neighbour_is_named_only_in_scope(smolder, spawn, build, is_in_s
     def pinned(*argv):
         return spawn(need("taskset"), "-c", min(os.sched_getaffinity(0)), *argv).expect("ready")
 
-    victim, hog = pinned(build("chain"), FOREVER_MS), pinned(build("slowing"))
+    victim, hog = pinned(build("chain"), FOREVER_MS), pinned(build("inlined"), FOREVER_MS)
     ticker = pinned(build("blocked"), "lock", FOREVER_MS)  # often the last to run, but only briefly
     pids = [victim.pid, ticker.pid] + [hog.pid] * is_in_scope
     # The ticker's idle threads would leave the victim only a handful of 100 samples.
     capture = smolder.capture("--duration=1s", "--frequency=1999",
                               *(f"--pid={pid}" for pid in pids), kinds=["offcpu"])
     queued = {"pid": victim.pid, "wait_on": "cpu"}
-    by_hog = capture.profile.total(**queued, waker_comm="slowing")
+    by_hog = capture.profile.total(**queued, waker_comm="inlined")
     by_outsiders = capture.profile.total(**queued, waker="[outside the capture]")
 
     assert (by_hog > 0) == is_in_scope

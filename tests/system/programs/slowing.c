@@ -1,28 +1,41 @@
-/* Divides its time among three functions. After a line on stdin, parses() does 30% more work. */
+/*
+ * Serves 50 requests a second in three functions. After a line on stdin, parses() takes 30% longer.
+ * It has time to spare, so a busy machine does not change its traffic.
+ */
 #include <poll.h>
-#include <stdio.h>
 
-#define ROUNDS 100000
+#include "workload.h"
 
-#define WORKER(name)                                                     \
-	__attribute__((noipa)) static void name(long rounds)             \
-	{                                                                \
-		for (long i = 0, x = 1; i < rounds; i++)                 \
-			__asm__ volatile("" : "=r"(x) : "0"(x * x + i)); \
-	}
+#define STEP_MS 5.0
+#define PERIOD_NS 20000000
 
-WORKER(parses)
-WORKER(renders)
-WORKER(compresses)
+FRAME void parses(double ms)
+{
+	spin(ms);
+}
+
+FRAME void renders(double ms)
+{
+	spin(ms);
+}
+
+FRAME void compresses(double ms)
+{
+	spin(ms);
+}
 
 int main(void)
 {
-	puts("ready");
-	fflush(stdout);
+	struct timespec due;
+
+	say_ready();
+	clock_gettime(CLOCK_MONOTONIC, &due);
 	for (;;) {
-		parses(poll(&(struct pollfd){ .events = POLLIN }, 1, 0) ? ROUNDS * 13 / 10 :
-									  ROUNDS);
-		renders(ROUNDS);
-		compresses(ROUNDS);
+		parses(STEP_MS * (poll(&(struct pollfd){ .events = POLLIN }, 1, 0) ? 1.3 : 1));
+		renders(STEP_MS);
+		compresses(STEP_MS);
+		due.tv_sec += (due.tv_nsec + PERIOD_NS) / 1000000000;
+		due.tv_nsec = (due.tv_nsec + PERIOD_NS) % 1000000000;
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
 	}
 }
