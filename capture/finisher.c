@@ -623,5 +623,6 @@ void finisher_flush(struct finisher *finisher, const struct window *window)
 			complete(unhold(finisher, link));
 		else
 			link = &(*link)->next;
+		finisher->options.make_room(finisher->options.ctx);
 	}
 }

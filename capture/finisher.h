@@ -21,8 +21,7 @@ struct finisher_options {
 	const struct walk_maps *maps;	   /* NULL to read no program's labels */
 	uint32_t nr_scratch;
 	size_t max_held_bytes; /* past this, the process that holds most has its oldest cut short */
-	/* Called between held samples, as thousands can be ready at once and new ones keep coming.
-	 */
+	/* Called between held samples, as thousands can end at once while new ones arrive. */
 	void (*make_room)(void *ctx);
 	void *ctx;
 };
