@@ -54,8 +54,7 @@ struct window {
 	bool may_share;	    /* there may be shared totals */
 	bool has_deaths;    /* among its tallies; set with its rows */
 	struct map tallies; /* by hash */
-	/* The same, oldest first. That is their order in memory, which makes a large window fast.
-	 */
+	/* The same, oldest first. That is their order in memory, so a large window is fast. */
 	VEC(struct tally *) in_order;
 	struct map aliases; /* the hashes of stacks that went to a total, and that total */
 	/* Copied and coarsened traces by content, so that equal ones are shared. */

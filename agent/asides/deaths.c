@@ -146,9 +146,9 @@ static void find_deaths(const struct window *window, struct asides *asides)
 	VEC(struct death) deaths = {};
 	AUTO(map) struct map counts = {};
 
-	map_for_each(slot, &window->tallies)
-		if (((struct tally *)slot->ptr)->trace->head.kind == SAMPLE_DEATH)
-			vec_push(&deaths, (struct death){ slot->ptr });
+	vec_for_each(tally, &window->in_order)
+		if ((*tally)->trace->head.kind == SAMPLE_DEATH)
+			vec_push(&deaths, (struct death){ *tally });
 	vec_sort(&deaths, by_rank_and_time);
 	vec_for_each(death, &deaths) {
 		const struct trace_head *head = &death->tally->trace->head;

@@ -113,8 +113,10 @@ static uint64_t input_bytes(const struct worker *worker, const struct debug_file
 	return size_of(worker->elf_fd) + size_of(files->debug.fd) + size_of(files->shared.fd);
 }
 
+typedef int builder(struct worker *worker, const struct index_plan *plan, struct error *err);
+
 static int parse(struct worker *worker, const struct debug_files *files, struct file_identity key,
-		 bool with_symbols, struct error *err)
+		 bool with_symbols, builder *build, struct error *err)
 {
 	AUTO(fd) int scratch_fd = index_cache_create(&worker->setup->cache);
 	uint64_t room = scratch_fd < 0 ? SCRATCH_IN_MEMORY : SCRATCH_ON_DISK;
@@ -129,7 +131,7 @@ static int parse(struct worker *worker, const struct debug_files *files, struct 
 					     .with_symbols = with_symbols };
 	const int more_fds[] = { dwarf.debug_fd, dwarf.shared_fd, scratch_fd };
 	uint64_t bytes = input_bytes(worker, files);
-	struct index_plan plan = {
+	const struct index_plan plan = {
 		.key = key,
 		.queue = bytes < LARGE_DWARF ? QUEUE_SMALL_DWARF : QUEUE_LARGE_DWARF,
 		.job = { .run = parse_in_sandbox,
@@ -142,9 +144,14 @@ static int parse(struct worker *worker, const struct debug_files *files, struct 
 			 .output_bytes = MAX(room, INDEX_MAX_BYTES) + LARGE_DWARF },
 	};
 
-	if (worker->request->for_lines)
-		return index_build(worker, &plan, err);
-	/* Names wait for this, so it must not queue behind other DWARF. */
+	return build(worker, &plan, err);
+}
+
+/* Names wait for this, so it must not queue behind other DWARF. */
+static int build_in_haste(struct worker *worker, const struct index_plan *usual, struct error *err)
+{
+	struct index_plan plan = *usual;
+
 	plan.queue = QUEUE_SMALL_FILES;
 	plan.job.limit_ms = MIN(plan.job.limit_ms, TINY_LIMIT_MS);
 	plan.job.stalled = index_build_leave;
@@ -163,7 +170,7 @@ int lines_worker_at_once(struct worker *worker, const struct debug_files *files,
 	    input_bytes(worker, files) >= TINY_DWARF ||
 	    index_build_check_past(worker, key, &ignored) < 0)
 		return fd;
-	fd = parse(worker, files, key, false, &ignored);
+	fd = parse(worker, files, key, false, build_in_haste, &ignored);
 	return MAX(fd, -1);
 }
 
@@ -205,7 +212,7 @@ int lines_worker_build(struct worker *worker, struct debug_files *files,
 	if (lacks_shared_file(files))
 		return error_msg(err, -ENOLINK, "part of its DWARF is in %s, which is missing",
 				 debug_files_dwarf(files)->shared_path);
-	fd = parse(worker, files, key, is_news || downloads, err);
+	fd = parse(worker, files, key, is_news || downloads, index_build, err);
 	if (fd == -EBADMSG || fd == -EFBIG)
 		cache_nothing(&worker->setup->cache, key);
 	return fd;

@@ -2,16 +2,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "workload.h"
+#include "native_spin.h"
 
 #define PAGE 4096
-
-void native_spin(long ms)
-{
-	FOR_CPU_MS(ms)
-		for (volatile int i = 0; i < 20000; i++)
-			;
-}
 
 void native_sleep(long ms)
 {

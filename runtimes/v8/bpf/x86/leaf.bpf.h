@@ -30,8 +30,7 @@ static __always_inline bool v8_is_before_baseline_frame(struct scratch *s)
 	       v8_is_return_address(s, code_stack_word(s, sp + 8));
 }
 
-/* Whether the leaf, whose first byte is @opcode, is yet to make that call: "mov ebx, size" leads.
- */
+/* Whether the leaf, whose first byte is @opcode, has that call to come: "mov ebx, size" leads. */
 __noinline int v8_is_entering_baseline(struct scratch *s, __u32 opcode)
 {
 	if (!s || (opcode != 0xbb && opcode != 0x49 && opcode != 0xe8))

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "../workload.h"
+#include "../native_spin.h"
 
 #define EXPORTED __attribute__((visibility("default"), noinline))
 
@@ -52,13 +52,6 @@ static long cpu_ms(void)
 	static __thread double last_ms, total_ms;
 
 	return (long)(total_ms += cpu_step_ms(&last_ms));
-}
-
-EXPORTED void native_spin(long ms)
-{
-	FOR_CPU_MS(ms)
-		for (volatile int i = 0; i < 20000; i++)
-			;
 }
 
 EXPORTED void native_call(void (*callback)(void *), void *argument)
