@@ -6,7 +6,7 @@
 
 #include "workload.h"
 
-#define STEP_MS 5.0
+#define STEP_MS 4.0
 #define PERIOD_NS 20000000
 
 FRAME void parses(double ms)
