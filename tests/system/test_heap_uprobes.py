@@ -1,6 +1,5 @@
 """Uprobes on allocators: what bounds their cost, and what is shown when they have to come off."""
 import signal
-from pathlib import Path
 
 import pytest
 
@@ -85,7 +84,7 @@ def test_a_frozen_agent_loses_its_probes_and_claims_no_leak(smolder, spawn, buil
     try:
         assert int(ask(watch, b"a")) < 1500
         wait_until(lambda: (cgroup / "cgroup.procs").read_text().count("\n") and not any(
-            Path(f"/proc/{pid}/comm").read_text() == "smolder-keeper\n"
+            "smolder-keeper\n" in proc_texts(pid, "comm")
             for pid in (cgroup / "cgroup.procs").read_text().split()), "the keeper to die")
         tell(target, "drop")
     finally:

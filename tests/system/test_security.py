@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import FOREVER_MS, NOBODY, need
+from harness import FOREVER_MS, NOBODY, need, proc_texts
 from heap_figures import LIBRARY
 
 SECRET = "Zq7hunter2Xv9Kp4TopSecretW3mB8rT"
@@ -21,12 +21,12 @@ CAPABILITIES = {"DAC_OVERRIDE": 1, "DAC_READ_SEARCH": 2, "FOWNER": 3, "KILL": 5,
                 "CHECKPOINT_RESTORE": 40}
 
 
-def status(task, field):
-    return re.search(f"(?m)^{field}:\t(.*)", (task / "status").read_text())[1]
+def statuses(pid, pattern):
+    return [dict(re.findall(r"(?m)^(\w+):\t(.*)", text)) for text in proc_texts(pid, pattern)]
 
 
-def permitted(task):
-    mask, names = int(status(task, "CapPrm"), 16), {bit: name for name, bit in CAPABILITIES.items()}
+def permitted(status):
+    mask, names = int(status["CapPrm"], 16), {bit: name for name, bit in CAPABILITIES.items()}
     return {names.get(bit, bit) for bit in range(64) if mask >> bit & 1}
 
 
@@ -87,16 +87,18 @@ def test_every_thread_and_helper_drops_what_it_does_not_need(smolder, burner, bu
     daemon.wait_for_window(2)
     harness.wait_until(lambda: len(list(process.glob("task/*"))) <= 4, "all workers but one to end")
     children = (process / f"task/{process.name}/children").read_text().split()
-    helpers = {status(path, "Name"): path for path in (Path("/proc", pid) for pid in children)}
+    helpers = {status["Name"]: status for pid in children for status in statuses(pid, "status")}
+    threads = statuses(process.name, "task/*/status")
     for_files = {"DAC_READ_SEARCH", "SYS_PTRACE", "CHECKPOINT_RESTORE", "SETUID", "SETGID", "KILL"}
 
-    for task in process.glob("task/*"):
+    assert len(threads) > 1
+    for thread in threads:
         # The last two depend on the kernel and on our own limits.
-        assert permitted(task) <= for_files | {"PERFMON", "SYS_ADMIN", "IPC_LOCK"}
-        assert status(task, "NoNewPrivs") == "1"
+        assert permitted(thread) <= for_files | {"PERFMON", "SYS_ADMIN", "IPC_LOCK"}
+        assert thread["NoNewPrivs"] == "1"
     assert permitted(helpers.pop("smolder-index")) <= for_files
     (demangler,) = helpers.values()
-    assert not permitted(demangler) and status(demangler, "Seccomp") == "2"
+    assert not permitted(demangler) and demangler["Seccomp"] == "2"
 
 
 def test_a_crash_dumps_no_core(smolder, burner):
