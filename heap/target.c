@@ -57,15 +57,22 @@ static void forget_children(struct target *target)
 	target->scrub_due_ns = UINT64_MAX;
 }
 
-/* A child can come and go before its turn to be probed. */
+static bool is_unknown(const struct target_program *program)
+{
+	return !program->examined && !program->has_source && !program->runs_go &&
+	       !program->throttled_ns;
+}
+
+/* A child can come and go before its turn to be probed, and so can the program that it starts. */
 static bool was_missed(const struct target *target)
 {
 	const struct heap_options *options = &target->context->options;
 
 	return options->asked && options->use_uprobes && target->ran_unwatched &&
-	       !target->was_followed && !target->process->space->preloads_heap_library &&
+	       !target->process->space->preloads_heap_library &&
 	       target->process->admission != ADMISSION_REFUSED &&
-	       (target->probing || !target->program.examined);
+	       (target->was_followed ? is_unknown(&target->program) :
+				       target->probing || !target->program.examined);
 }
 
 void target_free(struct target *target)

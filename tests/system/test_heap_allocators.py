@@ -84,13 +84,24 @@ def test_a_deadly_seccomp_filter_is_not_tripped_and_errno_is_kept(smolder, build
 
 @pytest.mark.parametrize("flags, program, notice", [
     (("--",), ("life", "-static", "-s"), "has no malloc that we can see"),
-    (("--", "sh", "-c", '"$0" exit; sleep 0.3'), ("life", "-static", "-s"), "has no malloc"),
+    pytest.param(("--", "sh", "-c", '"$0" exit; sleep 0.3'), ("life", "-static", "-s"),
+                 "has no malloc", marks=pytest.mark.timed),
     (("--heap-mode=preload", "--"), ("switching",), "does not allocate through"),
 ], ids=["stripped", "stripped-child", "own-malloc"])
 def test_a_hidden_allocator_gets_a_notice(smolder, build, flags, program, notice):
     result = capture(smolder, *flags, build(*program), "exit")
 
     assert notice in result.stderr
+    assert "no samples lost" not in result.stderr
+
+
+@pytest.mark.parametrize("script", ['sleep 0.1; "$0" exit; :', '(sleep 0.1; exec "$0" exit); :',
+                                    'sleep 0.1; exec "$0" exit'])
+def test_a_hidden_allocator_that_runs_last_is_counted(smolder, build, script):
+    """Its process was followed while it was still a shell, and is gone before it is examined."""
+    result = capture(smolder, "--", "sh", "-c", script, build("life", "-static", "-s"))
+
+    assert "1 processes could not be probed" in result.stderr
     assert "no samples lost" not in result.stderr
 
 
