@@ -36,9 +36,11 @@ static long copy_page(__u32 nth, struct scratch **scratch)
 	if (addr >= s->copy_end)
 		return 1;
 
-	/* One deep stack can take the room of twenty others. */
-	bool fits =
-		ring_has_room(s, true) && (nth < BLIND_COPY_PAGES || ring_used() < ring_size / 2);
+	/* One deep stack can take the room of twenty others, and a part of it is of no use. */
+	bool is_deep = s->copy_past_holes ?
+			       s->copy_end - s->copy_addr > BLIND_COPY_PAGES * COPY_PAGE_SIZE :
+			       nth >= BLIND_COPY_PAGES;
+	bool fits = ring_has_room(s, true) && (!is_deep || ring_used() < ring_size / 2);
 	struct page_record *page = fits ? bpf_ringbuf_reserve(&records, sizeof(*page), 0) : NULL;
 
 	if (!page) {

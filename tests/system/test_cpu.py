@@ -75,14 +75,41 @@ def test_no_kernel_address_is_in_any_output(smolder, build):
     assert not re.search("ffff[0-9a-f]{12}", "\n".join([*capture.profile.strings, capture.stderr]))
 
 
+def stop(process):
+    process.signal(signal.SIGSTOP)
+    wait_until(lambda: ") T " in Path(f"/proc/{process.pid}/stat").read_text(), "the stop")
+
+
+def await_cpu(process, seconds):
+    goal = process.cpu_seconds + seconds
+    wait_until(lambda: process.cpu_seconds > goal, f"{seconds} s of CPU time")
+
+
+def test_deep_stacks_leave_room_in_the_ring_for_shallow_ones(smolder, spawn, build):
+    deep = spawn(build("deep"), 4000, FOREVER_MS)
+    shallow = spawn(build("chain"), FOREVER_MS).expect("ready")
+    stop(shallow)
+    running = smolder.start_capture("--frequency=999", "--unwinder=copy", "--pid", deep.pid,
+                                    "--pid", shallow.pid, terminal=True).wait_until_recording()
+    stop(running.process)
+    await_cpu(deep, 0.5)
+    shallow.signal(signal.SIGCONT)
+    await_cpu(shallow, 0.2)
+    stop(shallow)
+    running.process.signal(signal.SIGCONT)
+    running.process.signal(signal.SIGINT)
+    capture = running.finish()
+
+    assert capture.stats["cpu_samples_truncated_no_room"] > 0
+    assert capture.profile.total("samples", pid=shallow.pid, within="main") > 20
+
+
 def test_samples_that_do_not_fit_are_counted_as_lost(smolder, spawn, build):
     target = spawn(build("deep"), 500, FOREVER_MS)
     running = smolder.start_capture("--frequency=9999", "--unwinder=copy", "--pid", target.pid,
                                     terminal=True).wait_until_recording()
-    running.process.signal(signal.SIGSTOP)
-    wait_until(lambda: ") T " in Path(f"/proc/{running.process.pid}/stat").read_text(), "the stop")
-    stopped_at = target.cpu_seconds
-    wait_until(lambda: target.cpu_seconds > stopped_at + 1.5, "the ring buffers to fill")
+    stop(running.process)
+    await_cpu(target, 1.5)
     running.process.signal(signal.SIGCONT)
     running.process.signal(signal.SIGINT)
     capture = running.finish()  # which checks that taken = delivered + lost
