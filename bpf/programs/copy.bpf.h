@@ -77,7 +77,7 @@ static long copy_other_page(__u32 nth, struct scratch **scratch)
 {
 	struct scratch *s = *scratch;
 	__u64 addr = s->copy_addr + (__u64)nth * COPY_PAGE_SIZE;
-	struct page_record *page = addr < s->copy_end && ring_used() < ring_size / 4 ?
+	struct page_record *page = addr < s->copy_end && ring_used() < ring_size / 2 ?
 					   bpf_ringbuf_reserve(&records, sizeof(*page), 0) :
 					   NULL;
 

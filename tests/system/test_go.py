@@ -144,7 +144,8 @@ def test_a_callback_may_move_the_stack_that_called_c(profile_of):
 @pytest.mark.parametrize("link, mode, function", [
     ("static", "clock", "time.now"), ("cgo", "cgo", "c_inner"), ("cgo", "callback", "main.leaf")])
 def test_a_copied_stack_follows_each_switch(profile_of, link, mode, function):
-    samples = within(profile_of(link, mode, 300, "--unwinder=copy"), function)
+    # At the others' rate, the ring would hold only a few hundredths of a second of these copies.
+    samples = within(profile_of(link, mode, 1200, "--unwinder=copy", "--frequency=499"), function)
 
     assert stacks.count(whole(samples)) > 0.95 * stacks.count(samples) > 8
     assert all(stacks.user_names(sample)[:3] == MAIN for sample in whole(samples))
