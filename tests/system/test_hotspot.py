@@ -34,10 +34,10 @@ def classes(tmp_path_factory):
 
 @pytest.fixture
 def climb(smolder, classes, stops):
-    def run(release, mode, *flags):
+    def run(release, mode, *flags, ms=stops):
         index_ahead(smolder, java_of(release), "-version")
         return smolder.capture("--frequency=999", "--lines-wait=1ms", "--", java_of(release),
-                               *flags, "-cp", classes, "com.shop.Ladder", stops / 1000,
+                               *flags, "-cp", classes, "com.shop.Ladder", ms / 1000,
                                mode).profile
     return run
 
@@ -56,11 +56,13 @@ def test_no_frame_is_wrong_or_skipped(climb, stops, release, mode, flags):
 
 @pytest.mark.timed
 @pytest.mark.parametrize("release", RELEASES)
-def test_names_are_read_before_their_code_is_freed(climb, stops, release):
-    """A race by the wall clock. It is apart, so that a wrong frame never gets another run."""
-    counts, _ = JAVA.judge(climb(release, "churn"), "Ladder.main")
+def test_names_are_read_before_their_code_is_freed(climb, release):
+    """A race by the wall clock. It is apart, so that a wrong frame never gets another run.
 
-    assert counts["ladder"] > stops / 10
+    One pause of the agent can cost 25 samples, so it takes thousands to measure 2%."""
+    counts, _ = JAVA.judge(climb(release, "churn", ms=9000), "Ladder.main")
+
+    assert counts["ladder"] > 900
     assert counts["good"] >= 0.98 * counts["all"]
 
 
