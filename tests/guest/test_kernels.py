@@ -40,7 +40,9 @@ def out(kernel, work, tmp_path_factory):
         taskset -c 2 work spin &
         spinner=$!
         smolder --oneshot --duration 2s -o host.pb.gz
-        smolder --oneshot --duration 2s -o warm.pb.gz
+        renice -20 -p $spinner
+        smolder --oneshot --duration 2s -o favoured.pb.gz
+        renice 0 -p $spinner
         smolder --oneshot --duration 4s --pid $spinner -o spinner.pb.gz --stats spinner.json
 
         # At the default rate: an emulated CPU cannot finish many more copies than that.
@@ -121,9 +123,9 @@ def test_idle_time_is_left_out(out):
 
 
 def test_cpu_beyond_an_offline_one_is_sampled(out):
-    """With a cold cache, the agent's indexing takes most of that CPU from the work."""
+    """At an equal priority, the agent's indexing takes most of that CPU from the work."""
     assert (out / "online").read_text() == "0,2\n"
-    profile = pprof_file.read(out / "warm.pb.gz")
+    profile = pprof_file.read(out / "favoured.pb.gz")
     # Emulated timers miss ticks when the machine outside is busy.
     assert 0.25 < profile.total("cpu", comm="work") / profile.duration_nanos < 1.05
 
