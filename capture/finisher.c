@@ -448,8 +448,7 @@ static void complete(struct sample *sample)
 	} else if (sample->finisher->options.maps && sample->admitted) {
 		trace->labels = TAKE(sample->labels);
 		label_sources_update(sample->finisher->options.maps,
-				     sample->finisher->options.processes, sample->process,
-				     head->time_ns);
+				     sample->finisher->options.processes, trace);
 	}
 	window_set_trace(sample->window, sample->tally, trace);
 	sample_free(sample);

@@ -15,6 +15,7 @@
 struct label_search {
 	struct process_attachment attachment;
 	uint64_t due_ns; /* when to look at the process's files again */
+	bool is_found;	 /* the last look, or a stack since, showed a file with labels */
 };
 
 static const struct attachment_kind label_search_kind = { free };
@@ -76,15 +77,36 @@ static bool find_places(struct processes *processes, const struct process *proce
 	return settled;
 }
 
-void label_sources_update(const struct walk_maps *maps, struct processes *processes,
-			  struct process *process, uint64_t now_ns)
+static bool has_any(const struct label_places *places)
 {
+	return places->go_labels || places->tls_model;
+}
+
+/* A library can be loaded, or get its index, just after a look. */
+static bool shows_places(const struct trace *trace)
+{
+	struct label_places places = {};
+
+	for (size_t i = 0; i < trace->nr_mappings; i++)
+		add_places(trace->mappings[i], &places);
+	return has_any(&places);
+}
+
+void label_sources_update(const struct walk_maps *maps, struct processes *processes,
+			  const struct trace *trace)
+{
+	struct process *process = trace->process;
+	uint64_t now_ns = trace->head.time_ns;
 	struct label_search *search = process_attached(process, &label_search_kind);
 	struct label_places places = {};
 
 	if (!search)
 		search = process_attach(process, &label_search_kind, xcalloc(1, sizeof(*search)));
-	if (now_ns < search->due_ns || process->ended_ns != PROCESS_CURRENT || !process->key.pid)
+
+	bool is_news = !search->is_found && shows_places(trace);
+
+	if ((now_ns < search->due_ns && !is_news) || process->ended_ns != PROCESS_CURRENT ||
+	    !process->key.pid)
 		return;
 
 	size_t count = process->space->nr_live;
@@ -92,7 +114,8 @@ void label_sources_update(const struct walk_maps *maps, struct processes *proces
 	bool settled = find_places(processes, process, &places);
 
 	search->due_ns = now_ns + MAX(pause_ns, settled ? LOOK_AGAIN_NS : 0);
-	if (!places.go_labels && !places.tls_model) {
+	search->is_found = is_news || has_any(&places);
+	if (!has_any(&places)) {
 		label_sources_forget(maps, process);
 		return;
 	}

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "capture/bpf/programs.h"
+#include "capture/trace.h"
 #include "process/processes.h"
 
 /* Call it for each new stack of an admitted process. It looks at the process's files at times. */
 void label_sources_update(const struct walk_maps *maps, struct processes *processes,
-			  struct process *process, uint64_t now_ns);
+			  const struct trace *trace);
 void label_sources_forget(const struct walk_maps *maps, const struct process *process);

@@ -1,6 +1,6 @@
 /*
  * Publishes a thread context as OTEP 4947 lays it out. With -DLIBRARY it is the library alone, and
- * with -DHOST a program that loads the library named by its argument.
+ * with -DHOST a program that works a little, and then loads the library named by its argument.
  */
 #include <dlfcn.h>
 #include <stdatomic.h>
@@ -60,6 +60,9 @@ void serve(void)
 int main(int argc, char **argv)
 {
 #ifdef HOST
+	while (clock() < CLOCKS_PER_SEC / 1000 * atol(getenv("WORK_MS")) / 8)
+		;
+
 	void (*serve)(void) = dlsym(dlopen(argv[1], RTLD_NOW), "serve");
 #endif
 	serve();
