@@ -128,6 +128,16 @@ def test_short_forked_workers_have_their_calls_from_their_first_sample(smolder, 
     assert stacks.count(without) <= 2
 
 
+def test_a_name_that_could_not_be_read_is_read_again(play):
+    profile = play(need("python3"), ["unreadable"])[0].profile
+
+    def files_during(scene):
+        return {file[:7] for sample in during(profile, scene)
+                for name, file, _ in calls_of(sample) if name == "hidden"}
+    assert files_during("unreadable") == {""}
+    assert files_during("readable") == {"/hidden"}
+
+
 def test_a_copied_stack_in_a_container(play, python):
     capture, truth = play(python, ["callback", "forked"], "--unwinder=copy",
                           prefix=[need("unshare"), "--pid", "--fork", "--mount-proc"])

@@ -205,6 +205,10 @@ __noinline int python_find_symbol(struct scratch *s, __u64 code)
 	s->runtime.parts[SYMBOL_LINES] =
 		(struct symbol_source){ lines + PYTHON_BYTES_DATA,
 					(__u32)runtime_word(s, lines + PYTHON_LENGTH) };
+	/* An empty part may only be out of reach for now, so such a symbol is not kept. */
+	if (!s->runtime.parts[SYMBOL_NAME].len || !s->runtime.parts[SYMBOL_FILE].len ||
+	    !s->runtime.parts[SYMBOL_LINES].len)
+		PYTHON_WALK(s)->key = 0;
 	return true;
 }
 

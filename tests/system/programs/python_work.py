@@ -199,6 +199,21 @@ def long_tables():
     call()
 
 
+def unreadable():
+    """The name of a function's file is out of reach at first, as it is in mid copy-on-write."""
+    own_mapping = "/hidden" + "_" * (40 << 20)
+    exec(compile("def hidden(): extension.native_spin(2)", own_mapping, "exec"), globals())
+    del own_mapping
+    hidden = globals()["hidden"]
+    page = ctypes.c_void_p(id(hidden.__code__.co_filename) & -os.sysconf("SC_PAGESIZE"))
+    for scene, access in (b"unreadable", 0), (b"readable", 3):
+        assert ctypes.CDLL(None).mprotect(page, 1, access) == 0
+        prctl(PR_SET_NAME, scene)
+        for _ in range(MS // 2):
+            hidden()
+    prctl(PR_SET_NAME, b"between")
+
+
 def blocked():
     def wait():
         prctl(PR_SET_NAME, report("blocked", 1))
