@@ -8,8 +8,7 @@
 #define LEAST_TOTAL_RATIO 1.05
 /* Of two functions that trade places, this names the one that rose, or that went with the total. */
 #define TIE_BIAS 1.05
-/* A greater change in all the other functions is not put down to one function's effect on traffic.
- */
+/* A greater change in all the others is not put down to one function's effect on traffic. */
 #define MOST_KNOCK_ON 2.0
 
 struct function_level {

@@ -57,6 +57,10 @@ def proc_texts(pid, pattern):
     return texts
 
 
+def is_in_state(process, state):
+    return Path(f"/proc/{process.pid}/stat").read_text().split()[2] == state
+
+
 def period_ns(frequency):
     """The clocks run a tenth of a hertz above --frequency."""
     return 10 * SECOND // (10 * frequency + 1)
@@ -144,6 +148,10 @@ class Process:
     def cpu_seconds(self):
         """Of its main thread."""
         return int(Path(f"/proc/{self.pid}/schedstat").read_text().split()[0]) / SECOND
+
+    def await_cpu(self, seconds):
+        goal = self.cpu_seconds + seconds
+        wait_until(lambda: self.cpu_seconds > goal, f"{seconds} s more of CPU time")
 
     def expect(self, text):
         """Waits for `text` on either stream."""

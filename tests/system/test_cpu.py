@@ -2,12 +2,11 @@
 import re
 import signal
 import time
-from pathlib import Path
 
 import pytest
 
 import stacks
-from harness import FOREVER_MS, SECOND, period_ns, stolen_ns, wait_until
+from harness import FOREVER_MS, SECOND, is_in_state, period_ns, stolen_ns, wait_until
 
 
 @pytest.mark.timed
@@ -77,12 +76,7 @@ def test_no_kernel_address_is_in_any_output(smolder, build):
 
 def stop(process):
     process.signal(signal.SIGSTOP)
-    wait_until(lambda: ") T " in Path(f"/proc/{process.pid}/stat").read_text(), "the stop")
-
-
-def await_cpu(process, seconds):
-    goal = process.cpu_seconds + seconds
-    wait_until(lambda: process.cpu_seconds > goal, f"{seconds} s of CPU time")
+    wait_until(lambda: is_in_state(process, "T"), "the stop")
 
 
 def test_deep_stacks_leave_room_in_the_ring_for_shallow_ones(smolder, spawn, build):
@@ -92,9 +86,9 @@ def test_deep_stacks_leave_room_in_the_ring_for_shallow_ones(smolder, spawn, bui
     running = smolder.start_capture("--frequency=999", "--unwinder=copy", "--pid", deep.pid,
                                     "--pid", shallow.pid, terminal=True).wait_until_recording()
     stop(running.process)
-    await_cpu(deep, 0.5)
+    deep.await_cpu(0.5)
     shallow.signal(signal.SIGCONT)
-    await_cpu(shallow, 0.2)
+    shallow.await_cpu(0.2)
     stop(shallow)
     running.process.signal(signal.SIGCONT)
     running.process.signal(signal.SIGINT)
@@ -109,7 +103,7 @@ def test_samples_that_do_not_fit_are_counted_as_lost(smolder, spawn, build):
     running = smolder.start_capture("--frequency=9999", "--unwinder=copy", "--pid", target.pid,
                                     terminal=True).wait_until_recording()
     stop(running.process)
-    await_cpu(target, 1.5)
+    target.await_cpu(1.5)
     running.process.signal(signal.SIGCONT)
     running.process.signal(signal.SIGINT)
     capture = running.finish()  # which checks that taken = delivered + lost

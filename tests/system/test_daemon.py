@@ -8,7 +8,7 @@ import pytest
 
 import stacks
 import window_file
-from harness import FOREVER_MS, SECOND, check_accounts, period_ns, stolen_ns, wait_until
+from harness import FOREVER_MS, SECOND, check_accounts, period_ns, stolen_ns
 
 FAST = "--frequency=499"
 
@@ -90,8 +90,7 @@ def test_a_label_replaces_the_service_name_and_sigterm_sends_the_partial_window(
     target = burner()
     daemon = smolder.daemon(FAST, "--interval=30m", "--pid", target.pid, "--url", server.url,
                             "--label=service_name=shop")
-    started_at = target.cpu_seconds
-    wait_until(lambda: target.cpu_seconds > started_at + 0.3, "the target to run")
+    target.await_cpu(0.3)
     daemon.stop()
 
     assert {push.labels["service_name"] for push in server.accepted} == {"shop"}

@@ -142,8 +142,7 @@ def test_a_profile_refused_for_size_arrives_in_pieces(smolder, spawn, server, ga
     target = spawn(need("xz"), "-T1", "-cf", "/dev/urandom", stdout=subprocess.DEVNULL)
     daemon = smolder.daemon("--frequency=1999", "--interval=30m", "--pid", target.pid, "--url",
                             gateway.url)
-    started_at = target.cpu_seconds
-    wait_until(lambda: target.cpu_seconds > started_at + 0.3, "the target to run")
+    target.await_cpu(0.3)
     windows = daemon.stop().windows
 
     assert daemon.stats["profiles_split"] == 3 and not server.refused

@@ -106,8 +106,7 @@ def test_a_flood_of_other_samples_costs_no_cpu_sample(smolder, spawn, build):
     running = smolder.start_capture("--frequency=99", "--fault-period=1", "--pid", target.pid,
                                     kinds=("cpu", "faults"), terminal=True).wait_until_recording()
     running.process.signal(signal.SIGSTOP)
-    stopped_at = target.cpu_seconds
-    wait_until(lambda: target.cpu_seconds > stopped_at + 0.5, "the ring buffer to fill")
+    target.await_cpu(0.5)
     running.process.signal(signal.SIGCONT)
     running.process.signal(signal.SIGINT)
     stats = running.finish().stats

@@ -2,13 +2,12 @@
 import mmap
 import re
 import signal
-from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
 
 import pprof_file
-from harness import FOREVER_MS, SECOND, wait_until
+from harness import FOREVER_MS, SECOND, is_in_state, wait_until
 from stacks import TRUNCATED, from_main
 
 MS = SECOND // 1000
@@ -17,10 +16,6 @@ MS = SECOND // 1000
 def measured(capture):
     """Nanoseconds off the CPU in sleeps(), chatters() and computes()."""
     return [int(word) for word in capture.stdout.split()[-3:]]
-
-
-def is_in_state(process, state):
-    return Path(f"/proc/{process.pid}/stat").read_text().split()[2] == state
 
 
 @pytest.fixture

@@ -130,8 +130,7 @@ def test_a_capture_of_pids_ends_when_the_last_one_exits(smolder, burner):
                                     "--pid", last.pid, terminal=True).wait_until_recording()
     first.signal(signal.SIGKILL)
     first.wait()
-    alone_from = last.cpu_seconds
-    wait_until(lambda: last.cpu_seconds > alone_from + 0.2, "the other process to run")
+    last.await_cpu(0.2)
     assert running.process.status is None
     last.signal(signal.SIGKILL)
     profile = running.finish().profile
