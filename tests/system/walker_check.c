@@ -9,7 +9,8 @@
  * and starts it again, because a runtime's dump of its stack can crash on a frame that is half
  * made.
  *
- * $MAX_GAP_US is the longest that the command runs between two signals.
+ * $MAX_GAP_US is the longest that the command runs between two signals. With $LATER_STEPS, each
+ * stop also prints "later" and has the handler run again, that many instructions further on.
  */
 #include <elf.h>
 #include <fcntl.h>
@@ -27,7 +28,7 @@
 #include "runtimes/interpreted.h"
 #include "runtimes/remote.h"
 
-static uint64_t max_gap_us = 400;
+static uint64_t max_gap_us = 400, later_steps;
 
 struct target {
 	pid_t pid;
@@ -159,13 +160,32 @@ static bool is_in_handler(pid_t pid)
 	return !event.si_pid && procfs_status_field(pid, "SigBlk") > 0;
 }
 
+/* One instruction, or with a @signal, into its handler. False if the command died. */
+static bool step(pid_t pid, int signal)
+{
+	return ptrace(PTRACE_SINGLESTEP, pid, 0, signal) == 0 && wait_for(pid, SIGTRAP);
+}
+
+/* Runs the handler, and then stops the command a little further on. False if it died. */
+static bool run_to_later(pid_t pid)
+{
+	/* A signal that is sent during the handler arrives just where the first one did. */
+	bool is_alive = step(pid, SIGUSR1) && tgkill(pid, pid, SIGUSR1) == 0 &&
+			ptrace(PTRACE_CONT, pid, 0, 0) == 0 && wait_for(pid, SIGUSR1);
+
+	for (uint64_t i = 0; is_alive && i < later_steps; i++)
+		is_alive = step(pid, 0);
+	puts("later");
+	fflush(stdout);
+	return is_alive;
+}
+
 /* Lets the command handle @signal, if any, and run on for a while. False if it died. */
 static bool run_to_next_stop(pid_t pid, int signal)
 {
 	static uint64_t nr_gaps;
 
-	/* One step takes it into the handler. */
-	if (signal && (ptrace(PTRACE_SINGLESTEP, pid, 0, signal) < 0 || !wait_for(pid, SIGTRAP)))
+	if (signal && !step(pid, signal))
 		return false;
 	ptrace(PTRACE_CONT, pid, 0, 0);
 	do
@@ -196,7 +216,8 @@ static long run(char **argv, long limit)
 
 	for (; is_alive && stops < limit; stops++) {
 		print_stack(&target);
-		is_alive = run_to_next_stop(target.pid, SIGUSR1);
+		is_alive = (!later_steps || run_to_later(target.pid)) &&
+			   run_to_next_stop(target.pid, SIGUSR1);
 	}
 	if (is_alive) {
 		kill(target.pid, SIGKILL);
@@ -215,6 +236,8 @@ int main(int argc, char **argv)
 		fail("usage: walker-check COUNT COMMAND...");
 	if (getenv("MAX_GAP_US"))
 		max_gap_us = strtoull(getenv("MAX_GAP_US"), NULL, 10) ?: 1;
+	if (getenv("LATER_STEPS"))
+		later_steps = strtoull(getenv("LATER_STEPS"), NULL, 10);
 	for (long left = strtol(argv[1], NULL, 10); left > 0;)
 		left -= run(argv + 2, left) ?: left;
 	return 0;
