@@ -119,6 +119,7 @@ $(BUILD)/unit-tests: $(addprefix $(BUILD)/san/,$(LIB_OBJECTS) $(ARM64_TESTED) $(
 
 $(BUILD)/inject-rounds: $(BUILD)/obj/tests/system/inject_rounds.o
 $(BUILD)/walker-check: $(BUILD)/obj/tests/system/walker_check.o
+$(BUILD)/walker-check: private LIBS += -Wl,--wrap=target_memory_read_some
 $(BUILD)/inject-rounds $(BUILD)/walker-check: $(addprefix $(BUILD)/obj/,$(LIB_OBJECTS))
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(HARDEN_LDFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)

@@ -155,7 +155,7 @@ struct runtime_walk {
 		__u32 len, width;
 	} parts[NR_SYMBOL_PARTS];
 	__u64 symbol;
-	__u64 is_partial; /* some of the symbol was left out */
+	__u64 is_partial; /* something was left out since a symbol was last looked up */
 	__u64 word;	  /* for runtime_word() */
 	__u32 last_anchor;
 	__u32 bytes_read; /* of all the symbols so far */

@@ -39,16 +39,22 @@ struct keyed_symbol {
 FIXED_ARRAY_MAP(announced_symbols, __u64, NR_ANNOUNCED_SYMBOLS);
 FIXED_ARRAY_MAP(keyed_symbols, struct keyed_symbol, NR_KEYED_SYMBOLS);
 
-/* If it fails, @to holds zeroes. */
-static __always_inline bool runtime_read(void *to, __u64 size, __u64 addr)
+/*
+ * If it fails, @to holds zeroes. The page may be out of reach only for now, as after a fork, so the
+ * symbol that is being read is not kept.
+ */
+static __always_inline bool runtime_read(struct scratch *s, void *to, __u64 size, __u64 addr)
 {
-	return !bpf_probe_read_user(to, size, (void *)addr);
+	long failure = bpf_probe_read_user(to, size, (void *)addr);
+
+	s->runtime.is_partial |= failure;
+	return !failure;
 }
 
 /* 0 if it cannot be read. It takes none of BPF's stack. */
 static __always_inline __u64 runtime_word(struct scratch *s, __u64 addr)
 {
-	runtime_read(&s->runtime.word, sizeof(s->runtime.word), addr);
+	runtime_read(s, &s->runtime.word, sizeof(s->runtime.word), addr);
 	return s->runtime.word;
 }
 
@@ -85,11 +91,10 @@ static __always_inline __u64 read_piece(struct scratch *s, __u64 nth)
 	barrier_var(len);
 	for (int i = 0; i < SYMBOL_HASH_STRIDE; i++)
 		piece->data[len / 8 + i] = 0;
-	if (!bpf_probe_read_user(piece->data, len, (void *)(source->addr + at)))
+	if (runtime_read(s, piece->data, len, source->addr + at))
 		return piece->len = len;
 	/* Its page is not in memory. What is sent must be what was hashed. */
 	source->len = at;
-	s->runtime.is_partial = true;
 	return 0;
 }
 
@@ -148,9 +153,11 @@ __noinline int runtime_read_symbol(struct scratch *s, __u32 first_line, __u32 fo
 	if (!s)
 		return 0;
 	/* This runs with interrupts off. */
-	s->runtime.is_partial = s->runtime.bytes_read > MAX_STACK_SYMBOL_BYTES;
-	if (s->runtime.is_partial && s->runtime.parts[SYMBOL_LINES].len)
-		s->runtime.parts[SYMBOL_LINES].len = format = 0;
+	if (s->runtime.bytes_read > MAX_STACK_SYMBOL_BYTES) {
+		s->runtime.is_partial = true;
+		if (s->runtime.parts[SYMBOL_LINES].len)
+			s->runtime.parts[SYMBOL_LINES].len = format = 0;
+	}
 	piece_of(s)->type = RECORD_SYMBOL;
 	piece_of(s)->first_line = first_line;
 	piece_of(s)->format = format;
@@ -184,6 +191,7 @@ static __always_inline bool runtime_recall_symbol(struct scratch *s, __u64 key)
 {
 	const struct keyed_symbol *kept = array_at(&keyed_symbols, set_of(key, NR_KEYED_SYMBOLS));
 
+	s->runtime.is_partial = false;
 	if (!kept)
 		return false;
 	s->runtime.symbol = READ_ONCE(kept->symbol);

@@ -9,6 +9,9 @@
  * and starts it again, because a runtime's dump of its stack can crash on a frame that is half
  * made.
  *
+ * Some stops are walked as if for the first time, after a rehearsal in which one read fails. What
+ * could not be read then must not be remembered as missing.
+ *
  * $MAX_GAP_US is the longest that the command runs between two signals. With $LATER_STEPS, each
  * stop also prints "later" and has the handler run again, that many instructions further on.
  */
@@ -28,7 +31,10 @@
 #include "runtimes/interpreted.h"
 #include "runtimes/remote.h"
 
+#define STOPS_PER_REHEARSAL 3
+
 static uint64_t max_gap_us = 400, later_steps;
+static uint64_t nr_reads, failing_read;
 
 struct target {
 	pid_t pid;
@@ -110,17 +116,50 @@ static uint64_t stack_pointer_of(pid_t pid)
 #endif
 }
 
-static void print_stack(struct target *target)
+/* The linker puts this in the place of the real one. */
+size_t failing_read_some(pid_t pid, uint64_t addr, void *out,
+			 size_t size) __asm__("__wrap_target_memory_read_some");
+size_t real_read_some(pid_t pid, uint64_t addr, void *out,
+		      size_t size) __asm__("__real_target_memory_read_some");
+
+size_t failing_read_some(pid_t pid, uint64_t addr, void *out, size_t size)
+{
+	return ++nr_reads == failing_read ? 0 : real_read_some(pid, addr, out, size);
+}
+
+static struct remote_walk walk_with(struct target *target, struct remote_cache *cache)
 {
 	struct remote_walk walk = { .table = target->table,
 				    .thread_pointer = thread_pointer_of(target->pid),
 				    .sp = stack_pointer_of(target->pid),
 				    .seed = target->seed,
-				    .cache = &target->cache };
+				    .cache = cache };
 
 	remote_walk_run(&walk);
 	target->seed += remote_walk_give_symbols(&walk, &target->symbols);
+	return walk;
+}
 
+static void rehearse(struct target *target, struct remote_cache *cache)
+{
+	uint64_t first_read = nr_reads;
+	struct remote_walk walk = walk_with(target, NULL);
+
+	remote_walk_fini(&walk);
+	failing_read = nr_reads + 1 + hash_u64(nr_reads) % (nr_reads - first_read ?: 1);
+	walk = walk_with(target, cache);
+	remote_walk_fini(&walk);
+	failing_read = 0;
+}
+
+static void print_stack(struct target *target, bool is_rehearsed)
+{
+	struct remote_cache fresh = {};
+
+	if (is_rehearsed)
+		rehearse(target, &fresh);
+
+	struct remote_walk walk = walk_with(target, is_rehearsed ? &fresh : &target->cache);
 	struct interpreted *stack =
 		walk.stack ? interpreted_new(walk.stack, &target->symbols) : NULL;
 
@@ -215,7 +254,7 @@ static long run(char **argv, long limit)
 	bool is_alive = run_to_next_stop(target.pid, 0);
 
 	for (; is_alive && stops < limit; stops++) {
-		print_stack(&target);
+		print_stack(&target, stops % STOPS_PER_REHEARSAL == 0);
 		is_alive = (!later_steps || run_to_later(target.pid)) &&
 			   run_to_next_stop(target.pid, SIGUSR1);
 	}

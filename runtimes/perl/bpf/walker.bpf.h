@@ -39,7 +39,7 @@ _Static_assert(sizeof(struct perl_walk) <= sizeof(__u64[RUNTIME_STATE_WORDS]), "
 
 static __always_inline bool perl_read_value(struct scratch *s, __u64 value, __u8 type)
 {
-	runtime_read(&PERL_WALK(s)->value, sizeof(struct perl_value), value);
+	runtime_read(s, &PERL_WALK(s)->value, sizeof(struct perl_value), value);
 	return (__u8)PERL_WALK(s)->value.flags == type;
 }
 
@@ -48,7 +48,7 @@ static __always_inline bool perl_read_glob(struct scratch *s, __u64 glob)
 	struct perl_walk *w = PERL_WALK(s);
 
 	return perl_read_value(s, glob, PERL_TYPE_GLOB) &&
-	       runtime_read(&w->glob, sizeof(w->glob), w->value.body);
+	       runtime_read(s, &w->glob, sizeof(w->glob), w->value.body);
 }
 
 static __always_inline bool perl_read_code(struct scratch *s, __u64 code)
@@ -56,7 +56,7 @@ static __always_inline bool perl_read_code(struct scratch *s, __u64 code)
 	struct perl_walk *w = PERL_WALK(s);
 
 	return perl_read_value(s, code, PERL_TYPE_CODE) &&
-	       runtime_read(&w->body, sizeof(w->body), w->value.body);
+	       runtime_read(s, &w->body, sizeof(w->body), w->value.body);
 }
 
 /* Points a part of the symbol at the text of @key, which is in Latin-1 unless it is flagged. */
@@ -70,7 +70,7 @@ __noinline int perl_find_key(struct scratch *s, __u64 part, __u64 key)
 	source->addr = key + PERL_KEY_TEXT;
 	source->len = runtime_word(s, key) >> 8 * PERL_KEY_LEN;
 	s->runtime.word = 0;
-	runtime_read(&s->runtime.word, 1, source->addr + source->len + 1);
+	runtime_read(s, &s->runtime.word, 1, source->addr + source->len + 1);
 	source->width = !(s->runtime.word & PERL_KEY_UTF8);
 	return 0;
 }
@@ -185,7 +185,7 @@ __noinline int perl_read_context(struct scratch *s)
 	struct perl_walk *w = PERL_WALK(s);
 	__u64 size = PERL_AT(s, context_size) % PERL_MAX_CONTEXT;
 
-	if (!runtime_read(w->context, size, w->level.contexts + w->level.top-- * size)) {
+	if (!runtime_read(s, w->context, size, w->level.contexts + w->level.top-- * size)) {
 		w->is_damaged = true;
 		return false;
 	}
@@ -248,7 +248,7 @@ static __always_inline void perl_enter_level(struct scratch *s, __u64 level)
 {
 	struct perl_walk *w = PERL_WALK(s);
 
-	if (!runtime_read(&w->level, sizeof(w->level), level) || w->level.top > w->level.room)
+	if (!runtime_read(s, &w->level, sizeof(w->level), level) || w->level.top > w->level.room)
 		w->is_damaged = true;
 	w->is_in_sort = false;
 }

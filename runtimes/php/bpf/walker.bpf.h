@@ -44,7 +44,7 @@ __noinline int php_find_string(struct scratch *s, __u64 part, __u64 string)
 	source->len = 0;
 	if (!string)
 		return 0;
-	runtime_read(&w->string, sizeof(w->string), string);
+	runtime_read(s, &w->string, sizeof(w->string), string);
 	if ((w->string.type_info & 0xf) != PHP_TYPE_STRING)
 		w->is_damaged = true;
 	source->addr = string + sizeof(w->string);
@@ -114,9 +114,9 @@ __noinline int php_read_function(struct scratch *s)
 	struct php_walk *w = PHP_WALK(s);
 
 	/* A function in C is shorter, and may be the last thing in its mapping. */
-	if (!runtime_read(w->function, (PHP_AT(s, function_file) + 16) % PHP_MAX_FUNCTION,
+	if (!runtime_read(s, w->function, (PHP_AT(s, function_file) + 16) % PHP_MAX_FUNCTION,
 			  w->frame.function))
-		runtime_read(w->function, PHP_FUNCTION_ARG_INFO + 8, w->frame.function);
+		runtime_read(s, w->function, PHP_FUNCTION_ARG_INFO + 8, w->frame.function);
 
 	__u8 type = PHP_FUNCTION(s, __u8, 0);
 
@@ -210,7 +210,7 @@ __noinline int php_read_frame(struct scratch *s)
 	s->runtime.word = 0;
 	if (!frame)
 		return 0;
-	if (!runtime_read(&w->frame, sizeof(w->frame), frame))
+	if (!runtime_read(s, &w->frame, sizeof(w->frame), frame))
 		w->is_damaged = true;
 	if (!is_listed) {
 		w->frame.call_info = 0; /* no loop is running it */

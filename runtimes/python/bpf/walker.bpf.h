@@ -49,7 +49,7 @@ FIXED_ARRAY_MAP(python_threads, __u64, NR_PYTHON_THREAD_HINTS);
 
 static __always_inline bool python_object(struct scratch *s, __u64 addr, __u64 size)
 {
-	return !bpf_probe_read_user(PYTHON_WALK(s)->object, size % PYTHON_MAX_OBJECT, (void *)addr);
+	return runtime_read(s, PYTHON_WALK(s)->object, size % PYTHON_MAX_OBJECT, addr);
 }
 
 /*
@@ -170,7 +170,7 @@ __noinline int python_find_str(struct scratch *s, __u64 part, __u64 str)
 	__u64 *text = PYTHON_WALK(s)->text;
 	struct symbol_source *source = &s->runtime.parts[part];
 
-	bpf_probe_read_user(text, sizeof(PYTHON_WALK(s)->text), (void *)(str + PYTHON_HEAD(s)));
+	runtime_read(s, text, sizeof(PYTHON_WALK(s)->text), str + PYTHON_HEAD(s));
 
 	__u64 len = text[PYTHON_LENGTH / 8];
 	__u64 state = text[PYTHON_STR_STATE / 8] >>
@@ -205,10 +205,6 @@ __noinline int python_find_symbol(struct scratch *s, __u64 code)
 	s->runtime.parts[SYMBOL_LINES] =
 		(struct symbol_source){ lines + PYTHON_BYTES_DATA,
 					(__u32)runtime_word(s, lines + PYTHON_LENGTH) };
-	/* An empty part may only be out of reach for now, so such a symbol is not kept. */
-	if (!s->runtime.parts[SYMBOL_NAME].len || !s->runtime.parts[SYMBOL_FILE].len ||
-	    !s->runtime.parts[SYMBOL_LINES].len)
-		PYTHON_WALK(s)->key = 0;
 	return true;
 }
 

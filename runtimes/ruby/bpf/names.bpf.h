@@ -26,7 +26,7 @@
 
 static __always_inline __u64 ruby_read_object(struct scratch *s, __u64 object)
 {
-	runtime_read(RUBY_WALK(s)->object, sizeof(RUBY_WALK(s)->object), object);
+	runtime_read(s, RUBY_WALK(s)->object, sizeof(RUBY_WALK(s)->object), object);
 	return RUBY_WALK(s)->object[0] & RUBY_KIND_MASK;
 }
 
@@ -174,7 +174,7 @@ __noinline int ruby_find_variable(struct scratch *s)
 		value = w->variables + w->variable++ * RUBY_ST_ENTRY_SIZE + 16;
 		id = runtime_word(s, value - 8);
 	} else {
-		runtime_read(&w->shape, sizeof(w->shape),
+		runtime_read(s, &w->shape, sizeof(w->shape),
 			     runtime_word(s, w->vm + RUBY_CONFIG(s)->vm_shapes) +
 				     w->variable * sizeof(w->shape));
 		is_over = w->variable == RUBY_NO_SHAPE || !w->shape.nr_variables;

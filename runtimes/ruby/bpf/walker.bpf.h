@@ -27,7 +27,7 @@ __noinline int ruby_try_context(struct scratch *s, __u64 addr)
 
 	struct ruby_walk *w = RUBY_WALK(s);
 
-	runtime_read(&w->context, sizeof(w->context), addr);
+	runtime_read(s, &w->context, sizeof(w->context), addr);
 	w->context_addr = addr;
 	w->next = w->context.frame;
 	w->end = w->context.stack + 8 * w->context.stack_words;
@@ -48,7 +48,7 @@ __noinline int ruby_is_collecting(struct scratch *s)
 
 	if (!(runtime_word(s, heap + config->heap_flags) & config->collecting_flag))
 		return false;
-	runtime_read(w->ractor, sizeof(w->ractor),
+	runtime_read(s, w->ractor, sizeof(w->ractor),
 		     runtime_word(s, w->context.thread + RUBY_THREAD_RACTOR));
 	/* The top bit is set only for a difference of 0. The verifier would follow each branch. */
 	for (int i = 0; i < RUBY_RACTOR_WORDS; i++) {
@@ -107,9 +107,9 @@ __noinline int ruby_next_frame(struct scratch *s)
 		w->phase = RUBY_DONE;
 		return 0;
 	}
-	runtime_read(&w->frame, sizeof(w->frame), w->next);
+	runtime_read(s, &w->frame, sizeof(w->frame), w->next);
 	w->next += RUBY_AT(s, frame_size);
-	runtime_read(&w->env, sizeof(w->env), w->frame.env - offsetof(struct ruby_env, flags));
+	runtime_read(s, &w->env, sizeof(w->env), w->frame.env - offsetof(struct ruby_env, flags));
 	w->frame_flags = w->env.flags;
 	w->phase = RUBY_FIND_METHOD;
 
@@ -138,18 +138,18 @@ __noinline int ruby_find_method(struct scratch *s)
 	w->method_addr = w->env.memo;
 	w->method.flags = 0;
 	if (w->method_addr)
-		runtime_read(&w->method, sizeof(w->method), w->method_addr);
+		runtime_read(s, &w->method, sizeof(w->method), w->method_addr);
 	if ((w->method.flags & RUBY_MEMO_MASK) == RUBY_MEMO_VARIABLES) {
 		w->method_addr = w->method.class;
-		runtime_read(&w->method, sizeof(w->method), w->method_addr);
+		runtime_read(s, &w->method, sizeof(w->method), w->method_addr);
 	}
 	w->phase = RUBY_FIND_CODE;
 	if ((w->method.flags & RUBY_MEMO_MASK) == RUBY_MEMO_METHOD &&
-	    runtime_read(&w->definition, sizeof(w->definition), w->method.definition))
+	    runtime_read(s, &w->definition, sizeof(w->definition), w->method.definition))
 		return 0;
 	w->method_addr = 0;
 	if (!(w->env.flags & RUBY_ENV_LOCAL) &&
-	    runtime_read(&w->env, sizeof(w->env),
+	    runtime_read(s, &w->env, sizeof(w->env),
 			 (w->env.outer & ~3ULL) - offsetof(struct ruby_env, flags)))
 		w->phase = RUBY_FIND_METHOD;
 	return 0;
@@ -168,7 +168,7 @@ __noinline int ruby_rank(struct scratch *s, __u64 ranks, __u64 at)
 	struct ruby_rank_block *block = &RUBY_WALK(s)->block;
 
 	at -= RUBY_FIRST_RANKS;
-	runtime_read(block, sizeof(*block),
+	runtime_read(s, block, sizeof(*block),
 		     ranks + RUBY_FIRST_RANKS / RUBY_RANKS_PER_WORD * 8 +
 			     at / RUBY_BLOCK_BITS * sizeof(*block));
 
@@ -215,7 +215,7 @@ __noinline int ruby_read_code(struct scratch *s)
 	struct ruby_walk *w = RUBY_WALK(s);
 
 	if ((runtime_word(s, w->frame.iseq) & RUBY_MEMO_MASK) != RUBY_MEMO_ISEQ ||
-	    !runtime_read(w->body, (RUBY_AT(s, body_method) + 8) % RUBY_MAX_BODY,
+	    !runtime_read(s, w->body, (RUBY_AT(s, body_method) + 8) % RUBY_MAX_BODY,
 			  runtime_word(s, w->frame.iseq + RUBY_ISEQ_BODY)))
 		return false;
 	if ((w->definition.type & 0xf) != RUBY_DEFINED_IN_RUBY ||
