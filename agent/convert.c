@@ -233,8 +233,9 @@ static void add_row(struct conversion *c, const struct window_row *row, enum row
 	profile_add_row(profile, c->locations, c->frames.len, (uint32_t)label_set - 1, values);
 	stats->samples += count;
 	stats->by_end[c->frames.end] += count;
-	stats->walked_in_kernel +=
-		row->trace->copied || (row->trace->head.flags & TRACE_GO_HEAP) ? 0 : count;
+	if (!row->trace->copied && row->trace->head.end != STACK_NO_ROOM &&
+	    !(row->trace->head.flags & TRACE_GO_HEAP))
+		stats->walked_in_kernel += count;
 }
 
 /* pprof takes the first mapping for the program. Make that the one of the heaviest stack. */

@@ -372,6 +372,8 @@ static bool walk_copy(struct sample *sample)
 	};
 	enum stack_end end = unwind_run(&walk);
 
+	if (end == STACK_STUCK && head->flags & TRACE_OTHER_STACK_CUT)
+		end = STACK_NO_ROOM;
 	sample->cursor = walk.cursor;
 	head->nr_user = (uint16_t)walk.nr_frames;
 	if (end == STACK_COPIED)

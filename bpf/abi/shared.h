@@ -106,8 +106,9 @@ enum record_type {
 #define TRACE_BYSTANDER 0x800	   /* killed for memory that another process asked for */
 #define TRACE_OUTSIDER 0x1000 /* a waker out of scope; the head is of the thread that it woke */
 #define TRACE_KERNEL_OUTSIDER 0x2000 /* that waker is a kernel thread */
-#define TRACE_EXCLUDED 0x4000 /* user space only: it has no frames, and goes into no profile */
-#define TRACE_GO_HEAP 0x8000  /* user space only: from the records of Go's runtime */
+#define TRACE_OTHER_STACK_CUT 0x4000 /* the ring had no room for a PAGE_OF_OTHER_STACK */
+#define TRACE_EXCLUDED 0x8000 /* user space only: it has no frames, and goes into no profile */
+#define TRACE_GO_HEAP 0x10000 /* user space only: from the records of Go's runtime */
 
 /* A stack, and the first sample that had it. Later ones go to the count table under its hash. */
 struct trace_head {
@@ -122,13 +123,13 @@ struct trace_head {
 	__u64 cgroup; /* the id of the one that labels come from; 0 if unknown */
 	char comm[NAME_SIZE], thread_name[NAME_SIZE];
 	__u16 nr_kernel, nr_user;
-	__u8 kind; /* enum sample_kind */
-	__u8 end;  /* enum stack_end */
-	__u16 flags;
+	__u8 kind;    /* enum sample_kind */
+	__u8 end;     /* enum stack_end */
+	__u16 signal; /* of a death; else 0 */
+	__u32 flags;
 	__u32 phase;  /* of an allocation that a uprobe saw; else 0. See bpf/abi/heap.h. */
 	__u32 family; /* shared by the processes that descend from one exec by forks alone; or 0 */
 	__u32 waker;  /* of a wait; else 0. See bpf/abi/waits.h. */
-	__u32 signal; /* of a death; else 0 */
 	/* Then the kernel's frames and the user's, each leaf first. For STACK_COPIED, a cursor. */
 };
 

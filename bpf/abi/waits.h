@@ -14,9 +14,9 @@ enum wait_reason {
 	NR_WAIT_REASONS = WAIT_IDLE,
 };
 
-static inline __u16 wait_flags(__u32 reason)
+static inline __u32 wait_flags(__u32 reason)
 {
-	return (__u16)(reason << TRACE_WAIT_SHIFT & TRACE_WAIT_MASK);
+	return reason << TRACE_WAIT_SHIFT & TRACE_WAIT_MASK;
 }
 
 static inline enum wait_reason wait_reason_of(const struct trace_head *head)

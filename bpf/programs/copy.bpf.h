@@ -77,12 +77,18 @@ static long copy_other_page(__u32 nth, struct scratch **scratch)
 {
 	struct scratch *s = *scratch;
 	__u64 addr = s->copy_addr + (__u64)nth * COPY_PAGE_SIZE;
-	struct page_record *page = addr < s->copy_end && ring_used() < ring_size / 2 ?
+
+	if (addr >= s->copy_end)
+		return 1;
+
+	struct page_record *page = ring_used() < ring_size / 2 ?
 					   bpf_ringbuf_reserve(&records, sizeof(*page), 0) :
 					   NULL;
 
-	if (!page)
+	if (!page) {
+		s->head.flags |= TRACE_OTHER_STACK_CUT;
 		return 1;
+	}
 	page->type = RECORD_PAGE;
 	page->scratch = s->head.scratch;
 	page->nth = PAGE_OF_OTHER_STACK;

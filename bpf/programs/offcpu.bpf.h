@@ -131,7 +131,8 @@ __noinline int submit_wait(struct scratch *s, struct wait_cpu *cpu)
 	cpu->chosen = 0;
 
 	__u64 *writers = enter_window(s), hash = s->head.hash;
-	__u16 flags = s->head.flags, nr_user = s->head.nr_user;
+	__u32 flags = s->head.flags;
+	__u16 nr_user = s->head.nr_user;
 	__u8 end = s->head.end;
 
 	if (!writers)

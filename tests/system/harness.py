@@ -149,9 +149,15 @@ class Process:
         """Of its main thread."""
         return int(Path(f"/proc/{self.pid}/schedstat").read_text().split()[0]) / SECOND
 
+    def pause(self):
+        self.signal(signal.SIGSTOP)
+        wait_until(lambda: is_in_state(self, "T"), "it to stop")
+
     def await_cpu(self, seconds):
-        goal = self.cpu_seconds + seconds
-        wait_until(lambda: self.cpu_seconds > goal, f"{seconds} s more of CPU time")
+        """In any of its threads."""
+        clock = ~self.pid << 3 | 2  # as clock_getcpuclockid() gives it
+        goal = time.clock_gettime(clock) + seconds
+        wait_until(lambda: time.clock_gettime(clock) > goal, f"{seconds} s more of CPU time")
 
     def expect(self, text):
         """Waits for `text` on either stream."""

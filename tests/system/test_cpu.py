@@ -6,7 +6,7 @@ import time
 import pytest
 
 import stacks
-from harness import FOREVER_MS, SECOND, is_in_state, period_ns, stolen_ns, wait_until
+from harness import FOREVER_MS, SECOND, period_ns, stolen_ns
 
 
 @pytest.mark.timed
@@ -74,22 +74,17 @@ def test_no_kernel_address_is_in_any_output(smolder, build):
     assert not re.search("ffff[0-9a-f]{12}", "\n".join([*capture.profile.strings, capture.stderr]))
 
 
-def stop(process):
-    process.signal(signal.SIGSTOP)
-    wait_until(lambda: is_in_state(process, "T"), "the stop")
-
-
 def test_deep_stacks_leave_room_in_the_ring_for_shallow_ones(smolder, spawn, build):
     deep = spawn(build("deep"), 4000, FOREVER_MS)
     shallow = spawn(build("chain"), FOREVER_MS).expect("ready")
-    stop(shallow)
+    shallow.pause()
     running = smolder.start_capture("--frequency=999", "--unwinder=copy", "--pid", deep.pid,
                                     "--pid", shallow.pid, terminal=True).wait_until_recording()
-    stop(running.process)
+    running.process.pause()
     deep.await_cpu(0.5)
     shallow.signal(signal.SIGCONT)
     shallow.await_cpu(0.2)
-    stop(shallow)
+    shallow.pause()
     running.process.signal(signal.SIGCONT)
     running.process.signal(signal.SIGINT)
     capture = running.finish()
@@ -102,7 +97,7 @@ def test_samples_that_do_not_fit_are_counted_as_lost(smolder, spawn, build):
     target = spawn(build("deep"), 500, FOREVER_MS)
     running = smolder.start_capture("--frequency=9999", "--unwinder=copy", "--pid", target.pid,
                                     terminal=True).wait_until_recording()
-    stop(running.process)
+    running.process.pause()
     target.await_cpu(1.5)
     running.process.signal(signal.SIGCONT)
     running.process.signal(signal.SIGINT)

@@ -1,12 +1,13 @@
 """Stripped Go programs. TEST_GO names a toolchain other than the one on PATH."""
 import functools
 import os
+import signal
 import subprocess
 
 import pytest
 
 import stacks
-from harness import HERE, need
+from harness import FOREVER_MS, HERE, need
 
 SOURCE = HERE / "programs/go_work"
 LINKS = {  # cgo, and flags
@@ -149,3 +150,19 @@ def test_a_copied_stack_follows_each_switch(profile_of, link, mode, function):
 
     assert stacks.count(whole(samples)) > 0.95 * stacks.count(samples) > 8
     assert all(stacks.user_names(sample)[:3] == MAIN for sample in whole(samples))
+
+
+def test_a_switch_that_finds_the_ring_full_is_counted_as_that(smolder, spawn, program):
+    smolder.capture("--", program("static"), "clock", 30)  # so that the index is ready
+    target = spawn(program("static"), "clock", FOREVER_MS)
+    running = smolder.start_capture("--frequency=999", "--unwinder=copy", "--pid", target.pid,
+                                    terminal=True).wait_until_recording()
+    running.process.pause()
+    target.await_cpu(1)
+    running.process.signal(signal.SIGCONT)
+    running.process.signal(signal.SIGINT)
+    stats = running.finish().stats
+
+    assert stats["cpu_samples_truncated_no_room"] > 0
+    assert stats["cpu_samples_truncated_no_rule"] <= 10
+    assert stats["cpu_samples_walked_in_kernel"] <= 10

@@ -1,7 +1,6 @@
 """Time off the CPU, against what the program itself measured."""
 import mmap
 import re
-import signal
 from urllib.request import urlopen
 
 import pytest
@@ -90,8 +89,7 @@ def test_a_thread_that_never_wakes_is_in_every_window(smolder, sleeper):
 def test_only_the_chosen_cgroup_is_reported(smolder, spawn, build, cgroups, sleeper):
     cgroup = cgroups.new(2)
     chosen = spawn(*cgroups.command(cgroup, build("waiter"), "sleep", FOREVER_MS)).expect("ready")
-    chosen.signal(signal.SIGSTOP)
-    wait_until(lambda: is_in_state(chosen, "T"), "it to stop")
+    chosen.pause()
     profile = smolder.capture("--duration=100ms", "--cgroup", cgroup, kinds=["offcpu"]).profile
 
     assert {(sample.labels["pid"], sample.labels["wait_reason"])
