@@ -11,9 +11,9 @@ from harness import BINARY, HERE
 
 STOPS = 2500
 LOAD = HERE / "programs/python_stops.py"
-# For a few instructions of a call, CPython's list leads to dead frames, and its dump shows them.
+# For up to 20 instructions of a call, CPython's list leads to dead frames, and its dump shows them.
 # So it dumps each stack again, once it is past those.
-LATER = {"LATER_STEPS": "16"}
+LATER = {"LATER_STEPS": "40"}
 
 
 def dumped(text):
