@@ -16,8 +16,9 @@ def fetched(version):
     return pytest.param(version, marks=mark)
 
 
-WITH_GREENLET = ["system", *(fetched(f"3.{minor}") for minor in range(9, 16)), fetched("3.14t")]
-ALL = [*WITH_GREENLET, fetched("3.13t")]
+# Neither greenlet nor py-spy works with that one.
+BUT_3_13T = ["system", *(fetched(f"3.{minor}") for minor in range(9, 16)), fetched("3.14t")]
+ALL = [*BUT_3_13T, fetched("3.13t")]
 
 
 def path_of(version):

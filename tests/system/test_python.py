@@ -146,7 +146,7 @@ def test_a_copied_stack_in_a_container(play, python):
     assert_in_true_order(capture.profile)
 
 
-@pytest.mark.parametrize("version", pythons.WITH_GREENLET)
+@pytest.mark.parametrize("version", pythons.BUT_3_13T)
 def test_a_greenlets_stack_is_whole_at_its_first_frame(play, version):
     python, prefix = pythons.path_of(version), []
     if python != need("python3"):
@@ -262,6 +262,7 @@ def shares(counts):
 
 
 @pytest.mark.all_pythons
+@pytest.mark.parametrize("python", pythons.BUT_3_13T, indirect=True)
 def test_hot_functions_agree_with_py_spy(smolder, spawn, python, tmp_path):
     """Both watch one run of pycodestyle, which checks a part of the standard library."""
     target = spawn(python, "-uc", "import argparse, pycodestyle\nprint('ready')\nwhile True: "
