@@ -29,10 +29,12 @@ def assert_coarsened_truly(stats, profiles):
             assert len(stacks.from_main(sample)) == 403
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("unwinder", ["auto", "copy"])
 def test_light_stacks_lose_their_callers_and_the_hottest_keeps_its_share(smolder, build, unwinder):
-    capture = smolder.capture(LEAST, "--frequency=4999", f"--unwinder={unwinder}", "--",
-                              build("scattered"), 1200)
+    # Slow enough for the agent to keep up, since a backlog of copies takes memory too.
+    capture = smolder.capture(LEAST, "--frequency=1999", f"--unwinder={unwinder}", "--",
+                              build("scattered"), 3000)
 
     assert_coarsened_truly(capture.stats, [capture.profile])
     assert "lost their callers to --memory-limit" in capture.stderr
