@@ -159,14 +159,15 @@ def test_every_worker_that_is_already_running_is_probed(smolder, spawn, build):
     assert "no samples lost" in result.stderr
 
 
-@pytest.mark.parametrize("script", ['read go; exec "$0" 200 10', 'read go; exec 3<&0; for i in '
-                                    '$(seq 200); do "$0" 0 10 <&3 & done; wait'],
-                         ids=["forked", "started"])
-def test_every_new_worker_is_probed(smolder, spawn, build, script):
-    server = spawn("sh", "-c", script, build("prefork"))
+@pytest.mark.parametrize("script, children", [
+    ('"$0" 200 10 <&3 &', 201), ('while [ $((i += 1)) -le 200 ]; do "$0" 0 10 <&3 & done;', 200),
+], ids=["forked", "started"])
+def test_every_new_worker_is_probed(smolder, spawn, build, script, children):
+    # The shell starts nothing else, and stays: whether its exec counts would depend on a race.
+    server = spawn("sh", "-c", f"read go; exec 3<&0; i=0; {script} wait", build("prefork"))
     daemon = smolder.daemon("--profile=memory", "--pid", server.pid, "--listen=0")
     server.stdin.write(b"\n")
-    wait_until(lambda: 'late"} 200' in metrics(daemon), "every worker to be probed")
+    wait_until(lambda: f'late"}} {children}\n' in metrics(daemon), "every worker to be probed")
     release(server, 200)
     profile = daemon.stop().windows[-1].profiles["memory"]
 

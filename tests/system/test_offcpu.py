@@ -13,7 +13,7 @@ MS = SECOND // 1000
 
 
 def measured(capture):
-    """Nanoseconds off the CPU in sleeps(), chatters() and computes()."""
+    """Nanoseconds off the CPU in sleeps(), chatters() and competes()."""
     return [int(word) for word in capture.stdout.split()[-3:]]
 
 
@@ -56,20 +56,19 @@ def test_many_short_waits_are_sampled_without_bias(smolder, build):
 def test_waiting_for_a_cpu_is_not_sleep(smolder, build):
     capture = smolder.capture("--frequency=999", "--", build("waiter"), "compete", 500,
                               kinds=["offcpu"])
-    queued = capture.profile.total(within="computes", thread_name="waiter", wait_reason="runqueue")
+    queued = capture.profile.total(within="competes", wait_reason="runqueue")
 
     assert queued == pytest.approx(measured(capture)[2], rel=0.2)
 
 
 @pytest.mark.timed
 def test_throttling_is_told_apart(smolder, build, cgroups):
-    command = cgroups.command(cgroups.new_throttled(0.1), build("waiter"), "compete", 800)
+    command = cgroups.command(cgroups.new_throttled(0.1), build("waiter"), "compete", 1500)
     capture = smolder.capture("--frequency=999", "--", *command, kinds=["offcpu"])
-    ours = {"within": "computes", "thread_name": "waiter"}
-    total = capture.profile.total(**ours)
+    total = capture.profile.total(within="competes")
 
     assert total == pytest.approx(measured(capture)[2], rel=0.1)
-    assert capture.profile.total(**ours, wait_reason="throttled") > total / 2
+    assert capture.profile.total(within="competes", wait_reason="throttled") > total / 2
 
 
 @pytest.mark.timed

@@ -69,6 +69,12 @@ NOINLINE static void computes(long ns)
 			;
 }
 
+NOINLINE static void competes(long end)
+{
+	while (now_ns() < end)
+		computes(10 * MS);
+}
+
 static void pass(int to, int from)
 {
 	char byte = 0;
@@ -153,8 +159,7 @@ int main(int argc, char **argv)
 	} else if (strcmp(argv[1], "compete") == 0) {
 		stay_on_one_cpu();
 		start(spinner);
-		while (now_ns() < end)
-			TIMED(computed, computes(10 * MS));
+		TIMED(computed, competes(end));
 	} else if (strcmp(argv[1], "hole") == 0) {
 		sleeps_below_a_hole(ms * MS);
 	} else {
