@@ -28,6 +28,17 @@ MEMORY = "2G"
 # A guest prints this on its console once it has booted, ahead of the script.
 BOOTED = "the script starts"
 BOOT_TRIES = 3
+# await_fresh_windows COUNT STATE...: for windows that begin from now on, as storing can lag.
+AWAIT_FRESH_WINDOWS = """
+    await_fresh_windows() {
+        now=$(date +%s) count=$1
+        shift
+        for state; do
+            until ls $state/windows | awk -F- "/window$/ && \\$2 / 1e9 >= $now + 1 { n++ }
+                                               END { exit n < $count }"; do sleep 0.2; done
+        done
+    }
+"""
 
 
 class X86:

@@ -26,7 +26,7 @@ def work(kernel, tmp_path_factory):
 @pytest.fixture(scope="module")
 def out(kernel, work, tmp_path_factory):
     """One boot serves every test. CPU 1 of three is offline, and the work runs on the last."""
-    script = """
+    script = guest.AWAIT_FRESH_WINDOWS + """
         echo 0 >/sys/devices/system/cpu/cpu1/online
         cat /sys/devices/system/cpu/online >online
 
@@ -63,10 +63,10 @@ def out(kernel, work, tmp_path_factory):
         taskset -c 2 work spin &
         second=$!
         echo $first $second >hotplug.pids
-        seen=$(ls hotplug/windows | grep -c window)
-        until [ "$(ls hotplug/windows | grep -c window)" -ge $((seen + 3)) ]; do sleep 0.2; done
-        kill $agent $first $second
+        await_fresh_windows 3 hotplug
+        kill $agent
         wait $agent
+        kill $first $second
 
         mkdir cgroup
         mount -t cgroup2 none cgroup

@@ -48,7 +48,7 @@ def out(tmp_path_factory):
     kernel, programs = guest.Kernel("5.10"), tmp_path_factory.mktemp("programs")
     (programs / "gopher.go").write_text(GO_PROGRAM)
     subprocess.run([need("go"), "build", "gopher.go"], cwd=programs, check=True)
-    script = """
+    script = guest.AWAIT_FRESH_WINDOWS + """
         windows() { ls $1/windows | grep -c window; }
         echo 0 >/sys/devices/system/cpu/cpu1/online
         smolder doctor >doctor
@@ -87,13 +87,11 @@ def out(tmp_path_factory):
         taskset -p -c 1 $chosen
         taskset -c 2 work spin &
         echo $chosen $! >hotplug.pids
-        for state in hotplug-host hotplug-pid; do
-            seen=$(windows $state)
-            until [ "$(windows $state)" -ge $((seen + 3)) ]; do sleep 0.2; done
-        done
-        kill $host $scoped $chosen $!
+        await_fresh_windows 3 hotplug-host hotplug-pid
+        kill $host $scoped
         wait $host
         wait $scoped
+        kill $chosen $!
     """
     return guest.run(kernel, script, tmp_path_factory.mktemp("guest"), spare_modules=["brd"],
                      programs=[guest.compile_program("work", programs), programs / "gopher"],
