@@ -84,16 +84,18 @@ __noinline int ruby_begin(struct scratch *s)
 	return true;
 }
 
+static __always_inline bool ruby_is_innermost(const struct scratch *s)
+{
+	return RUBY_WALK(s)->next - RUBY_WALK(s)->context.frame == RUBY_AT(s, frame_size);
+}
+
 /*
  * The innermost frame may be half written, and is then left out. Any other that makes no sense
  * spoils the walk.
  */
 static __always_inline void ruby_reject_frame(struct scratch *s)
 {
-	struct ruby_walk *w = RUBY_WALK(s);
-
-	w->phase = w->next - w->context.frame == RUBY_AT(s, frame_size) ? RUBY_NEXT_FRAME :
-									  RUBY_DAMAGED;
+	RUBY_WALK(s)->phase = ruby_is_innermost(s) ? RUBY_NEXT_FRAME : RUBY_DAMAGED;
 }
 
 __noinline int ruby_next_frame(struct scratch *s)
@@ -205,7 +207,7 @@ __noinline int ruby_find_line(struct scratch *s)
 
 /*
  * Reads the code of the frame last read. Forgets the method if the code is not part of it, as the
- * block that was given to define_method is not. False if it is no code.
+ * block that was given to define_method is not. False if it is no code, or not the frame's.
  */
 __noinline int ruby_read_code(struct scratch *s)
 {
@@ -218,9 +220,14 @@ __noinline int ruby_read_code(struct scratch *s)
 	    !runtime_read(s, w->body, (RUBY_AT(s, body_method) + 8) % RUBY_MAX_BODY,
 			  runtime_word(s, w->frame.iseq + RUBY_ISEQ_BODY)))
 		return false;
-	if ((w->definition.type & 0xf) != RUBY_DEFINED_IN_RUBY ||
-	    w->definition.iseq != RUBY_BODY(s, RUBY_AT(s, body_method)))
+	if ((w->definition.type & 0xf) != RUBY_DEFINED_IN_RUBY)
 		w->method_addr = 0;
+	if (w->method_addr && w->definition.iseq != RUBY_BODY(s, RUBY_AT(s, body_method))) {
+		/* A frame that is being pushed can still have the code of the last one there. */
+		if (ruby_is_innermost(s) && !w->is_collecting)
+			return false;
+		w->method_addr = 0;
+	}
 
 	__u64 path = RUBY_BODY(s, RUBY_BODY_PATH);
 	__u64 method_body = runtime_word(s, w->definition.iseq + RUBY_ISEQ_BODY);
