@@ -230,6 +230,12 @@ class Oneshot:
         self.process.expect("Ctrl-C to finish")
         return self
 
+    def resume_and_finish(self):
+        """Ends a capture whose agent was paused, as Ctrl-C does."""
+        self.process.signal(signal.SIGCONT)
+        self.process.signal(signal.SIGINT)
+        return self.finish()
+
     def finish(self, status=0):
         process = self.process.wait()
         assert process.status == status, process.stderr

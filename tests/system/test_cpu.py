@@ -85,9 +85,7 @@ def test_deep_stacks_leave_room_in_the_ring_for_shallow_ones(smolder, spawn, bui
     shallow.signal(signal.SIGCONT)
     shallow.await_cpu(0.2)
     shallow.pause()
-    running.process.signal(signal.SIGCONT)
-    running.process.signal(signal.SIGINT)
-    capture = running.finish()
+    capture = running.resume_and_finish()
 
     assert capture.stats["cpu_samples_truncated_no_room"] > 0
     assert capture.profile.total("samples", pid=shallow.pid, within="main") > 20
@@ -99,9 +97,7 @@ def test_samples_that_do_not_fit_are_counted_as_lost(smolder, spawn, build):
                                     terminal=True).wait_until_recording()
     running.process.pause()
     target.await_cpu(1.5)
-    running.process.signal(signal.SIGCONT)
-    running.process.signal(signal.SIGINT)
-    capture = running.finish()  # which checks that taken = delivered + lost
+    capture = running.resume_and_finish()  # which checks that taken = delivered + lost
 
     harmed = capture.stats["lost_ring_full"] + capture.stats["cpu_samples_truncated_no_room"]
     assert harmed > 0

@@ -1,7 +1,6 @@
 """Stripped Go programs. TEST_GO names a toolchain other than the one on PATH."""
 import functools
 import os
-import signal
 import subprocess
 
 import pytest
@@ -159,9 +158,7 @@ def test_a_switch_that_finds_the_ring_full_is_counted_as_that(smolder, spawn, pr
                                     terminal=True).wait_until_recording()
     running.process.pause()
     target.await_cpu(1)
-    running.process.signal(signal.SIGCONT)
-    running.process.signal(signal.SIGINT)
-    stats = running.finish().stats
+    stats = running.resume_and_finish().stats
 
     assert stats["cpu_samples_truncated_no_room"] > 0
     assert stats["cpu_samples_truncated_no_rule"] <= 10

@@ -107,9 +107,7 @@ def test_a_flood_of_other_samples_costs_no_cpu_sample(smolder, spawn, build):
                                     kinds=("cpu", "faults"), terminal=True).wait_until_recording()
     running.process.signal(signal.SIGSTOP)
     target.await_cpu(0.5)
-    running.process.signal(signal.SIGCONT)
-    running.process.signal(signal.SIGINT)
-    stats = running.finish().stats
+    stats = running.resume_and_finish().stats
 
     assert stats["lost_ring_full"] > 1000
     assert stats["cpu_samples_whole"] == stats["cpu_samples_taken"] > 40
